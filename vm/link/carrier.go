@@ -1,0 +1,154 @@
+package link
+
+import (
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// maxNotices bounds the handshake frames that wait for a stalled carrier.
+	maxNotices = 8
+	// lastWords is how long a carrier that is to close may go on writing.
+	lastWords = 250 * time.Millisecond
+)
+
+// A carrier is one connection under the link.
+type carrier struct {
+	conn   io.ReadWriteCloser
+	frames *frameReader
+	close  func()
+	work   chan struct{} // there may be something to write
+	closed chan struct{}
+	pumped chan struct{} // the pump has returned
+
+	mu        sync.Mutex // taken before a stream's
+	notices   []frame    // handshake frames, which go out before any more data
+	stream    *stream    // whose bytes it carries; nil until the handshake is done
+	finishing bool
+}
+
+// Pollable is a file or a socket that Go's poller serves.
+type Pollable interface {
+	io.ReadWriteCloser
+	syscall.Conn
+}
+
+func newCarrier(conn io.ReadWriteCloser) *carrier {
+	if socket, ok := conn.(*net.UnixConn); ok {
+		conn = Direct(socket)
+	}
+	c := &carrier{
+		conn: conn, frames: newFrameReader(conn),
+		work: make(chan struct{}, 1), closed: make(chan struct{}), pumped: make(chan struct{}),
+	}
+	c.close = sync.OnceFunc(func() {
+		close(c.closed)
+		_ = conn.Close()
+	})
+	go c.pump()
+	return c
+}
+
+func (c *carrier) wake() {
+	select {
+	case c.work <- struct{}{}:
+	default:
+	}
+}
+
+// notify sends a handshake frame.
+func (c *carrier) notify(f frame) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addNotice(f)
+}
+
+func (c *carrier) addNotice(f frame) {
+	if len(c.notices) == maxNotices {
+		c.notices = c.notices[1:]
+	}
+	f.version = version
+	c.notices = append(c.notices, f)
+	c.wake()
+}
+
+// carry makes this the carrier of s, which is sent again from ack. The notices
+// go out first.
+func (c *carrier) carry(s *stream, ack uint64, notices ...frame) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := s.rewind(c, ack); err != nil {
+		return err
+	}
+	c.stream = s
+	for _, f := range notices {
+		c.addNotice(f)
+	}
+	c.wake()
+	return nil
+}
+
+// hold stops the data until the next carry.
+func (c *carrier) hold() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stream = nil
+}
+
+// finish closes the carrier once it has written what is due, or soon anyway.
+func (c *carrier) finish() {
+	c.mu.Lock()
+	c.finishing = true
+	c.mu.Unlock()
+	c.wake()
+	limit := time.AfterFunc(lastWords, c.close)
+	defer limit.Stop()
+	<-c.pumped
+}
+
+func (c *carrier) pump() {
+	defer close(c.pumped)
+	defer c.close()
+	var (
+		buf       []byte
+		finishing bool
+	)
+	for {
+		if buf, finishing = c.due(buf[:0]); len(buf) > 0 {
+			if _, err := c.conn.Write(buf); err != nil {
+				return
+			}
+			continue
+		}
+		if finishing {
+			return
+		}
+		select {
+		case <-c.work:
+		case <-c.closed:
+			return
+		}
+	}
+}
+
+// due appends what is to be written next.
+func (c *carrier) due(buf []byte) (_ []byte, finishing bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.notices) > 0 {
+		// The peer may be waiting for the rest of a frame that an earlier
+		// connection cut short. This many zeros complete any frame.
+		buf = append(buf, make([]byte, maxFrame)...)
+		for _, f := range c.notices {
+			buf = f.appendTo(buf)
+		}
+		c.notices = nil
+	}
+	if c.stream != nil {
+		buf = c.stream.appendDue(buf, c)
+	}
+	return buf, c.finishing
+}

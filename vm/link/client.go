@@ -1,0 +1,235 @@
+package link
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// patience is how long an epoch lasts without a carrier, on both sides.
+	patience = 2 * time.Minute
+	// A redial waits between these, doubling while no guest answers.
+	minRedial = 2 * time.Millisecond
+	maxRedial = 2 * time.Second
+	// redialsPerSecond holds back a guest that answers and then hangs up.
+	redialsPerSecond = 50
+	// regreetAfter is the first wait for an answer; each further one is doubled.
+	regreetAfter = time.Second
+	// connectWithin is how long the guest has to say what a new Conn is for.
+	connectWithin = time.Minute
+)
+
+var (
+	errClosed = errors.New("it was closed")
+	errBye    = errors.New("the other side ended it")
+)
+
+// A Client is the host's end of one epoch. Its methods may be called at once
+// from many goroutines.
+type Client struct {
+	mux      *mux
+	dial     func(context.Context) (io.ReadWriteCloser, error)
+	outbound func(conn net.Conn, host string, port int)
+	work     *rate.Limiter
+	linked   chan struct{} // closed at the first welcome
+	stopped  chan struct{} // closed when the last carrier is
+}
+
+// Connect starts a new epoch, which ends any other that the guest has: its
+// commands are killed and its connections reset, but its PTYs stay. ctx bounds
+// only the handshake, which also fails with dial's first error. Later, dial is
+// called again whenever the connection breaks, and nothing is lost. Closing what
+// dial returns must unblock its Read and Write.
+//
+// outbound is called in a new goroutine for each connection that a program in
+// the guest makes. It must see to it that conn, a *Conn, gets closed. host is a
+// name or an IP address in printable ASCII, and otherwise whatever the guest
+// likes. If outbound is nil, every connection is reset.
+func Connect(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error), outbound func(conn net.Conn, host string, port int)) (*Client, error) {
+	c := &Client{
+		dial: dial, outbound: outbound,
+		work:   rate.NewLimiter(workPerSecond, workPerSecond),
+		linked: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	c.mux = newMux(be.Uint64(random(8)), hostRole, func(conn *Conn) { go c.serveOutbound(conn) })
+	go c.keepLinked()
+	select {
+	case <-c.linked:
+		return c, nil
+	case <-ctx.Done():
+		c.mux.end(fmt.Errorf("the guest did not answer: %w", context.Cause(ctx)))
+	case <-c.Done():
+	}
+	<-c.stopped
+	return nil, c.Err()
+}
+
+func random(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b) // documented never to fail
+	return b
+}
+
+// Close ends the epoch and closes the connection. The guest runs on.
+func (c *Client) Close() error {
+	c.mux.end(errClosed)
+	<-c.stopped
+	return nil
+}
+
+// Done is closed when the epoch has ended: by Close, by another Connect, because
+// the guest broke the protocol or gave the epoch up, or at the first redial to
+// fail after two minutes with no connection. If the machine still runs,
+// Connect again.
+func (c *Client) Done() <-chan struct{} { return c.mux.ctx.Done() }
+
+// Err is nil until Done is closed, and then says why. It wraps ErrDown.
+func (c *Client) Err() error { return context.Cause(c.mux.ctx) }
+
+func (c *Client) everLinked() bool {
+	select {
+	case <-c.linked:
+		return true
+	default:
+		return false
+	}
+}
+
+// keepLinked runs one carrier after another until the epoch ends.
+func (c *Client) keepLinked() {
+	defer close(c.stopped)
+	ctx := c.mux.ctx
+	redials := rate.NewLimiter(redialsPerSecond, redialsPerSecond)
+	pause, lostAt := time.Duration(0), time.Now()
+	for redials.Wait(ctx) == nil {
+		conn, err := c.dial(ctx)
+		if err == nil {
+			var welcomed bool
+			if welcomed, err = c.run(newCarrier(conn)); welcomed {
+				pause, lostAt = 0, time.Now()
+				continue
+			}
+		} else if !c.everLinked() {
+			c.mux.end(err)
+		}
+		if c.everLinked() && time.Since(lostAt) > patience {
+			c.mux.end(err)
+		}
+		pause = min(max(2*pause, minRedial), maxRedial)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// run reads from one carrier until it is of no more use.
+func (c *Client) run(via *carrier) (welcomed bool, err error) {
+	defer func() {
+		if c.Err() != nil {
+			via.finish() // so that the guest hears of it
+		}
+		via.close()
+		<-via.pumped
+	}()
+	defer context.AfterFunc(c.mux.ctx, via.finish)()
+	stopGreeting := c.greet(via)
+	defer func() { stopGreeting() }()
+
+	for inStep := false; ; {
+		f, err := via.frames.next()
+		work := 1 + via.frames.skipped/wastedBytesPerWork
+		via.frames.skipped = 0
+		switch {
+		case errors.Is(err, errPadding), errors.Is(err, errDamaged) && !inStep:
+			err = nil
+		case err != nil:
+		case f.kind == kindData && f.epoch == c.mux.epoch && inStep:
+			var more int
+			more, err = c.mux.receive(f)
+			work += more
+		case f.kind == kindCall:
+			stopGreeting()
+			inStep, stopGreeting = false, c.greet(via)
+			work += maxFrame / wastedBytesPerWork
+		case f.kind == kindWelcome && f.epoch == c.mux.epoch:
+			stopGreeting()
+			inStep, welcomed, err = true, true, c.welcome(via, f)
+			work += maxInFlight / wastedBytesPerWork // it may all be sent again
+		case f.kind == kindBye && f.epoch == c.mux.epoch:
+			c.mux.end(errBye)
+		default: // left from an earlier connection
+			work += len(f.payload) / wastedBytesPerWork
+		}
+		if err == nil {
+			err = c.work.WaitN(c.mux.ctx, work)
+		}
+		if err != nil {
+			return welcomed, err
+		}
+	}
+}
+
+// greet asks the guest to take the epoch on this carrier, again and again until
+// stop is called.
+func (c *Client) greet(via *carrier) (stop func()) {
+	send := func() {
+		kind := kindStart
+		if c.everLinked() {
+			kind = kindResume
+		}
+		via.notify(c.mux.handshake(kind))
+	}
+	via.hold()
+	send()
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for wait := regreetAfter; ; wait = min(2*wait, patience) {
+			select {
+			case <-time.After(wait):
+				send()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return stop
+}
+
+func (c *Client) welcome(via *carrier, f frame) error {
+	if f.version != version {
+		c.mux.end(fmt.Errorf("the guest speaks version %d, and this cohort version %d\nUpgrade cohort, or stop the sandbox and start it again", f.version, version))
+	}
+	if err := via.carry(c.mux.stream, f.ack); err != nil {
+		return err
+	}
+	if !c.everLinked() {
+		close(c.linked)
+	}
+	return nil
+}
+
+func (c *Client) serveOutbound(conn *Conn) {
+	_ = conn.SetReadDeadline(time.Now().Add(connectWithin))
+	req, err := readRequest(conn, maxGuestRequest)
+	if err != nil || c.outbound == nil || req.Op != opConnect || !validTarget(req.Host, req.Port) {
+		_ = conn.Reset()
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	c.outbound(conn, req.Host, req.Port)
+}
+
+func validTarget(host string, port int) bool {
+	const maxName = 253
+	return host != "" && len(host) <= maxName && port > 0 && port <= 0xffff &&
+		!strings.ContainsFunc(host, func(c rune) bool { return c <= ' ' || c > '~' })
+}

@@ -1,0 +1,77 @@
+package files
+
+import (
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// A rule is one line of an ignore file. The guest reads these itself, since
+// its image need not have git.
+type rule struct {
+	dir      string // of the ignore file, with a final slash; empty at the root
+	glob     string
+	anchored bool // the glob is for the path from dir, and not the last part
+	dirsOnly bool
+	negated  bool
+}
+
+// rules are in rising precedence.
+type rules []rule
+
+// gitGlob respells what doublestar reads otherwise than git.
+var gitGlob = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
+
+func parseRules(dir, text string) (parsed rules) {
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line = strings.TrimRight(line, "\r\n")
+		glob := strings.TrimRight(line, " ")
+		if strings.HasSuffix(glob, `\`) && glob != line {
+			glob += " "
+		}
+		if glob == "" || glob[0] == '#' {
+			continue
+		}
+		r := rule{dir: strings.TrimPrefix(dir+"/", "./")}
+		glob, r.negated = strings.CutPrefix(glob, "!")
+		glob, r.dirsOnly = strings.CutSuffix(glob, "/")
+		r.anchored = strings.Contains(glob, "/")
+		if strings.HasSuffix(glob, "/**") {
+			glob += "/*" // what the folder holds, and not itself
+		}
+		if r.glob = gitGlob.Replace(strings.TrimPrefix(glob, "/")); doublestar.ValidatePattern(r.glob) {
+			parsed = append(parsed, r)
+		}
+	}
+	return parsed
+}
+
+func (all rules) ignore(name string, isDir bool) bool {
+	base := path.Base(name)
+	for _, r := range slices.Backward(all) {
+		subject := base
+		if r.anchored {
+			subject = name[len(r.dir):]
+		}
+		if (isDir || !r.dirsOnly) && doublestar.MatchUnvalidated(r.glob, subject) {
+			return !r.negated
+		}
+	}
+	return false
+}
+
+// within adds the rules that a folder has for itself.
+func (all rules) within(f *Folder, dir string) rules {
+	const maxRules = 1 << 20
+	for _, name := range []string{".git/info/exclude", ".gitignore"} {
+		if file, err := f.Open(path.Join(dir, name)); err == nil {
+			text, _ := io.ReadAll(io.LimitReader(file, maxRules)) // What cannot be read ignores nothing.
+			file.Close()
+			all = slices.Concat(all, parseRules(dir, string(text)))
+		}
+	}
+	return all
+}
