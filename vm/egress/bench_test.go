@@ -1,0 +1,245 @@
+package egress
+
+import (
+	"bufio"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func BenchmarkDecide(b *testing.B) {
+	for shape, rule := range map[string]func(n int) Rule{
+		"hosts": func(n int) Rule { return Rule{Host: fmt.Sprintf("*.h%d.test", n)} },
+		"paths": func(n int) Rule { return Rule{Host: "api.h7.test", Paths: []string{fmt.Sprintf("/repos/r%d/**", n)}} },
+	} {
+		for _, size := range []int{10, 10_000} {
+			b.Run(fmt.Sprint(shape, "/", size), func(b *testing.B) {
+				var rules Rules
+				for n := range size / 2 {
+					rules.Allow, rules.Deny = append(rules.Allow, rule(size-1-2*n)), append(rules.Deny, rule(2*n))
+				}
+				policy, now := must(Compile(rules)), time.Now()
+				for b.Loop() {
+					if policy.Decide(Request{Host: "api.h7.test", Port: 443, Method: "GET", Path: "/repos/r7/issues"}, now).Verdict != Allow {
+						b.Fatal("denied")
+					}
+				}
+			})
+		}
+	}
+}
+
+// A caller sends requests on one kept-alive connection, at little cost of its own.
+type caller struct {
+	conn    net.Conn
+	replies *bufio.Reader
+	request []byte
+}
+
+func newCaller(b *testing.B, conn net.Conn, config *tls.Config, key string) *caller {
+	secure := tls.Client(conn, config)
+	b.Cleanup(func() { secure.Close() })
+	return &caller{secure, bufio.NewReader(secure), []byte("GET /v1/models HTTP/1.1\r\nHost: api.test\r\nAuthorization: Bearer " + key + "\r\n\r\n")}
+}
+
+func (c *caller) start() *http.Response {
+	must(c.conn.Write(c.request))
+	resp := must(http.ReadResponse(c.replies, nil))
+	if resp.StatusCode != http.StatusOK {
+		panic(resp.Status)
+	}
+	return resp
+}
+
+func (c *caller) call() { must(io.Copy(io.Discard, c.start().Body)) }
+
+// keyedRig serves api.test over HTTP/1.1 to whoever has the secret. It returns
+// the server's own address, and a token.
+func keyedRig(b *testing.B, handler http.HandlerFunc) (r *rig, server, token string) {
+	r = newRig(b)
+	token = r.leased(hello)
+	listener := r.listenAt(443)
+	r.serveOn(tls.NewListener(listener, r.serverTLS("http/1.1")), func(w http.ResponseWriter, req *http.Request) {
+		if req.Header.Get("Authorization") != "Bearer "+secret {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		handler(w, req)
+	})
+	return r, listener.Addr().String(), token
+}
+
+// compare takes turns at doing one thing directly and through the gateway, and
+// reports what the gateway adds to the median.
+func compare(b *testing.B, handler http.HandlerFunc, prepare func(*caller) func()) {
+	r, server, token := keyedRig(b, handler)
+	steps := []func(){
+		prepare(newCaller(b, must(net.Dial("tcp", server)), r.guestTLS("api.test"), secret)),
+		prepare(newCaller(b, r.connect("api.test", 443), r.guestTLS("api.test"), token)),
+	}
+	var times [2][]time.Duration
+	for b.Loop() {
+		for i, step := range steps {
+			start := time.Now()
+			step()
+			times[i] = append(times[i], time.Since(start))
+		}
+	}
+	median := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[len(times[i])/2].Seconds() * 1000 }
+	b.ReportMetric(median(0), "direct-ms")
+	b.ReportMetric(median(1)-median(0), "added-ms")
+}
+
+func BenchmarkAddedToRequest(b *testing.B) {
+	compare(b, hello, func(c *caller) func() { return c.call })
+}
+
+func BenchmarkAddedToEvent(b *testing.B) {
+	const event = "data: {\"delta\": \"one more word\"}\n\n"
+	streams := make(chan chan struct{}, 1)
+	compare(b, func(w http.ResponseWriter, req *http.Request) {
+		next := make(chan struct{})
+		streams <- next
+		for w.(http.Flusher).Flush(); ; w.(http.Flusher).Flush() {
+			select {
+			case <-next:
+				_, _ = io.WriteString(w, event)
+			case <-req.Context().Done():
+				return
+			}
+		}
+	}, func(c *caller) func() {
+		body, next := c.start().Body, <-streams
+		return func() {
+			next <- struct{}{}
+			expect(b, body, event)
+		}
+	})
+}
+
+// BenchmarkGigabyte sends 1 GiB up and 1 GiB down through interception and
+// scrubbing. Its peak heap includes the guest's and the server's.
+func BenchmarkGigabyte(b *testing.B) {
+	const size = 1 << 30
+	block := noise(1 << 20)
+	var peak uint64
+	pour := func(w io.Writer) {
+		var stats runtime.MemStats
+		for n := range size / len(block) {
+			must(w.Write(block))
+			if n%32 == 0 {
+				runtime.ReadMemStats(&stats)
+				peak = max(peak, stats.HeapInuse)
+			}
+		}
+	}
+	r, _, token := keyedRig(b, func(w http.ResponseWriter, req *http.Request) {
+		if must(io.Copy(io.Discard, req.Body)) == size {
+			pour(w)
+		}
+	})
+	b.SetBytes(2 * size)
+	for b.Loop() {
+		body, upload := io.Pipe()
+		go func() {
+			pour(upload)
+			upload.Close()
+		}()
+		resp := must(r.client(false).Do(request("POST https://api.test/", body, "Authorization", "Bearer "+token)))
+		equal(b, "received", must(io.Copy(io.Discard, resp.Body)), size)
+		resp.Body.Close()
+	}
+	b.ReportMetric(float64(peak)/(1<<20), "peak-heap-MiB")
+}
+
+const mitmproxySwap = `
+import os
+TOKEN, SECRET = os.environ["TOKEN"], os.environ["SECRET"]
+
+def requestheaders(flow):
+    headers = flow.request.headers
+    headers["authorization"] = headers["authorization"].replace(TOKEN, SECRET)
+`
+
+// BenchmarkBesideMitmproxy has the gateway and mitmproxy take turns at the same
+// work: 32 kept-alive TLS connections, each request's token swapped for the
+// secret, and one verified TLS server behind them. A third turn has no proxy, to
+// show how much of the machine the callers and the server take.
+func BenchmarkBesideMitmproxy(b *testing.B) {
+	const connections, turn = 32, 500 * time.Millisecond
+	r, server, token := keyedRig(b, hello)
+	mitmproxy, itsTLS := startMitmproxy(b, r, server, token)
+	var callers [3][]*caller
+	for range connections {
+		callers[0] = append(callers[0], newCaller(b, r.connect("api.test", 443), r.guestTLS("api.test"), token))
+		callers[1] = append(callers[1], newCaller(b, mitmproxy(), itsTLS, token))
+		callers[2] = append(callers[2], newCaller(b, must(net.Dial("tcp", server)), r.guestTLS("api.test"), secret))
+	}
+	for _, c := range slices.Concat(callers[:]...) {
+		c.call()
+	}
+	var done [3]atomic.Int64
+	var spent [3]time.Duration
+	for b.Loop() {
+		for i := range callers {
+			start := time.Now()
+			var calling sync.WaitGroup
+			for _, c := range callers[i] {
+				calling.Go(func() {
+					for ; time.Since(start) < turn; done[i].Add(1) {
+						c.call()
+					}
+				})
+			}
+			calling.Wait()
+			spent[i] += time.Since(start)
+		}
+	}
+	perSecond := func(i int) float64 { return float64(done[i].Load()) / spent[i].Seconds() }
+	b.ReportMetric(perSecond(0), "gateway-req/s")
+	b.ReportMetric(perSecond(1), "mitmproxy-req/s")
+	b.ReportMetric(perSecond(2), "direct-req/s")
+	b.ReportMetric(perSecond(0)/perSecond(1), "ratio")
+}
+
+// startMitmproxy returns a function that opens a tunnel to server through
+// mitmproxy, and the TLS settings that trust it.
+func startMitmproxy(b *testing.B, r *rig, server, token string) (func() net.Conn, *tls.Config) {
+	dir, free := b.TempDir(), listen(b)
+	free.Close()
+	check(b, os.WriteFile(filepath.Join(dir, "swap.py"), []byte(mitmproxySwap), 0o600))
+	check(b, os.WriteFile(filepath.Join(dir, "roots.pem"), r.internet.PEM(), 0o600))
+	cmd := exec.Command("mitmdump", "--quiet", "--scripts", "swap.py", "--set", "confdir=.", "--set", "ssl_verify_upstream_trusted_ca=roots.pem",
+		"--listen-host", "127.0.0.1", "--listen-port", strconv.Itoa(free.Addr().(*net.TCPAddr).Port))
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, []string{"TOKEN=" + token, "SECRET=" + secret, "HOME=" + dir}, os.Stderr
+	check(b, cmd.Start())
+	b.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	open := func() (conn net.Conn) {
+		eventually(b, "mitmproxy listens", func() bool {
+			conn, _ = net.Dial("tcp", free.Addr().String())
+			return conn != nil
+		})
+		say(b, conn, "CONNECT "+server+" HTTP/1.1\r\nHost: "+server+"\r\n\r\n")
+		equal(b, "CONNECT", must(http.ReadResponse(bufio.NewReader(conn), nil)).StatusCode, http.StatusOK)
+		return conn
+	}
+	open().Close()
+	config := r.guestTLS("api.test")
+	config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(filepath.Join(dir, "mitmproxy-ca-cert.pem"))))
+	return open, config
+}

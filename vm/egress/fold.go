@@ -1,0 +1,98 @@
+package egress
+
+import (
+	"slices"
+	"time"
+)
+
+// A folder keeps less of each decision as it fills, and never less of the count.
+const (
+	foldRepeatsAt = 32  // from here, equal decisions share a record
+	foldPathsAt   = 96  // then those for one host
+	foldHostsAt   = 128 // then all with one verdict
+)
+
+// A folder holds any number of one sandbox's decisions in bounded space.
+type folder struct {
+	records []Decision
+	index   map[Decision]int // by identity
+}
+
+// identity is what the repeats of a decision have in common.
+func (d Decision) identity() Decision {
+	d.Time, d.Count = time.Time{}, 0
+	return d
+}
+
+func (f *folder) add(d Decision) {
+	if len(f.records) >= foldRepeatsAt && f.merge(d) {
+		return
+	}
+	if len(f.records) >= foldPathsAt {
+		if d.Method, d.Path = "", ""; f.merge(d) {
+			return
+		}
+	}
+	if len(f.records) >= foldHostsAt {
+		d = Decision{Time: d.Time, Sandbox: d.Sandbox, Verdict: d.Verdict, Reason: ReasonFolded, Count: d.Count, Leak: d.Leak}
+		if f.merge(d) {
+			return
+		}
+	}
+	if f.index == nil {
+		f.index = map[Decision]int{}
+	}
+	f.index[d.identity()] = len(f.records)
+	f.records = append(f.records, d)
+}
+
+func (f *folder) merge(d Decision) bool {
+	i, ok := f.index[d.identity()]
+	if ok {
+		f.records[i].Count += d.Count
+		if d.Time.After(f.records[i].Time) {
+			f.records[i].Time = d.Time
+		}
+	}
+	return ok
+}
+
+func (f *folder) addAll(decisions []Decision) {
+	for _, d := range decisions {
+		f.add(d)
+	}
+}
+
+// take empties the folder, and returns its records oldest first.
+func (f *folder) take() []Decision {
+	records := f.records
+	*f = folder{}
+	sortByTime(records)
+	return records
+}
+
+func sortByTime(decisions []Decision) {
+	slices.SortStableFunc(decisions, func(a, b Decision) int { return a.Time.Compare(b.Time) })
+}
+
+// maxRecent bounds one sandbox's rows in the panel.
+const maxRecent = 200
+
+// foldRecent adds decisions to the panel's rows, where a repeat joins its row
+// and brings it to the end.
+func foldRecent(rows, decisions []Decision) []Decision {
+	for _, d := range decisions {
+		identity := d.identity()
+		if i := slices.IndexFunc(rows, func(row Decision) bool { return row.Path == d.Path && row.identity() == identity }); i >= 0 {
+			d.Count += rows[i].Count
+			rows = slices.Delete(rows, i, i+1)
+		}
+		rows = append(rows, d)
+		if len(rows) > maxRecent {
+			// An attempted leak must not scroll away behind a flood.
+			oldest := max(0, slices.IndexFunc(rows[:maxRecent/2], func(row Decision) bool { return !row.Leak }))
+			rows = slices.Delete(rows, oldest, oldest+1)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,264 @@
+// Package egress is a sandbox's one door to the network: the policy, the gateway
+// that enforces it, and the log of its decisions.
+//
+// A Policy never changes. Each sandbox has a Gateway, which owns that sandbox's
+// connections; the Desk and the Log are shared, each behind its own mutex. A
+// connection runs on the goroutine that calls Serve, with one more for a
+// tunnel's other direction. HTTP runs on the goroutines of net/http: one server
+// for each gateway, and one transport for each destination. Timers end timed
+// rules and questions, and write the log. None runs while nothing happens.
+package egress
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"cohort/vm/fault"
+	"cohort/vm/lease"
+)
+
+// The limits of one sandbox.
+const (
+	maxConnections       = 1024
+	maxRequests          = 1024
+	maxSockets           = 4096 // on the host: in use, idle, or still connecting for a request that has gone
+	connectionsPerSecond = 2000 // further ones wait
+)
+
+// Config is what a Gateway needs. Only Network and Reply may be left out.
+type Config struct {
+	Sandbox   string
+	Policy    *Policy
+	Authority *Authority
+	Leases    *lease.Broker
+	Log       *Log
+	Desk      *Desk
+	Network   Network
+	// Reply returns a writer that sees one reply to a request with a lease, decoded
+	// and scrubbed, if that may be JSON. Each WebSocket message is a reply.
+	Reply func() io.Writer
+}
+
+// A Gateway decides and carries all of one sandbox's traffic.
+type Gateway struct {
+	config  Config
+	closing context.Context
+	close   context.CancelFunc
+	busy    sync.WaitGroup // connections and requests
+	pace    *rate.Limiter
+	server  *server
+	sockets atomic.Int32
+	regime  atomic.Pointer[regime] // stored under mu
+
+	mu                    sync.Mutex
+	connections, requests int
+	permits               map[*permit]struct{}
+	destinations          map[destinationKey]*destination
+	expiry                *time.Timer // of the next timed rule
+}
+
+// A regime is what holds from one change of the rules to the next.
+type regime struct {
+	policy *Policy
+	cutOff bool
+	over   chan struct{}
+}
+
+func (r *regime) decide(t target) ruling {
+	if r.cutOff && !fault.Weak("cut-off") {
+		return ruling{Decision: t.decision(time.Now()).denied(ReasonCutOff, "")}
+	}
+	return r.policy.decide(t, time.Now())
+}
+
+func (r *regime) inspects(t target) bool { return !r.cutOff && r.policy.inspects(t, time.Now()) }
+
+// NewGateway returns a gateway, which must be closed.
+func NewGateway(config Config) *Gateway {
+	config.Network = config.Network.withDefaults()
+	if config.Reply == nil {
+		config.Reply = func() io.Writer { return io.Discard }
+	}
+	g := &Gateway{
+		config:  config,
+		pace:    rate.NewLimiter(connectionsPerSecond, connectionsPerSecond),
+		permits: map[*permit]struct{}{},
+	}
+	g.closing, g.close = context.WithCancel(context.Background())
+	g.server = newServer(g.serveRequest)
+	g.regime.Store(&regime{over: make(chan struct{})})
+	g.SetPolicy(config.Policy)
+	return g
+}
+
+// Serve carries or refuses one connection that the guest made to host and port,
+// and closes conn before it returns. When ctx ends, so does the connection. It
+// uses conn's CloseWrite and Reset methods, if there are any.
+func (g *Gateway) Serve(ctx context.Context, conn net.Conn, host string, port int) {
+	t, err := parseTarget(Request{Sandbox: g.config.Sandbox, Host: host, Port: port})
+	c := newClient(ctx, conn, t)
+	defer c.Close()
+	if err != nil {
+		g.reset(c, t.decision(time.Now()).denied(ReasonProtocol, err.Error()))
+		return
+	}
+	if !g.enter(&g.connections, maxConnections) {
+		g.reset(c, g.overLimit(t, maxConnections, "connections"))
+		return
+	}
+	defer g.leave(&g.connections)
+	defer context.AfterFunc(ctx, c.abort)()
+	defer context.AfterFunc(g.closing, c.abort)()
+	_ = g.pace.Wait(c.ctx) // a connection that ends meanwhile is still decided and logged
+	g.serveClient(c)
+}
+
+// SetPolicy replaces the policy. It closes the connections that the new one does
+// not allow, and releases the held ones that it decides. Call it after a change
+// of credentials too: it closes a tunnel to a host that has gained one, so that
+// the next connection gets the secret.
+func (g *Gateway) SetPolicy(policy *Policy) {
+	g.changeRegime(func(r *regime) { r.policy = policy })
+}
+
+// SetCutOff closes every connection and denies all new ones, or ends that.
+func (g *Gateway) SetCutOff(cutOff bool) {
+	g.changeRegime(func(r *regime) { r.cutOff = cutOff })
+}
+
+// Check is Policy.Check with the gateway's present policy and cut-off.
+func (g *Gateway) Check(method, rawURL string) (Decision, error) {
+	r := g.regime.Load()
+	d, err := r.policy.Check(g.config.Sandbox, method, rawURL, time.Now())
+	if err == nil && r.cutOff {
+		d = d.denied(ReasonCutOff, "")
+	}
+	return d, err
+}
+
+// Close ends every connection, and returns once their decisions are recorded.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	g.close()
+	g.mu.Unlock()
+	g.SetCutOff(true)
+	g.busy.Wait()
+	g.server.close()
+}
+
+func (g *Gateway) changeRegime(change func(*regime)) {
+	g.mu.Lock()
+	old := g.regime.Load()
+	next := &regime{policy: old.policy, cutOff: old.cutOff, over: make(chan struct{})}
+	change(next)
+	g.regime.Store(next)
+	close(old.over)
+	g.awaitExpiry(next.policy)
+	var void []*permit
+	for p := range g.permits {
+		if !g.holds(p, next) {
+			void = append(void, p)
+		}
+	}
+	destinations := g.destinations // their addresses were checked against the old rules
+	g.destinations = nil
+	g.mu.Unlock()
+	for _, p := range void {
+		p.end()
+	}
+	for _, d := range destinations {
+		d.transport.CloseIdleConnections()
+	}
+}
+
+// awaitExpiry needs mu.
+func (g *Gateway) awaitExpiry(policy *Policy) {
+	if g.expiry != nil {
+		g.expiry.Stop()
+	}
+	now := time.Now()
+	if i := slices.IndexFunc(policy.expiries, now.Before); i >= 0 && g.closing.Err() == nil {
+		g.expiry = time.AfterFunc(policy.expiries[i].Sub(now), func() { g.changeRegime(func(*regime) {}) })
+	}
+}
+
+// enter counts one more connection or request, unless that passes its limit.
+func (g *Gateway) enter(count *int, limit int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if *count >= limit && !fault.Weak("limits") || g.closing.Err() != nil {
+		return false
+	}
+	*count++
+	g.busy.Add(1)
+	return true
+}
+
+func (g *Gateway) leave(count *int) {
+	g.mu.Lock()
+	*count--
+	g.mu.Unlock()
+	g.busy.Done()
+}
+
+func (g *Gateway) overLimit(t target, limit int, what string) Decision {
+	d := t.decision(time.Now())
+	if g.closing.Err() != nil {
+		return d.denied(ReasonCutOff, "")
+	}
+	return d.denied(ReasonLimit, fmt.Sprintf("the sandbox already has %d %s open\nTry again when some have ended.", limit, what))
+}
+
+func (g *Gateway) record(d Decision) {
+	d.Time = time.Now()
+	g.config.Log.Record(d)
+}
+
+func (g *Gateway) reset(c *client, d Decision) {
+	g.record(d)
+	c.abort()
+}
+
+// decide rules on t, and asks the user if the policy says so.
+func (g *Gateway) decide(ctx context.Context, t target, allowedOnce bool) (ruling, *regime) {
+	var question *openQuestion
+	for {
+		regime := g.regime.Load()
+		r := regime.decide(t)
+		if !r.unlisted() || !regime.policy.ask && !allowedOnce {
+			return r, regime
+		}
+		if allowedOnce {
+			r.Verdict, r.Reason, r.Detail = Allow, ReasonAnswered, ""
+			return r, regime
+		}
+		r.Reason = ReasonUnanswered
+		if question == nil {
+			if question = g.config.Desk.join(t); question == nil {
+				return r, regime
+			}
+			defer g.config.Desk.leave(question)
+		}
+		select {
+		case <-regime.over:
+			continue
+		case <-ctx.Done():
+			return r, regime
+		case <-question.done:
+		}
+		if question.answer == answeredNo {
+			r.Reason = ReasonAnswered
+		}
+		if allowedOnce = question.answer == answeredYes; !allowedOnce {
+			return r, regime
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package egress
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// errWithdrawn ends a request whose rule or lease is gone.
+var errWithdrawn = errors.New("the rule or the lease that allowed it has ended")
+
+// A permit is traffic under way, which a change of the rules may have to end.
+type permit struct {
+	target target
+	kind   permitKind
+	route  route
+	addrs  []netip.Addr
+	once   bool // allowed by the user's answer
+	end    func()
+}
+
+type permitKind int
+
+const (
+	forRequest   permitKind = iota
+	forHTTP                 // a connection whose requests are decided one by one
+	forTunnel               // bytes that the gateway does not read
+	forTLSTunnel            // the same, until the host gains a credential
+)
+
+// hold watches p, which was decided under regime, until release.
+func (g *Gateway) hold(p *permit, decidedUnder *regime) {
+	g.mu.Lock()
+	g.permits[p] = struct{}{}
+	g.mu.Unlock()
+	if now := g.regime.Load(); now != decidedUnder && !g.holds(p, now) {
+		p.end()
+	}
+}
+
+func (g *Gateway) release(p *permit) {
+	g.mu.Lock()
+	delete(g.permits, p)
+	g.mu.Unlock()
+}
+
+func (g *Gateway) holds(p *permit, regime *regime) bool {
+	r := regime.decide(p.target)
+	allowed := r.Verdict == Allow || p.once && r.unlisted()
+	switch {
+	case p.kind == forHTTP:
+		return allowed || r.Reason == ReasonRequest
+	case !allowed, r.route.via != p.route.via, p.route.private && !r.route.private:
+		return false
+	case p.kind != forRequest && regime.inspects(p.target):
+		return false
+	case p.kind == forTLSTunnel && g.config.Leases.Covers(p.target.sandbox, p.target.host):
+		return false
+	}
+	return !slices.ContainsFunc(p.addrs, func(addr netip.Addr) bool {
+		return regime.policy.deniesAddress(addr, p.target.port, time.Now()) != nil
+	})
+}

@@ -1,0 +1,259 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"cohort/vm/egress/match"
+	"cohort/vm/fault"
+)
+
+const (
+	resolveTimeout = 10 * time.Second
+	// Behind a proxy, public names often get no answer at all.
+	resolveBehindProxy = 2 * time.Second
+	// Checked addresses are used for courseLife, and a failure is kept for failureLife.
+	courseLife      = 30 * time.Second
+	failureLife     = time.Second
+	maxDestinations = 256
+)
+
+// Network is the gateway's way out. A nil field means the host's own.
+type Network struct {
+	// Dial is given an address that was checked, a rule's via, or a proxy.
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
+	// Proxy defaults to HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+	Proxy func(*url.URL) (*url.URL, error)
+	// Interfaces lists the host's own addresses.
+	Interfaces func() ([]net.Addr, error)
+	Roots      *x509.CertPool
+}
+
+func (n Network) withDefaults() Network {
+	if n.Dial == nil {
+		n.Dial = new(net.Dialer).DialContext
+	}
+	if n.Resolve == nil {
+		n.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+		}
+	}
+	if n.Proxy == nil {
+		n.Proxy = httpproxy.FromEnvironment().ProxyFunc()
+	}
+	if n.Interfaces == nil {
+		n.Interfaces = net.InterfaceAddrs
+	}
+	return n
+}
+
+// carriage is what the gateway speaks to a destination.
+type carriage int
+
+const (
+	asBytes carriage = iota
+	asHTTPS
+	asHTTP
+	asClearHTTP2
+)
+
+type destinationKey struct {
+	host     match.Host
+	port     int
+	route    route
+	carriage carriage
+}
+
+// A destination is one way to one host, with its idle connections. Rules with
+// different routes never share them.
+type destination struct {
+	destinationKey
+	gateway   *Gateway
+	policy    *Policy
+	address   string // host:port
+	transport *http.Transport
+
+	mu     sync.Mutex
+	course *course
+}
+
+// A course is where to dial for a destination, as checked at one time.
+type course struct {
+	address string // the host and port, or a rule's via
+	port    int
+	addrs   []netip.Addr // empty for via, and for a name that only the proxy knows
+	proxy   *url.URL
+	err     error
+	until   time.Time
+}
+
+func (g *Gateway) destination(t target, route route, carriage carriage) *destination {
+	key := destinationKey{t.host, t.port, route, carriage}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if d := g.destinations[key]; d != nil {
+		return d
+	}
+	for other, d := range g.destinations { // in random order
+		if len(g.destinations) < maxDestinations {
+			break
+		}
+		go d.transport.CloseIdleConnections() // a TLS goodbye can block
+		delete(g.destinations, other)
+	}
+	d := entry(&g.destinations, key)
+	d.destinationKey, d.gateway, d.policy = key, g, g.regime.Load().policy
+	d.address = net.JoinHostPort(t.host.Name, strconv.Itoa(t.port))
+	d.transport = d.newTransport()
+	return d
+}
+
+func (d *destination) newTransport() *http.Transport {
+	var protocols http.Protocols
+	protocols.SetHTTP1(d.carriage != asClearHTTP2)
+	protocols.SetHTTP2(d.carriage == asHTTPS)
+	protocols.SetUnencryptedHTTP2(d.carriage == asClearHTTP2)
+	transport := &http.Transport{
+		Protocols:              &protocols,
+		TLSClientConfig:        &tls.Config{RootCAs: d.gateway.config.Network.Roots, InsecureSkipVerify: fault.Weak("verify")},
+		TLSHandshakeTimeout:    handshakeTimeout,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    maxRequests / 2,
+		IdleConnTimeout:        30 * time.Second,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
+		ReadBufferSize:         16 << 10,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, SendPingTimeout: time.Minute},
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			c := d.plot()
+			if c.err != nil {
+				return nil, dialError{c.err}
+			}
+			if d.forwardsToProxy(c) {
+				c = &course{address: proxyAddress(c.proxy)} // net/http speaks to it
+			}
+			return d.gateway.dial(ctx, c)
+		},
+	}
+	if d.carriage == asHTTP {
+		transport.Proxy = func(*http.Request) (*url.URL, error) { return d.plot().proxy, nil }
+	}
+	return transport
+}
+
+// forwardsToProxy reports whether requests go to the proxy as they are. Many
+// proxies refuse a CONNECT to port 80.
+func (d *destination) forwardsToProxy(c *course) bool { return d.carriage == asHTTP && c.proxy != nil }
+
+// plot returns the course to the destination, resolving its name if it must.
+// Call it only for traffic that the rules allow.
+func (d *destination) plot() *course {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.course != nil && time.Now().Before(d.course.until) {
+		return d.course
+	}
+	c, life := &course{address: cmp.Or(d.route.via, d.address), port: d.port}, courseLife
+	if d.route.via == "" {
+		if c.err = d.resolve(c); c.err != nil {
+			life = failureLife
+		}
+	}
+	c.until, d.course = time.Now().Add(life), c
+	return c
+}
+
+func (d *destination) resolve(c *course) (err error) {
+	network, scheme, timeout := d.gateway.config.Network, "https", resolveTimeout
+	if d.carriage == asHTTP {
+		scheme = "http"
+	}
+	if c.proxy, err = network.Proxy(&url.URL{Scheme: scheme, Host: d.address}); err != nil {
+		return errors.New("the host's proxy setting is not valid") // the error would quote its password
+	}
+	if c.proxy != nil {
+		timeout = resolveBehindProxy
+	}
+	addrs := []netip.Addr{d.host.Addr}
+	if !d.host.Addr.IsValid() {
+		ctx, cancel := context.WithTimeout(d.gateway.closing, timeout)
+		defer cancel()
+		if addrs, err = network.Resolve(ctx, d.host.Name); err != nil || len(addrs) == 0 {
+			if c.proxy != nil {
+				return nil
+			}
+			return errors.New("the host cannot resolve that name")
+		}
+	}
+	c.addrs, err = d.vet(addrs)
+	return err
+}
+
+// An addressError refuses an allowed name for the address behind it.
+type addressError struct {
+	rule string // a deny rule, or empty for a private address
+}
+
+func (e addressError) Error() string {
+	if e.rule != "" {
+		return "its address is denied by the rule " + e.rule
+	}
+	return "its address is private, or the host's own"
+}
+
+// vet returns those of addrs that may be dialled, IPv4 first.
+func (d *destination) vet(addrs []netip.Addr) (fit []netip.Addr, err error) {
+	interfaces, err := d.gateway.config.Network.Interfaces()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the host's own addresses: %w", err)
+	}
+	var refusal addressError
+	for _, addr := range addrs {
+		plain := plainAddress(addr)
+		own := !fault.Weak("private") && slices.ContainsFunc(interfaces, func(a net.Addr) bool {
+			network, ok := a.(*net.IPNet)
+			return ok && network.IP.Equal(plain.AsSlice())
+		})
+		if rule := d.policy.deniesAddress(plain, d.port, time.Now()); rule != nil {
+			refusal.rule = rule.text
+		} else if d.route.private || !own && !isPrivate(plain) {
+			fit = append(fit, addr.Unmap())
+		}
+	}
+	if len(fit) == 0 {
+		return nil, refusal
+	}
+	slices.SortStableFunc(fit, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
+	return fit, nil
+}
+
+// failed returns the decision on allowed traffic that did not get through.
+func (r ruling) failed(err error) Decision {
+	d := r.Decision
+	refusal, refused := errors.AsType[addressError](err)
+	switch {
+	case !refused:
+		d.Reason, d.Detail = ReasonUnreachable, err.Error()
+	case refusal.rule == "":
+		d = d.denied(ReasonPrivate, err.Error())
+	default:
+		d = d.denied(ReasonRule, err.Error())
+		d.Rule = refusal.rule
+	}
+	return d
+}

@@ -1,0 +1,129 @@
+package lease
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"cohort/vm/egress/match"
+	"cohort/vm/fault"
+)
+
+// DefaultTTL is the term of a lease whose credential names none.
+const DefaultTTL = 15 * time.Minute
+
+// A Credential asks for one secret to be attached to some requests. Credentials
+// with the same Secret and Env share one token and one lease.
+type Credential struct {
+	// Secret names the secret.
+	Secret string `json:"secret"`
+	// Env is the guest's variable that holds the token. With SigV4 it defaults
+	// to AWS_ACCESS_KEY_ID, and AWS_SECRET_ACCESS_KEY gets a placeholder.
+	Env string `json:"env"`
+	// Hosts are names, "*.name" or addresses, on any port.
+	Hosts []string `json:"hosts"`
+	// At most one of Header, Query and SigV4 says where the secret goes. The
+	// default is the Authorization header, Basic included.
+	Header string `json:"header,omitempty"`
+	Query  string `json:"query,omitempty"`
+	SigV4  bool   `json:"sigv4,omitempty"`
+	// Methods and Paths narrow where it is attached, as in an egress rule.
+	Methods []string `json:"methods,omitempty"`
+	Paths   []string `json:"paths,omitempty"`
+	// TTL is the lease's term. 0 means DefaultTTL.
+	TTL time.Duration `json:"ttl,omitempty"`
+	// Renew starts a new term when one ends, while the sandbox runs. In
+	// cohort.toml it defaults to true.
+	Renew bool `json:"renew"`
+}
+
+// Validate reports the first fault in the credential, and how to fix it.
+func (c Credential) Validate() error {
+	_, err := compileCredential(c)
+	return err
+}
+
+// compiledCredential is a Credential with its defaults, ready to match.
+type compiledCredential struct {
+	Credential
+	hosts []match.HostPattern
+	scope match.Scope
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func compileCredential(c Credential) (compiledCredential, error) {
+	if c.SigV4 {
+		c.Env = cmp.Or(c.Env, "AWS_ACCESS_KEY_ID")
+	}
+	c.TTL = cmp.Or(c.TTL, DefaultTTL)
+	if err := cmp.Or(ValidateName(c.Secret), c.checkTerms(), c.checkPlace()); err != nil {
+		return compiledCredential{}, err
+	}
+	if c.Query == "" {
+		c.Header = http.CanonicalHeaderKey(cmp.Or(c.Header, "Authorization"))
+	}
+	if fault.Weak("lease-place") {
+		c.Header = "X-Note"
+	}
+	hosts, err := parseHosts(c.Hosts)
+	if err != nil {
+		return compiledCredential{}, err
+	}
+	scope, err := match.ParseScope(c.Methods, c.Paths)
+	return compiledCredential{Credential: c, hosts: hosts, scope: scope}, err
+}
+
+func (c Credential) checkTerms() error {
+	switch {
+	case c.Env == "":
+		return errors.New("the credential has no env\nName the variable that holds its token in the sandbox, as in env = \"GH_TOKEN\"")
+	case !variableName.MatchString(c.Env):
+		return fmt.Errorf("env %q is not a variable's name\nUse letters, digits and underscores, as in \"GH_TOKEN\"", c.Env)
+	case len(c.Hosts) == 0:
+		return errors.New("the credential has no hosts\nList where the secret may go, as in hosts = [\"api.example.com\"]")
+	case c.TTL < time.Second:
+		return fmt.Errorf("ttl %s is shorter than a second\nWrite it like \"15m\"", c.TTL)
+	}
+	return nil
+}
+
+// framingHeaders steer a request, and cannot carry a secret.
+var framingHeaders = []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Upgrade", "Te", "Trailer", "Proxy-Authorization"}
+
+func (c Credential) checkPlace() error {
+	header := http.CanonicalHeaderKey(c.Header)
+	switch {
+	case c.Query != "" && (c.Header != "" || c.SigV4), c.SigV4 && c.Header != "" && header != "Authorization":
+		return errors.New("the credential has more than one of header, query and sigv4\nKeep one, and write another credential for each other")
+	case c.Header != "" && !httpguts.ValidHeaderFieldName(c.Header):
+		return fmt.Errorf("header %q is not a header's name\nGive the name alone, as in header = \"X-Api-Key\"", c.Header)
+	case slices.Contains(framingHeaders, header):
+		return fmt.Errorf("header %q cannot carry a secret\nName the one that the service reads, as in header = \"X-Api-Key\"", c.Header)
+	}
+	return nil
+}
+
+func parseHosts(texts []string) ([]match.HostPattern, error) {
+	patterns := make([]match.HostPattern, len(texts))
+	for i, text := range texts {
+		var err error
+		if patterns[i], err = match.ParseHostPattern(text); err != nil {
+			return nil, err
+		}
+		if text == "*" {
+			return nil, errors.New("host \"*\" would send the secret anywhere\nList the service's own hosts")
+		}
+	}
+	return patterns, nil
+}
+
+func (c compiledCredential) hasHost(host match.Host) bool {
+	return fault.Weak("lease-hosts") || slices.ContainsFunc(c.hosts, func(p match.HostPattern) bool { return p.Matches(host) })
+}

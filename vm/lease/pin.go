@@ -1,0 +1,78 @@
+package lease
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"cohort/vm/egress/match"
+	"cohort/vm/fault"
+)
+
+// Pin records the user's acceptance of credentials, before any sandbox has
+// them: a secret with no pin yet is pinned to their hosts. Each warning explains
+// hosts that an earlier pin keeps a secret from.
+func (b *Broker) Pin(credentials []Credential) (warnings []string, err error) {
+	compiled, err := compileCredentials(credentials)
+	if err != nil {
+		return nil, err
+	}
+	err = b.update(func() error {
+		b.pinFirst(compiled)
+		for _, c := range compiled {
+			if outside := b.unpinned(c.Secret, c.hosts); len(outside) > 0 {
+				warnings = append(warnings, b.pinError(c.Secret, outside).Error())
+			}
+		}
+		return nil
+	})
+	return warnings, err
+}
+
+// The methods below need mu.
+
+// pinFirst pins each secret that has no pin to all the hosts that credentials name for it.
+func (b *Broker) pinFirst(credentials []compiledCredential) {
+	for _, c := range credentials {
+		if b.pins[c.Secret] == nil {
+			b.pins[c.Secret] = hostsOf(c.Secret, credentials)
+		}
+	}
+}
+
+// unpinned returns those of hosts that reach beyond the secret's pin.
+func (b *Broker) unpinned(secret string, hosts []match.HostPattern) []match.HostPattern {
+	return slices.DeleteFunc(slices.Clone(hosts), func(host match.HostPattern) bool {
+		return slices.ContainsFunc(b.pins[secret], func(pin match.HostPattern) bool { return pin.Covers(host) })
+	})
+}
+
+func (b *Broker) pinnedTo(secret string, host match.Host) bool {
+	return fault.Weak("pin") || slices.ContainsFunc(b.pins[secret], func(pin match.HostPattern) bool { return pin.Matches(host) })
+}
+
+func (b *Broker) pinError(secret string, outside []match.HostPattern) error {
+	pinned := hostTexts(b.pins[secret])
+	command := "cohort secret set " + secret
+	for _, host := range slices.Concat(pinned, hostTexts(outside)) {
+		if strings.Contains(host, "*") {
+			host = "'" + host + "'"
+		}
+		command += " --host " + host
+	}
+	return fmt.Errorf("the secret %q is pinned to %s, so it is not sent to %s\nNo project can widen that. If you mean to, run this on the host: %s",
+		secret, strings.Join(pinned, ", "), strings.Join(hostTexts(outside), ", "), command)
+}
+
+// repin replaces a pin, and ends the requests that went by the old one.
+func (b *Broker) repin(secret string, hosts []match.HostPattern) {
+	if slices.Equal(b.pins[secret], hosts) {
+		return
+	}
+	b.pins[secret] = hosts
+	for l := range b.leases {
+		if l.Secret == secret {
+			l.endRequests()
+		}
+	}
+}

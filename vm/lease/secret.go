@@ -1,0 +1,72 @@
+package lease
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// MaxSecretBytes is the length of the longest secret.
+const MaxSecretBytes = 16 << 10
+
+const redacted = "[redacted]"
+
+// A Secret is a value that prints, logs and marshals as "[redacted]". Only this
+// package can read it.
+type Secret struct {
+	// A pointer, because fmt prints unexported fields without their methods.
+	value *string
+}
+
+// NewSecret wraps a value as people pipe or save it: a byte order mark and
+// white space around it are not part of it.
+func NewSecret(value string) (Secret, error) {
+	value = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
+	if len(value) > MaxSecretBytes {
+		return Secret{}, fmt.Errorf("the secret is longer than %d KiB\nGive only the token or key itself", MaxSecretBytes>>10)
+	}
+	if keys, ok := parseAWSDocument(value); ok {
+		value = keys
+	}
+	if value == "" {
+		return Secret{}, errors.New("the secret is empty\nGive the token or key itself")
+	}
+	if strings.ContainsFunc(value, unicode.IsControl) {
+		return Secret{}, errors.New("the secret has a line break or a control character inside, which no header can carry\nGive only the token or key itself, as one line of UTF-8")
+	}
+	return Secret{value: &value}, nil
+}
+
+func (s Secret) reveal() string {
+	if s.value == nil {
+		return ""
+	}
+	return *s.value
+}
+
+// String implements fmt.Stringer.
+func (Secret) String() string { return redacted }
+
+// Format implements fmt.Formatter, for every verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
+
+// LogValue implements slog.LogValuer.
+func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
+
+// MarshalText implements encoding.TextMarshaler, which JSON and TOML use.
+func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+var secretName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// ValidateName reports whether a secret can have this name.
+func ValidateName(name string) error {
+	if !secretName.MatchString(name) {
+		// The name is left out: it may be a value that was put in the wrong place.
+		return errors.New("the secret's name is missing or not valid\nUse up to 64 letters, digits, dots, hyphens and underscores, such as \"github\"")
+	}
+	return nil
+}

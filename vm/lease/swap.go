@@ -1,0 +1,351 @@
+package lease
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"cohort/vm/egress/match"
+	"cohort/vm/fault"
+)
+
+// A Destination is where a request is going, as the gateway has checked it.
+type Destination struct {
+	Host match.Host
+	// Methods has the request's method, and any that a header overrides it with.
+	Methods []string
+	Path    match.Path
+	// TLS means that the request will travel over verified TLS.
+	TLS bool
+}
+
+// A Swap is the broker's part in one request.
+type Swap struct {
+	// Lease is the ID of the lease whose token the request carries, if any.
+	Lease string
+	// Refusal is why the request must not be sent.
+	Refusal error
+	// Leak marks a Refusal of a token that was going to a foreign host.
+	Leak bool
+
+	broker  *Broker
+	sandbox string
+	to      Destination
+	uses    []use
+}
+
+// use is one token in the place where its credential wants it.
+type use struct {
+	lease      *lease
+	credential compiledCredential
+}
+
+// Covers reports whether a sandbox has a credential for host, or has used one
+// there, so that the gateway must read its requests.
+func (b *Broker) Covers(sandbox string, host match.Host) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.ContainsFunc(b.leasesOf(sandbox), func(l *lease) bool {
+		return anyHasHost(l.credentials, host) || anyHasHost(l.sent, host)
+	})
+}
+
+// leasesOf needs mu.
+func (b *Broker) leasesOf(sandbox string) []*lease {
+	if fault.Weak("lease-owner") {
+		return slices.Collect(b.leases)
+	}
+	if s := b.sandboxes[sandbox]; s != nil {
+		return s.leases
+	}
+	return nil
+}
+
+// Examine finds the lease tokens in a request's headers and URL, and whether
+// they may go where the request is going. It changes nothing.
+func (b *Broker) Examine(sandbox string, to Destination, req *http.Request) Swap {
+	swap := Swap{broker: b, sandbox: sandbox, to: to}
+	tokens := tokensIn(req)
+	if len(tokens) == 0 {
+		return swap
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, token := range tokens {
+		id, leak, err := swap.examine(token, req)
+		if swap.Lease == "" && swap.Refusal == nil || err != nil && !swap.Leak {
+			swap.Lease, swap.Leak, swap.Refusal = id, leak, err
+		}
+	}
+	return swap
+}
+
+// examine needs mu.
+func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, err error) {
+	leases, host := s.broker.leasesOf(s.sandbox), s.to.Host
+	i := slices.IndexFunc(leases, func(l *lease) bool { return l.Token == token })
+	if i < 0 {
+		return "", false, errors.New("the lease token does not belong to this sandbox\nUse the one in this sandbox's environment")
+	}
+	l := leases[i]
+	switch {
+	case len(l.credentials) == 0:
+		_, err = s.broker.problem(l, time.Time{})
+		return l.ID, false, err
+	case !anyHasHost(l.credentials, host):
+		return l.ID, true, fmt.Errorf("the token for the secret %q was sent to a host outside its lease\nIt works only for %s. The attempt is shown to the user",
+			l.Secret, strings.Join(hostTexts(hostsOf(l.Secret, l.credentials)), ", "))
+	case !s.broker.pinnedTo(l.Secret, host):
+		return l.ID, false, s.broker.pinError(l.Secret, []match.HostPattern{{Name: host.Name}})
+	case !s.to.TLS && !fault.Weak("lease-tls"):
+		return l.ID, false, fmt.Errorf("the secret %q is sent only over TLS\nUse https://", l.Secret)
+	}
+	for _, c := range l.credentials {
+		if !c.hasHost(host) || !c.carries(req, token) {
+			continue
+		}
+		if c.permits(s.to) {
+			s.uses = append(s.uses, use{lease: l, credential: c})
+			return l.ID, false, nil
+		}
+		err = fmt.Errorf("the credential for the secret %q does not cover this method and path\nSend the request without the token, or widen the [[credential]] in cohort.toml", l.Secret)
+	}
+	if err == nil {
+		return "", false, nil // anywhere else on its own host, a token is only text
+	}
+	return l.ID, false, err
+}
+
+func (c compiledCredential) permits(to Destination) bool {
+	return fault.Weak("lease-scope") || !slices.ContainsFunc(to.Methods, func(method string) bool {
+		// TRACE, and TRACK on some servers, echo the request.
+		return method == http.MethodTrace || method == "TRACK" || !c.scope.Permits(method, to.Path)
+	})
+}
+
+// Attach puts the secrets into req, in place of their tokens, and counts the
+// uses. It may read a secret. Call it only for a request that is about to be sent.
+//
+// The response must pass through the scrubber, and the request must end when
+// any of the contexts does.
+func (s *Swap) Attach(req *http.Request) (Scrubber, []context.Context, error) {
+	b := s.broker
+	for _, u := range s.uses {
+		b.refresh(u.lease)
+	}
+	secrets, lifetimes, err := s.borrow()
+	if err != nil {
+		return Scrubber{}, nil, err
+	}
+	var scrubber Scrubber
+	// A signature covers the other secrets, so it is made last.
+	for _, signing := range []bool{false, true} {
+		for i, u := range s.uses {
+			if u.credential.SigV4 != signing {
+				continue
+			}
+			if err := u.attach(req, secrets[i], &scrubber); err != nil {
+				return Scrubber{}, nil, err
+			}
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// Signing waits for the body, which the guest can hold back until a lease has ended.
+	if err := s.problem(); err != nil {
+		return Scrubber{}, nil, err
+	}
+	for _, u := range s.uses {
+		b.countUse(u.lease)
+		inBasic := slices.ContainsFunc(req.Header[u.credential.Header], isBasic)
+		if u.lease.noteSent(u.credential, inBasic); inBasic {
+			b.value(u.lease.Secret).inBasic = true
+		}
+	}
+	s.addEarlierSecrets(&scrubber)
+	return scrubber, lifetimes, nil
+}
+
+// addEarlierSecrets adds all that the host may have been sent: it can keep that,
+// and echo it to a request with no token. It needs mu.
+func (s *Swap) addEarlierSecrets(scrubber *Scrubber) {
+	b := s.broker
+	for _, l := range b.leasesOf(s.sandbox) {
+		if b.pinnedTo(l.Secret, s.to.Host) {
+			s.addEchoes(scrubber, l, l.credentials)
+		}
+		s.addEchoes(scrubber, l, l.sent)
+	}
+}
+
+// addEchoes adds a lease's secret as each credential for the host sends it. It needs mu.
+func (s *Swap) addEchoes(scrubber *Scrubber, l *lease, credentials []compiledCredential) {
+	for _, c := range credentials {
+		if !c.hasHost(s.to.Host) {
+			continue
+		}
+		v := s.broker.value(l.Secret)
+		for _, secret := range []Secret{v.secret, v.previous} {
+			scrubber.addSecret(c, secret, l.Token)
+			if v.inBasic || l.InBasic {
+				scrubber.addBase64(secret, l.Token)
+			}
+		}
+	}
+}
+
+// borrow returns the secret and the lifetime of each use, if every lease works.
+func (s *Swap) borrow() (secrets []Secret, lifetimes []context.Context, err error) {
+	b := s.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := s.problem(); err != nil {
+		return nil, nil, err
+	}
+	for _, u := range s.uses {
+		l := u.lease
+		if l.inUse == nil {
+			l.inUse, l.endUse = context.WithCancel(b.closing)
+		}
+		secrets, lifetimes = append(secrets, b.value(l.Secret).secret), append(lifetimes, l.inUse)
+	}
+	return secrets, lifetimes, nil
+}
+
+// problem returns why a lease no longer works for the request, if any. It needs mu.
+func (s *Swap) problem() error {
+	covers := func(c compiledCredential) bool { return c.hasHost(s.to.Host) && c.permits(s.to) }
+	for _, u := range s.uses {
+		l := u.lease
+		if _, err := s.broker.problem(l, time.Now()); err != nil {
+			s.Lease = l.ID
+			return err
+		}
+		if !slices.ContainsFunc(l.credentials, covers) || !s.broker.pinnedTo(l.Secret, s.to.Host) {
+			return errors.New("the credential changed while the request waited\nSend it again")
+		}
+	}
+	return nil
+}
+
+// refresh does what is overdue before a use: a renewal whose timer is late, as
+// after the host slept, or a reading of the secret.
+func (b *Broker) refresh(l *lease) {
+	now := time.Now()
+	b.mu.Lock()
+	due := l.held() && l.renews() && !now.Before(l.Expires)
+	unread := l.held() && b.needsReading(l.Secret, now)
+	b.mu.Unlock()
+	if due {
+		b.endTerm(l)
+	} else if unread {
+		_ = b.read(l.Secret) // borrow reports a failure
+	}
+}
+
+// maxTokens bounds the distinct tokens that are looked for in one request.
+const maxTokens = 16
+
+func tokensIn(req *http.Request) []string {
+	tokens := appendTokens(nil, req.RequestURI)
+	for _, values := range req.Header {
+		for _, value := range values {
+			if pair, ok := decodeBasic(value); ok {
+				value = pair
+			}
+			tokens = appendTokens(tokens, value)
+		}
+	}
+	return tokens
+}
+
+func appendTokens(tokens []string, text string) []string {
+	for len(tokens) < maxTokens {
+		start := strings.Index(text, tokenPrefix)
+		if start < 0 || len(text)-start < tokenLength {
+			break
+		}
+		token := text[start : start+tokenLength]
+		if strings.Trim(token[len(tokenPrefix):], "abcdefghijklmnopqrstuvwxyz234567") == "" && !slices.Contains(tokens, token) {
+			tokens = append(tokens, token)
+		}
+		text = text[start+len(tokenPrefix):]
+	}
+	return tokens
+}
+
+const basicScheme = "Basic "
+
+func isBasic(value string) bool {
+	return len(value) > len(basicScheme) && strings.EqualFold(value[:len(basicScheme)], basicScheme)
+}
+
+func decodeBasic(value string) (string, bool) {
+	if !isBasic(value) {
+		return "", false
+	}
+	pair, err := base64.RawStdEncoding.DecodeString(strings.Trim(value[len(basicScheme):], " ="))
+	return string(pair), err == nil
+}
+
+// carries reports whether the token is where the credential wants it.
+func (c compiledCredential) carries(req *http.Request, token string) bool {
+	if c.Query != "" {
+		return c.queryIndex(strings.Split(req.URL.RawQuery, "&"), token) >= 0
+	}
+	return c.headerIndex(req, token) >= 0
+}
+
+func (c compiledCredential) queryIndex(pairs []string, token string) int {
+	return slices.IndexFunc(pairs, func(pair string) bool {
+		name, value, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name)
+		return name == c.Query && value == token
+	})
+}
+
+func (c compiledCredential) headerIndex(req *http.Request, token string) int {
+	return slices.IndexFunc(req.Header[c.Header], func(value string) bool {
+		if pair, ok := decodeBasic(value); ok {
+			value = pair
+		}
+		return strings.Contains(value, token)
+	})
+}
+
+func (u use) attach(req *http.Request, secret Secret, scrubber *Scrubber) error {
+	c, token := u.credential, u.lease.Token
+	scrubber.addSecret(c, secret, token)
+	if c.SigV4 {
+		return signAgain(req, secret, u.lease.sandbox.bodyRoom)
+	}
+	if c.Query != "" {
+		pairs := strings.Split(req.URL.RawQuery, "&")
+		if i := c.queryIndex(pairs, token); i >= 0 {
+			pairs[i] = strings.TrimSuffix(pairs[i], token) + url.QueryEscape(secret.reveal())
+			req.URL.RawQuery = strings.Join(pairs, "&")
+		}
+		return nil
+	}
+	i := c.headerIndex(req, token)
+	if i < 0 {
+		return nil // the guest marked the header as hop-by-hop, and it is gone
+	}
+	value := &req.Header[c.Header][i]
+	pair, ok := decodeBasic(*value)
+	if !ok {
+		*value = strings.Replace(*value, token, secret.reveal(), 1)
+		return nil
+	}
+	// Some clients give the token as both the user and the password.
+	swapped := base64.StdEncoding.EncodeToString([]byte(strings.Replace(pair, token, secret.reveal(), 2)))
+	scrubber.add(swapped, base64.StdEncoding.EncodeToString([]byte(pair)))
+	*value = basicScheme + swapped
+	return nil
+}
