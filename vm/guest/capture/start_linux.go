@@ -1,0 +1,43 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+)
+
+// Start serves DNS, the proxy and redirected connections for as long as the process
+// lives. redirect must bring up the interfaces, and send outbound TCP to a port.
+func Start(names *Names, dial Dial, redirect func(port int) error) error {
+	redirected, err := listen("127.0.0.1", 0)
+	if err != nil {
+		return err
+	}
+	if err := redirect(redirected.Addr().(*net.TCPAddr).Port); err != nil {
+		return err
+	}
+	proxy, err := listen("127.0.0.1", ProxyPort)
+	if err != nil {
+		return err
+	}
+	resolver, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(Self, 53)))
+	if err != nil {
+		return err
+	}
+	go ServeRedirected(redirected, names, dial)
+	go ServeProxy(proxy, dial)
+	go ServeDNS(resolver, names)
+	return nil
+}
+
+// listen is plain TCP within the sandbox, where keep-alives would only wake an idle machine.
+func listen(address string, port int) (*net.TCPListener, error) {
+	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(context.Background(), "tcp4", fmt.Sprint(address, ":", port))
+	if err != nil {
+		return nil, err
+	}
+	return listener.(*net.TCPListener), nil
+}

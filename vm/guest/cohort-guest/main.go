@@ -1,0 +1,33 @@
+//go:build linux
+
+// Cohort-guest is the first process in a sandbox. Cohort starts it; people do not.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"cohort/vm/guest/boot"
+	"cohort/vm/guest/contain"
+)
+
+func main() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 1 && args[0] == "relay":
+		err = contain.Relay()
+	case os.Args[0] == boot.ModprobePath && len(args) > 0: // the kernel passes "-q -- NAME"
+		err = boot.Modprobe(args[len(args)-1])
+	case os.Getpid() != 1:
+		fmt.Fprintln(os.Stderr, "cohort-guest runs only as the first process of a sandbox\nRun cohort, which starts it.")
+		os.Exit(2)
+	case os.Args[0] == "/init": // as a kernel calls it, with any arguments that it did not know
+		boot.Run()
+	default:
+		err = contain.Run(args)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "cohort-guest:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,117 @@
+package contain
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest"
+	"cohort/vm/guest/capture"
+	"cohort/vm/link"
+)
+
+const (
+	userID    = 1000
+	workspace = "/workspace"
+	// engineSocket is where Relay finds the guest. An engine keeps nothing of /dev.
+	engineSocket = "/dev/cohort-link"
+)
+
+// A kind is what differs between the sandboxes. The host names one as the first argument.
+type kind struct {
+	// socket is where to listen for the host; empty if descriptor 3 already does.
+	socket string
+	// socketMode lets the host in, where it is another user than the sandbox's root.
+	socketMode os.FileMode
+	// asRoot is for a kernel that ignores setuid, where sudo could not work.
+	asRoot bool
+	// hostTools means a read-only system with a single user.
+	hostTools bool
+	// engine means that a container engine has mounted its own files over some in /etc.
+	engine bool
+}
+
+var kinds = map[string]kind{
+	"container": {},
+	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true},
+	"process":   {hostTools: true},
+	"engine":    {socket: engineSocket, socketMode: 0o600, engine: true},
+}
+
+// Run is the life of the sandbox, given the program's arguments after its name. With
+// "trial" as the second, it prints its kernel's boot id in place of serving.
+func Run(args []string) error {
+	name, trial := strings.CutSuffix(strings.Join(args, " "), " trial")
+	k, ok := kinds[name]
+	if !ok {
+		return fmt.Errorf("there is no kind of sandbox %q\nInstall the cohort-guest that came with this cohort", name)
+	}
+	// Go would exit on these. Ignoring them instead would be passed on to every program.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT, unix.SIGPIPE)
+	listener, err := k.listen()
+	if err != nil {
+		return fmt.Errorf("cannot listen for the host: %w", err)
+	}
+	s := &sandbox{kind: k, names: capture.NewNames()}
+	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot}
+	if k.asRoot {
+		config.UID = 0
+	}
+	server := link.NewServer(guest.New(config, s))
+	err = capture.Start(s.names, server.Dial, func(port int) error {
+		if err := capture.RouteToLoopback(); err != nil {
+			return err
+		}
+		s.uncaptured = capture.RedirectLoopback(port)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("cannot set up the network: %w", err)
+	}
+	if trial {
+		bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // gVisor's may have none
+		_, err := os.Stdout.Write(bootID)
+		return errors.Join(err, k.dropPowers())
+	}
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // a shortage that will pass
+			continue
+		}
+		go server.Serve(conn)
+	}
+}
+
+func (k kind) listen() (net.Listener, error) {
+	if k.socket == "" {
+		inherited := os.NewFile(3, "link")
+		defer inherited.Close()
+		return net.FileListener(inherited)
+	}
+	// The host may connect as soon as the name is there, so the mode cannot come later.
+	defer unix.Umask(unix.Umask(int(0o777 &^ k.socketMode)))
+	return net.Listen("unix", k.socket)
+}
+
+// Relay joins standard input and output to the guest that runs in this sandbox.
+func Relay() error {
+	conn, err := net.Dial("unix", engineSocket)
+	for start := time.Now(); err != nil && time.Since(start) < time.Minute; conn, err = net.Dial("unix", engineSocket) {
+		time.Sleep(5 * time.Millisecond) // it is still starting
+	}
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 2)
+	go func() { _, err := io.Copy(conn, os.Stdin); ended <- err }()
+	go func() { _, err := io.Copy(os.Stdout, conn); ended <- err }()
+	return <-ended
+}

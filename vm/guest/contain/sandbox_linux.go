@@ -1,0 +1,135 @@
+package contain
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest"
+	"cohort/vm/guest/capture"
+	"cohort/vm/link"
+)
+
+// trustRoot holds the certificates of a sandbox whose system is read-only.
+const trustRoot = "/run/trust"
+
+// sandbox implements guest.System. The clock and the random pool are the host's.
+type sandbox struct {
+	kind
+	names *capture.Names
+	// uncaptured is why connections are not redirected, if they are not.
+	uncaptured error
+	started    bool
+	env        []string // for every program, whatever the CA
+	// broken is why Setup cannot work again.
+	broken error
+}
+
+func (s *sandbox) Setup(setup link.Setup) (prepared guest.Prepared, err error) {
+	if s.broken == nil && !s.started {
+		s.started, prepared.FreshBoot = true, true
+		prepared.Warning = s.prepare(guest.Hostname(setup.Hostname))
+		s.broken = s.dropPowers()
+	}
+	if s.broken != nil {
+		return guest.Prepared{}, s.broken
+	}
+	trusting, err := s.trust(setup.CA)
+	prepared.Env, prepared.Warning = slices.Concat(s.env, trusting), errors.Join(prepared.Warning, err)
+	return prepared, nil
+}
+
+// prepare does what is needed once. No failure here keeps the user from the files.
+func (s *sandbox) prepare(name string) error {
+	if s.engine {
+		for _, file := range []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"} {
+			_ = unix.Unmount(file, unix.MNT_DETACH) // if it stays, writing it fails below
+		}
+	}
+	s.names.SetHostname(strings.ToLower(name))
+	const etc = guest.Etc("")
+	err := errors.Join(unix.Sethostname([]byte(name)), etc.SetHostname(name), etc.SetResolver(capture.Self.String()), raiseFileLimit())
+	if !s.hostTools && !s.asRoot {
+		err = errors.Join(err, os.Chown(workspace, userID, userID))
+	}
+	if s.hostTools {
+		s.env = []string{"PATH=" + os.Getenv("PATH")}
+	} else {
+		var mendErr error
+		s.env, mendErr = mendStatx()
+		err = errors.Join(err, mendErr, os.MkdirAll("/run/lock", 0o755), os.Chmod("/run/lock", os.ModeSticky|0o777))
+	}
+	if s.uncaptured != nil {
+		s.env = append(s.env, proxyEnv()...)
+		err = errors.Join(err, fmt.Errorf("only programs that obey HTTPS_PROXY reach the network, as this kernel cannot redirect connections: %w", s.uncaptured))
+	}
+	return err
+}
+
+// raiseFileLimit gives programs what they have in a VM, as far as the host allows.
+func raiseFileLimit() error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	limit.Cur = min(65536, limit.Max)
+	return unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)
+}
+
+func (s *sandbox) trust(ca []byte) ([]string, error) {
+	if !s.hostTools {
+		return guest.Etc("").Trust(ca)
+	}
+	inRoot, err := guest.Etc(trustRoot).Trust(ca)
+	var env []string
+	for _, pair := range inRoot {
+		env = append(env, strings.Replace(pair, "=", "="+trustRoot, 1))
+	}
+	return env, err
+}
+
+func proxyEnv() (env []string) {
+	proxy := fmt.Sprint("http://127.0.0.1:", capture.ProxyPort)
+	for name, value := range map[string]string{"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"} {
+		env = append(env, name+"="+value, strings.ToUpper(name)+"="+value)
+	}
+	return append(env, "NODE_USE_ENV_PROXY=1")
+}
+
+// dropPowers gives up, for this process and all that it will start, the capabilities
+// that set the sandbox up. They reach far into the host's kernel.
+func (k kind) dropPowers() error {
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	// The single user can gain nothing by exec, so it just empties its sets.
+	if !k.hostTools {
+		if err := unix.Capget(&header, &sets[0]); err != nil {
+			return os.NewSyscallError("capget", err)
+		}
+		for _, power := range []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SYS_ADMIN} {
+			if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, power, 0); errno != 0 {
+				return os.NewSyscallError("prctl", errno)
+			}
+			sets[0].Permitted &^= 1 << power
+		}
+		sets[0].Effective, sets[0].Inheritable = sets[0].Permitted, 0
+	}
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets[0])), 0); errno != 0 {
+		return os.NewSyscallError("capset", errno)
+	}
+	// Programs of the same user can then neither trace this one nor take its link.
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+}
+
+func (s *sandbox) Shutdown() error {
+	s.broken = errors.New("the sandbox is shutting down")
+	guest.EndPrograms()
+	return nil
+}
+
+func (s *sandbox) Halt() { os.Exit(0) }

@@ -1,0 +1,206 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"cohort/vm/link"
+)
+
+const (
+	ringSize = 4 << 20
+	// maxLead is how far a program may get ahead of the attached host. More would
+	// only make Ctrl-C slower to show.
+	maxLead = 2 * link.MaxWrite
+
+	// hangUpGrace is how long a program has to end after its terminal is hung up.
+	hangUpGrace = 3 * time.Second
+)
+
+var (
+	errKilled   = fmt.Errorf("%w: it was killed", link.ErrNoPTY)
+	errShutdown = errors.New("the sandbox is shutting down")
+	errReplaced = errors.New("the terminal was attached elsewhere")
+)
+
+// A terminal is a PTY, its program and its recent output.
+type terminal struct {
+	id       string
+	master   *os.File
+	process  *process // nil if it never started
+	hostAway *atomic.Bool
+	typing   sync.Mutex // keeps each input in one piece
+	keyboard io.Writer  // to master
+
+	mu       sync.Mutex
+	drained  sync.Cond // the program may get further ahead
+	ring     ring
+	viewer   *viewer // nil if no host is attached
+	latest   *viewer // the last to attach, even if it has left
+	answered int64
+	exit     *int  // set once all output is in the ring
+	gone     error // why it was hung up, if it was
+}
+
+func startTerminal(spec link.PTY, p program, c *children, hostAway *atomic.Bool) (*terminal, error) {
+	master, slave, err := openPTY()
+	if err != nil {
+		return nil, err
+	}
+	t := &terminal{id: spec.ID, master: master, keyboard: link.Direct(master), hostAway: hostAway, ring: ring{size: ringSize}}
+	t.drained.L = &t.mu
+	if err := t.resize(cmp.Or(spec.Cols, 80), cmp.Or(spec.Rows, 24)); err != nil {
+		return nil, errors.Join(err, master.Close(), slave.Close())
+	}
+	child, failure := p.start(c, [3]*os.File{slave, slave, slave}, true)
+	if failure != nil {
+		t.ring.write([]byte(failure.message + "\r\n"))
+		t.exit = &failure.status
+		return t, errors.Join(master.Close(), slave.Close())
+	}
+	t.process = child
+	go func() {
+		<-child.exited
+		stopWaiting(master)
+	}()
+	go func() {
+		// With the slave held open, a program that closes its terminal and opens
+		// it again does not look as if it had ended.
+		defer slave.Close()
+		t.record()
+	}()
+	return t, nil
+}
+
+// openPTY returns a master that Go's poller serves, so that Close unblocks it.
+func openPTY() (master, slave *os.File, err error) {
+	blocking, slave, err := pty.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer blocking.Close()
+	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, errors.Join(err, slave.Close())
+	}
+	if err := errors.Join(unix.SetNonblock(fd, true), eraseWholeCharacters(fd)); err != nil {
+		return nil, nil, errors.Join(err, unix.Close(fd), slave.Close())
+	}
+	return os.NewFile(uintptr(fd), "terminal"), slave, nil
+}
+
+func eraseWholeCharacters(fd int) error {
+	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return err
+	}
+	modes.Iflag |= unix.IUTF8
+	return unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+}
+
+// record moves the program's output to the ring until it has ended.
+func (t *terminal) record() {
+	from, buf := newOutput(t.master), make([]byte, link.MaxWrite)
+	for {
+		n, err := from.Read(buf)
+		if err != nil {
+			break
+		}
+		t.append(buf[:n])
+	}
+	_ = t.master.Close()
+	<-t.process.exited
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.exit = &t.process.status
+	t.wakeLocked()
+}
+
+func (t *terminal) append(p []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.viewer != nil && t.ring.end-t.viewer.sent >= maxLead && !t.hostAway.Load() {
+		t.drained.Wait()
+	}
+	t.ring.write(p)
+	if v := t.viewer; v != nil && v.due(t.ring.end) {
+		v.changed.Signal()
+	}
+}
+
+func (t *terminal) wake() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wakeLocked()
+}
+
+func (t *terminal) wakeLocked() {
+	t.drained.Signal()
+	if t.viewer != nil {
+		t.viewer.changed.Signal()
+	}
+}
+
+func (t *terminal) status() link.PTYStatus {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return link.PTYStatus{ID: t.id, End: t.ring.end, ExitStatus: t.exit}
+}
+
+// resize does nothing once the program has ended.
+func (t *terminal) resize(cols, rows int) error {
+	if min(cols, rows) < 1 || max(cols, rows) > 0xffff {
+		return fmt.Errorf("%d×%d is not a terminal's size", cols, rows)
+	}
+	err := control(t.master, func(fd int) error {
+		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(cols), Row: uint16(rows)})
+	})
+	if errors.Is(err, os.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+// hangUp sends SIGHUP, and closes the terminal only if that is not enough. Closing
+// sends the signal too, but bash at times fails to save its history then.
+func (t *terminal) hangUp(why error) {
+	t.mu.Lock()
+	t.gone = why
+	t.dismissViewer(why)
+	t.mu.Unlock()
+	if t.isRunning() {
+		_ = unix.Kill(t.process.pid, unix.SIGHUP)
+		_ = unix.Kill(t.process.pid, unix.SIGCONT)
+		time.AfterFunc(hangUpGrace/2, func() { _ = t.master.Close() })
+	}
+}
+
+// isRunning must hold before any signal: long after its exit, the program's id may
+// be another's.
+func (t *terminal) isRunning() bool { return t.process != nil && !t.process.hasExited() }
+
+// kill hangs up, and after a grace kills what is left of the program and of the
+// job in the foreground. Jobs that were put beyond a hang-up's reach live on.
+func (t *terminal) kill() {
+	var foreground uint32
+	_ = control(t.master, func(fd int) (err error) {
+		foreground, err = unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
+		return err
+	})
+	if t.isRunning() {
+		time.AfterFunc(hangUpGrace, func() {
+			killGroup(t.process.pid)
+			killGroup(int(foreground))
+		})
+	}
+	t.hangUp(errKilled)
+}

@@ -1,0 +1,179 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"cohort/vm"
+)
+
+// Cache is a folder of images that several processes and homes may share.
+//
+//	images/NAME/  a finished image, named after its recipe or source; it arrives by one rename
+//	build/        the work of whoever holds the lock, or what a killed build left
+//	lock
+type Cache struct {
+	dir     string
+	recipes []recipe // of the default image, the best first
+}
+
+// A recipe makes the default image.
+type recipe interface {
+	// name changes whenever the recipe does.
+	name() string
+	// check says what this host lacks to build it, and how to get that.
+	check(ctx context.Context) error
+	// build writes the image into the empty folder out, using the empty folder scratch.
+	build(ctx context.Context, scratch, out string, report vm.Progress) error
+}
+
+// NewCache returns the cache in dir. The folder is made by the first build.
+func NewCache(dir string) *Cache { return newCache(dir, debian{}, official{officialBase}) }
+
+func newCache(dir string, recipes ...recipe) *Cache { return &Cache{dir: dir, recipes: recipes} }
+
+func (c *Cache) images() string { return filepath.Join(c.dir, "images") }
+
+// Default returns the Debian image, and builds it first if the cache has no
+// whole one. If it has, Default reports nothing and needs no right to write.
+func (c *Cache) Default(ctx context.Context, report vm.Progress) (Image, error) {
+	if img, ok := c.cachedDefault(); ok {
+		return img, nil
+	}
+	return c.buildDefault(ctx, false, report)
+}
+
+// cachedDefault takes the newest, as a host may gain or lose what a recipe needs.
+func (c *Cache) cachedDefault() (newest Image, found bool) {
+	for _, r := range c.recipes {
+		if img, err := Open(filepath.Join(c.images(), r.name())); err == nil && (!found || img.created.After(newest.created)) {
+			newest, found = img, true
+		}
+	}
+	return newest, found
+}
+
+func (c *Cache) buildDefault(ctx context.Context, again bool, report vm.Progress) (Image, error) {
+	lock, err := c.lock(ctx, report)
+	if err != nil {
+		return Image{}, err
+	}
+	defer lock.Close()
+	if img, ok := c.cachedDefault(); ok && !again {
+		return img, nil // built while we waited
+	}
+	r, err := c.choose(ctx, report)
+	if err != nil {
+		return Image{}, err
+	}
+	dir := filepath.Join(c.images(), r.name())
+	err = c.inWorkFolder(func(scratch, out string) error {
+		if err := r.build(ctx, scratch, out, report); err != nil {
+			return err
+		}
+		if err := os.Rename(dir, out+".old"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return errors.Join(os.Chmod(out, 0o755), os.Rename(out, dir))
+	})
+	if err != nil {
+		return Image{}, err
+	}
+	report(vm.Step{Text: "The image is ready", Fraction: 1})
+	return Open(dir)
+}
+
+// choose returns the first recipe that this host can follow, and says so if that is not the best.
+func (c *Cache) choose(ctx context.Context, report vm.Progress) (recipe, error) {
+	var lack error
+	for _, r := range c.recipes {
+		err := r.check(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err != nil:
+			lack = err
+			continue
+		case lack != nil:
+			report(vm.Step{Text: fmt.Sprintf("the default image is made from %s, since %v", r, lack), Warning: true})
+		}
+		return r, nil
+	}
+	return nil, lack
+}
+
+// lock waits for the sole right to build, which ends with the file or the process.
+func (c *Cache) lock(ctx context.Context, report vm.Progress) (*os.File, error) {
+	f, err := c.openLock()
+	if err != nil {
+		return nil, fmt.Errorf("cannot write to the image cache: %w\nSet COHORT_CACHE to a folder of your own", err)
+	}
+	// A blocking flock could not be cancelled.
+	retry := time.NewTicker(100 * time.Millisecond)
+	defer retry.Stop()
+	for first := true; ; first = false {
+		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return f, nil
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			f.Close()
+			return nil, fmt.Errorf("cannot lock %s: %w\nSet COHORT_CACHE to a folder on a local disk", f.Name(), err)
+		}
+		if first {
+			report(vm.Step{Text: "Waiting for another build of the image"})
+		}
+		select {
+		case <-retry.C:
+		case <-ctx.Done():
+			f.Close()
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *Cache) openLock() (*os.File, error) {
+	images := c.images()
+	if err := os.MkdirAll(c.dir, 0o755); err != nil {
+		return nil, err
+	}
+	if os.Mkdir(images, 0o755) == nil {
+		// Who may use the cache is decided by its top folder alone, not by a umask.
+		if err := os.Chmod(images, 0o755); err != nil {
+			return nil, err
+		}
+	}
+	return os.OpenFile(filepath.Join(c.dir, "lock"), os.O_RDWR|os.O_CREATE, 0o666)
+}
+
+// inWorkFolder gives work two empty, private folders, and removes what it leaves
+// of them. The caller holds the lock.
+func (c *Cache) inWorkFolder(work func(scratch, out string) error) (err error) {
+	top := filepath.Join(c.dir, "build")
+	scratch, out := filepath.Join(top, "scratch"), filepath.Join(top, "out")
+	clean := func() error {
+		if os.RemoveAll(top) == nil {
+			return nil
+		}
+		if err := errors.Join(emptyAsRoot(scratch), os.RemoveAll(top)); err != nil {
+			return fmt.Errorf("cannot remove an unfinished image: %w\nDelete %s as root", err, top)
+		}
+		return nil
+	}
+	if err := clean(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, clean()) }()
+
+	// top is private, as scratch holds setuid programs and may be open to all.
+	if err := errors.Join(os.Mkdir(top, 0o700), os.Mkdir(scratch, 0o700), os.Mkdir(out, 0o700)); err != nil {
+		return err
+	}
+	return work(scratch, out)
+}
