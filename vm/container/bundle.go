@@ -1,0 +1,134 @@
+//go:build linux
+
+package container
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"cohort/vm/fault"
+	"cohort/vm/jail"
+)
+
+// Where the guest finds its own program, and the folder for the link's socket.
+const (
+	guestPath = "/.cohort/cohort-guest"
+	linkPath  = "/.cohort/link"
+)
+
+// kept is what the sandbox's root can do: enough to install packages and run
+// services. Each holds only inside the sandbox's user namespace.
+var kept = []string{
+	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
+	"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE",
+}
+
+// lent is what the guest gives up for good before it starts any program.
+var lent = []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
+
+// plan makes the jail's stage an OCI bundle, and runs it.
+func (r runtime) plan(boot jail.Boot) (jail.Plan, error) {
+	program, err := r.find()
+	if err != nil {
+		return jail.Plan{}, err
+	}
+	root := jail.Mount{Kind: jail.Overlay, Source: boot.Root, Target: "rootfs"}
+	if boot.ThrowAway {
+		root.Options = "volatile" // else its end would wait for all of the host's pending writes
+	}
+	// The sandbox's root may have no right to reach the runtime where it is.
+	plan := jail.Plan{Mounts: []jail.Mount{root, {Kind: jail.BindReadOnly, Source: path.Dir(program), Target: "bin"}}}
+	spec := r.spec(boot)
+	bind := func(kind, source, at string) {
+		staged := fmt.Sprint("mounts/", len(plan.Mounts))
+		plan.Mounts = append(plan.Mounts, jail.Mount{Kind: kind, Source: source, Target: staged})
+		// The staged mount's own flags carry over, and a runtime may not clear them.
+		options := []string{"rbind"}
+		if kind == jail.BindReadOnly {
+			options = append(options, "ro", "nosuid", "nodev")
+		}
+		spec.Mounts = append(spec.Mounts, specs.Mount{Type: "bind", Source: path.Join(jail.Stage, staged), Destination: at, Options: options})
+	}
+	bind(jail.Bind, jail.Workspace, "/workspace")
+	bind(jail.Bind, jail.Tmp, "/tmp")
+	bind(jail.BindReadOnly, boot.Guest, guestPath)
+	for _, volume := range boot.Volumes {
+		kind := jail.BindReadOnly
+		if fault.Weak("read-only") {
+			kind = jail.Bind
+		}
+		bind(kind, volume.Dir, volume.At)
+	}
+	run := []string{"run", "--bundle", jail.Stage}
+	if r.gVisor {
+		bind(jail.Bind, boot.LinkDir, linkPath)
+	} else {
+		run = append(run, "--preserve-fds=1")
+		if spec.Linux.Seccomp, err = filter(); err != nil {
+			return jail.Plan{}, err
+		}
+	}
+	config, err := json.Marshal(spec)
+	plan.Files = map[string]string{"config.json": string(config)}
+	plan.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}
+	plan.Args = slices.Concat([]string{path.Join(jail.Stage, "bin", path.Base(program)), "--root", path.Join(jail.Stage, "state")}, r.flags, run, []string{"cohort"})
+	return plan, err
+}
+
+func (r runtime) spec(boot jail.Boot) specs.Spec {
+	args := []string{guestPath, "container"}
+	if r.gVisor {
+		args[1] = "gvisor"
+	}
+	if boot.Trial {
+		args = append(args, "trial")
+	}
+	capabilities := slices.Concat(kept, lent)
+	// What is in memory counts against the limit, and killing a program frees none of it.
+	inMemory := fmt.Sprint("size=", boot.MemoryBytes/4)
+	mount := func(kind, at string, options ...string) specs.Mount {
+		return specs.Mount{Type: kind, Source: kind, Destination: at, Options: append(options, "nosuid")}
+	}
+	return specs.Spec{
+		Version: "1.0.2",
+		Root:    &specs.Root{Path: "rootfs"},
+		Process: &specs.Process{
+			Args: args, Cwd: "/", Env: []string{"HOME=/"},
+			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Permitted: capabilities, Effective: capabilities},
+		},
+		Mounts: []specs.Mount{
+			mount("proc", "/proc", "nodev", "noexec"),
+			mount("sysfs", "/sys", "ro", "nodev", "noexec"),
+			mount("tmpfs", "/dev", "mode=755", "size=1m"),
+			mount("devpts", "/dev/pts", "noexec", "newinstance", "gid=5", "mode=620", "ptmxmode=666"),
+			mount("tmpfs", "/dev/shm", "nodev", "mode=1777", inMemory),
+			mount("tmpfs", "/run", "nodev", "mode=755", inMemory),
+		},
+		Linux: &specs.Linux{
+			// The jail has made the others.
+			Namespaces: []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}},
+			MaskedPaths: []string{
+				"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
+				"/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/sys/firmware", "/sys/devices/virtual/powercap",
+			},
+			ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
+		},
+	}
+}
+
+// filter is Docker's profile for the capabilities that programs keep. It refuses
+// mounts, new namespaces, keys, BPF, perf and io_uring, among much else.
+func filter() (*specs.LinuxSeccomp, error) {
+	profile, err := seccomp.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{Bounding: kept}}})
+	if err != nil {
+		return nil, err
+	}
+	profile.Architectures = nil // Only the host's own: each one more is attack surface, and slow to compile.
+	profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{Names: []string{"sethostname"}, Action: specs.ActAllow})
+	return profile, nil
+}

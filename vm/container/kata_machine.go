@@ -1,0 +1,158 @@
+//go:build linux
+
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"cohort/vm"
+	"cohort/vm/jail"
+	"cohort/vm/vmm"
+)
+
+// Start implements vm.Backend.
+func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
+	b, err := k.wholeBox(id)
+	if err != nil {
+		return nil, err
+	}
+	switch state, err := b.Engine.state(ctx, b.name()); {
+	case err != nil:
+		return nil, err
+	case state == "running" || state == "paused":
+		return nil, errors.New("the machine is already running")
+	case state == "" && len(b.Flags) > 0:
+		return nil, fmt.Errorf("%s no longer has the container %s, which held the sandbox's files\nRestore a snapshot in a fork, or remove the sandbox", b.Engine.Program, b.name())
+	}
+	report(vm.Step{Text: "Starting"})
+	if err := b.shape(ctx, spec, k.options.Guest); err != nil {
+		return nil, err
+	}
+	if err := b.Engine.do(ctx, "start", b.name()); err != nil {
+		return nil, err
+	}
+	m := b.watch()
+	if err := jail.Greet(ctx, m); err != nil {
+		defer m.Release()
+		return nil, fmt.Errorf("the container did not start: %w\nIts last lines:\n%s", errors.Join(err, m.Kill()), vmm.Printable(m.Console()))
+	}
+	return m, nil
+}
+
+// Adopt implements vm.Backend.
+func (k *Kata) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
+	b, err := k.box(id)
+	if err != nil {
+		return nil, err
+	} else if b.Image == "" {
+		return nil, vm.ErrStopped
+	}
+	state, err := b.Engine.state(ctx, b.name())
+	if state == "paused" {
+		state, err = "running", b.Engine.do(ctx, "unpause", b.name())
+	}
+	if err != nil {
+		return nil, err
+	} else if state != "running" {
+		return nil, vm.ErrStopped
+	}
+	return b.watch(), nil
+}
+
+// boxMachine is a watch on a running container.
+type boxMachine struct {
+	box     *box
+	ended   chan struct{}
+	release context.CancelFunc
+	watched chan struct{} // closed when the watching goroutine returns
+}
+
+func (b *box) watch() *boxMachine {
+	ctx, release := context.WithCancel(context.Background())
+	m := &boxMachine{box: b, ended: make(chan struct{}), release: release, watched: make(chan struct{})}
+	go func() {
+		defer close(m.watched)
+		for ctx.Err() == nil {
+			wait := exec.CommandContext(ctx, b.Engine.Program, "wait", b.name())
+			wait.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+			_ = wait.Run() // It also ends when the engine restarts, so the state decides.
+			if state, err := b.Engine.state(ctx, b.name()); err == nil && state != "running" && state != "paused" {
+				close(m.ended)
+				return
+			}
+			_ = vmm.Sleep(ctx, time.Second)
+		}
+	}()
+	return m
+}
+
+func (m *boxMachine) Isolation() vm.Isolation { return m.box.Isolation }
+func (m *boxMachine) Done() <-chan struct{}   { return m.ended }
+
+func (m *boxMachine) Console() string {
+	out, _ := exec.Command(m.box.Engine.Program, "logs", "--tail=25", m.box.name()).CombinedOutput() // its complaint will do instead
+	return strings.TrimSpace(string(out))
+}
+
+func (m *boxMachine) Kill() error {
+	select {
+	case <-m.ended:
+		return nil // The container may be running again by now.
+	default:
+	}
+	if err := m.box.Engine.kill(context.Background(), m.box.name()); err != nil {
+		return err
+	}
+	<-m.watched
+	return nil
+}
+
+func (m *boxMachine) Release() {
+	m.release()
+	<-m.watched
+}
+
+// Dial runs a relay in the container, and speaks through its standard input and output.
+func (m *boxMachine) Dial(context.Context) (io.ReadWriteCloser, error) {
+	select {
+	case <-m.ended:
+		return nil, errors.New("the container has ended")
+	default:
+	}
+	relay := exec.Command(m.box.Engine.Program, "exec", "--interactive", m.box.name(), guestPath, "relay")
+	in, err := relay.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	out, err := relay.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := relay.Start(); err != nil {
+		return nil, err
+	}
+	return stdio{out, in, sync.OnceValue(func() error {
+		// The end of its input ends the relay, and the engine can then clear up after it.
+		err := errors.Join(in.Close(), out.Close())
+		defer time.AfterFunc(2*time.Second, func() { _ = relay.Process.Signal(os.Kill) }).Stop()
+		_ = relay.Wait() // It has no status that matters.
+		return err
+	})}, nil
+}
+
+type stdio struct {
+	io.Reader
+	io.Writer
+	close func() error
+}
+
+func (s stdio) Close() error { return s.close() }

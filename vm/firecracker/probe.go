@@ -1,0 +1,90 @@
+//go:build linux
+
+package firecracker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"cohort/vm"
+	"cohort/vm/vmm"
+	"cohort/vm/vmm/confine"
+)
+
+func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {
+	if err := vmm.CheckArch(); err != nil {
+		return vmm.Host{}, err
+	}
+	if err := vmm.CheckKVM(); err != nil {
+		return vmm.Host{}, err
+	}
+	program, err := exec.LookPath("firecracker")
+	if err != nil {
+		program, err = d.installer.install(ctx)
+	}
+	var host vmm.Host
+	if err == nil {
+		host, err = inspect(ctx, program)
+	}
+	if err != nil {
+		return host, fmt.Errorf("%w, but %w", vm.ErrNotReady, err)
+	}
+	return host, nil
+}
+
+// inspect runs program as a machine would, so it also finds out whether it can be confined.
+func inspect(ctx context.Context, program string) (vmm.Host, error) {
+	program, err := filepath.EvalSymlinks(program)
+	if err != nil {
+		return vmm.Host{}, err
+	}
+	root := os.Geteuid() == 0
+	if root {
+		if _, err := findJailer(program); err != nil {
+			return vmm.Host{}, err
+		}
+	}
+	out, _, err := confine.Run(ctx, confine.Command{Args: []string{program, "--version"}, Dir: filepath.Dir(program), Jailer: root})
+	if err != nil {
+		return vmm.Host{}, err
+	}
+	var v vmm.Version
+	if _, err := fmt.Sscanf(out, "Firecracker v%d.%d.%d", &v[0], &v[1], &v[2]); err != nil {
+		return vmm.Host{}, fmt.Errorf("%s does not tell its version: %q\n%s", program, strings.TrimSpace(out), usePinned)
+	}
+	if flaw := flawOf(v); flaw != "" {
+		return vmm.Host{}, fmt.Errorf("%s is version %s, %s\n%s", program, v, flaw, usePinned)
+	}
+	// Patch releases keep the format of snapshots.
+	format := fmt.Sprintf("Firecracker %d.%d", v[0], v[1])
+	return vmm.Host{Isolation: vm.Isolation{Tier: vm.TierMicroVM}, Program: program, Version: v, Format: format}, nil
+}
+
+const usePinned = "Install Firecracker " + pinnedVersion + ", or take this one off PATH and Cohort downloads that"
+
+// flawOf says why Cohort cannot use v, or is empty.
+func flawOf(v vmm.Version) string {
+	switch {
+	case v.Before(1, 14):
+		return "which cannot give a guest's free memory back to the host"
+	case v == vmm.Version{1, 16, 0}, v == vmm.Version{1, 16, 1}:
+		return "whose vsock stops working after a pause or a restore"
+	}
+	return ""
+}
+
+// findJailer prefers the jailer that came with program.
+func findJailer(program string) (string, error) {
+	dir, name := filepath.Split(program)
+	for _, candidate := range []string{dir + "jailer" + strings.TrimPrefix(name, "firecracker"), "jailer"} {
+		if jailer, err := exec.LookPath(candidate); err == nil {
+			return jailer, nil
+		}
+	}
+	return "", fmt.Errorf("root runs Firecracker only under its jailer, and there is none in %s or on PATH\n"+
+		"Install the jailer of the same release, or run Cohort as an ordinary user", dir)
+}

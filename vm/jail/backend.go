@@ -1,0 +1,222 @@
+//go:build linux
+
+package jail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"cohort/vm"
+	"cohort/vm/fault"
+	"cohort/vm/jail/tree"
+	"cohort/vm/jail/userns"
+	"cohort/vm/vmm"
+)
+
+// Backend runs machines on one Driver.
+type Backend struct {
+	options Options
+	driver  Driver
+	images  vmm.Images
+
+	probing sync.Mutex
+	runtime *Runtime // one that has passed its trial
+}
+
+var _ interface {
+	vm.Backend
+	vm.Copier
+} = (*Backend)(nil)
+
+// New returns the back end of a driver. It touches no file.
+func New(options Options, driver Driver) *Backend {
+	return &Backend{options: options, driver: driver, images: vmm.Images{Dir: options.Dir}}
+}
+
+// Name implements vm.Backend.
+func (b *Backend) Name() string { return b.driver.Name }
+
+func (b *Backend) isolation() vm.Isolation { return vm.Isolation{Tier: b.driver.Tier} }
+
+func (b *Backend) ids() (userns.IDs, error) {
+	if b.driver.HostTools {
+		return userns.One(UserID), nil
+	}
+	return userns.System()
+}
+
+func (b *Backend) folder(id vm.ID) (folder, error) {
+	if !vmm.ValidID(id) {
+		return "", fmt.Errorf("%q is not a machine's id", id)
+	}
+	dir, err := filepath.Abs(filepath.Join(b.options.Dir, "machines", string(id)))
+	return folder(dir), err
+}
+
+// open returns a whole machine whose files this user can still reach.
+func (b *Backend) open(id vm.ID) (folder, userns.IDs, error) {
+	f, err := b.folder(id)
+	if err != nil {
+		return "", userns.IDs{}, err
+	}
+	r, err := f.read()
+	if err != nil {
+		return "", userns.IDs{}, err
+	}
+	ids, err := b.ids()
+	if err == nil && ids != r.IDs {
+		err = fmt.Errorf("the sandbox's files belong to the ids from %d:%d, and yours now start at %d:%d\nPut the old range first in /etc/subuid and /etc/subgid",
+			r.IDs.UID, r.IDs.GID, ids.UID, ids.GID)
+	}
+	return f, ids, err
+}
+
+// Create implements vm.Backend.
+func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) error {
+	f, err := b.folder(id)
+	if err != nil {
+		return err
+	}
+	ids, err := b.ids()
+	if err != nil {
+		return err
+	}
+	if err := f.create(ids); err != nil {
+		return err
+	}
+	if err := b.giveImage(ctx, f, spec.Image, report); err != nil {
+		return err
+	}
+	fault.Point("jail.create.filled")
+	report(NoDiskLimit(b))
+	return f.commit(!spec.ThrowAway)
+}
+
+// NoDiskLimit is the warning of a back end whose disks are folders of the host's.
+func NoDiskLimit(b vm.Backend) vm.Step {
+	return vm.Step{Warning: true, Text: fmt.Sprintf("The %s back end cannot limit the disk: the sandbox can fill the host's", b.Name())}
+}
+
+func (b *Backend) giveImage(ctx context.Context, f folder, ref string, report vm.Progress) error {
+	if b.driver.HostTools {
+		if ref != "" {
+			return fmt.Errorf("the %s back end runs the host's own tools, so it cannot use the image %s\nRemove `image`, or choose another back end", b.Name(), ref)
+		}
+		return os.Mkdir(f.image(), 0o700)
+	}
+	img, err := b.options.Images.Get(ctx, ref, report)
+	if err != nil {
+		return err
+	}
+	return b.images.Link(img, string(f))
+}
+
+// Adopt implements vm.Backend.
+func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
+	b.sweepTrials(ctx) // The next trial may be long in coming.
+	f, err := b.folder(id)
+	if err != nil {
+		return nil, err
+	}
+	m, err := b.attach(f)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// attach returns f's machine if it runs. Otherwise it clears away what a crash has
+// left, such as a machine that was being started, and returns vm.ErrStopped.
+func (b *Backend) attach(f folder) (*machine, error) {
+	r, err := f.readRun()
+	if err != nil {
+		return nil, err
+	}
+	if r.Answered {
+		if m, err := watch(b.isolation(), f, r); !errors.Is(err, os.ErrProcessDone) {
+			return m, err
+		}
+	}
+	if err := f.halt(); err != nil {
+		return nil, err
+	}
+	return nil, vm.ErrStopped
+}
+
+// Copy implements vm.Copier. It copies the disk alone, and a running machine
+// stands still meanwhile.
+func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, err error) {
+	src, ids, err := b.open(from)
+	if err != nil {
+		return copied, err
+	}
+	dst, err := b.folder(to)
+	if err != nil {
+		return copied, err
+	}
+	if err := dst.create(ids); err != nil {
+		return copied, err
+	}
+	var made tree.Copied
+	fill := func() (err error) {
+		fault.Point("jail.copy.paused")
+		made, err = copyDisk(ctx, ids, src.disk(), dst.disk())
+		return err
+	}
+	m, err := b.attach(src)
+	if err == nil {
+		defer m.Release()
+		began := time.Now()
+		err = whileFrozen(ctx, m.run.First.PID, fill)
+		copied.Pause = time.Since(began)
+	} else if errors.Is(err, vm.ErrStopped) {
+		err = fill()
+	}
+	if err != nil {
+		return copied, errors.New(vmm.Printable(err.Error()))
+	}
+	fault.Point("jail.copy.filled")
+	if err := src.checkTally(made.Tally); err != nil {
+		return copied, err
+	}
+	copied.Bytes = made.Space
+	if err := errors.Join(vmm.LinkAll(src.image(), dst.image()), dst.writeTally(made.Tally), syncAll(dst.disk())); err != nil {
+		return copied, err
+	}
+	return copied, dst.commit(true)
+}
+
+// Remove implements vm.Backend.
+func (b *Backend) Remove(ctx context.Context, id vm.ID) error {
+	f, err := b.folder(id)
+	if err != nil {
+		return err
+	}
+	return b.remove(ctx, f)
+}
+
+func (b *Backend) remove(ctx context.Context, f folder) error {
+	if err := f.halt(); err != nil {
+		return err
+	}
+	// The mark goes first, so that a part of a machine is never taken for one.
+	if err := os.Remove(f.wholeMark()); err == nil {
+		fault.Point("jail.remove.unmarked")
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var r record
+	if vmm.ReadRecord(f.recordFile(), &r) != nil {
+		r.IDs, _ = b.ids() // if they are needed, the removal says that it failed
+	}
+	if err := errors.Join(removeOpen(ctx, r.IDs, f.disk()), removeOpen(ctx, r.IDs, f.link().Dir)); err != nil {
+		return err
+	}
+	return os.RemoveAll(string(f))
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"cohort/vm/jail/cgroup"
+	"cohort/vm/jail/userns"
+	"cohort/vm/vmm"
+)
+
+// folder is the path of one machine's files. Only its owner may enter.
+//
+//	machine.json   its record
+//	whole          made last: without it the machine is half made
+//	tally.json     what the disk of a copy held, until it is started
+//	image/         hard links to its image's files
+//	disk/          what the guest has written; see Upper and the names beside it
+//	run/           the latest run: run.json, the console, the guest and the volumes
+//	link/          the link's socket
+type folder string
+
+const socketName = "link"
+
+func (f folder) path(name ...string) string {
+	return filepath.Join(append([]string{string(f)}, name...)...)
+}
+
+func (f folder) recordFile() string { return f.path("machine.json") }
+func (f folder) wholeMark() string  { return f.path("whole") }
+func (f folder) image() string      { return f.path("image") }
+func (f folder) disk() string       { return f.path("disk") }
+func (f folder) runDir() string     { return f.path("run") }
+func (f folder) runRecord() string  { return f.path("run", "run.json") }
+func (f folder) shared() string     { return f.path("run", "shared") }
+func (f folder) link() vmm.Jail     { return vmm.Jail{Dir: f.path("link")} }
+
+// record is what never changes about a machine.
+type record struct {
+	vmm.Versioned
+	// IDs own the files on its disk.
+	IDs userns.IDs `json:"ids"`
+}
+
+// create makes the folder, with an empty disk, of a machine that must not exist yet.
+func (f folder) create(ids userns.IDs) error {
+	if err := os.MkdirAll(filepath.Dir(string(f)), 0o700); err != nil {
+		return err
+	}
+	if err := os.Mkdir(string(f), 0o700); err != nil {
+		return err
+	}
+	return errors.Join(vmm.WriteRecord(f.recordFile(), record{vmm.Current, ids}), makeOpen(f.disk()))
+}
+
+// commit turns a half-made machine into a whole one.
+func (f folder) commit(durably bool) error {
+	if !durably {
+		return os.WriteFile(f.wholeMark(), nil, 0o600)
+	}
+	if err := vmm.SyncPaths(f.recordFile(), f.image(), string(f)); err != nil {
+		return err
+	}
+	return errors.Join(f.commit(false), vmm.SyncPaths(string(f), filepath.Dir(string(f))))
+}
+
+// read returns the record of a whole machine.
+func (f folder) read() (r record, err error) {
+	if !vmm.Exists(f.wholeMark()) {
+		return r, fmt.Errorf("there is no machine in %s\nIt was deleted or never finished: remove the sandbox and make it again", f)
+	}
+	err = vmm.ReadRecord(f.recordFile(), &r)
+	return r, err
+}
+
+// run is the record of one start. It is written before anything that it names can
+// be left behind, and never synced, as none of that survives a power cut.
+type run struct {
+	vmm.Versioned
+	First  vmm.Process  `json:"first"`
+	Drain  vmm.Process  `json:"drain"`
+	Cgroup cgroup.Group `json:"cgroup"`
+	// Answered means that the guest has come up.
+	Answered bool `json:"answered"`
+}
+
+// readRun returns the latest run, which is the zero run if there is none.
+func (f folder) readRun() (run, error) {
+	var r run
+	err := vmm.ReadRecord(f.runRecord(), &r)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vmm.ErrDamaged) {
+		return run{}, nil // only a power cut damages it
+	}
+	return r, err
+}
+
+// end kills the run's processes, waits for them, and removes its cgroups.
+func (r run) end() error {
+	if err := r.First.Kill(); err != nil {
+		return err
+	}
+	r.Drain.WaitFor(5 * time.Second) // for the last words
+	return errors.Join(r.Drain.Kill(), r.Cgroup.Remove())
+}
+
+// halt ends the machine, if it runs.
+func (f folder) halt() error {
+	r, err := f.readRun()
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.end(), os.RemoveAll(f.shared()))
+}

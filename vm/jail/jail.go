@@ -1,0 +1,66 @@
+//go:build linux
+
+// Package jail is what the back ends without a virtual machine share: machines'
+// folders, unpacked images, namespaces, limits and copies. A Driver adds what
+// runs in the namespaces.
+//
+// A machine is one helper process (see userns) that follows a Plan and then turns
+// into a runtime or the guest. Every mount is in that process's own namespace and
+// every process descends from it, so killing it leaves nothing but its cgroups.
+// No part of a machine, the runtime included, is ever the host's root.
+//
+// All state is on disk, so that a later process can take over at any instant:
+//
+//	images/ID/     the state folder's own copy of an image
+//	machines/ID/   see folder
+//
+// and unpacked images are apart; see trees. A Backend also remembers which
+// runtime works. Each Machine has one goroutine, which waits for it to end.
+package jail
+
+import (
+	"cohort/vm"
+	"cohort/vm/vmm"
+)
+
+// Options is what a back end needs from its host.
+type Options struct {
+	vmm.Options
+	// Trees lists folders in which to unpack images. The first that this user can
+	// write is used, so a cache goes before the state folder.
+	Trees []string
+}
+
+// A Driver is one kind of jail.
+type Driver struct {
+	Name string
+	Tier vm.Tier
+	// HostTools means that machines have no image, and one user where others
+	// have a whole system's.
+	HostTools bool
+	// Runtimes lists what is installed, the preferred first. missing says how to
+	// install one more, and is shown if none of them works.
+	Runtimes func() (installed []Runtime, missing error)
+}
+
+// A Runtime is one way to run a Driver's machines.
+type Runtime struct {
+	Name string
+	// GuestListens means that the guest cannot inherit the link's listening socket
+	// as descriptor 3, and makes its own in Boot.LinkDir.
+	GuestListens bool
+	Plan         func(Boot) (Plan, error)
+}
+
+// Boot is one start of a machine. Its paths are the host's.
+type Boot struct {
+	vm.Spec
+	Root    string // the unpacked image
+	Guest   string // cohort-guest
+	LinkDir string
+	// Trial means that the guest is to exit as soon as it could serve.
+	Trial bool
+}
+
+// UserID is the sandbox's ordinary user.
+const UserID = 1000

@@ -1,0 +1,237 @@
+//go:build linux
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"cohort/vm/jail/tree"
+	"cohort/vm/jail/userns"
+	"cohort/vm/vmm/confine"
+)
+
+// Stage is the empty file system that a Plan fills, and that only the machine sees.
+const Stage = "/tmp"
+
+// The folders of a machine's disk, for use as a Mount's Source. Later releases must
+// find them as they are.
+const (
+	Upper     = "upper"
+	Workspace = "workspace"
+	Home      = "home"
+	// Tmp and work are emptied at each start, and never copied.
+	Tmp  = "tmp"
+	work = "work"
+)
+
+// A Plan is how a helper turns into a machine. Paths start at Stage.
+type Plan struct {
+	Mounts []Mount
+	Files  map[string]string // their content
+	Links  map[string]string // their targets
+	// Writable, if set, makes Stage the root, and puts the program under Landlock
+	// and seccomp with these folders to write in. It starts with Capabilities.
+	Writable     []string
+	Capabilities []uintptr
+	Args, Env    []string
+}
+
+// The kinds of Mount that are not a file system's name.
+const (
+	Bind         = "bind"
+	BindReadOnly = "bind read-only"
+	// Overlay lays the disk's Upper over the Source.
+	Overlay = "overlay"
+)
+
+// A Mount puts a file system at Target, which it creates.
+type Mount struct {
+	Kind string
+	// Source is a path on the host, or a folder of the disk.
+	Source, Target, Options string
+}
+
+// launch is the order for a machine's helper.
+type launch struct {
+	Plan
+	Disk string
+	Link bool // the link's socket is userns.ExtraFD
+}
+
+var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error {
+	if err := l.openSources(); err != nil {
+		return err
+	}
+	if err := h.Become(); err != nil {
+		return err
+	}
+	if err := l.prepareDisk(); err != nil {
+		return err
+	}
+	if err := l.build(); err != nil {
+		return err
+	}
+	// The daemon may have inherited descriptors from whatever started it.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return os.NewSyscallError("close_range", err)
+	}
+	if l.Link {
+		if err := unix.Dup3(userns.ExtraFD, 3, 0); err != nil {
+			return fmt.Errorf("cannot hand over the link: %w", err)
+		}
+	}
+	if err := l.restrict(); err != nil {
+		return err
+	}
+	return fmt.Errorf("cannot run %s: %w", l.Args[0], unix.Exec(l.Args[0], l.Args, l.Env))
+})
+
+// hold returns a path to the same file that needs no right to search the folders above it.
+func hold(path string) (string, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return fmt.Sprintf("/proc/self/fd/%d", fd), nil
+}
+
+func (l *launch) openSources() (err error) {
+	if l.Disk, err = hold(l.Disk); err != nil {
+		return err
+	}
+	for i, m := range l.Mounts {
+		if filepath.IsAbs(m.Source) {
+			if l.Mounts[i].Source, err = hold(m.Source); err != nil {
+				return err
+			}
+		} else if m.Source != "" {
+			l.Mounts[i].Source = filepath.Join(l.Disk, m.Source)
+		}
+	}
+	return nil
+}
+
+// prepareDisk can trust the disk's own entries: the guest sees only into them.
+func (l *launch) prepareDisk() error {
+	for _, name := range []string{Upper, Workspace, Home, Tmp, work} {
+		path := filepath.Join(l.Disk, name)
+		err := os.Mkdir(path, 0o755)
+		if errors.Is(err, fs.ErrExist) {
+			if err = nil; name == Tmp || name == work {
+				err = empty(path)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("cannot prepare the disk: %w", err)
+		}
+	}
+	return os.Chmod(filepath.Join(l.Disk, Tmp), fs.ModeSticky|0o777)
+}
+
+func empty(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return tree.Empty(dir)
+}
+
+func (l *launch) build() error {
+	err := errors.Join(
+		unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),
+		unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""), // of this PID namespace
+		unix.Mount("tmpfs", Stage, "tmpfs", unix.MS_NOSUID, "mode=755,size=64m"),
+	)
+	if err != nil {
+		return fmt.Errorf("cannot mount in a user namespace: %w\n%s", err, userns.Advice)
+	}
+	stage, err := os.OpenRoot(Stage)
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	for _, m := range l.Mounts {
+		if err := l.mount(stage, m); err != nil {
+			return fmt.Errorf("cannot mount %s (%s): %w", m.Target, m.Kind, err)
+		}
+	}
+	for name, content := range l.Files {
+		if err := create(stage, name, func(name string) error { return stage.WriteFile(name, []byte(content), 0o644) }); err != nil {
+			return err
+		}
+	}
+	for name, target := range l.Links {
+		if err := create(stage, name, func(name string) error { return stage.Symlink(target, name) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// create makes a file with the folders above it. Those may be the guest's, but no
+// symlink of the guest's leads off the stage.
+func create(stage *os.Root, name string, makeAt func(name string) error) error {
+	name = filepath.Join(".", name)
+	if err := stage.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return err
+	}
+	return makeAt(name)
+}
+
+func (l *launch) mount(stage *os.Root, m Mount) error {
+	target := filepath.Join(Stage, m.Target)
+	err := create(stage, m.Target, func(name string) error {
+		if info, err := os.Stat(m.Source); err == nil && !info.IsDir() {
+			return stage.WriteFile(name, nil, 0o644)
+		}
+		return stage.MkdirAll(name, 0o755)
+	})
+	if err != nil {
+		return err
+	}
+	switch m.Kind {
+	case Bind, BindReadOnly:
+		if err := unix.Mount(m.Source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil || m.Kind == Bind {
+			return err
+		}
+		return unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE,
+			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV})
+	case Overlay:
+		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", m.Source, l.Disk, Upper, work, m.Options)
+		return unix.Mount(m.Kind, target, m.Kind, 0, strings.TrimSuffix(options, ","))
+	default:
+		return unix.Mount(m.Kind, target, m.Kind, unix.MS_NOSUID, m.Options)
+	}
+}
+
+// restrict leaves the calling thread, which is about to exec, with no more than the plan gives.
+func (l *launch) restrict() error {
+	if l.Writable != nil {
+		// The old root ends up on top of the new one, and is then let go.
+		if err := errors.Join(os.Chdir(Stage), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/")); err != nil {
+			return fmt.Errorf("cannot enter the root: %w", err)
+		}
+		if err := confine.Workload(l.Writable); err != nil {
+			return err
+		}
+	}
+	// Of its ambient capabilities, a thread keeps those that stay inheritable.
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return os.NewSyscallError("capget", err)
+	}
+	sets[0].Inheritable, sets[1].Inheritable = 0, 0
+	for _, capability := range l.Capabilities {
+		sets[capability/32].Inheritable |= 1 << (capability % 32)
+	}
+	return os.NewSyscallError("capset", unix.Capset(&header, &sets[0]))
+}

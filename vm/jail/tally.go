@@ -1,0 +1,48 @@
+//go:build linux
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"cohort/vm"
+	"cohort/vm/jail/tree"
+	"cohort/vm/vmm"
+)
+
+// A copy's tally says what its disk held when it was made. Nothing changes that
+// disk until it is started, so a snapshot that has another tally is damaged.
+type tally struct {
+	vmm.Versioned
+	tree.Tally
+}
+
+func (f folder) tallyFile() string { return f.path("tally.json") }
+
+func (f folder) writeTally(t tree.Tally) error {
+	return vmm.WriteRecord(f.tallyFile(), tally{vmm.Current, t})
+}
+
+// dropTally comes before the guest can write. It is not synced: checkTally also
+// knows a machine that has run by its run folder.
+func (f folder) dropTally() error { return os.RemoveAll(f.tallyFile()) }
+
+// checkTally compares what has just been read from f's disk with what was written.
+func (f folder) checkTally(found tree.Tally) error {
+	var made tally
+	err := vmm.ReadRecord(f.tallyFile(), &made)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || vmm.Exists(f.runDir()):
+		return nil
+	case err == nil && made.Tally != found:
+		err = fmt.Errorf("%s is %w: it has %d entries and %d bytes instead of %d and %d",
+			f.disk(), vm.ErrDamaged, found.Entries, found.Length, made.Entries, made.Length)
+	}
+	if errors.Is(err, vm.ErrDamaged) {
+		return fmt.Errorf("%w\nTo use what is left of it, delete %s", err, f.tallyFile())
+	}
+	return err
+}

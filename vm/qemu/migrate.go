@@ -1,0 +1,166 @@
+//go:build linux
+
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cohort/vm/vmm"
+)
+
+// A guest is saved and loaded by QEMU's migration, through a pipe. So QEMU never
+// holds the file, and a full disk is our own error and cannot end the guest.
+
+const pollInterval = 2 * time.Millisecond
+
+func (*driver) Pause(ctx context.Context, jail vmm.Jail) error {
+	return withMonitor(ctx, jail, monitorSocket, func(m *monitor) error {
+		if err := m.call("stop", nil, nil); err != nil {
+			return err
+		}
+		status, err := m.status()
+		if status == stalled || status == "running" { // it was stalled, and Tend has let it try again
+			return fmt.Errorf("it is waiting for the host's disk: %w\nFree some space on the host", unix.ENOSPC)
+		}
+		return err
+	})
+}
+
+func (*driver) Resume(ctx context.Context, jail vmm.Jail) error {
+	return withMonitor(ctx, jail, monitorSocket, func(m *monitor) error {
+		// A save that was cut short would pause the guest again as it ended.
+		if err := m.call("migrate_cancel", nil, nil); err != nil {
+			return err
+		}
+		if _, err := m.awaitMigration(ctx); err != nil {
+			return err
+		}
+		if status, err := m.status(); err != nil || status == stalled || status == "running" {
+			return err
+		}
+		return m.call("cont", nil, nil)
+	})
+}
+
+func (*driver) Save(ctx context.Context, jail vmm.Jail, _ int64, dir string) (err error) {
+	file, err := os.OpenFile(filepath.Join(dir, vmm.StateFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	return withMonitor(ctx, jail, monitorSocket, func(m *monitor) error {
+		if err := m.call("migrate-set-parameters", object{"max-bandwidth": 1 << 40}, nil); err != nil {
+			return err
+		}
+		r, w, err := newPipe()
+		if err != nil {
+			return err
+		}
+		if err := m.transfer(ctx, "migrate", w, r, func() error { return pump(file, r) }); err != nil {
+			return err
+		}
+		return m.finishMigration(ctx)
+	})
+}
+
+func (*driver) Load(ctx context.Context, spec vmm.Spec) error {
+	if spec.Memory == "" {
+		return withMonitor(ctx, spec.Jail, monitorSocket, func(*monitor) error { return nil })
+	}
+	file, err := os.Open(filepath.Join(spec.Memory, vmm.StateFile))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	err = withMonitor(ctx, spec.Jail, monitorSocket, func(m *monitor) error {
+		r, w, err := newPipe()
+		if err != nil {
+			return err
+		}
+		err = m.transfer(ctx, "migrate-incoming", r, w, func() error { return pump(w, file) })
+		if err != nil && !errors.Is(err, unix.EPIPE) { // QEMU need not read the trailer
+			return err
+		}
+		return m.finishMigration(ctx)
+	})
+	// QEMU exits when it refuses a stream. One that we could not read proves nothing.
+	var failed *os.PathError
+	unread := errors.As(err, &failed) && failed.Path == file.Name()
+	if err != nil && !unread && strings.Contains(spec.Console(), "load of migration failed") {
+		return vmm.ErrRejected
+	}
+	return err
+}
+
+// transfer starts a migration on QEMU's end of a pipe, runs move, and closes both ends.
+func (m *monitor) transfer(ctx context.Context, command string, theirs, ours *os.File, move func() error) error {
+	defer ours.Close()
+	defer context.AfterFunc(ctx, func() { ours.Close() })()
+	if err := errors.Join(m.give("state", theirs), theirs.Close()); err != nil {
+		return err
+	}
+	if err := m.call(command, object{"uri": "fd:state"}, nil); err != nil {
+		return err
+	}
+	return move()
+}
+
+const pipeBytes = 1 << 20
+
+func newPipe() (r, w *os.File, err error) {
+	if r, w, err = os.Pipe(); err != nil {
+		return nil, nil, err
+	}
+	if raw, err := r.SyscallConn(); err == nil {
+		// A pipe that stays small is only slower.
+		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, pipeBytes) })
+	}
+	return r, w, nil
+}
+
+// pump is io.Copy with a buffer as large as the pipe, which an os.File would not use.
+func pump(w io.Writer, r io.Reader) error {
+	_, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, make([]byte, pipeBytes))
+	return err
+}
+
+type migration struct {
+	Status string `json:"status"`
+	Error  string `json:"error-desc"`
+}
+
+// awaitMigration returns once no migration is under way.
+func (m *monitor) awaitMigration(ctx context.Context) (migration, error) {
+	for {
+		var state migration
+		guest, err := m.status()
+		if err := errors.Join(err, m.call("query-migrate", nil, &state)); err != nil {
+			return state, err
+		}
+		over := slices.Contains([]string{"", "none", "completed", "failed", "cancelled"}, state.Status)
+		if over && guest != "inmigrate" && guest != "finish-migrate" {
+			return state, nil
+		}
+		if err := vmm.Sleep(ctx, pollInterval); err != nil {
+			return state, err
+		}
+	}
+}
+
+func (m *monitor) finishMigration(ctx context.Context) error {
+	state, err := m.awaitMigration(ctx)
+	if err == nil && state.Status != "completed" {
+		return fmt.Errorf("QEMU's migration ended as %q: %q", state.Status, state.Error)
+	}
+	return err
+}

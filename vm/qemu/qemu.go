@@ -1,0 +1,121 @@
+//go:build linux
+
+// Package qemu runs machines on QEMU's microvm, or virt on arm64: with KVM where
+// that really works, and otherwise emulated.
+//
+// Package vmm owns the machines' state and goroutines. This one remembers only
+// what its last probe found.
+package qemu
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"sync"
+
+	"cohort/vm/vmm"
+	"cohort/vm/vmm/confine"
+)
+
+// The sockets in the jail, in the order of QEMU's descriptors from 3 on.
+const (
+	monitorSocket = "monitor"
+	linkSocket    = "link"
+	eventSocket   = "events"
+)
+
+// New returns the QEMU back end.
+func New(options vmm.Options) *vmm.Backend { return NewFor(runtime.GOARCH, options) }
+
+// NewFor is New for a guest and an image of any GOARCH. One that is not the host's is emulated.
+func NewFor(arch string, options vmm.Options) *vmm.Backend {
+	return vmm.New(options, &driver{arch: arch})
+}
+
+type driver struct {
+	arch   string
+	mu     sync.Mutex
+	probed probed
+}
+
+func (*driver) Name() string { return "qemu" }
+
+// baseCommand is a confined QEMU with no device that was not asked for.
+func (b board) baseCommand(host vmm.Host) confine.Command {
+	accel, cpu := "tcg,tb-size=256", b.emulatedCPU
+	switch {
+	case !host.Isolation.Emulated:
+		accel, cpu = "kvm", b.hostCPU
+	case host.Version.Before(8, 1):
+		// With a thread for each CPU, it can run stale translations of code that
+		// another CPU has patched. The guest's kernel then panics with "Oops: int3".
+		accel += ",thread=single"
+	}
+	return confine.Command{
+		Args: []string{
+			host.Program, "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot",
+			"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+			"-machine", b.machine + ",mem-merge=off", // merged pages would leak between guests
+			"-accel", accel, "-cpu", cpu,
+		},
+		KVM:  !host.Isolation.Emulated,
+		Read: append(ownFiles(host.Program), "/sys/kernel/mm/transparent_hugepage", "/dev/urandom"),
+	}
+}
+
+// ownFiles is where a QEMU keeps its libraries and firmware.
+func ownFiles(program string) []string {
+	prefix := filepath.Dir(filepath.Dir(program))
+	return []string{prefix + "/lib", prefix + "/lib64", prefix + "/share/qemu", prefix + "/share/seabios"}
+}
+
+func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
+	board := boards[d.arch]
+	c := board.baseCommand(spec.Host)
+	c.Args = append(c.Args, board.bootArgs...)
+	kernelArgs := vmm.KernelArgs + " " + board.kernelArgs + " cohort.link=serial"
+	if d.arch == "amd64" && spec.Isolation.Emulated && spec.Memory == "" {
+		// An emulated guest reads the host's counter, and is too unsteady to time it.
+		kernelArgs += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", counterKHz())
+	}
+	c.Args = append(c.Args, "-S",
+		"-smp", strconv.Itoa(spec.Size.CPUs), "-m", fmt.Sprintf("%dM", spec.Size.MemoryBytes>>20),
+		"-kernel", vmm.KernelFile, "-initrd", vmm.InitrdFile, "-append", kernelArgs,
+		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
+		"-chardev", "socket,id=monitor,fd=3,server=on,wait=off", "-mon", "chardev=monitor,mode=control",
+		"-chardev", "socket,id=link,fd=4,server=on,wait=off",
+		"-chardev", "socket,id=events,fd=5,server=on,wait=off", "-mon", "chardev=events,mode=control",
+		"-global", "virtio-mmio.force-legacy=off",
+		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=link,name=cohort.link",
+		"-device", "virtio-balloon-device,free-page-reporting=on",
+	)
+	c.Args = append(c.Args, diskArgs(vmm.DiskFile, "discard=unmap")...)
+	for _, layer := range spec.Layers {
+		c.Args = append(c.Args, diskArgs(layer, "read-only=on")...)
+	}
+	if spec.Memory != "" {
+		c.Args = append(c.Args, "-incoming", "defer")
+	}
+	return vmm.Command{Command: c, Listen: []string{monitorSocket, linkSocket, eventSocket}}, nil
+}
+
+// diskArgs attaches a file of the jail. Its format is named, so that QEMU never
+// guesses one from bytes that the guest wrote.
+func diskArgs(name, option string) []string {
+	return []string{
+		"-blockdev", fmt.Sprintf("driver=raw,node-name=%s,%s,file.driver=file,file.filename=%[1]s,file.locking=off", name, option),
+		"-device", "virtio-blk-device,werror=enospc,drive=" + name,
+	}
+}
+
+// Dial does not wait: what is sent to a guest that is still booting is kept for it.
+func (*driver) Dial(ctx context.Context, jail vmm.Jail) (io.ReadWriteCloser, error) {
+	conn, err := jail.Dial(ctx, linkSocket)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}

@@ -1,0 +1,164 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"cohort/vm"
+)
+
+func (x *exchange) answer(call string) (result reply, err error) {
+	switch call {
+	case callBuild:
+		return reply{Text: digest(x.Binaries)}, nil
+	case callRegistries:
+		img, err := x.Images.Default(x.ctx, x.report)
+		return reply{Registries: img.Registries}, err
+	case callFindImage:
+		result.Text, _ = x.Images.Find(x.Name)
+		return result, nil
+	case callPutImage:
+		result.Text, err = x.Images.Receive(x.ctx, x.Name, func(dir string) error { return unpack(x.raw, dir) }, x.report)
+		return result, err
+	case callPutVolume:
+		return result, x.volumes.receive(x.Name, x.raw)
+	}
+	at := slices.IndexFunc(x.Backends, func(b vm.Backend) bool { return b.Name() == x.Backend })
+	if at < 0 {
+		return result, fmt.Errorf("its Cohort has no back end %q\nInstall the same version on both machines", x.Backend)
+	}
+	backend := x.Backends[at]
+	switch call {
+	case callProbe:
+		result.Isolation, err = backend.Probe(vm.WithProgress(x.ctx, x.report))
+		return result, err
+	case callDial, callAwaitEnd, callConsole, callKill:
+		machine, err := x.running(backend)
+		if err != nil {
+			return result, err
+		}
+		return x.askMachine(call, machine)
+	}
+	defer x.takeTurn(x.ID)()
+	return x.askBackend(call, backend)
+}
+
+// askBackend finishes what changes a machine even if the connection breaks, as a
+// machine that is half resumed has lost its memory. Only Create holds nothing yet.
+func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, err error) {
+	ctx := context.WithoutCancel(x.ctx)
+	suspender, suspends := backend.(vm.Suspender)
+	copier, copies := backend.(vm.Copier)
+	switch {
+	case call == callCreate:
+		err = backend.Create(x.ctx, x.ID, x.volumes.locate(x.Spec), x.report)
+	case call == callUseVolumes:
+		result.Lacks, err = x.volumes.use(x.ID, x.Spec.Volumes)
+	case call == callStart:
+		machine, err := backend.Start(ctx, x.ID, x.volumes.locate(x.Spec), x.report)
+		if err != nil {
+			return result, err
+		}
+		x.hold(x.ID, machine)
+		result.Isolation = machine.Isolation()
+	case call == callAdopt:
+		machine, err := x.adopt(backend)
+		if err != nil {
+			return result, err
+		}
+		result.Isolation = machine.Isolation()
+	case call == callSuspend && suspends:
+		err = suspender.Suspend(ctx, x.ID)
+	case call == callCopy && copies && x.To != x.ID:
+		defer x.takeTurn(x.To)()
+		if result.Copied, err = copier.Copy(ctx, x.ID, x.To); err == nil {
+			err = x.volumes.handDown(x.ID, x.To)
+		}
+	case call == callRemove:
+		if err = backend.Remove(ctx, x.ID); err == nil {
+			_, err = x.volumes.use(x.ID, nil)
+		}
+	default:
+		err = fmt.Errorf("its Cohort cannot %s a %s machine\nInstall the same version on both machines", call, x.Backend)
+	}
+	return result, err
+}
+
+func (x *exchange) askMachine(call string, machine vm.Machine) (result reply, err error) {
+	switch call {
+	case callDial:
+		x.relay, err = machine.Dial(x.ctx)
+		return result, err
+	case callKill:
+		err = machine.Kill()
+	case callAwaitEnd:
+		select {
+		case <-machine.Done():
+		case <-x.ctx.Done():
+			return result, x.ctx.Err()
+		}
+	}
+	return reply{Text: machine.Console()}, err
+}
+
+// takeTurn keeps calls about one machine from overlapping, as vm.Backend asks.
+func (s *server) takeTurn(id vm.ID) (done func()) {
+	s.mu.Lock()
+	if s.turns[id] == nil {
+		s.turns[id] = new(sync.Mutex)
+	}
+	turn := s.turns[id]
+	s.mu.Unlock()
+	turn.Lock()
+	return turn.Unlock
+}
+
+// running returns the machine. One that is held needs no turn, since a link is dialled again during a copy.
+func (x *exchange) running(backend vm.Backend) (vm.Machine, error) {
+	if machine := x.heldMachine(); machine != nil {
+		return machine, nil
+	}
+	defer x.takeTurn(x.ID)()
+	return x.adopt(backend)
+}
+
+func (x *exchange) heldMachine() vm.Machine {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.held[x.ID]
+}
+
+// adopt always asks the back end, as a machine that is held may have just ended.
+func (x *exchange) adopt(backend vm.Backend) (vm.Machine, error) {
+	machine, err := backend.Adopt(context.WithoutCancel(x.ctx), x.ID)
+	if err != nil {
+		return nil, err
+	}
+	if held := x.heldMachine(); held != nil {
+		machine.Release()
+		return held, nil
+	}
+	x.hold(x.ID, machine)
+	return machine, nil
+}
+
+// hold keeps a machine until it or the server ends.
+func (s *server) hold(id vm.ID, machine vm.Machine) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held[id] = machine
+	s.holding.Go(func() {
+		defer machine.Release()
+		select {
+		case <-machine.Done():
+		case <-s.ctx.Done():
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.held[id] == machine {
+			delete(s.held, id)
+		}
+	})
+}

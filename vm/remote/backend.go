@@ -1,0 +1,178 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"cohort/vm"
+	"cohort/vm/image"
+)
+
+// Traits is what must be known of a back end while its host is out of reach.
+type Traits struct {
+	Name         string
+	SavesMemory  bool
+	SharesKernel bool
+	NeedsNoImage bool
+}
+
+// known has every back end of a Linux host, the strongest first.
+var known = []Traits{
+	{Name: "firecracker", SavesMemory: true},
+	{Name: "qemu", SavesMemory: true},
+	{Name: "kata"},
+	{Name: "gvisor", SharesKernel: true},
+	{Name: "container", SharesKernel: true},
+	{Name: "process", SharesKernel: true, NeedsNoImage: true},
+}
+
+// A Backend is one of a Host's.
+type Backend interface {
+	vm.Backend
+	vm.Copier
+	Host() *Host
+	Traits() Traits
+}
+
+// Backends returns the host's back ends, the strongest first. It does not connect.
+func (h *Host) Backends() (all []vm.Backend) {
+	for _, traits := range known {
+		var b Backend = backend{h, traits}
+		if traits.SavesMemory {
+			b = suspender{backend{h, traits}}
+		}
+		all = append(all, b)
+	}
+	return all
+}
+
+// Registries says where the package managers of the host's default image download.
+func (h *Host) Registries(ctx context.Context) (image.Registries, error) {
+	result, err := h.call(ctx, callRegistries, request{}, quiet)
+	return result.Registries, err
+}
+
+type backend struct {
+	host   *Host
+	traits Traits
+}
+
+type suspender struct{ backend }
+
+func (b backend) Name() string   { return b.traits.Name }
+func (b backend) Host() *Host    { return b.host }
+func (b backend) Traits() Traits { return b.traits }
+
+func (b backend) about(id vm.ID) request { return request{Backend: b.Name(), ID: id} }
+
+func (b backend) Probe(ctx context.Context) (vm.Isolation, error) {
+	result, err := b.host.call(ctx, callProbe, b.about(""), vm.ProgressOf(ctx))
+	return result.Isolation, err
+}
+
+func (b backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (err error) {
+	if !b.traits.NeedsNoImage {
+		if spec.Image, err = b.host.provideImage(ctx, spec.Image, report); err != nil {
+			return err
+		}
+	}
+	req := b.about(id)
+	req.Spec = withoutPaths(spec)
+	_, err = b.host.call(ctx, callCreate, req, report)
+	return err
+}
+
+// provideImage returns what the host calls the image. It is made here if it can be,
+// so that the host needs neither a network nor the user's registry credentials.
+func (h *Host) provideImage(ctx context.Context, ref string, report vm.Progress) (string, error) {
+	if err := h.Reach(ctx); err != nil {
+		return "", err
+	}
+	if h.options.Images == nil || h.knownPlatform() != runtime.GOOS+"-"+runtime.GOARCH {
+		if filepath.IsAbs(ref) {
+			return "", fmt.Errorf("the image %s is a file here, and only %s can make a disk of it\nPush it to a registry that %s can reach", ref, h.knownPlatform(), h.Name())
+		}
+		return ref, nil
+	}
+	img, err := h.options.Images.Get(ctx, ref, report)
+	if err != nil {
+		return "", err
+	}
+	found, err := h.call(ctx, callFindImage, request{Name: img.ID}, quiet)
+	if err == nil && found.Text == "" {
+		found, err = h.sendFolder(ctx, callPutImage, img.ID, img.Dir, "Sending the image to "+h.Name(), report)
+	}
+	return found.Text, err
+}
+
+// withoutPaths names each volume as the host does.
+func withoutPaths(spec vm.Spec) vm.Spec {
+	spec.Volumes = slices.Clone(spec.Volumes)
+	for i, v := range spec.Volumes {
+		spec.Volumes[i].Dir = filepath.Base(v.Dir)
+	}
+	return spec
+}
+
+func (b backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
+	req := b.about(id)
+	req.Spec = withoutPaths(spec)
+	req.Spec.Image = image.Withheld // It is needed only in place of a damaged one.
+	uses, err := b.host.call(ctx, callUseVolumes, req, quiet)
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range spec.Volumes {
+		name := filepath.Base(v.Dir)
+		if !slices.Contains(uses.Lacks, name) {
+			continue
+		}
+		// Only the back end knows whether this start needs a folder that is gone.
+		_, err := b.host.sendFolder(ctx, callPutVolume, name, v.Dir, fmt.Sprintf("Sending %s to %s", v.At, b.host.Name()), report)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	machine, err := b.hold(ctx, callStart, req, report)
+	if !errors.Is(err, image.ErrNotCached) {
+		return machine, err
+	}
+	if req.Spec.Image, err = b.host.provideImage(ctx, spec.Image, report); err != nil {
+		return nil, fmt.Errorf("its image on %s is %w\nThe sandbox's files are kept, and it starts once it can have a new image: %w", b.host.Name(), vm.ErrDamaged, err)
+	}
+	return b.hold(ctx, callStart, req, report)
+}
+
+func (b backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
+	return b.hold(ctx, callAdopt, b.about(id), quiet)
+}
+
+func (b backend) hold(ctx context.Context, call string, req request, report vm.Progress) (vm.Machine, error) {
+	result, err := b.host.call(ctx, call, req, report)
+	if err != nil {
+		return nil, err
+	}
+	return watch(b.host, b.about(req.ID), result.Isolation), nil
+}
+
+func (b backend) Remove(ctx context.Context, id vm.ID) error {
+	_, err := b.host.call(ctx, callRemove, b.about(id), quiet)
+	return err
+}
+
+func (b backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
+	req := b.about(from)
+	req.To = to
+	result, err := b.host.call(ctx, callCopy, req, quiet)
+	return result.Copied, err
+}
+
+func (s suspender) Suspend(ctx context.Context, id vm.ID) error {
+	_, err := s.host.call(ctx, callSuspend, s.about(id), quiet)
+	return err
+}

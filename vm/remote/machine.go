@@ -1,0 +1,122 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"cohort/vm"
+)
+
+// consoleWait is short, as the console only adorns an error.
+const consoleWait = 5 * time.Second
+
+var errEnded = errors.New("the machine has ended")
+
+// machine is a watch on a machine of the host's, through any number of connections.
+type machine struct {
+	host      *Host
+	about     request
+	isolation vm.Isolation
+
+	life    context.Context // ends only when the host says that the machine has
+	end     context.CancelFunc
+	console atomic.Pointer[string] // set at the end
+	release context.CancelFunc
+	watched chan struct{} // closed when the watching goroutine returns
+}
+
+func watch(host *Host, about request, isolation vm.Isolation) *machine {
+	m := &machine{host: host, about: about, isolation: isolation, watched: make(chan struct{})}
+	m.life, m.end = context.WithCancel(context.Background())
+	var ctx context.Context
+	ctx, m.release = context.WithCancel(m.life)
+	go func() {
+		defer close(m.watched)
+		for host.Await(ctx) == nil {
+			result, err := host.call(ctx, callAwaitEnd, about, quiet)
+			if err == nil || errors.Is(err, vm.ErrStopped) || errors.Is(err, vm.ErrSuspended) {
+				m.endWith(result.Text)
+				return
+			}
+			select {
+			case <-time.After(minPause): // Whatever went wrong, it says nothing of the machine.
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return m
+}
+
+func (m *machine) endWith(console string) {
+	m.console.CompareAndSwap(nil, &console)
+	m.end()
+}
+
+func (m *machine) Isolation() vm.Isolation { return m.isolation }
+func (m *machine) Done() <-chan struct{}   { return m.life.Done() }
+
+func (m *machine) Release() {
+	m.release()
+	<-m.watched
+}
+
+func (m *machine) Console() string {
+	if console := m.console.Load(); console != nil {
+		return *console
+	}
+	if m.host.Trouble() != nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), consoleWait)
+	defer cancel()
+	result, _ := m.host.call(ctx, callConsole, m.about, quiet)
+	return result.Text
+}
+
+func (m *machine) Kill() error {
+	if m.life.Err() != nil {
+		return nil // The id may be a later run's by now.
+	}
+	if err := m.host.Trouble(); err != nil {
+		return err
+	}
+	result, err := m.host.call(context.Background(), callKill, m.about, quiet)
+	if err != nil && !errors.Is(err, vm.ErrStopped) && !errors.Is(err, vm.ErrSuspended) {
+		return err
+	}
+	m.endWith(result.Text)
+	return nil
+}
+
+// Dial waits for a host that is out of reach.
+func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(m.life, func() { cancel(errEnded) })()
+	if m.life.Err() != nil {
+		return nil, errEnded
+	}
+	if err := m.host.Await(ctx); err != nil {
+		return nil, err
+	}
+	// The pipe lets Close unblock a Read and a Write even while the connection stalls.
+	near, far := net.Pipe()
+	stream, endStream := context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, endStream)()
+	_, fromGuest, err := m.host.open(stream, callDial, m.about, far, quiet)
+	if err != nil {
+		endStream()
+		return nil, errors.Join(context.Cause(ctx), err, near.Close())
+	}
+	go func() {
+		defer endStream()
+		_, _ = io.Copy(far, fromGuest) // The link sees either failure as a broken carrier.
+		far.Close()
+		fromGuest.Close()
+	}()
+	return near, nil
+}

@@ -1,0 +1,133 @@
+// Package remote passes the back ends of another machine on, through the user's
+// own ssh. That machine runs Serve on the standard input and output of one ssh
+// session: it has no daemon and opens no port, and its machines outlive the session.
+//
+// The session carries HTTP/2, for its streams, flow control, cancelling and pings.
+// A call is one POST. Its body is a request as a line of JSON, and the answer is any
+// number of steps and then a result, a line each. A link or a folder follows as raw bytes.
+//
+// A Host owns the one connection to its machine. Its goroutines are one for each
+// attempt to connect, one that waits for ssh to end, one for each Machine, which
+// waits for that to end, and one for each link. The other machine is believed about
+// its own sandboxes and nothing else: what it sends is bounded, and names no file here.
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"syscall"
+
+	"cohort/vm"
+	"cohort/vm/image"
+)
+
+// protocol goes up with each change that an older peer would misread.
+const protocol = 2
+
+// greetingMark starts the line that comes before HTTP/2, after whatever a login
+// shell has printed. The protocol follows it, or 0 if Cohort is missing, and then
+// the platform. This line never changes.
+const greetingMark = "cohort-host"
+
+var (
+	// ErrUnreachable is in the error of each call that the host did not answer.
+	// Such a call may have been done, or not.
+	ErrUnreachable = errors.New("cannot reach")
+	// ErrNotInstalled means that ssh works, but finds no Cohort that this one can talk to.
+	ErrNotInstalled = errors.New("Cohort is not installed") //nolint:staticcheck // It starts with a name.
+)
+
+// nameSyntax leaves out what ssh would take for an option, or hand to a shell in ProxyCommand.
+var nameSyntax = regexp.MustCompile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`)
+
+// CheckName refuses what is no destination for ssh.
+func CheckName(name string) error {
+	if !nameSyntax.MatchString(name) {
+		return fmt.Errorf("%.80q is not a host's name\nWrite it as for ssh: devbox, or me@devbox.example.com. Options go in ~/.ssh/config", name)
+	}
+	return nil
+}
+
+// The calls.
+const (
+	callProbe      = "probe"
+	callCreate     = "create"
+	callStart      = "start"
+	callAdopt      = "adopt"
+	callSuspend    = "suspend"
+	callCopy       = "copy"
+	callRemove     = "remove"
+	callDial       = "dial"
+	callAwaitEnd   = "await-end"
+	callConsole    = "console"
+	callKill       = "kill"
+	callFindImage  = "find-image"
+	callPutImage   = "put-image"
+	callUseVolumes = "use-volumes"
+	callPutVolume  = "put-volume"
+	callRegistries = "registries"
+	callBuild      = "build"
+)
+
+type request struct {
+	Backend string `json:",omitempty"`
+	ID      vm.ID  `json:",omitempty"`
+	To      vm.ID  `json:",omitempty"`
+	// Spec's volumes have only the last element of their Dir.
+	Spec vm.Spec
+	// Name is an image's id, or a volume's name.
+	Name string `json:",omitempty"`
+}
+
+// reply is a step, or else the call's result.
+type reply struct {
+	Step  *vm.Step `json:",omitempty"`
+	Error string   `json:",omitempty"`
+	// Causes has the keys in causes of the errors that Error wraps.
+	Causes []string `json:",omitempty"`
+
+	Isolation  vm.Isolation     `json:",omitzero"`
+	Copied     vm.Copied        `json:",omitzero"`
+	Registries image.Registries `json:",omitzero"`
+	// Text is a console, an image's reference, or the digest of the binaries.
+	Text string `json:",omitempty"`
+	// Lacks names the volumes that must be sent.
+	Lacks []string `json:",omitempty"`
+}
+
+// causes are the errors that keep their identity on the way.
+var causes = map[string]error{
+	"stopped":    vm.ErrStopped,
+	"suspended":  vm.ErrSuspended,
+	"damaged":    vm.ErrDamaged,
+	"not-ready":  vm.ErrNotReady,
+	"no-space":   syscall.ENOSPC,
+	"not-cached": image.ErrNotCached,
+}
+
+func failure(err error) reply {
+	r := reply{Error: err.Error()}
+	for key, cause := range causes {
+		if errors.Is(err, cause) {
+			r.Causes = append(r.Causes, key)
+		}
+	}
+	return r
+}
+
+// hostError is a failure in the other machine's words.
+type hostError struct {
+	text   string
+	causes []string
+}
+
+func (e hostError) Error() string { return e.text }
+
+func (e hostError) Is(target error) bool {
+	return slices.ContainsFunc(e.causes, func(key string) bool { return errors.Is(causes[key], target) })
+}
+
+// maxLine bounds a request or a reply.
+const maxLine = 128 << 10

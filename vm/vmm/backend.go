@@ -1,0 +1,150 @@
+//go:build linux
+
+package vmm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"cohort/vm"
+	"cohort/vm/fault"
+)
+
+// Backend runs machines on one Driver.
+type Backend struct {
+	options Options
+	driver  Driver
+	images  Images
+	initrds initrdSums
+	volumes sync.Mutex // guards the volumes folder
+}
+
+var _ interface {
+	vm.Backend
+	vm.Suspender
+	vm.Copier
+} = (*Backend)(nil)
+
+// New returns the back end of a driver. It touches no file.
+func New(options Options, driver Driver) *Backend {
+	return &Backend{options: options, driver: driver, images: Images{Dir: options.Dir}}
+}
+
+// Name implements vm.Backend.
+func (b *Backend) Name() string { return b.driver.Name() }
+
+// Probe implements vm.Backend.
+func (b *Backend) Probe(ctx context.Context) (vm.Isolation, error) {
+	host, err := b.driver.Probe(ctx)
+	return host.Isolation, err
+}
+
+func (b *Backend) folder(id vm.ID) (folder, error) {
+	if !ValidID(id) {
+		return "", fmt.Errorf("%q is not a machine's id", id)
+	}
+	dir, err := filepath.Abs(filepath.Join(b.options.Dir, "machines", string(id)))
+	return folder(dir), err
+}
+
+// Create implements vm.Backend.
+func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) error {
+	size := spec.Resources
+	f, err := b.folder(id)
+	if err != nil {
+		return err
+	}
+	img, err := b.options.Images.Get(ctx, spec.Image, report)
+	if err != nil {
+		return err
+	}
+	if err := f.create(); err != nil {
+		return err
+	}
+	if err := b.images.Link(img, string(f)); err != nil {
+		return err
+	}
+	if err := formatDisk(ctx, f.disk(), wholeMiB(size.DiskBytes)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(f.unusedMark(), nil, 0o600); err != nil {
+		return err
+	}
+	fault.Point("vmm.create.formatted")
+	return f.commit()
+}
+
+// wholeMiB rounds up to the unit in which VMMs count.
+func wholeMiB(bytes int64) int64 { return (bytes + 1<<20 - 1) &^ (1<<20 - 1) }
+
+// Adopt implements vm.Backend.
+func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
+	f, err := b.folder(id)
+	if err != nil {
+		return nil, err
+	}
+	m, err := b.attach(f)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.resume(ctx); err != nil {
+		ended := m.run.VMM.WaitFor(lastWordsWait)
+		m.Release()
+		if ended {
+			return nil, errors.Join(vm.ErrStopped, f.halt())
+		}
+		return nil, err
+	}
+	return m.tend(), nil
+}
+
+// attach returns f's machine if its guest is running or merely paused. Otherwise
+// it returns vm.ErrStopped or vm.ErrSuspended. Either way it clears away what a
+// crash has left, such as a VMM that was being started or suspended.
+func (b *Backend) attach(f folder) (*machine, error) {
+	r, err := f.readRun()
+	if err != nil {
+		return nil, err
+	}
+	suspended := Exists(f.memory())
+	if r.Loaded && !suspended {
+		m, err := watch(b.driver, f, r)
+		if err == nil {
+			f.jail().dropMemory(OutDir)
+			os.RemoveAll(f.scratch()) // the next save reports it if this fails
+		}
+		if !errors.Is(err, os.ErrProcessDone) {
+			return m, err
+		}
+	}
+	if err := f.halt(); err != nil {
+		return nil, err
+	}
+	if suspended {
+		return nil, vm.ErrSuspended
+	}
+	return nil, vm.ErrStopped
+}
+
+// Remove implements vm.Backend.
+func (b *Backend) Remove(_ context.Context, id vm.ID) error {
+	f, err := b.folder(id)
+	if err != nil {
+		return err
+	}
+	if err := f.halt(); err != nil {
+		return err
+	}
+	fault.Point("vmm.remove.killed")
+	// The record goes first, so that a part of a machine is never taken for one.
+	if err := os.RemoveAll(f.record()); err != nil {
+		return err
+	}
+	fault.Point("vmm.remove.unrecorded")
+	defer b.collectVolumes()
+	return os.RemoveAll(string(f))
+}

@@ -1,0 +1,3 @@
+package confine
+
+var workloadCallsOnArch []uint32

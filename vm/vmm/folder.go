@@ -1,0 +1,206 @@
+//go:build linux
+
+package vmm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cohort/vm"
+	"cohort/vm/fault"
+	"cohort/vm/vmm/confine"
+)
+
+// folder is the path of one machine's files. No VMM can see into it, only into
+// the jail at its bottom.
+//
+//	machine.json   written last: without it the machine is half made
+//	image/         hard links to its kernel and layers
+//	disk           its private ext4
+//	volumes/       hard links to the volumes of its latest boot
+//	unused         there until its guest first runs
+//	memory/        there only if the guest has not run since it was saved
+//	memory.tmp/    memory on its way in or out
+//	run/           the latest run: run.json, the console and the jail
+//	run/boot/      the initramfs and volumes of that run, which saved memory keeps too
+type folder string
+
+func (f folder) path(name ...string) string {
+	return filepath.Join(append([]string{string(f)}, name...)...)
+}
+
+func (f folder) record() string     { return f.path("machine.json") }
+func (f folder) image() string      { return f.path("image") }
+func (f folder) disk() string       { return f.path(DiskFile) }
+func (f folder) unusedMark() string { return f.path("unused") }
+func (f folder) memory() string     { return f.path("memory") }
+func (f folder) scratch() string    { return f.path("memory.tmp") }
+func (f folder) runDir() string     { return f.path("run") }
+func (f folder) runRecord() string  { return f.path("run", "run.json") }
+func (f folder) bootFiles() string  { return f.path("run", "boot") }
+func (f folder) volumes() string    { return f.path("volumes") }
+
+func (f folder) jail() Jail {
+	return Jail{Dir: f.path("run", "root"), User: confine.UserFor(filepath.Base(string(f)))}
+}
+
+// create makes the empty folder of a machine that must not exist yet.
+func (f folder) create() error {
+	if err := os.MkdirAll(filepath.Dir(string(f)), 0o700); err != nil {
+		return err
+	}
+	return os.Mkdir(string(f), 0o700)
+}
+
+// record is what a whole machine was made with.
+type record struct {
+	Versioned
+	// DiskBytes is the least that its disk can have, as a disk never shrinks.
+	DiskBytes int64 `json:"disk_bytes,omitempty"`
+}
+
+// commit durably turns a half-made machine into a whole one.
+func (f folder) commit() error {
+	if err := SyncPaths(f.disk(), f.image(), string(f)); err != nil {
+		return err
+	}
+	disk, err := os.Stat(f.disk())
+	if err != nil {
+		return err
+	}
+	if err := WriteRecord(f.record(), record{Current, disk.Size()}); err != nil {
+		return err
+	}
+	return SyncPaths(f.record(), string(f), filepath.Dir(string(f)))
+}
+
+// check says why f is not a whole machine, if it is not.
+func (f folder) check() error {
+	var made record
+	err := ReadRecord(f.record(), &made)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no machine in %s\nIt was deleted or never finished: remove the sandbox and make it again", f)
+	} else if err != nil {
+		return err
+	}
+	disk, err := os.Stat(f.disk())
+	if err == nil && disk.Size() < made.DiskBytes {
+		return fmt.Errorf("%s is %w: it has %d of its %d bytes\nTo try what is left of it, fill it up with `truncate -s %[4]d` on that file",
+			f.disk(), ErrDamaged, disk.Size(), made.DiskBytes)
+	}
+	return err
+}
+
+// run is the record of a VMM. It is written before the VMM's first instruction,
+// and never synced, as no process survives what a sync guards against.
+type run struct {
+	Versioned
+	VMM      Process  `json:"vmm"`
+	Drain    Process  `json:"drain"`
+	Hardware hardware `json:"hardware"`
+	// Loaded means that the VMM is ready for its guest to run, or past that.
+	Loaded bool `json:"loaded"`
+}
+
+// readRun returns the latest run, which is the zero run if there is none.
+func (f folder) readRun() (run, error) {
+	var r run
+	err := ReadRecord(f.runRecord(), &r)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrDamaged) {
+		return run{}, nil // only a power cut damages it
+	}
+	return r, err
+}
+
+// end kills the run's processes and waits for them.
+func (r run) end() error {
+	if err := r.VMM.Kill(); err != nil {
+		return err
+	}
+	r.Drain.WaitFor(5 * time.Second) // for the VMM's last words
+	return r.Drain.Kill()
+}
+
+// halt ends the machine's VMM, if any, and deletes what only a VMM needs.
+func (f folder) halt() error {
+	r, err := f.readRun()
+	if err != nil {
+		return err
+	}
+	if err := r.end(); err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(f.jail().Dir), os.RemoveAll(f.bootFiles()), os.RemoveAll(f.scratch()))
+}
+
+// lockDisk takes the lock that a machine's drain holds for as long as its VMM
+// lives, so that not even a second daemon gives the disk to another VMM.
+func (f folder) lockDisk(ctx context.Context) (*os.File, error) {
+	disk, err := os.Open(f.disk())
+	if err != nil {
+		return nil, err
+	}
+	// A child that another goroutine is starting may hold a stale copy for a moment.
+	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Second, errors.New("another VMM is using it"))
+	defer cancel()
+	for {
+		err := unix.Flock(int(disk.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return disk, nil
+		}
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			err = Sleep(ctx, 10*time.Millisecond)
+		}
+		if err != nil {
+			disk.Close()
+			return nil, fmt.Errorf("cannot lock %s: %w", f.disk(), err)
+		}
+	}
+}
+
+// markUsed durably forgets all that stops being true once the guest runs, so that
+// old memory never meets a newer disk.
+func (f folder) markUsed() error {
+	if !Exists(f.memory()) && !Exists(f.unusedMark()) {
+		return nil
+	}
+	if err := errors.Join(os.RemoveAll(f.unusedMark()), os.RemoveAll(f.scratch())); err != nil {
+		return err
+	}
+	if err := os.Rename(f.memory(), f.scratch()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := SyncPaths(string(f)); err != nil {
+		return err
+	}
+	fault.Point("vmm.start.invalidated")
+	return os.RemoveAll(f.scratch())
+}
+
+// growDisk extends the disk to size, for the guest to grow its file system into.
+// It returns the size that the disk then has, as a disk never shrinks.
+func (f folder) growDisk(size int64) (int64, error) {
+	info, err := os.Stat(f.disk())
+	if err != nil {
+		return 0, err
+	}
+	if info.Size() >= size {
+		return info.Size(), nil
+	}
+	if err := os.Truncate(f.disk(), size); err != nil {
+		return 0, err
+	}
+	return size, SyncPaths(f.disk())
+}
+
+// ValidID keeps an id from naming a folder outside the machines'.
+func ValidID(id vm.ID) bool {
+	return filepath.IsLocal(string(id)) && filepath.Base(string(id)) == string(id) && id != "."
+}

@@ -1,0 +1,140 @@
+//go:build linux
+
+package vmm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"cohort/vm"
+)
+
+const (
+	// answerWait bounds a request that a sound VMM answers at once.
+	answerWait = 2 * time.Minute
+	// lastWordsWait is how long a VMM that has failed a request may take to end.
+	lastWordsWait = 2 * time.Second
+)
+
+var errEnded = errors.New("the VM has ended")
+
+// machine is a watch on one VMM. Several may watch the same one.
+type machine struct {
+	driver Driver
+	folder folder
+	run    run
+	pidfd  Handle
+
+	life    context.Context // ends with the VMM
+	watched chan struct{}   // closed when the watching goroutine returns
+	untend  func()          // ends what tend began, and waits for that
+}
+
+// watch returns os.ErrProcessDone if r's VMM has ended.
+func watch(driver Driver, f folder, r run) (*machine, error) {
+	pidfd, err := r.VMM.Open()
+	if err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancelCause(context.Background())
+	m := &machine{driver: driver, folder: f, run: r, pidfd: pidfd, life: life, watched: make(chan struct{}), untend: func() {}}
+	go func() {
+		defer close(m.watched)
+		defer pidfd.Close()
+		if pidfd.Wait() == nil {
+			_ = r.end() // the next use of the folder tries again
+			end(errEnded)
+		}
+	}()
+	return m, nil
+}
+
+// tend lets the driver look after the guest until it ends or is released.
+func (m *machine) tend() *machine {
+	if tender, ok := m.driver.(Tender); ok {
+		ctx, cancel := context.WithCancel(m.life)
+		var tending sync.WaitGroup
+		tending.Go(func() { tender.Tend(ctx, m.folder.jail()) })
+		m.untend = func() { cancel(); tending.Wait() }
+	}
+	return m
+}
+
+func (m *machine) Isolation() vm.Isolation { return m.run.Hardware.Isolation }
+func (m *machine) Done() <-chan struct{}   { return m.life.Done() }
+func (m *machine) Console() string         { return ReadConsole(m.folder.runDir()) }
+
+func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
+	if m.life.Err() != nil {
+		return nil, errEnded // the jail may be a later run's by now
+	}
+	ctx, cancel := m.whileAlive(ctx)
+	defer cancel()
+	return m.driver.Dial(ctx, m.folder.jail())
+}
+
+func (m *machine) Kill() error {
+	if err := m.run.end(); err != nil {
+		return err
+	}
+	m.untend()
+	<-m.watched
+	return nil
+}
+
+func (m *machine) Release() {
+	m.untend()
+	m.pidfd.Close()
+	<-m.watched
+}
+
+// whileAlive returns a context that also ends when the VMM does.
+func (m *machine) whileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(m.life, func() { cancel(errEnded) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// ask runs a request to the VMM, which ends if the VMM does or takes too long.
+func (m *machine) ask(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
+	ctx, cancel := m.whileAlive(ctx)
+	defer cancel()
+	ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %v", limit))
+	defer cancel()
+	err := request(ctx)
+	cause := context.Cause(ctx)
+	// A VMM ends when it rejects memory. It also rejects what we have broken off.
+	if err == nil || cause == nil || errors.Is(err, ErrRejected) && errors.Is(cause, errEnded) {
+		return err
+	}
+	return cause
+}
+
+func (m *machine) resume(ctx context.Context) error {
+	err := m.ask(ctx, answerWait, func(ctx context.Context) error { return m.driver.Resume(ctx, m.folder.jail()) })
+	if err != nil {
+		return fmt.Errorf("cannot set the VM going: %w", err)
+	}
+	return nil
+}
+
+// lastWords is the console, complete if the VMM is ending.
+func (m *machine) lastWords() string {
+	if m.run.VMM.WaitFor(lastWordsWait) {
+		<-m.watched
+	}
+	return m.Console()
+}
+
+// abandon kills a machine that failed to start, and adds its console to err.
+func (m *machine) abandon(err error) error {
+	err = errors.Join(err, m.Kill(), m.folder.halt())
+	if console := m.Console(); console != "" {
+		return fmt.Errorf("%w\nIts last lines:\n%s", err, Printable(console))
+	}
+	return err
+}

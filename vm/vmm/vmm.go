@@ -1,0 +1,27 @@
+// Package vmm is what the QEMU and Firecracker back ends share: machines'
+// folders, disks, saved memory, warm templates and VMM processes. A Driver adds
+// how to talk to one VMM. The back ends without a VMM use its processes, consoles
+// and records too.
+//
+// All state is on disk, so that a later process can take over at any instant:
+//
+//	images/ID/        the state folder's own copy of an image
+//	volumes/KEY       a read-only disk, made from a folder of the host's
+//	templates/KEY/    the memory of a guest that has booted and seen no project
+//	machines/ID/      see folder
+//
+// Each Machine has a goroutine that waits for its VMM to end, and one for a
+// Tender. Each VMM has a companion process, which drains its output into files
+// of bounded size.
+package vmm
+
+import "cohort/vm/image"
+
+// Options is what a back end needs from its host.
+type Options struct {
+	Dir    string       // this back end's state folder, made on first use
+	Images *image.Cache // where new machines get their image
+	Guest  string       // the path of cohort-guest
+	// ColdBoot turns warm templates off, so that a boot can be measured.
+	ColdBoot bool
+}

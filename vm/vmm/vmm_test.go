@@ -1,0 +1,227 @@
+//go:build linux
+
+package vmm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"cohort/vm"
+)
+
+// What needs a VMM is tested by package vmtest, on each real one.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func TestAProcessIsMoreThanItsPID(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "a) b) c") // a name that looks like the end of a name
+	check(os.WriteFile(program, must(os.ReadFile("/bin/sh")), 0o700))
+	cmd := &exec.Cmd{Path: program, Args: []string{"sh"}}
+	defer must(cmd.StdinPipe()).Close()
+	check(cmd.Start())
+	p := must(Identify(cmd.Process.Pid))
+
+	later, rebooted := p, p
+	later.Start++
+	rebooted.BootID = "another"
+	for _, stranger := range []Process{later, rebooted, {}} {
+		check(stranger.Kill())
+	}
+	if p.WaitFor(50 * time.Millisecond) {
+		t.Fatal("it was killed in another's name")
+	}
+	check(p.Kill())
+	if Exists(fmt.Sprint("/proc/", p.PID)) {
+		t.Error("it is still there, or a zombie")
+	}
+}
+
+func TestAJailsSymlinksAreNotFollowed(t *testing.T) {
+	jail, outside := Jail{Dir: t.TempDir()}, t.TempDir()
+	defer must(Jail{Dir: outside}.Listen("socket")).Close()
+	must(Jail{Dir: outside}.Dial(t.Context(), "socket")).Close()
+	check(os.WriteFile(filepath.Join(outside, StateFile), nil, 0o600))
+	check(os.Symlink(filepath.Join(outside, "socket"), filepath.Join(jail.Dir, "socket")))
+	check(os.Symlink(outside, filepath.Join(jail.Dir, OutDir)))
+
+	_, dialErr := jail.Dial(t.Context(), "socket")
+	for _, err := range []error{dialErr, jail.Lend(t.TempDir(), []string{RAMFile}, func() error { return nil })} {
+		if err == nil || !strings.Contains(err.Error(), "has replaced") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if jail.dropMemory(OutDir); !Exists(filepath.Join(outside, StateFile)) {
+		t.Error("a file outside the jail was deleted")
+	}
+}
+
+func TestDialWaitsForItsSocket(t *testing.T) {
+	jail := Jail{Dir: t.TempDir()}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := jail.Dial(ctx, "late"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("got %v", err)
+	}
+	dialed := make(chan *net.UnixConn)
+	go func() { dialed <- must(jail.Dial(t.Context(), "late")) }()
+	defer must(jail.Listen("late")).Close()
+	(<-dialed).Close()
+}
+
+func TestADiskHasOneVMM(t *testing.T) {
+	f := folder(t.TempDir())
+	check(os.WriteFile(f.disk(), nil, 0o600))
+	lock := must(f.lockDisk(t.Context()))
+	drain, vmmOutput, err := StartDrain(string(f), lock)
+	check(errors.Join(err, lock.Close()))
+
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := f.lockDisk(ctx); err == nil {
+		t.Error("the disk was locked twice")
+	}
+	vmmOutput.Close()
+	must(f.lockDisk(t.Context())).Close()
+	check(drain.Kill())
+}
+
+func TestTheDrainKeepsTheEndOfAFlood(t *testing.T) {
+	dir := t.TempDir()
+	drain, w, err := StartDrain(dir, nil)
+	check(err)
+	must(w.WriteString(strings.Repeat("flood\n", consoleBytes) + "the end\n"))
+	if w.Close(); !drain.WaitFor(2 * time.Minute) {
+		t.Fatal("it outlives its input")
+	}
+	size := 0
+	for _, path := range children(dir) {
+		size += len(must(os.ReadFile(path)))
+	}
+	if console := ReadConsole(dir); size > 64<<10 || !strings.HasSuffix(console, "flood\nthe end") {
+		t.Errorf("the console takes %d bytes, and ends in %q", size, console)
+	}
+}
+
+func TestTheDrainKeepsReadingWhenItCannotWrite(t *testing.T) {
+	dir := t.TempDir()
+	check(os.Mkdir(filepath.Join(dir, consoleFile), 0o700))
+	drain, w, err := StartDrain(dir, nil)
+	check(err)
+	must(w.Write(make([]byte, 1<<20)))
+	if w.Close(); !drain.WaitFor(time.Minute) {
+		t.Error("it outlives its input")
+	}
+}
+
+func TestAConsoleIsShownAsText(t *testing.T) {
+	if got := Printable("a\x1b]0;x\a\u009b2J\né"); got != "a ]0;x  2J\né" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCopiesAreEqualAndSparse(t *testing.T) {
+	const size, piece = 32 << 20, 100_000
+	random := rand.NewChaCha8([32]byte{1})
+	for pieces := range 6 {
+		dir := t.TempDir()
+		from, clone, dug := dir+"/from", dir+"/clone", dir+"/dug"
+		f := must(os.Create(from))
+		check(f.Truncate(size - int64(pieces)))
+		for range pieces {
+			must(io.CopyN(io.NewOffsetWriter(f, rand.New(random).Int64N(size)), random, piece))
+		}
+		check(f.Close())
+		want := must(os.ReadFile(from))
+		check(errors.Join(CloneFile(t.Context(), from, clone), os.WriteFile(dug, want, 0o600), digHoles(dug)))
+		for _, path := range []string{clone, dug} {
+			if used := spaceUsed(path); !bytes.Equal(must(os.ReadFile(path)), want) || used > size/8 {
+				t.Errorf("%d pieces: %s differs, or takes %d bytes", pieces, filepath.Base(path), used)
+			}
+		}
+	}
+}
+
+func TestOnlyRecentTemplatesAreKept(t *testing.T) {
+	dir := t.TempDir()
+	for age, name := range []string{"old-a", "new-a", "new-b", "new-c", "new-d", "new-e", "new-f", "new-g"} {
+		path := filepath.Join(dir, name)
+		check(errors.Join(os.Mkdir(path, 0o700), os.Chtimes(path, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour))))
+	}
+	template(filepath.Join(dir, "new-a")).collectOthers()
+	var left []string
+	for _, e := range must(os.ReadDir(dir)) {
+		left = append(left, e.Name())
+	}
+	if !slices.Equal(left, []string{"new-a", "new-b", "new-c", "new-d", "new-e", "new-f"}) {
+		t.Errorf("left: %q", left)
+	}
+}
+
+func TestMemoryIsKeptForWhatMayPass(t *testing.T) {
+	underKVM := hardware{VMM: "with KVM"}
+	for want, test := range map[string]struct {
+		saved savedMemory
+		today hardware
+	}{
+		"does not work at present": {savedMemory{hardware: underKVM}, hardware{VMM: "emulated", Isolation: vm.Isolation{Emulated: true}}},
+		"a newer Cohort":           {savedMemory{Versioned: Versioned{formatVersion + 1}}, underKVM},
+	} {
+		dir := t.TempDir()
+		check(WriteRecord(filepath.Join(dir, memoryRecord), test.saved))
+		_, err := openMemory(dir, test.today)
+		if err == nil || errors.As(err, new(unusable)) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %#v, want %q", err, want)
+		}
+	}
+}
+
+func TestAnIDStaysInsideTheStateFolder(t *testing.T) {
+	b := New(Options{Dir: t.TempDir()}, nil)
+	for _, id := range []vm.ID{"", ".", "..", "../images", "a/b"} {
+		if b.Remove(t.Context(), id) == nil {
+			t.Errorf("%q was taken for an id", id)
+		}
+	}
+}
+
+func TestKVMIsExplained(t *testing.T) {
+	for _, test := range []struct {
+		flag string
+		open error
+		want string
+	}{
+		{"hypervisor", nil, "neither vmx nor svm"},
+		{"vmx", os.ErrNotExist, "modprobe"},
+		{"svm", os.ErrPermission, "usermod -aG kvm"},
+	} {
+		if err := explainKVM([]string{test.flag}, test.open); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("got %v, want %q", err, test.want)
+		}
+	}
+	check(explainKVM([]string{"svm"}, nil))
+}

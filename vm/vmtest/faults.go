@@ -1,0 +1,251 @@
+//go:build linux
+
+package vmtest
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"cohort/vm"
+	"cohort/vm/fault"
+	"cohort/vm/vmm"
+)
+
+// rewrite edits a file that may be read-only.
+func rewrite(t testing.TB, path string, edit func(*os.File) error) {
+	t.Helper()
+	must(t, os.Chmod(path, 0o644))
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	must(t, err)
+	must(t, errors.Join(edit(f), f.Close()))
+}
+
+// spoil ruins a file and keeps its size, so that only the VMM can tell.
+func spoil(t testing.TB, path string) {
+	t.Helper()
+	rewrite(t, path, func(f *os.File) error {
+		_, err := f.Write(bytes.Repeat([]byte{0xff}, 64))
+		return err
+	})
+}
+
+func (r rig) testDamagedMemory(t *testing.T) {
+	s := Boot(t, r.open(), Small)
+	state, record := r.path(s, "memory/state"), r.path(s, "memory/memory.json")
+	replace := func(old, with string) func() {
+		return func() { must(t, os.WriteFile(record, []byte(strings.Replace(read(t, record), old, with, 1)), 0o600)) }
+	}
+	for reason, damage := range map[string]func(){
+		"cut short":            func() { rewrite(t, state, func(f *os.File) error { return f.Truncate(100) }) },
+		"refused":              func() { spoil(t, state) },
+		"saved by an old":      replace(`"vmm":"`, `"vmm":"an old `),
+		"saved on another CPU": replace(`"cpu":"`, `"cpu":"an old `),
+	} {
+		s.Shell(fmt.Sprintf("echo %s >/workspace/file", reason))
+		s.suspend()
+		damage()
+		s.start()
+		if !s.status.FreshBoot || len(s.warnings) != 1 || !strings.Contains(s.warnings[0], reason) {
+			t.Errorf("%s: fresh boot %v, warnings %q", reason, s.status.FreshBoot, s.warnings)
+		}
+		s.expect("cat /workspace/file", reason)
+	}
+}
+
+func (r rig) testTransientFailure(t *testing.T) {
+	s := Boot(t, r.open(), Small)
+	s.startCounter()
+	s.suspend()
+
+	ctx, cancel := context.WithCancel(t.Context())
+	if _, err := s.backend.Start(ctx, s.id, vm.Spec{Resources: s.size}, func(vm.Step) { cancel() }); !errors.Is(err, context.Canceled) {
+		t.Fatalf("a start that was called off: %v", err)
+	}
+	s.expectState(vm.ErrSuspended)
+
+	disk := r.path(s, vmm.DiskFile)
+	must(t, os.Chmod(disk, 0o400))
+	if err := s.tryStart(); err == nil || !strings.Contains(err.Error(), "Permission denied") {
+		t.Fatalf("want the VMM's own complaint about its disk, got: %v", err)
+	}
+	must(t, os.Chmod(disk, 0o600))
+	s.expectState(vm.ErrSuspended)
+
+	r.Guest = "/no/guest" // it resumes with the one that it had
+	s.backend = r.open()
+	s.start()
+	s.expectCount(2)
+}
+
+func (r rig) testCrashes(t *testing.T) {
+	crasher, err := buildCrasher(t.TempDir())
+	must(t, err)
+	crash := func(call, point string, s, other *Sandbox) {
+		t.Helper()
+		t.Logf("crash in %s at %s", call, point)
+		s.release()
+		cmd := exec.CommandContext(s.ctx(), crasher, s.backend.Name(), r.Dir, r.Guest, call, string(s.id), string(other.id))
+		cmd.Env = append(os.Environ(), fault.Env+"=vmm."+point)
+		out, err := cmd.CombinedOutput()
+		if cmd.ProcessState == nil || cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
+			t.Fatalf("the point was not reached: %v\n%s", err, out)
+		}
+	}
+
+	s := reserve(t, r.open(), Small)
+	crash("create", "create.formatted", s, s)
+	if s.tryStart() == nil {
+		t.Fatal("a half-made machine started")
+	}
+	s.remove()
+
+	must(t, os.RemoveAll(filepath.Join(r.Dir, "templates")))
+	s = create(t, r.open(), Small)
+	crash("start", "template.written", s, s)
+	s.expectState(nil)
+	s.startCounter()
+
+	// One process counts on through all of these.
+	count := 1
+	for _, step := range []struct {
+		call, point string
+		state       error
+	}{
+		{"suspend", "suspend.paused", nil},
+		{"suspend", "suspend.written", nil},
+		{"suspend", "suspend.committed", vm.ErrSuspended},
+		{"start", "start.forked", vm.ErrSuspended},
+		{"start", "start.spawned", vm.ErrSuspended},
+		{"start", "start.loaded", vm.ErrSuspended},
+		{"start", "start.invalidated", nil},
+		{"copy", "copy.paused", nil},
+		{"copy", "copy.written", nil},
+		{"copy", "copy.filled", nil},
+	} {
+		other := reserve(t, s.backend, Small)
+		crash(step.call, step.point, s, other)
+		if other.tryStart() == nil {
+			t.Fatal("a half-made copy started")
+		}
+		other.remove()
+		if s.expectState(step.state); step.state == nil {
+			count++
+			s.expectCount(count)
+			r.expectNoMemory(s)
+		}
+	}
+
+	crash("remove", "remove.killed", s, s)
+	s.expectState(vm.ErrStopped)
+	crash("remove", "remove.unrecorded", s, s)
+	s.remove()
+	r.expectNothingLeft(t)
+}
+
+func (r rig) expectNoMemory(s *Sandbox) {
+	s.t.Helper()
+	files := r.list(s.t, filepath.Join("machines", string(s.id)))
+	if slices.Contains(files, "memory") || slices.Contains(files, "memory.tmp") {
+		s.t.Fatalf("a running machine's folder holds %q", files)
+	}
+}
+
+// smallDisk returns a folder on a file system of its own, of the given size. It
+// is mounted in a child's namespace, which takes no privilege and leaves nothing.
+func (r rig) smallDisk(t *testing.T, size int64) string {
+	dir := t.TempDir()
+	if r.usesJailer() { // which cannot enter a folder of another namespace
+		must(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", size)))
+		t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+		return dir
+	}
+	flags := "-m"
+	if os.Geteuid() != 0 {
+		flags = "-rm"
+	}
+	cmd := exec.Command("unshare", flags, "sh", "-ec", `mount -t tmpfs -o size="$2" tmpfs "$1"; echo mounted; exec cat`, "sh", dir, fmt.Sprint(size))
+	hold, err := cmd.StdinPipe()
+	must(t, err)
+	output, err := cmd.StdoutPipe()
+	must(t, err)
+	cmd.Stderr = cmd.Stdout
+	must(t, cmd.Start())
+	t.Cleanup(func() { hold.Close(); _ = cmd.Wait() }) // a failure shows in its output
+	if line, _ := bufio.NewReader(output).ReadString('\n'); line != "mounted\n" {
+		t.Fatalf("cannot mount a small disk: %s", line)
+	}
+	return fmt.Sprintf("/proc/%d/root%s", cmd.Process.Pid, dir)
+}
+
+// testFullDisk also has the state folder on another file system than the cache.
+func (r rig) testFullDisk(t *testing.T) {
+	img, err := r.Images.Default(t.Context(), func(vm.Step) {})
+	must(t, err)
+	root, err := os.Stat(img.Layers[0])
+	must(t, err)
+	r.Dir, r.ColdBoot = r.smallDisk(t, root.Size()+1<<30), true
+	s := Boot(t, r.open(), Small)
+	s.startCounter()
+	must(t, s.Link.Sync(s.ctx()))
+
+	ballast, err := os.Create(filepath.Join(r.Dir, "ballast"))
+	must(t, err)
+	defer ballast.Close()
+	leave := func(bytes int64) {
+		must(t, ballast.Truncate(0))
+		must(t, syscall.Fallocate(int(ballast.Fd()), 0, 0, r.freeBytes(t)-bytes))
+	}
+
+	leave(264 << 20) // a little more than is kept for running guests
+	r.expectNoRoom(s)
+	s.expectCount(2)
+
+	if s.backend.Name() == "qemu" { // Firecracker gives the guest an I/O error instead
+		sum := s.Shell("head -c 8M /dev/urandom >/dev/shm/work; cksum </dev/shm/work")
+		leave(1 << 20)
+		s.Shell("{ cp /dev/shm/work /workspace; sync; touch /dev/shm/done; } >/dev/null 2>&1 &")
+		eventually(t, "the guest has filled the disk", func() bool { return r.freeBytes(t) == 0 })
+		r.expectNoRoom(s)
+		s.release()
+		adopted, err := r.open().Adopt(s.ctx(), s.id)
+		must(t, errors.Join(err, ballast.Truncate(0)))
+		s.connect(adopted)
+		s.expect("until [ -e /dev/shm/done ]; do sleep 0.1; done; echo 3 >/proc/sys/vm/drop_caches; cksum </workspace/work", sum)
+	}
+
+	must(t, ballast.Truncate(0))
+	s.suspend()
+	s.start()
+	s.expectCount(3)
+}
+
+func (r rig) freeBytes(t *testing.T) int64 {
+	var disk syscall.Statfs_t
+	must(t, syscall.Statfs(r.Dir, &disk))
+	return int64(disk.Bavail) * disk.Bsize
+}
+
+// expectNoRoom expects a copy and a suspend to fail, and to leave nothing.
+func (r rig) expectNoRoom(s *Sandbox) {
+	s.t.Helper()
+	_, copyErr := s.backend.(vm.Copier).Copy(s.ctx(), s.id, vm.NewID())
+	for _, err := range []error{copyErr, s.backend.(vm.Suspender).Suspend(s.ctx(), s.id)} {
+		if !errors.Is(err, syscall.ENOSPC) {
+			s.t.Fatalf("want a full disk, got: %v", err)
+		}
+	}
+	r.expectNoMemory(s)
+	if machines := r.list(s.t, "machines"); len(machines) != 1 {
+		s.t.Errorf("the failed copy has left a folder: %q", machines)
+	}
+}

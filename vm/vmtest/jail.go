@@ -1,0 +1,27 @@
+//go:build linux
+
+package vmtest
+
+import (
+	"testing"
+
+	"cohort/vm"
+	"cohort/vm/jail"
+)
+
+// JailOptions is Options for a back end without a VMM.
+func JailOptions(t testing.TB) jail.Options {
+	t.Helper()
+	cache, err := CacheDir()
+	must(t, err)
+	options := Options(t)
+	return jail.Options{Options: options, Trees: []string{cache, options.Dir}}
+}
+
+// Fork starts a copy of the machine, which is removed when the test ends.
+func (s *Sandbox) Fork() (*Sandbox, vm.Copied) {
+	s.t.Helper()
+	fork, copied := s.copy()
+	fork.start()
+	return fork, copied
+}
