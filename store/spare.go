@@ -1,0 +1,145 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// The spare is a second copy of every record but screens and logs, as JSON
+// beside the database. It follows each transaction before that is acknowledged,
+// so Repair can rebuild a damaged database and lose no sandbox.
+//
+// It is not synced, which would double the cost of every change. So a power cut
+// can leave it behind, and its Garbage may then name a machine that has an owner.
+type spare struct {
+	Boot   string                                `json:"boot"`
+	Tables map[string]map[string]json.RawMessage `json:"tables"`
+}
+
+func isScreens(table Blobs) bool { return table == Screens || table == SnapshotScreens }
+
+// isSpared names what is left out, so that a table which the session declares cannot be forgotten.
+func isSpared(table Blobs) bool {
+	return !isScreens(table) && !strings.HasPrefix(string(table), decisionsPrefix)
+}
+
+// SparePath returns where the spare of a database is kept.
+func SparePath(database string) string { return database + ".spare" }
+
+// DamagedPath returns where Repair puts a damaged database.
+func DamagedPath(database string) string { return database + ".damaged" }
+
+// thisBoot is empty where the system does not say.
+func thisBoot() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(bytes.TrimSpace(id))
+}
+
+func (db *DB) encodeSpare(tx *Tx) ([]byte, error) {
+	s := spare{Boot: db.boot, Tables: map[string]map[string]json.RawMessage{}}
+	if err := tx.bolt.ForEach(func(name []byte, bucket *bolt.Bucket) error {
+		table := string(name)
+		if !isSpared(Blobs(table)) {
+			return nil
+		}
+		s.Tables[table] = map[string]json.RawMessage{}
+		return bucket.ForEach(func(key, record []byte) (err error) {
+			if table == string(Panes) {
+				record, err = withoutOffset(key, record)
+			}
+			s.Tables[table][string(key)] = record
+			return err
+		})
+	}); err != nil {
+		return nil, err
+	}
+	return json.Marshal(s)
+}
+
+// withoutOffset keeps a busy pane from changing the spare. Without its screen, a
+// pane reads the guest's output from the start anyway.
+func withoutOffset(key, record []byte) ([]byte, error) {
+	pane, err := Panes.decode(key, record)
+	if err != nil {
+		return nil, err
+	}
+	pane.Offset = 0
+	return json.Marshal(pane)
+}
+
+// writeSpare leaves no spare rather than an old one, which could bring back a
+// revoked lease. The next transaction tries again. The caller holds db.writing.
+func (db *DB) writeSpare(data []byte) {
+	if bytes.Equal(data, db.spare) {
+		return
+	}
+	path := SparePath(db.path)
+	if db.spare = data; os.WriteFile(path+".new", data, 0o600) != nil || os.Rename(path+".new", path) != nil {
+		db.spare = nil
+		os.Remove(path + ".new")
+		os.Remove(path)
+	}
+}
+
+// ErrWhole is Repair's answer for a database that needs none.
+var ErrWhole = errors.New("the database is not damaged")
+
+// Repair rebuilds a damaged or missing database from its spare, and keeps the
+// damaged file at DamagedPath. Nobody may have the database open.
+func Repair(path string) error {
+	if err := inspect(path); err == nil {
+		return ErrWhole
+	} else if !errors.Is(err, ErrDamaged) {
+		return err
+	}
+	var s spare
+	data, err := os.ReadFile(SparePath(path))
+	if err == nil {
+		err = json.Unmarshal(data, &s)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot repair %s without its spare: %w\nPut back a copy of either, or move both away to start afresh. Cohort deletes no sandbox's disk in either case", path, err)
+	}
+	if s.Boot == "" || s.Boot != thisBoot() {
+		delete(s.Tables, string(Garbage))
+	}
+	rebuilt := path + ".new"
+	defer os.Remove(rebuilt)
+	if err := s.rebuild(rebuilt); err != nil {
+		return fmt.Errorf("cannot repair %s: %w\nNothing was changed. Check that its disk has room", path, err)
+	}
+	if err := os.Rename(path, DamagedPath(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.Rename(rebuilt, path)
+}
+
+func (s spare) rebuild(path string) error {
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	file, err := openFile(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(update(file, func(tx *Tx) (err error) {
+		for table, records := range s.Tables {
+			for key, record := range records {
+				err = errors.Join(err, Blobs(table).Put(tx, key, record))
+			}
+		}
+		return err
+	}), file.Close())
+}
+
+// touch notes a change to a table.
+func (tx *Tx) touch(table Blobs) {
+	tx.outdatesSpare = tx.outdatesSpare || isSpared(table)
+}
