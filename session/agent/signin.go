@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"cohort/session/config"
+	"cohort/session/config/tomlfile"
+)
+
+// SignIn is how an agent runs on a subscription in place of a leased key. The
+// agent's own flow does that, so the credential lives in the guest.
+type SignIn struct {
+	// File, in the home folder, is where the agent keeps the credential.
+	File string `toml:"file"`
+	// Login is a shell command that runs before the agent while File is missing,
+	// and Logout one that runs when the sandbox goes back to a key.
+	Login  string            `toml:"login"`
+	Logout string            `toml:"logout"`
+	Allow  []config.Rule     `toml:"allow"`
+	Env    map[string]string `toml:"env" text:"raw"`
+}
+
+// MaxSignInBytes bounds SignIn.File where it passes through the host.
+const MaxSignInBytes = 256 << 10
+
+func (p *Profile) checkSignIn(file *tomlfile.File) error {
+	if name := p.SignIn.File; file.Has("sign_in") && (!fs.ValidPath(name) || strings.HasPrefix(name, "~")) {
+		return file.Errorf("sign_in", "sign_in needs the file that holds the credential\nName it from the home folder, like file = \".agent/auth.json\".")
+	}
+	return config.Needs{Allow: p.SignIn.Allow, Env: p.SignIn.Env}.CheckUnder(file, "sign_in")
+}
+
+// CanSignIn reports whether the profile has a SignIn.
+func (p *Profile) CanSignIn() bool { return p.SignIn.File != "" }
+
+// SignsIn reports whether the profile came from SigningIn.
+func (p *Profile) SignsIn() bool { return p.signsIn }
+
+// SigningIn returns the agent as it runs on a subscription. It has no key,
+// which it would prefer to its sign-in.
+func (p *Profile) SigningIn() *Profile {
+	if !p.CanSignIn() || p.signsIn {
+		return p
+	}
+	q := *p
+	q.signsIn, q.Allow, q.Env, q.Files = true, slices.Concat(p.Allow, p.SignIn.Allow), map[string]string{}, maps.Clone(p.Files)
+	q.Credentials = p.Credentials[min(1, len(p.Credentials)):]
+	maps.Copy(q.Env, p.Env)
+	maps.Copy(q.Env, p.SignIn.Env)
+	delete(q.Files, p.SignIn.File)
+	return &q
+}
+
+// SignInHosts lists what a sign-in allows beyond the agent's usual hosts.
+func (p *Profile) SignInHosts() (hosts []string) {
+	for _, rule := range p.SignIn.Allow {
+		hosts = append(hosts, rule.Host)
+	}
+	return hosts
+}
+
+// Is reports whether other is the same agent, with the same way to be known to its model.
+func (p *Profile) Is(other *Profile) bool {
+	return p != nil && other != nil && p.name == other.name && p.signsIn == other.signsIn
+}
+
+// HasSignIn is the command that succeeds if the sandbox holds a credential.
+func (p *Profile) HasSignIn() []string { return p.onSignIn(`[ -s "$1" ]`) }
+
+// ReadSignIn is the command that prints the credential, or nothing if there is none.
+func (p *Profile) ReadSignIn() []string { return p.onSignIn(`[ ! -e "$1" ] || cat "$1"`) }
+
+// WriteSignIn is the command that makes its input the credential.
+func (p *Profile) WriteSignIn() []string {
+	return p.onSignIn(`umask 077; mkdir -p "${1%/*}"; cat >"$1.new"; if [ -s "$1.new" ]; then mv "$1.new" "$1"; else rm -f "$1.new" "$1"; fi`)
+}
+
+func (p *Profile) onSignIn(script string) []string {
+	return []string{"sh", "-ec", "cd; " + script, "cohort", "./" + p.SignIn.File}
+}
+
+// afterLogin is the command that runs argv once the user has signed in.
+func (p *Profile) afterLogin(argv []string) []string {
+	if !p.signsIn {
+		return argv
+	}
+	const script = `[ -s "$HOME/$1" ] || PATH=$HOME/.local/bin:$PATH sh -c "$2" || exit; shift 2; exec "$@"`
+	return slices.Concat([]string{"sh", "-c", script, "cohort", p.SignIn.File, cmp.Or(p.SignIn.Login, ":")}, argv)
+}

@@ -1,0 +1,166 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"cohort/session/workspace"
+	"cohort/store"
+	"cohort/vm"
+	"cohort/vm/fault"
+)
+
+const (
+	// catchUpWait is how long a start waits for the edits that the sandbox missed.
+	// In a large project the rest follow while it runs.
+	catchUpWait = 3 * time.Second
+	// unappliedWait is how long a guest may delay its own removal.
+	unappliedWait = 20 * time.Second
+)
+
+// ledger is the file with the last state that a machine and its project agreed
+// on. It is copied and collected with the machine.
+func (m *Manager) ledger(machine vm.ID) string {
+	return filepath.Join(m.home.Workspaces(), "ledgers", string(machine))
+}
+
+func (m *Manager) removeLedger(machine vm.ID) error {
+	// The second is what a crash leaves of a ledger that is being written.
+	return errors.Join(os.RemoveAll(m.ledger(machine)), os.RemoveAll(m.ledger(machine)+".new"))
+}
+
+// undoFolder holds what a sandbox's applies replaced.
+func (m *Manager) undoFolder(name string) string {
+	return filepath.Join(m.home.Workspaces(), "undo", name)
+}
+
+// private lists what of Cohort's own must never reach a guest.
+func (m *Manager) private() []string {
+	h, db := m.home, m.home.Database()
+	return []string{h.Keys(), h.Machines(""), h.Run(), db, store.SparePath(db), store.DamagedPath(db), h.Workspaces(), h.Cache}
+}
+
+func (m *Manager) workspaceOptions(sb *sandbox, machine vm.ID) workspace.Options {
+	settings := m.settings(sb)
+	return workspace.Options{
+		Exclude: settings.Workspace.Exclude, Include: settings.Workspace.Include, MaxBytes: settings.Resources.DiskBytes,
+		Private: m.private(), TempDir: m.home.Scratch(), Ledger: m.ledger(machine),
+	}
+}
+
+// pairWorkspace joins the sandbox's files to the project's for this connection.
+// A new sandbox has missed no edits, so there is no need to wait for them.
+func (op *operation) pairWorkspace(isNew bool) {
+	m, sb, conn, record := op.Manager, op.sb, op.sb.conn, op.sb.record
+	pair := op.newPair()
+	m.edit(func() { conn.pair = pair })
+	staged := m.stagingOf(sb)
+	follows, caughtUp := !record.Forked && !record.ThrowAway || staged != nil && staged.Follow && staged.Files != "", make(chan struct{})
+	conn.work.Go(func() {
+		defer pair.Close()
+		defer fault.Recover("following the project", m.complainer(sb.name))
+		if follows {
+			pair.Follow(func() { close(caughtUp) })
+		}
+		<-conn.ctx.Done()
+	})
+	if follows && !isNew {
+		select {
+		case <-caughtUp:
+		case <-time.After(catchUpWait):
+		}
+	}
+}
+
+func (op *operation) newPair() *workspace.Pair {
+	m, sb, conn, record := op.Manager, op.sb, op.sb.conn, op.sb.record
+	return workspace.NewPair(conn.ctx, workspace.Setup{
+		Name: sb.name, Project: m.filesOf(sb), Undo: m.undoFolder(sb.name),
+		Guest: workspace.Guest{Files: conn.link.Files, Exec: conn.link.Exec},
+		Options: func() workspace.Options {
+			options := m.workspaceOptions(sb, record.Machine)
+			options.Private = append(options.Private, m.home.Config) // which a guest must not write
+			return options
+		},
+		Live: func() bool { return m.settings(sb).Workspace.Mode == "live" },
+		Tell: func(text string) { m.notify(Notice{Sandbox: sb.name, Text: text}) },
+	})
+}
+
+// withPair calls use with a sandbox's pair. One that does not run is peeked at.
+func withPair[T any](ctx context.Context, m *Manager, name string, use func(context.Context, *workspace.Pair) (T, error)) (result T, err error) {
+	sb, conn, err := m.connected(ctx, name)
+	if err == nil {
+		return use(ctx, conn.pair)
+	} else if sb == nil || ctx.Err() != nil {
+		return result, err
+	}
+	err = m.operate(ctx, name, func(op *operation) error {
+		return op.peek(ctx, func(ctx context.Context, conn *connection) (err error) {
+			pair := conn.pair
+			if pair == nil {
+				pair = op.newPair()
+				defer pair.Close()
+			}
+			result, err = use(ctx, pair)
+			return err
+		})
+	})
+	return result, err
+}
+
+// Changes returns the work that a sandbox has and its project lacks.
+func (m *Manager) Changes(ctx context.Context, name string, query workspace.Query) (workspace.Review, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Review, error) { return p.Review(ctx, query) })
+}
+
+// Unapplied warns of the work that removing a sandbox would lose. It is empty if there is none.
+func (m *Manager) Unapplied(ctx context.Context, name string) string {
+	ctx, cancel := context.WithTimeout(ctx, unappliedWait)
+	defer cancel()
+	if sb, err := m.Sandbox(name); err != nil || sb.State != Running || len(sb.Steps) > 0 {
+		return fmt.Sprintf("%s is not running or is busy, so Cohort cannot tell whether it has work that was not brought back\n`cohort diff %[1]s` looks", name)
+	}
+	switch review, err := m.Changes(ctx, name, workspace.Query{}); {
+	case err != nil:
+		return fmt.Sprintf("Cannot tell whether %s has work that was not brought back: %v", name, err)
+	case len(review.Changes) > 0:
+		return fmt.Sprintf("%s has work that was not brought back: %s\n`cohort diff %[1]s` shows it, and `cohort apply %[1]s` brings it", name, workspace.Total(review.Changes))
+	}
+	return ""
+}
+
+// Apply brings the reviewed changes with the ids to the project.
+func (m *Manager) Apply(ctx context.Context, name string, ids []string) (workspace.Applied, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Applied, error) { return p.Apply(ctx, ids) })
+}
+
+// UndoApply takes back a sandbox's latest apply.
+func (m *Manager) UndoApply(ctx context.Context, name string) (workspace.Applied, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Applied, error) { return p.UndoApply(ctx) })
+}
+
+// ApplyBranch brings a sandbox's work to the project's repository as a branch.
+func (m *Manager) ApplyBranch(ctx context.Context, name string) (workspace.Branch, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Branch, error) { return p.ApplyBranch(ctx) })
+}
+
+// DropChanges gives a sandbox the project's files in place of the changes with the ids.
+func (m *Manager) DropChanges(ctx context.Context, name string, ids []string) error {
+	_, err := withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (any, error) { return nil, p.Drop(ctx, ids) })
+	return err
+}
+
+// Sync brings the project's edits and commits into a sandbox, even into a fork.
+func (m *Manager) Sync(ctx context.Context, name string) (workspace.Synced, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Synced, error) { return p.Sync(ctx) })
+}
+
+// SyncAll is Sync for a project whose changes cannot be watched: it looks at every file.
+func (m *Manager) SyncAll(ctx context.Context, name string) (workspace.Synced, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Synced, error) { return p.SyncAll(ctx) })
+}

@@ -1,0 +1,141 @@
+// Package config reads what people write: a project's cohort.toml, the user's
+// config.toml and the user's grants. It says what a new cohort.toml would
+// change, and merges all three into a sandbox's Settings.
+//
+// A cohort.toml is hostile until it is trusted. The caller keeps the trusted
+// Manifest; this package owns only the files beside config.toml. Parsed values
+// never change, and only Watch leaves a goroutine running.
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"cohort/session/config/tomlfile"
+	"cohort/vm"
+)
+
+// Project is a cohort.toml as it was written: a key that is absent is zero.
+type Project struct {
+	Agent       string            `toml:"agent"`
+	Setup       []string          `toml:"setup" text:"raw"`
+	Start       []string          `toml:"start" text:"raw"`
+	Env         map[string]string `toml:"env" text:"raw"`
+	Sandbox     Sandbox           `toml:"sandbox"`
+	Workspace   Workspace         `toml:"workspace"`
+	Mounts      []Mount           `toml:"mount"`
+	Egress      Egress            `toml:"egress"`
+	Credentials []Credential      `toml:"credential"`
+
+	name string // of the file, without its folder
+	file *tomlfile.File
+}
+
+// Sandbox is the [sandbox] table.
+type Sandbox struct {
+	Backend  string   `toml:"backend"`
+	MinTier  vm.Tier  `toml:"min_tier"`
+	Image    string   `toml:"image"`
+	Packages []string `toml:"packages"`
+	CPUs     int      `toml:"cpus"`
+	Memory   Size     `toml:"memory"`
+	Disk     Size     `toml:"disk"`
+	Ports    []int    `toml:"ports"`
+}
+
+// Workspace is the [workspace] table.
+type Workspace struct {
+	Mode    string   `toml:"mode"`
+	Exclude []string `toml:"exclude"`
+	Include []string `toml:"include"`
+}
+
+// Mount is one [[mount]].
+type Mount struct {
+	Path string `toml:"path"`
+	At   string `toml:"at"`
+}
+
+// Egress is the [egress] table.
+type Egress struct {
+	Presets  []string `toml:"presets"`
+	Unlisted string   `toml:"unlisted"`
+	Allow    []Rule   `toml:"allow"`
+	Deny     []Rule   `toml:"deny"`
+}
+
+// Rule is one [[egress.allow]] or [[egress.deny]]. See egress.Rule.
+type Rule struct {
+	Host    string   `toml:"host"`
+	Ports   []int    `toml:"ports"`
+	Methods []string `toml:"methods"`
+	Paths   []string `toml:"paths"`
+	Via     string   `toml:"via"`
+	Private bool     `toml:"private"`
+}
+
+// Credential is one [[credential]]. See lease.Credential.
+type Credential struct {
+	Secret  string   `toml:"secret"`
+	Env     string   `toml:"env"`
+	Hosts   []string `toml:"hosts"`
+	Header  string   `toml:"header"`
+	Query   string   `toml:"query"`
+	SigV4   bool     `toml:"sigv4"`
+	Methods []string `toml:"methods"`
+	Paths   []string `toml:"paths"`
+	TTL     Duration `toml:"ttl"`
+	Renew   *bool    `toml:"renew"`
+}
+
+const (
+	moveToUser = "\nMove it to your own " + UserFile + "."
+	nameSecret = "a credential names a secret, and cannot hold or fetch one\n" +
+		"Write secret = \"NAME\", and run: cohort secret set NAME"
+)
+
+// notInProject explains the keys that only the user may set, or nobody.
+var notInProject = map[string]string{
+	"theme":     "theme is each person's choice, not a project's" + moveToUser,
+	"keys":      "[keys] is each person's choice, not a project's" + moveToUser,
+	"clipboard": "a project cannot decide who writes your clipboard" + moveToUser,
+	"host":      "a project cannot choose the machine that it runs on" + moveToUser,
+	"record":    "a project cannot decide what of your input is recorded" + moveToUser,
+	"secrets":   "a project cannot have [secrets]: it would read files and run commands on the host" + moveToUser,
+
+	"sandbox.host": "a project cannot choose the machine that it runs on\nUse --host, or put host at the top of your own " + UserFile + ".",
+
+	"credential.value":    nameSecret,
+	"credential.token":    nameSecret,
+	"credential.password": nameSecret,
+	"credential.command":  nameSecret,
+	"credential.file":     nameSecret,
+}
+
+// Parse reads the text of a cohort.toml. filename is for its errors.
+func Parse(filename string, data []byte) (Project, error) {
+	var p Project
+	file, err := decode(filename, data, &p, notInProject)
+	if err != nil {
+		return Project{}, err
+	}
+	p.name, p.file = filepath.Base(filename), file
+	if err := p.validate(); err != nil {
+		return Project{}, err
+	}
+	return p, nil
+}
+
+// presets names the presets that p needs. Packages cannot install without apt's.
+func (p Project) presets() []string {
+	if len(p.Sandbox.Packages) > 0 {
+		return asSet(slices.Concat(p.Egress.Presets, []string{"apt"}))
+	}
+	return asSet(p.Egress.Presets)
+}
+
+// where names the place of a list's item, for a rule's Source.
+func (p Project) where(list string, item int) string {
+	return fmt.Sprintf("%s:%d", p.name, p.file.Line(tomlfile.Key(list, item)))
+}

@@ -1,0 +1,56 @@
+package tomlfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// slips are the usual reasons why a line does not parse, surest first.
+var slips = []struct {
+	line    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`\x00`), "the file is UTF-16 or binary, not UTF-8 text\nSave it as UTF-8."},
+	{regexp.MustCompile(`\r`), "a line ends with a carriage return alone\nSave the file with LF or CRLF line ends."},
+	{regexp.MustCompile(`^(<{7}|={7}|>{7})`), "a merge conflict is unresolved\nKeep one side, and remove the markers."},
+	{regexp.MustCompile("^\\s*```"), "a Markdown fence was pasted with the text\nRemove this line."},
+	{regexp.MustCompile(`^\s*(//|;)`), "this is not a TOML comment\nStart a comment with #."},
+	{regexp.MustCompile(`^[^#]*[“”„‘’«»]`), "curly quotes are not TOML quotes\nRetype them as straight ones: \"like this\"."},
+	{regexp.MustCompile(`^[^#]*[\x{A0}\x{2000}-\x{200F}\x{202F}\x{3000}\x{FEFF}]`),
+		"the line has a no-break space or an invisible character\nRetype its spaces."},
+	{regexp.MustCompile(`^\s*[\w.-]+\s*:`), "a key is followed by a colon\nWrite key = value."},
+	{regexp.MustCompile(`^\s*[\w.-]+\s*=\s*(#|$)`), "a key has no value\nGive it one, or remove the line."},
+	{regexp.MustCompile(`=\s*(True|TRUE|False|FALSE|yes|no|on|off)\s*(#|$)`), "this is not a TOML boolean\nWrite true or false, in lower case."},
+	{regexp.MustCompile(`^\s*[\w.-]+\s*=\s*\[?\s*[\d.]*[A-Za-z*/~$][^"']*(#|$)`), "text is not in quotes\nWrite it \"like this\"."},
+	{regexp.MustCompile(`"[^"]*\\[^"\\nt]`), "a backslash starts an escape that TOML does not have\nDouble it, or put the text in 'single quotes'."},
+}
+
+// syntaxError explains the parser's error. It never quotes the line, which may
+// hold a secret.
+func (f *File) syntaxError(err error) error {
+	row := 1
+	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+		row, _ = at.Position()
+	}
+	lines := strings.Split(string(f.text), "\n")
+	line := lines[min(row, len(lines))-1]
+	cause := strings.TrimPrefix(err.Error(), "toml: ")
+	cause = Plain(fmt.Sprintf("%.120s", cause))
+	if strings.Contains(cause, "already") {
+		return f.errorAt(row, cause+"\nWrite each key and each [table] once. Only a [[table]] repeats, in double brackets every time.")
+	}
+	for _, slip := range slips {
+		if slip.line.MatchString(line) {
+			return f.errorAt(row, slip.message)
+		}
+	}
+	if !utf8.ValidString(line) {
+		return f.errorAt(row, "the text is not UTF-8\nSave the file as UTF-8.")
+	}
+	return f.errorAt(row, "not valid TOML: "+cause+"\nCheck the quotes, commas and brackets on this line and the one before.")
+}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"cohort/session/config/preset"
+	"cohort/session/config/tomlfile"
+	"cohort/vm"
+)
+
+// Limits on what a file may ask for.
+const (
+	maxCPUs        = 255
+	minMemory      = 128 * MiB
+	maxMemory      = 4 * TiB
+	minDisk        = 256 * MiB
+	maxDisk        = 8 * TiB
+	maxPorts       = 64
+	maxCredentials = 64
+	maxText        = 32 << 10 // a command or a variable: the kernel refuses a long argument
+)
+
+var (
+	backends       = []string{"auto", "firecracker", "qemu", "kata", "gvisor", "container", "process"}
+	sharedKernels  = []string{"gvisor", "container", "process"}
+	agentSyntax    = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
+	variableSyntax = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	// A name with an optional :architecture, and =version or /release. It must
+	// not pass for an option, nor end in the hyphen that makes apt remove it.
+	packageSyntax = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?([=/][\w.+~:*-]*[\w+~*])?$`)
+)
+
+func (p Project) validate() error {
+	return cmp.Or(
+		p.checkAgent(),
+		each("setup", p.Setup, p.checkCommand),
+		each("start", p.Start, p.checkCommand),
+		p.checkEnv(),
+		p.checkSandbox(),
+		p.file.OneOf("workspace.mode", "mode", p.Workspace.Mode, "review", "live"),
+		each("workspace.exclude", p.Workspace.Exclude, p.checkPattern),
+		each("workspace.include", p.Workspace.Include, p.checkPattern),
+		p.checkMounts(),
+		each("egress.presets", p.Egress.Presets, func(key, name string) error {
+			return p.file.OneOf(key, "preset", name, preset.Names()...)
+		}),
+		p.file.OneOf("egress.unlisted", "value of unlisted,", p.Egress.Unlisted, "deny", "ask"),
+		each("egress.allow", p.Egress.Allow, p.checkRule),
+		each("egress.deny", p.Egress.Deny, p.checkDeny),
+		p.checkCredentials(),
+	)
+}
+
+// each returns the first error among the items of the list at key.
+func each[T any](key string, items []T, check func(key string, item T) error) error {
+	for i, item := range items {
+		if err := check(tomlfile.Key(key, i), item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsAgentName knows only the form of a name, as users add agents of their own.
+func IsAgentName(name string) bool { return agentSyntax.MatchString(name) }
+
+func (p Project) checkAgent() error {
+	if !p.file.Has("agent") || IsAgentName(p.Agent) {
+		return nil
+	}
+	return p.file.Errorf("agent", "%.60q is not an agent's name\nWrite it in lower case with no spaces, such as \"claude\", \"codex\" or \"shell\".", p.Agent)
+}
+
+func (p Project) checkCommand(key, command string) error {
+	switch {
+	case strings.TrimSpace(command) == "":
+		return p.file.Errorf(key, "a command is empty\nRemove it from the list.")
+	case len(command) > maxText:
+		return p.file.Errorf(key, "a command is longer than %s\nPut it in a script, and run that.", Size(maxText))
+	}
+	return nil
+}
+
+func (p Project) checkEnv() error {
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		key := tomlfile.Key("env", name)
+		switch {
+		case !variableSyntax.MatchString(name):
+			return p.file.Errorf(key, "%.60q is not a variable's name\nUse letters, digits and underscores, and start with no digit.", name)
+		case len(name)+len(p.Env[name]) > maxText:
+			return p.file.Errorf(key, "%.60s is longer than %s\nPut its text in a file.", name, Size(maxText))
+		}
+	}
+	return nil
+}
+
+func (p Project) checkSandbox() error {
+	s := p.Sandbox
+	if p.file.Has("sandbox.image") && s.Image == "" {
+		return p.file.Errorf("sandbox.image", "image is empty\nRemove the line, or write \"debian\".")
+	}
+	if len(s.Ports) > maxPorts {
+		return p.file.Errorf("sandbox.ports", "there are more than %d ports\nList those that you open from the host.", maxPorts)
+	}
+	return cmp.Or(
+		p.file.OneOf("sandbox.backend", "backend", s.Backend, backends...),
+		within(p.file, "sandbox.min_tier", "min_tier", s.MinTier, vm.TierProcess, vm.TierMicroVM),
+		within(p.file, "sandbox.cpus", "cpus", s.CPUs, 1, maxCPUs),
+		within(p.file, "sandbox.memory", "memory", s.Memory, minMemory, maxMemory),
+		within(p.file, "sandbox.disk", "disk", s.Disk, minDisk, maxDisk),
+		each("sandbox.ports", s.Ports, func(key string, port int) error {
+			return within(p.file, key, "port", port, 1, math.MaxUint16)
+		}),
+		each("sandbox.packages", s.Packages, func(key, name string) error {
+			if packageSyntax.MatchString(name) {
+				return nil
+			}
+			return p.file.Errorf(key, "%.60q is not a Debian package's name\nList each on its own, in lower case, as in [\"make\", \"postgresql\"].", name)
+		}),
+	)
+}
+
+func within[T cmp.Ordered](file *tomlfile.File, key, what string, value, least, most T) error {
+	if !file.Has(key) || least <= value && value <= most {
+		return nil
+	}
+	return file.Errorf(key, "%s %v is out of range\nGive a value from %v to %v.", what, value, least, most)
+}
+
+func (p Project) checkPattern(key, pattern string) error {
+	switch {
+	case strings.HasPrefix(pattern, "!"):
+		return p.file.Errorf(key, "pattern %.60q is negated\nRemove the !, and put it in the other of exclude and include.", pattern)
+	case slices.Contains(strings.Split(pattern, "/"), ".."):
+		return p.file.Errorf(key, "pattern %.60q leaves the project\nWrite it from the project's folder down, as in \"data/**\".", pattern)
+	case pattern == "" || !doublestar.ValidatePattern(pattern):
+		return p.file.Errorf(key, "%.60q is not a valid pattern\nUse * within a name and ** across folders, as in \"data/**\".", pattern)
+	}
+	return nil
+}

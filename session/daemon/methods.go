@@ -1,0 +1,158 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/metrics"
+	"time"
+
+	"cohort/session"
+	"cohort/session/layout"
+)
+
+// Status describes the daemon.
+type Status struct {
+	Running bool `json:"running"`
+	PID     int  `json:"pid"`
+	// Goroutines and HeapBytes, which is as of the last collection, show a leak.
+	Goroutines uint64 `json:"goroutines,omitempty"`
+	HeapBytes  uint64 `json:"heap_bytes,omitempty"`
+}
+
+func describeSelf(*call, None) (Status, error) {
+	samples := []metrics.Sample{{Name: "/sched/goroutines:goroutines"}, {Name: "/gc/heap/live:bytes"}}
+	metrics.Read(samples)
+	return Status{true, os.Getpid(), samples[0].Value.Uint64(), samples[1].Value.Uint64()}, nil
+}
+
+// These two keep their names and shapes in every version, since a newer client
+// uses them to take over.
+var (
+	status     = define("status", describeSelf)
+	stopDaemon = action("daemon-stop", func(c *call, _ None) error { c.stop(); return nil })
+)
+
+// OpenDeckRequest has the folders that the user named, and the current one.
+type OpenDeckRequest struct {
+	Dirs []string
+	Here string
+	Host string // for new sandboxes
+}
+
+// AttachRequest comes with the terminal as its one file.
+type AttachRequest struct {
+	Env      []string
+	Dir      string
+	ReadOnly bool
+	Focus    layout.PaneID
+}
+
+// The deck.
+var (
+	OpenDeck = define("open-deck", func(c *call, in OpenDeckRequest) (layout.PaneID, error) {
+		return c.manager.OpenDeck(c.reporting(), in.Dirs, in.Here, in.Host)
+	})
+	Attach = action("attach", func(c *call, in AttachRequest) error {
+		if len(c.files) != 1 {
+			return errors.New("the client sent no terminal")
+		}
+		client := session.Client{Terminal: c.files[0], Env: in.Env, Dir: in.Dir, Resized: c.resized, ReadOnly: in.ReadOnly, Focus: in.Focus}
+		return errors.Join(c.attach(c.ctx, c.manager, client), c.ctx.Err())
+	})
+)
+
+// ExecRequest is a command for a sandbox.
+type ExecRequest struct {
+	Sandbox string
+	Command []string
+}
+
+// Sandboxes. Exec and Run come with stdin, stdout and stderr, and yield the exit status.
+var (
+	Sandboxes = define("sandboxes", func(c *call, _ None) ([]session.Sandbox, error) { return c.manager.State().Sandboxes, nil })
+	Sandbox   = define("sandbox", func(c *call, name string) (session.Sandbox, error) { return c.manager.Sandbox(name) })
+	Up        = define("up", func(c *call, in session.UpOptions) (session.Sandbox, error) {
+		return c.manager.Up(c.reporting(), in)
+	})
+	Stop    = action("stop", func(c *call, name string) error { return c.manager.Stop(c.reporting(), name) })
+	Suspend = action("suspend", func(c *call, name string) error { return c.manager.Suspend(c.reporting(), name) })
+	Resume  = action("resume", func(c *call, name string) error { return c.manager.Resume(c.reporting(), name) })
+	Remove  = action("remove", func(c *call, name string) error { return c.manager.Remove(c.reporting(), name) })
+	Reset   = define("reset", func(c *call, name string) (undo string, err error) { return c.manager.Reset(c.reporting(), name) })
+	Exec    = define("exec", func(c *call, in ExecRequest) (int, error) {
+		return c.manager.ExecRecorded(c.ctx, in.Sandbox, in.Command, c.stdio())
+	})
+	Run = define("run", func(c *call, in session.RunOptions) (int, error) {
+		return c.manager.Run(c.reporting(), in, c.stdio())
+	})
+)
+
+// SnapshotName names a snapshot.
+type SnapshotName struct{ Sandbox, Label string }
+
+// ForkRequest names the sandbox, the fork, and the snapshot to copy, if any.
+type ForkRequest struct{ Sandbox, Name, From string }
+
+// Time travel.
+var (
+	Snapshots = define("snapshots", func(c *call, name string) ([]session.Snapshot, error) { return c.manager.Snapshots(name) })
+	Snapshot  = define("snapshot", func(c *call, in SnapshotName) (session.Snapshot, error) {
+		return c.manager.Snapshot(c.reporting(), in.Sandbox, in.Label)
+	})
+	DeleteSnapshot = action("delete-snapshot", func(c *call, in SnapshotName) error {
+		return c.manager.DeleteSnapshot(c.ctx, in.Sandbox, in.Label)
+	})
+	Restore = define("restore", func(c *call, in SnapshotName) (undo string, err error) {
+		return c.manager.Restore(c.reporting(), in.Sandbox, in.Label)
+	})
+	Fork = define("fork", func(c *call, in ForkRequest) (session.Sandbox, error) {
+		name, err := c.manager.Fork(c.reporting(), in.Sandbox, in.Name, in.From)
+		if err != nil {
+			return session.Sandbox{}, err
+		}
+		return c.manager.Sandbox(name)
+	})
+)
+
+// SendKeysRequest has keys spelt as for tmux's send-keys.
+type SendKeysRequest struct {
+	Pane layout.PaneID
+	Keys []string
+}
+
+// CaptureRequest asks for a pane's text.
+type CaptureRequest struct {
+	Pane    layout.PaneID
+	History bool
+}
+
+// WaitRequest asks to wait for a pane's status. A Timeout of 0 means for ever.
+type WaitRequest struct {
+	Pane    layout.PaneID
+	Status  string
+	Timeout time.Duration
+}
+
+// Panes.
+var (
+	Panes   = define("panes", func(c *call, _ None) ([]session.Pane, error) { return c.manager.State().Panes, nil })
+	NewPane = define("new-pane", func(c *call, in ExecRequest) (layout.PaneID, error) {
+		return c.manager.StartPane(c.reporting(), in.Sandbox, in.Command)
+	})
+	KillPane = action("kill-pane", func(c *call, id layout.PaneID) error { return c.manager.EndPane(c.reporting(), id) })
+	SendKeys = action("send-keys", func(c *call, in SendKeysRequest) error { return c.manager.SendKeys(c.ctx, in.Pane, in.Keys) })
+	Capture  = define("capture", func(c *call, in CaptureRequest) (string, error) {
+		return c.manager.Capture(c.ctx, in.Pane, in.History)
+	})
+	WaitPane = action("wait-pane", func(c *call, in WaitRequest) error {
+		ctx := c.ctx
+		if in.Timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeoutCause(ctx, in.Timeout, fmt.Errorf("pane %d did not become %s in %s", in.Pane, in.Status, in.Timeout))
+			defer cancel()
+		}
+		return c.manager.WaitPane(ctx, in.Pane, in.Status)
+	})
+)

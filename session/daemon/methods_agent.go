@@ -1,0 +1,60 @@
+package daemon
+
+import (
+	"cohort/session"
+	"cohort/session/layout"
+	"cohort/session/workspace"
+)
+
+// UpdateAgentRequest names an agent and a version, which is empty for the latest.
+type UpdateAgentRequest struct{ Agent, Version string }
+
+// AskAgentRequest is a prompt for a sandbox's agent.
+type AskAgentRequest struct {
+	Sandbox, Prompt string
+	Continue        bool
+}
+
+// SignInRequest puts a sandbox's agent on a subscription, or back on its key.
+type SignInRequest struct {
+	Sandbox string
+	On      bool
+}
+
+// UndoTurnRequest asks to undo a sandbox's last turn, or to redo one.
+type UndoTurnRequest struct {
+	Sandbox string
+	Redo    bool
+}
+
+// StartedTasks has the tasks that run, and why any others do not.
+type StartedTasks struct {
+	Tasks   []session.Task
+	Problem string
+}
+
+// Agents. AskAgent comes with stdin, stdout and stderr, and yields the exit status.
+var (
+	Agents      = define("agents", func(c *call, _ None) ([]session.Agent, error) { return c.manager.Agents(), nil })
+	UpdateAgent = define("update-agent", func(c *call, in UpdateAgentRequest) (version string, err error) {
+		return c.manager.UpdateAgent(c.reporting(), in.Agent, in.Version)
+	})
+	AskAgent = define("ask-agent", func(c *call, in AskAgentRequest) (int, error) {
+		return c.manager.ConverseRecorded(c.ctx, in.Sandbox, in.Prompt, in.Continue, c.stdio())
+	})
+	SignIn = define("sign-in", func(c *call, in SignInRequest) (layout.PaneID, error) {
+		return c.manager.SignIn(c.reporting(), in.Sandbox, in.On)
+	})
+	StartTasks = define("start-tasks", func(c *call, in session.TaskOptions) (StartedTasks, error) {
+		tasks, err := c.manager.StartTasks(c.reporting(), in)
+		if err != nil && len(tasks) > 0 {
+			return StartedTasks{tasks, err.Error()}, nil
+		}
+		return StartedTasks{Tasks: tasks}, err
+	})
+	EndTask  = define("end-task", func(c *call, name string) (workspace.Branch, error) { return c.manager.EndTask(c.reporting(), name) })
+	UndoTurn = define("undo-turn", func(c *call, in UndoTurnRequest) (files int, err error) {
+		return c.manager.UndoTurn(c.ctx, in.Sandbox, in.Redo)
+	})
+	Overview = define("overview", func(c *call, _ None) ([]session.Activity, error) { return c.manager.Overview(c.ctx), nil })
+)

@@ -1,0 +1,47 @@
+package daemon
+
+import (
+	"cohort/session"
+	"cohort/session/workspace"
+)
+
+// ChangesRequest asks for a sandbox's changes.
+type ChangesRequest struct {
+	Sandbox string
+	workspace.Query
+}
+
+// ApplyRequest has the ids of the changes that the user has seen.
+type ApplyRequest struct {
+	Sandbox string
+	IDs     []string
+}
+
+// ForwardRequest starts or stops the forwarding of a port.
+type ForwardRequest struct {
+	Sandbox string
+	Port    int
+	Stop    bool
+}
+
+// Files and ports.
+var (
+	Changes = define("changes", func(c *call, in ChangesRequest) (workspace.Review, error) {
+		return c.manager.Changes(c.reporting(), in.Sandbox, in.Query)
+	})
+	Apply = define("apply", func(c *call, in ApplyRequest) (workspace.Applied, error) {
+		return c.manager.Apply(c.reporting(), in.Sandbox, in.IDs)
+	})
+	UndoApply   = define("undo-apply", func(c *call, name string) (workspace.Applied, error) { return c.manager.UndoApply(c.reporting(), name) })
+	ApplyBranch = define("apply-branch", func(c *call, name string) (workspace.Branch, error) {
+		return c.manager.ApplyBranch(c.reporting(), name)
+	})
+	Unapplied = define("unapplied", func(c *call, name string) (string, error) { return c.manager.Unapplied(c.ctx, name), nil })
+	Sync      = define("sync", func(c *call, name string) (workspace.Synced, error) { return c.manager.Sync(c.reporting(), name) })
+	SyncAll   = define("sync-all", func(c *call, name string) (workspace.Synced, error) { return c.manager.SyncAll(c.reporting(), name) })
+	CopyIn    = action("copy-in", func(c *call, in session.Copy) error { return c.manager.CopyIn(c.reporting(), in) })
+	CopyOut   = action("copy-out", func(c *call, in session.Copy) error { return c.manager.CopyOut(c.reporting(), in) })
+	Forward   = define("forward", func(c *call, in ForwardRequest) (session.Port, error) {
+		return c.manager.Forward(c.ctx, in.Sandbox, in.Port, !in.Stop)
+	})
+)

@@ -1,0 +1,72 @@
+package daemon
+
+import (
+	"cohort/session"
+	"cohort/vm/egress"
+	"cohort/vm/lease"
+)
+
+// ReviewRequest asks what a project's cohort.toml wants.
+type ReviewRequest struct {
+	Dir     string
+	Relearn bool
+}
+
+// Trust. Review yields nil if there is nothing to accept, and Trust yields warnings.
+var (
+	Review = define("review", func(c *call, in ReviewRequest) (*session.TrustRequest, error) {
+		return c.manager.Review(c.ctx, in.Dir, in.Relearn)
+	})
+	Trust = define("trust", func(c *call, in session.TrustRequest) ([]string, error) {
+		return c.manager.TrustAndPin(in.Project, in.Digest)
+	})
+)
+
+// LogRequest asks for a sandbox's decisions, which come as events.
+type LogRequest struct {
+	Sandbox string
+	Follow  bool
+}
+
+// CheckRequest asks what would be decided.
+type CheckRequest struct{ Sandbox, Method, URL string }
+
+// CutOffRequest cuts a sandbox off, or ends that.
+type CutOffRequest struct {
+	Sandbox string
+	On      bool
+}
+
+// Egress.
+var (
+	ReadLog = action("read-log", func(c *call, in LogRequest) error {
+		return c.manager.ReadLog(c.ctx, in.Sandbox, in.Follow, func(d egress.Decision) error { return c.emit(Event{Decision: &d}) })
+	})
+	Grant  = action("grant", func(c *call, in session.Grant) error { return c.manager.Grant(in) })
+	CutOff = action("cut-off", func(c *call, in CutOffRequest) error { return c.manager.CutOff(in.Sandbox, in.On) })
+	Check  = define("check", func(c *call, in CheckRequest) (egress.Decision, error) {
+		return c.manager.Check(c.ctx, in.Sandbox, in.Method, in.URL)
+	})
+	Stress = define("stress", func(c *call, in session.StressOptions) (session.StressReport, error) {
+		return c.manager.Stress(c.ctx, in)
+	})
+)
+
+// SetSecretRequest carries a secret's value, on the socket and nowhere else.
+type SetSecretRequest struct {
+	Name  string
+	Value []byte
+	Hosts []string
+}
+
+// Secrets and leases.
+var (
+	SetSecret = define("set-secret", func(c *call, in SetSecretRequest) (lease.SecretInfo, error) {
+		return c.manager.SetSecret(c.ctx, in.Name, in.Value, in.Hosts)
+	})
+	Secrets      = define("secrets", func(c *call, _ None) ([]lease.SecretInfo, error) { return c.manager.Secrets(c.ctx) })
+	RemoveSecret = action("remove-secret", func(c *call, name string) error { return c.manager.RemoveSecret(name) })
+	Leases       = define("leases", func(c *call, sandbox string) ([]lease.Lease, error) { return c.manager.Leases(sandbox) })
+	Revoke       = action("revoke", func(c *call, id string) error { return c.manager.Revoke(id) })
+	Renew        = action("renew", func(c *call, id string) error { return c.manager.Renew(id) })
+)

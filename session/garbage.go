@@ -1,0 +1,68 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"cohort/store"
+	"cohort/vm"
+	"cohort/vm/fault"
+	"cohort/vm/remote"
+)
+
+// A machine is garbage from before its first file exists until the transaction
+// that gives it an owner, and again from the transaction that takes its owner
+// away. So a crash at any step leaves nothing that the next daemon cannot name.
+
+// newMachine reserves an id, as garbage.
+func (m *Manager) newMachine(backend vm.Backend) (store.Machine, error) {
+	machine := store.Machine{Backend: backend.Name(), ID: vm.NewID(), Host: hostName(backend)}
+	err := m.db.Update(func(tx *store.Tx) error { return discard(tx, machine) })
+	fault.Point("machine-reserved")
+	return machine, err
+}
+
+func discard(tx *store.Tx, machine store.Machine) error {
+	if machine.ID == "" {
+		return nil
+	}
+	return store.Garbage.Put(tx, string(machine.ID), machine)
+}
+
+func keep(tx *store.Tx, id vm.ID) error { return store.Garbage.Delete(tx, string(id)) }
+
+// collect deletes those of the machines that are garbage. Whoever reserves or
+// discards a machine calls it afterwards, however things went.
+func (m *Manager) collect(machines ...store.Machine) {
+	for _, machine := range machines {
+		if err := m.collectOne(machine); errors.Is(err, remote.ErrUnreachable) {
+			m.collectLater(machine)
+		} else if err != nil {
+			m.complain("", fmt.Errorf("cannot delete the unused machine %s: %w\nThe next daemon will try again", machine.ID, err))
+		}
+	}
+}
+
+func (m *Manager) collectOne(machine store.Machine) error {
+	var isGarbage bool
+	err := m.db.View(func(tx *store.Tx) (err error) {
+		_, isGarbage, err = store.Garbage.Get(tx, string(machine.ID))
+		return err
+	})
+	if !isGarbage {
+		return err
+	}
+	backend, backendErr := m.backendOn(machine.Host, machine.Backend)
+	if err := errors.Join(err, backendErr); err != nil {
+		return err
+	}
+	if host := hostOf(backend); host != nil && host.Trouble() != nil {
+		return remote.ErrUnreachable // Nobody should wait for one more attempt.
+	}
+	if err := errors.Join(backend.Remove(context.WithoutCancel(m.ctx), machine.ID), m.removeLedger(machine.ID)); err != nil {
+		return err
+	}
+	fault.Point("machine-removed")
+	return m.db.Update(func(tx *store.Tx) error { return keep(tx, machine.ID) })
+}

@@ -1,0 +1,135 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/creack/pty"
+
+	"cohort/session/hostshell"
+	"cohort/session/layout"
+	"cohort/vm/fault"
+	"cohort/vm/link"
+)
+
+// holderSocket, with a pane's id, names the one record that a shell on the host has.
+const holderSocket = "%d.shell"
+
+// NewHostPane opens the user's shell on the host, outside every sandbox.
+func (m *Manager) NewHostPane(dir string, env []string, at layout.Place) (layout.PaneID, error) {
+	m.mu.Lock()
+	p, err := newPane(m.nextPaneID(), nil, nil), m.roomForPanes(1)
+	m.mu.Unlock()
+	if err != nil {
+		return 0, err
+	}
+	program := "/bin/sh"
+	for _, pair := range env {
+		if name, ok := strings.CutPrefix(pair, "SHELL="); ok && name != "" {
+			program = name
+		}
+	}
+	cmd := exec.Command(program, "-l")
+	cmd.Dir = dir
+	cmd.Env = append(slices.Clone(env), "TERM=xterm-256color", "COLORTERM=truecolor")
+	shell, err := hostshell.Start(filepath.Join(m.home.Run(), fmt.Sprintf(holderSocket, p.id)), cmd, defaultCols, defaultRows)
+	if err != nil {
+		return 0, fmt.Errorf("cannot start a shell on the host: %w", err)
+	}
+	m.showHostPane(p, shell, at)
+	return p.id, nil
+}
+
+// adoptHostPanes takes up the shells that earlier daemons have left running.
+func (m *Manager) adoptHostPanes() {
+	entries, err := os.ReadDir(m.home.Run())
+	m.complain("", err)
+	for _, entry := range entries {
+		var id layout.PaneID
+		if _, err := fmt.Sscanf(entry.Name(), holderSocket, &id); err != nil {
+			continue
+		}
+		m.edit(func() { m.deck.LastPane = max(m.deck.LastPane, id) })
+		shell, saved, err := hostshell.Attach(filepath.Join(m.home.Run(), entry.Name()))
+		if errors.Is(err, hostshell.ErrGone) {
+			continue
+		} else if err != nil {
+			m.complain("", fmt.Errorf("cannot take up the host's shell in pane %d: %w\nThe next daemon will try again", id, err))
+			continue
+		}
+		p := newPane(id, nil, nil)
+		if screen, err := restoreScreen(saved); err == nil {
+			p.screen = screen
+		} else {
+			p.remark("the screen was lost with the last daemon; the shell runs on")
+		}
+		m.showHostPane(p, shell, layout.Place{})
+	}
+}
+
+func (m *Manager) showHostPane(p *pane, shell *hostshell.Shell, at layout.Place) {
+	keys := make(hostKeyboard, 4096)
+	p.plug(keys)
+	poke(p.resized)
+	m.edit(func() {
+		m.insertPane(p, at)
+		m.spawn(func() { m.runHostPane(p, shell, keys) })
+	})
+}
+
+// runHostPane returns once the shell has ended, its pane is closed, or the daemon stops.
+func (m *Manager) runHostPane(p *pane, shell *hostshell.Shell, keys hostKeyboard) {
+	ctx, stop := context.WithCancel(m.ctx)
+	var work sync.WaitGroup
+	work.Go(func() { keys.typeInto(ctx, shell.Terminal) })
+	work.Go(func() {
+		defer stop()
+		defer fault.Recover(fmt.Sprintf("pane %d", p.id), m.complainer(""))
+		_ = m.draw(p, shell.Terminal, 0) // A PTY reports its end as an error.
+	})
+	p.followSize(ctx, func(cols, rows int) error {
+		return pty.Setsize(shell.Terminal, &pty.Winsize{Cols: uint16(cols), Rows: uint16(rows)})
+	})
+	shell.Terminal.Close()
+	work.Wait()
+	if m.ctx.Err() != nil && !isClosed(p.closed) {
+		saved, _ := p.save() // The shell must run on even without its screen.
+		shell.Leave(saved.screen)
+		return
+	}
+	m.complain("", shell.HangUp())
+	m.edit(func() { m.dropPane(p) })
+}
+
+// hostKeyboard queues input for a program that may not be reading.
+type hostKeyboard chan []byte
+
+func (k hostKeyboard) Input(p []byte) error {
+	select {
+	case k <- bytes.Clone(p):
+		return nil
+	default:
+		return link.ErrInputFull
+	}
+}
+
+func (k hostKeyboard) Reply(p []byte, _ int64) error { return k.Input(p) }
+
+func (k hostKeyboard) typeInto(ctx context.Context, terminal *os.File) {
+	for {
+		select {
+		case input := <-k:
+			_, _ = terminal.Write(input) // Reading reports a terminal that is gone.
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+const maxNameLength = 48
+
+var (
+	// A name needs no quoting in a shell and cannot be taken for a flag or a path.
+	validName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
+	notInName = regexp.MustCompile(`[^\pL\pM\pN._-]+`)
+)
+
+// checkName vets what the user calls a sandbox or a snapshot.
+func checkName(kind, name string) error {
+	if !validName.MatchString(name) || utf8.RuneCountInString(name) > maxNameLength {
+		return fmt.Errorf("%.60q cannot name a %s\nUse up to %d letters, digits, dots, dashes and underscores, starting with a letter or a digit",
+			name, kind, maxNameLength)
+	}
+	return nil
+}
+
+// nameAfter makes a valid name from any text, short enough to take a number.
+func nameAfter(text string) string {
+	name := fmt.Sprintf("%.*s", maxNameLength-8, strings.Trim(notInName.ReplaceAllString(text, "-"), "._-"))
+	if !validName.MatchString(name) {
+		return "project"
+	}
+	return name
+}
+
+// firstFree returns name, or else the first of name-2, name-3… that is not taken.
+func firstFree(name string, taken func(string) bool) string {
+	candidate := name
+	for n := 2; taken(candidate); n++ {
+		candidate = fmt.Sprintf("%s-%d", name, n)
+	}
+	return candidate
+}
+
+// realProject returns the one path by which a project folder is known.
+func realProject(dir string) (string, error) {
+	path, err := filepath.EvalSymlinks(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return "", fmt.Errorf("there is no folder %s\nName a project's folder, or make it first", dir)
+	} else if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(path); err != nil {
+		return "", err
+	} else if !info.IsDir() {
+		return "", fmt.Errorf("%s is a file\nName the project's folder, such as %s", dir, filepath.Dir(dir))
+	}
+	return path, nil
+}

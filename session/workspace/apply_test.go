@@ -1,0 +1,241 @@
+package workspace
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestApplyAndUndo(t *testing.T) {
+	s := newSides(t, `git init -q; mkdir d; echo 1 >a; echo 1 >d/gone; echo 1 >run; echo 1 >file; echo 1 >private; chmod 600 private
+		echo 'out/' >.gitignore; mkdir out; echo 1 >out/kept; git add -f out; commit one; echo uncommitted >>a`, "data")
+	before := contents(s.host)
+	s.wantChanges()
+	sh(t, s.guest, `echo 2 >a; rm -r d file; echo 2 >d; mkdir file data; echo 2 >file/in; chmod +x run; ln -s file/in link
+		echo 2 >private; echo 2 >out/kept; echo 2 >out/built; echo 2 >data/x; echo 2 >"$(printf 'caf\351 x')"`)
+	s.wantChanges("modified a", "added caf\xe9 x", "added d", "deleted d/gone", "deleted file", "added file/in", "added link", "modified out/kept", "modified private", "modified run")
+	if tally, err := s.Tally(t.Context()); err != nil || tally != (Tally{Files: 10, Added: 7, Deleted: 6}) {
+		t.Errorf("the tally is %v, %v", tally, err)
+	}
+	index := sh(t, s.host, "git ls-files --stage; git for-each-ref")
+	s.applyAll()
+	s.want(s.host, tree{".gitignore": "out/", "a": "2", "caf\xe9 x": "2", "d": "2", "file/in": "2", "link": "->file/in", "out/kept": "2", "private": "2", "run": "*1"})
+	wantOutput(t, s.host, "git ls-files --stage; git for-each-ref; stat -c %a private", index+"600\n")
+	s.connect()
+	s.wantChanges()
+
+	_, err := s.UndoApply(t.Context())
+	must(t, err)
+	s.want(s.host, before)
+	if s.sync(); len(s.changes()) != 10 {
+		t.Errorf("after the undo the changes are %v", s.changes())
+	}
+	_, err = s.UndoApply(t.Context())
+	wantError(t, err, "no apply to undo")
+}
+
+func TestPatchIsGits(t *testing.T) {
+	s := newSides(t, `git init -q; seq 20 >a; echo 1 >gone; echo 1 >'b c'; echo 1 >run; commit one`)
+	sh(t, s.guest, `sed -i '3s/$/ x/;18d' a; rm gone; printf 'no end\r' >'b c'; chmod +x run; : >empty; echo 1 >'é"'`)
+	var patch bytes.Buffer
+	for _, c := range s.changes() {
+		patch.Write(c.Patch)
+	}
+	apply := exec.Command("git", "apply")
+	apply.Dir, apply.Stdin = s.host, &patch
+	if out, err := apply.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	s.wantChanges()
+}
+
+func TestPatchLinesAreOnlyText(t *testing.T) {
+	s := newSides(t, `:`)
+	sh(t, s.guest, `printf 'a\033]52;c;eA==\007\rb\302\233c\342\200\256d\377\n' >"$(printf 'x\033[2J\ny')"`)
+	var text string
+	for _, line := range s.changes()[0].Lines() {
+		text += line
+	}
+	if strings.ContainsAny(text, "\x1b\a\r\n\u009b\u202e") || !strings.Contains(text, "+a␛]52") {
+		t.Errorf("the patch shows as %q", text)
+	}
+}
+
+func TestBothSidesChanged(t *testing.T) {
+	s := newSides(t, `for f in both same hostgone guestgone; do echo 0 >$f; done`)
+	sh(t, s.host, `echo host | tee both guestgone new place >/dev/null; echo 1 >same; rm hostgone`)
+	sh(t, s.guest, `mkdir place; echo guest | tee both hostgone new place/in >/dev/null; echo 1 >same; rm guestgone`)
+	s.sync()
+	s.wantChanges("modified both conflict", "deleted guestgone conflict", "added hostgone conflict", "modified new conflict", "added place/in")
+	s.applyAll()
+	want := tree{
+		"both": "host", "both.sandbox": "guest", "guestgone": "host", "hostgone": "guest", "same": "1",
+		"new": "host", "new.sandbox": "guest", "place": "host", "place.sandbox/in": "guest",
+	}
+	s.want(s.host, want)
+	s.sync()
+	s.want(s.guest, want)
+}
+
+func TestOnlyWhatWasReviewedIsApplied(t *testing.T) {
+	s := newSides(t, `echo 0 >a`)
+	sh(t, s.guest, `echo harmless >a`)
+	seen := IDs(s.changes())
+	sh(t, s.guest, `echo swapped! >a`)
+	_, err := s.Apply(t.Context(), seen)
+	wantError(t, err, "changed since they were shown")
+
+	seen = IDs(s.changes())
+	sh(t, s.host, `echo typed since >a`)
+	_, err = s.Apply(t.Context(), seen)
+	must(t, err)
+	s.want(s.host, tree{"a": "typed since", "a.sandbox": "swapped!"})
+}
+
+func TestUndoKeepsLaterEdits(t *testing.T) {
+	s := newSides(t, `echo 0 >a`)
+	sh(t, s.guest, `echo 1 >a; echo 1 >new`)
+	s.applyAll()
+	sh(t, s.host, `echo 2 >a; echo 2 >new`)
+	_, err := s.UndoApply(t.Context())
+	must(t, err)
+	s.want(s.host, tree{"a": "2", "a.before": "0", "new": "2"})
+}
+
+func TestDrop(t *testing.T) {
+	s := newSides(t, `echo 0 >a; echo 0 >b; echo 0 >kept; echo secret >.env`)
+	sh(t, s.guest, `echo 1 >a; rm b; echo 1 >c; echo 1 >.env`)
+	ids := IDs(s.changes())
+	sh(t, s.guest, `echo 1 >kept`)
+	must(t, s.Drop(t.Context(), ids))
+	s.want(s.guest, tree{"a": "0", "b": "0", "kept": "1"})
+	s.wantChanges("modified kept")
+}
+
+func TestNothingIsWrittenWhereItMayNotBe(t *testing.T) {
+	s := newSides(t, `git init -q; mkdir ../outside state; ln -s ../outside out; ln -s .git/hooks hooks; echo mine >cohort.toml; commit one`)
+	s.options.Private = []string{filepath.Join(s.host, "state")}
+	gitFolder := sh(t, s.host, "find .git -type f -exec cksum {} + | sort")
+	sh(t, s.guest, `echo x >cohort.toml; mkdir -p sub .GIT 'git~1' bare state; echo x | tee sub/Cohort.TOML .GIT/config git~1/config state/grants.toml
+		echo 'ref: refs/heads/main' >bare/HEAD; ln -s /etc/passwd abs; ln -s ../.. up; ln -s .git/config cfg; ln -s out/x through
+		rm out hooks; mkdir out hooks; echo x | tee out/file hooks/pre-commit; echo x >.git/hooks-too`)
+	changes := s.changes()
+	var ids []string
+	for _, c := range changes {
+		if c.Status != Deleted { // The host's links stay, to be written through.
+			ids = append(ids, c.ID)
+		}
+	}
+	applied, err := s.Apply(t.Context(), ids)
+	must(t, err)
+	s.want(s.host, tree{"cohort.toml": "mine", "out": "->../outside", "hooks": "->.git/hooks", "out.sandbox/file": "x", "hooks.sandbox/pre-commit": "x"})
+	if len(applied.Skipped) != 10 {
+		t.Errorf("skipped %v", applied.Skipped)
+	}
+	wantOutput(t, s.host, "ls ../outside; find .git -type f -exec cksum {} + | sort", gitFolder)
+}
+
+func TestFlags(t *testing.T) {
+	s := newSides(t, `git init -q; echo '*.bin' >.gitignore; commit one`)
+	sh(t, s.guest, `mkdir -p .github/workflows .vscode web; : >.gitignore; touch .github/workflows/ci.yml .vscode/tasks.json .envrc web/package.json main.go tool.bin; ln -s web .idea`)
+	s.wantChanges("added .envrc flagged", "added .github/workflows/ci.yml flagged", "modified .gitignore flagged", "added .idea flagged", "added .vscode/tasks.json flagged",
+		"added main.go", "added tool.bin flagged", "added web/package.json flagged")
+}
+
+func TestRedactedFileIsNeverOverwritten(t *testing.T) {
+	s := newSides(t, `printf 'fund=false\n_authToken=hunter2\n' >.npmrc`)
+	s.wantChanges()
+	sh(t, s.guest, `echo audit=false >>.npmrc`)
+	s.applyAll()
+	s.want(s.host, tree{".npmrc": "fund=false\n_authToken=hunter2", ".npmrc.sandbox": "fund=false\naudit=false"})
+}
+
+func TestLedgerOutlastsDamage(t *testing.T) {
+	s := newSides(t, `echo 0 >a; echo 0 >b`)
+	sh(t, s.guest, `echo 1 >a`)
+	sh(t, s.host, `printf 'f12.ab' >>'`+s.options.Ledger+`'`)
+	s.wantChanges("modified a")
+
+	must(t, os.Remove(s.options.Ledger))
+	s.connect()
+	s.wantChanges("modified a conflict")
+
+	must(t, os.WriteFile(s.options.Ledger, []byte("cohort ledger 2\n"), 0o600))
+	s.connect()
+	_, err := s.Review(t.Context(), Query{})
+	wantError(t, err, "a newer Cohort")
+}
+
+func (s *sides) applyBranch() Branch {
+	s.t.Helper()
+	branch, err := s.ApplyBranch(s.t.Context())
+	must(s.t, err)
+	return branch
+}
+
+func TestApplyBranch(t *testing.T) {
+	s := newSides(t, `git init -q; echo 0 >a; commit one; printf '#!/bin/sh\ntouch ran' >.git/hooks/reference-transaction; chmod +x .git/hooks/*`, "data")
+	if branch := s.applyBranch(); branch.Name != "" {
+		t.Errorf("with no work there is the branch %+v", branch)
+	}
+	sh(t, s.guest, `echo 1 >a; commit two; echo 1 >Makefile; mkdir data; echo 1 >data/x`)
+	if branch := s.applyBranch(); branch.Name != "cohort/api" || branch.Commits != 2 || len(branch.Flagged) != 1 {
+		t.Errorf("the branch is %+v", branch)
+	}
+	s.want(s.host, tree{"a": "0"})
+	wantOutput(t, s.host, "git fsck --no-dangling; git status --short; git log --format=%s cohort/api~; git ls-tree -r --name-only cohort/api", "two\none\nMakefile\na\n")
+	wantOutput(t, s.guest, "git status --short", "?? Makefile\n?? data/\n")
+
+	sh(t, s.guest, `echo 2 >Makefile`)
+	s.applyBranch()
+	wantOutput(t, s.host, "git show cohort/api:Makefile", "2\n")
+
+	// The user's own commit on the branch is not thrown away.
+	sh(t, s.host, `rm .git/hooks/*; git branch -f cohort/api "$(git commit-tree -m mine -p cohort/api cohort/api^{tree})"`)
+	sh(t, s.guest, `echo 3 >Makefile`)
+	if branch := s.applyBranch(); branch.Name != "cohort/api-2" {
+		t.Errorf("the branch is %+v", branch)
+	}
+}
+
+func TestApplyBranchChecksObjects(t *testing.T) {
+	s := newSides(t, `git init -q; echo 0 >a; commit one`)
+	objects := sh(t, s.host, "find .git/objects -type f | sort")
+	sh(t, s.guest, `bad=$(printf '040000 tree %s\t.GIT\n' "$(git rev-parse HEAD^{tree})" | git mktree)
+		git update-ref HEAD "$(git commit-tree -m bad -p HEAD "$bad")"`)
+	_, err := s.ApplyBranch(t.Context())
+	wantError(t, err, "refused")
+	wantOutput(t, s.host, "find .git/objects -type f | sort; git branch --list 'cohort/*'", objects)
+}
+
+func TestApplyBranchInSubfolder(t *testing.T) {
+	s := &sides{t: t, host: fixture(t), guest: t.TempDir(), options: Options{TempDir: t.TempDir(), Ledger: filepath.Join(t.TempDir(), "ledger")}}
+	sh(t, s.host, `git init -q; mkdir -p apps/api; echo 0 | tee top apps/other apps/api/a; commit one`)
+	s.host = filepath.Join(s.host, "apps", "api")
+	s.copyIn()
+	sh(t, s.guest, `echo 1 >a; commit two; echo 1 >b`)
+	s.applyBranch()
+	wantOutput(t, s.host, "git diff --name-status main cohort/api", "M\tapps/api/a\nA\tapps/api/b\n")
+}
+
+func TestFreeze(t *testing.T) {
+	dir, store := fixture(t), t.TempDir()
+	sh(t, dir, `mkdir keys; echo 1 >a; echo secret >keys/k; chmod 600 a; ln -s a link`)
+	freeze := func() string {
+		frozen, err := Freeze(t.Context(), dir, store, []string{filepath.Join(dir, "keys")}, 1<<20)
+		must(t, err)
+		return frozen
+	}
+	first := freeze()
+	if again := freeze(); again != first {
+		t.Errorf("the same folder was copied as %s and %s", first, again)
+	}
+	sh(t, dir, `echo 22 >a`)
+	wantOutput(t, freeze(), "cat link; ls; stat -c %a a", "22\na\nlink\n644\n")
+	wantOutput(t, first, "cat a", "1\n")
+	_, err := Freeze(t.Context(), dir, store, nil, 10)
+	wantError(t, err, "more than the sandbox's disk")
+}

@@ -1,0 +1,75 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"regexp"
+	"strings"
+
+	"cohort/vm/link/files"
+)
+
+// selfRunning lists the files that a tool on the host acts on without being
+// asked to run them: on entering a folder, opening an editor, committing,
+// installing or pushing.
+var selfRunning = []struct {
+	flag  string
+	names *regexp.Regexp
+}{
+	{"CI runs it", anywhere(`\.github/(workflows|actions)/.+|\.(gitea|forgejo)/workflows/.+|\.(circleci|buildkite|woodpecker|gitlab/ci)/.+` +
+		`|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|azure-pipelines|bitbucket-pipelines|cloudbuild)\.ya?ml|jenkinsfile`)},
+	{"an editor may run it", anywhere(`\.(vscode|idea|zed|devcontainer|helix)/.+|[^/]+\.code-workspace|\.devcontainer\.json` +
+		`|\.(exrc|nvimrc|vimrc|lvimrc|nvim\.lua|lazy\.lua|dir-locals\.el)|(\.?eslint|\.?prettier)(rc|\.config)\.[cm]?[jt]s`)},
+	{"an agent on the host may run it", anywhere(`\.(claude|codex|gemini|cursor|opencode)/.+|\.mcp\.json|opencode\.jsonc?`)},
+	{"a shell may run it", anywhere(`\.envrc|\.direnv/.+|\.env(\.local)?|\.?mise(\.[^/]+)?\.toml|\.mise/.+|\.tool-versions|\.autoenv[^/]*|(flake|shell)\.nix`)},
+	{"git may run it", anywhere(`\.(husky|githooks|git-hooks)/.+|\.pre-commit-config\.ya?ml|\.?lefthook[^/]*|\.?lint-?staged[^/]*|\.git(attributes|modules)|\.lfsconfig`)},
+	{"a package manager may run it", anywhere(`package\.json|\.npmrc|\.yarnrc(\.yml)?|\.yarn/(plugins|releases)/.+|\.pnpmfile\.[cm]js|pnpm-workspace\.yaml|binding\.gyp` +
+		`|setup\.py|pyproject\.toml|(site|user)customize\.py|build\.rs|\.cargo/config(\.toml)?|rust-toolchain(\.toml)?|gemfile|composer\.json` +
+		`|(build|settings)\.gradle(\.kts)?|gradlew|mvnw|gradle/wrapper/.+|\.mvn/.+|(node_modules|\.venv|__pycache__)/.+`)},
+	{"a shell's completion may run it", anywhere(`(gnu)?makefile`)},
+	{"it decides which of your files enter the sandbox", anywhere(`\.gitignore`)},
+}
+
+func anywhere(names string) *regexp.Regexp { return regexp.MustCompile(`(?is)(^|/)(` + names + `)$`) }
+
+func flagFor(name string) string {
+	for _, kind := range selfRunning {
+		if kind.names.MatchString(name) {
+			return kind.flag
+		}
+	}
+	return ""
+}
+
+// flagForLink also flags a link that stands in for a tool's folder, whose files can then have any name.
+func flagForLink(name string) string {
+	if strings.HasPrefix(path.Base(name), ".") {
+		return cmp.Or(flagFor(name), "a tool may follow it to its settings")
+	}
+	return cmp.Or(flagFor(name), flagFor(name+"/file"))
+}
+
+// flagIgnored flags the new files that the user's own `git status` would never show.
+func (p *Pair) flagIgnored(ctx context.Context, changes []Change) error {
+	var added []string
+	for _, c := range changes {
+		if c.Status == Added && c.Flag == "" && c.Refused == "" {
+			if _, err := p.host.Lstat(c.Path); !errors.Is(err, files.ErrInTheWay) { // git refuses a path through a link.
+				added = append(added, c.Path)
+			}
+		}
+	}
+	top, err := p.repo(ctx, p.Project, ".")
+	if err != nil {
+		return err
+	}
+	ignored, err := top.checkIgnore(ctx, added)
+	for i, c := range changes {
+		if ignored[c.Path] {
+			changes[i].Flag = "git ignores it on the host"
+		}
+	}
+	return err
+}

@@ -1,0 +1,207 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// A gitCopy is the .git folder that the sandbox gets, while it is being made.
+//
+// It is made anew and not copied. That gives worktrees, submodules and clones
+// with borrowed objects one plain form, and leaves out hooks, reflogs, stashes
+// and unreachable objects, where a secret that was once staged would linger.
+type gitCopy struct {
+	from *repo
+	dir  string
+	git  git
+	tips []string // commits that no ref names, such as the other side of a merge
+}
+
+// copyTo makes the copy in a new folder under temp. redacted reports that
+// credentials were left out of its config.
+func (r *repo) copyTo(ctx context.Context, temp string, withCredentials bool) (dir string, redacted bool, err error) {
+	c, err := newGitCopy(ctx, r, temp)
+	if err != nil {
+		return "", false, err
+	}
+	settings, err := r.settings(ctx)
+	if err != nil {
+		return "", false, err
+	}
+	fill := c.fillWhole
+	if r.prefix != "" {
+		fill = c.fillSubfolder
+	}
+	if err := fill(ctx); err != nil {
+		return "", false, err
+	}
+	// Without this the missing files would look deleted, and a commit would delete them.
+	if withheld := r.withheldFiles(); len(withheld) > 0 {
+		if _, err := c.git.records(ctx, withheld, "update-index", "-z", "--skip-worktree", "--stdin"); err != nil {
+			return "", false, err
+		}
+	}
+	if err := c.packObjects(ctx, settings.partialClone()); err != nil {
+		return "", false, err
+	}
+	// The config comes last, so that no git on the host reads it.
+	config, redacted := settings.forSandbox(r, withCredentials)
+	return c.dir, redacted, c.write("config", config)
+}
+
+// newGitCopy makes an empty repository that borrows the objects of r.
+func newGitCopy(ctx context.Context, r *repo, temp string) (*gitCopy, error) {
+	tree, err := os.MkdirTemp(temp, "")
+	if err != nil {
+		return nil, err
+	}
+	c := &gitCopy{from: r, dir: filepath.Join(tree, ".git")}
+	c.git = git{dir: tree, env: []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_DEFAULT_REF_FORMAT=files"}}
+	if _, err := c.git.run(ctx, nil, "init", "--quiet", "--template=", "--object-format="+r.hash); err != nil {
+		return nil, err
+	}
+	return c, errors.Join(
+		c.write(alternatesFile, filepath.Join(r.commonDir, "objects")+"\n"),
+		c.copyState(r.commonDir, "shallow"),
+	)
+}
+
+const alternatesFile = "objects/info/alternates"
+
+func (c *gitCopy) write(name, content string) error {
+	file := filepath.Join(c.dir, name)
+	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(file, []byte(content), 0o644)
+}
+
+// copyState copies the files of a git folder that match the patterns.
+func (c *gitCopy) copyState(dir string, patterns ...string) error {
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(dir), pattern) // fails only for a bad pattern
+		for _, name := range names {
+			if data, ok := readState(dir, name); ok {
+				if err := c.write(name, string(data)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// unfinishedHeads name the commits of a merge, pick, revert or rebase in progress.
+var unfinishedHeads = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "rebase-*/autostash"}
+
+var objectID = regexp.MustCompile(`(?m)^[0-9a-f]{40,64}$`)
+
+// fillWhole gives the copy the refs, the index and the unfinished work of a whole repository.
+func (c *gitCopy) fillWhole(ctx context.Context) error {
+	r := c.from
+	err := errors.Join(
+		c.copyHead(ctx),
+		c.copyRefs(ctx),
+		c.copyState(r.commonDir, "info/exclude", "info/attributes"),
+		c.copyState(r.gitDir, "index", "sharedindex.*", "info/sparse-checkout", "MERGE_MSG", "MERGE_MODE", "rebase-*/*", "sequencer/*"),
+		c.copyState(r.gitDir, unfinishedHeads...),
+	)
+	if err != nil {
+		return err
+	}
+	for _, pattern := range unfinishedHeads {
+		names, _ := fs.Glob(os.DirFS(c.dir), pattern)
+		for _, name := range names {
+			data, _ := readState(c.dir, name)
+			c.tips = append(c.tips, objectID.FindAllString(string(data), -1)...)
+		}
+	}
+	if len(r.index) == 0 {
+		return nil
+	}
+	// These parts of an index describe the host's disk.
+	_, err = c.git.run(ctx, nil, "update-index", "--no-split-index", "--no-untracked-cache", "--no-fsmonitor")
+	return err
+}
+
+func (c *gitCopy) copyRefs(ctx context.Context) error {
+	refs, err := c.from.git.run(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)",
+		"refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace")
+	if err != nil {
+		return err
+	}
+	var packed strings.Builder
+	for line := range strings.Lines(string(refs)) {
+		fields := strings.Split(strings.TrimRight(line, " \n"), " ")
+		if len(fields) == 2 {
+			fmt.Fprintln(&packed, fields[0], fields[1])
+		} else if err := c.write(fields[1], "ref: "+fields[2]+"\n"); err != nil {
+			return err
+		}
+	}
+	return c.write("packed-refs", packed.String())
+}
+
+func (c *gitCopy) copyHead(ctx context.Context) error {
+	branch, commit, err := c.from.head(ctx)
+	if err != nil {
+		return err
+	}
+	if branch != "" {
+		return c.write("HEAD", "ref: "+branch+"\n")
+	}
+	// git status reads where HEAD was detached from the reflog.
+	return errors.Join(
+		c.write("HEAD", commit+"\n"),
+		c.write("logs/HEAD", fmt.Sprintf("%s %[1]s Cohort <> %d +0000\tcheckout: moving from HEAD to %[1]s\n", commit, time.Now().Unix())),
+	)
+}
+
+// head returns HEAD's branch, unless it is detached, and its commit, unless it has none yet.
+func (r *repo) head(ctx context.Context) (branch, commit string, err error) {
+	if branch, err = r.git.line(ctx, "symbolic-ref", "--quiet", "HEAD"); err != nil {
+		return "", "", err
+	}
+	commit, err = r.git.line(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	return branch, commit, err
+}
+
+// packObjects gives the copy its own pack of all that its refs and index reach.
+func (c *gitCopy) packObjects(ctx context.Context, partial bool) error {
+	list := c.git.command(ctx, append([]string{"rev-list", "--objects", "--all", "--indexed-objects", "--missing=allow-any", "--ignore-missing"}, c.tips...)...)
+	list.Env = append(list.Env, "GIT_NO_REPLACE_OBJECTS=1")
+	var stderr bytes.Buffer
+	list.Stderr = &stderr
+	objects, err := list.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := list.Start(); err != nil {
+		return err
+	}
+	// Deltas that exist are reused, and no time goes into finding more.
+	base := filepath.Join(c.dir, "objects", "pack", "pack")
+	name, packErr := c.git.run(ctx, objects, "pack-objects", "--quiet", "--non-empty", "--delta-base-offset", "--window=0", base)
+	objects.Close()
+	if err := list.Wait(); err != nil && packErr == nil {
+		return c.from.git.failure("rev-list", err, stderr.String())
+	}
+	if packErr != nil {
+		return packErr
+	}
+	// The mark tells git that the remote has what this pack lacks.
+	if name = bytes.TrimSpace(name); partial && len(name) > 0 {
+		if err := c.write(fmt.Sprintf("objects/pack/pack-%s.promisor", name), ""); err != nil {
+			return err
+		}
+	}
+	return os.Remove(filepath.Join(c.dir, alternatesFile))
+}

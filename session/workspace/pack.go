@@ -1,0 +1,230 @@
+// Package workspace carries a project's files into a sandbox, and its changes
+// back out.
+//
+// Pack makes the first copy, and starts the ledger: the version of each file
+// that both sides last agreed on. From then on a Pair moves a file only from the
+// side that differs from the ledger to the side that does not. The ledger is the
+// host's own, and nothing that a guest says is trusted.
+//
+// A Pair does one thing at a time, under its turn. Pair.Follow runs a
+// goroutine for each direction until it returns; no other goroutine or child process outlives a call.
+package workspace
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"cohort/vm/link/files"
+)
+
+// Options says what Pack leaves out and how much it may send.
+//
+// A pattern is a doublestar glob from the project's root, and covers all that
+// is under a folder which it matches. One without a slash matches a name at
+// any depth.
+type Options struct {
+	// Exclude names what stays out, whatever Include says.
+	Exclude []string
+	// Include names what goes in although it is secret or git ignores it.
+	// ".git/config" brings the repository's credentials.
+	Include []string
+	// MaxBytes is the size of the sandbox's disk. 0 means no limit.
+	MaxBytes int64
+	// Private lists Cohort's own folders, which are never packed.
+	Private []string
+	// TempDir is where git history is gathered. Empty means the system's.
+	TempDir string
+	// Ledger, if set, is the file in which Pack starts the ledger for a Pair.
+	Ledger string
+}
+
+// Pack writes the tar that becomes /workspace: the project's tracked and
+// unignored files as they are now, and a .git folder with the history, branches
+// and index of each repository. Names are relative, each folder comes before
+// what it holds, and the only types are folder, file and symlink. A project
+// that Pack refuses is refused before the first byte.
+func Pack(ctx context.Context, w io.Writer, project string, opts Options) (Report, error) {
+	project, err := checkProject(project, opts.Private)
+	if err != nil {
+		return Report{}, err
+	}
+	root, err := os.OpenRoot(project)
+	if err != nil {
+		return Report{}, err
+	}
+	defer root.Close()
+	temp, err := makeTemp(opts.TempDir)
+	if err != nil {
+		return Report{}, err
+	}
+	defer os.RemoveAll(temp)
+
+	p, err := newPlan(root, temp, opts)
+	if err != nil {
+		return Report{}, err
+	}
+	if err := p.make(ctx); err != nil {
+		return Report{}, err
+	}
+	slices.SortFunc(p.entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(p.report.Notes, func(a, b Note) int { return strings.Compare(a.Path, b.Path) })
+
+	archive := &shipment{Writer: tar.NewWriter(w)}
+	for _, e := range p.entries {
+		if err := ctx.Err(); err != nil {
+			return Report{}, err
+		}
+		if err := e.write(archive, root); err != nil {
+			return Report{}, fmt.Errorf("cannot copy %q: %w", e.name, err)
+		}
+	}
+	if opts.Ledger != "" {
+		if err := writeLedger(opts.Ledger, &archive.sent, standing{Head: p.head}); err != nil {
+			return Report{}, err
+		}
+	}
+	return p.report, archive.Close()
+}
+
+// A shipment is a tar that notes the version of each of the project's files.
+type shipment struct {
+	*tar.Writer
+	sent files.Listing
+}
+
+// CheckFolder quickly refuses a folder that is no project: /, or one that holds
+// the user's home.
+func CheckFolder(dir string) error {
+	const wayOut = "Run Cohort in one project's folder, or name it: cohort ~/code/api"
+	dir, err := realPath(dir)
+	if err != nil {
+		return fmt.Errorf("cannot open the project: %w\n%s", err, wayOut)
+	}
+	if dir == "/" {
+		return errors.New("/ is the whole file system, not a project\n" + wayOut)
+	}
+	if home, err := realPath(os.Getenv("HOME")); err == nil && os.Getenv("HOME") != "" && within(dir, home) {
+		return fmt.Errorf("%q holds all of your home folder, keys and logins included\n%s", dir, wayOut)
+	}
+	return nil
+}
+
+// checkProject returns the real path of a folder that is fit to be a project.
+func checkProject(project string, private []string) (string, error) {
+	if err := CheckFolder(project); err != nil {
+		return "", err
+	}
+	project, err := realPath(project)
+	if err != nil {
+		return "", err
+	}
+	for _, dir := range private {
+		if dir, err := realPath(dir); err == nil && within(dir, project) {
+			return "", fmt.Errorf("%q is in Cohort's own folder %q\nMove the project out of it, or set COHORT_HOME and COHORT_CACHE to folders of their own", project, dir)
+		}
+	}
+	return project, nil
+}
+
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// within reports whether path is dir or under it.
+func within(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}
+
+func makeTemp(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, "cohort-pack-")
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(dir)
+}
+
+// An entry is one member of the tar.
+type entry struct {
+	name string
+	info fs.FileInfo
+	link string // a symlink's target
+
+	// A file's content is the project's file of that name, unless one of these is set.
+	content []byte
+	source  string // a file in the temporary folder
+}
+
+func (e entry) write(archive *shipment, root *os.Root) error {
+	header := &tar.Header{
+		Name:    e.name,
+		Mode:    int64(e.info.Mode().Perm()),
+		ModTime: e.info.ModTime(),
+		Format:  tar.FormatPAX, // keeps fractions of a second, by which make orders files
+	}
+	switch {
+	case e.info.IsDir():
+		header.Typeflag, header.Name = tar.TypeDir, e.name+"/"
+		header.Mode |= 0o700 // so that the agent can work in it
+		return archive.WriteHeader(header)
+	case e.link != "":
+		header.Typeflag, header.Linkname = tar.TypeSymlink, e.link
+		archive.sent.Set(e.name, versionOf(files.Symlink, []byte(e.link)))
+		return archive.WriteHeader(header)
+	case e.content != nil:
+		header.Size = int64(len(e.content))
+		return writeFile(archive, header, bytes.NewReader(e.content))
+	}
+
+	f, err := e.open(root)
+	if errors.Is(err, fs.ErrNotExist) && e.source == "" {
+		return nil // deleted since the walk
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	now, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	header.Size, header.ModTime = now.Size(), now.ModTime()
+	return writeFile(archive, header, f)
+}
+
+func (e entry) open(root *os.Root) (*os.File, error) {
+	if e.source != "" {
+		return os.Open(e.source)
+	}
+	// The file may have become a pipe since the walk.
+	return root.OpenFile(e.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+func writeFile(archive *shipment, header *tar.Header, content io.Reader) error {
+	header.Typeflag = tar.TypeReg
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	version, err := files.Measure(files.KindOf(fs.FileMode(header.Mode)), io.TeeReader(io.LimitReader(content, header.Size), archive))
+	if !strings.Contains("/"+header.Name, "/.git/") {
+		archive.sent.Set(header.Name, version)
+	}
+	if err == nil && version.Size < header.Size {
+		return errors.New("it shrank while it was read\nTry again, or add it to exclude under [workspace] in cohort.toml")
+	}
+	return err
+}
