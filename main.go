@@ -1,0 +1,11 @@
+// Cohort is a terminal deck for coding agents, each in its project's own microVM.
+package main
+
+import (
+	"os"
+
+	"cohort/ui/cli"
+	"cohort/ui/deck"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:], deck.Run)) }

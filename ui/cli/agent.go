@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cohort/session"
+	"cohort/session/daemon"
+	"cohort/vm/lease"
+)
+
+func (a *app) agentCommand() *cobra.Command {
+	return group("agent", "List, update, ask and sign in the coding agents",
+		a.agentLsCommand(), a.agentUpdateCommand(), a.agentAskCommand(), a.agentSignInCommand(), a.agentSignOutCommand())
+}
+
+func (a *app) agentLsCommand() *cobra.Command {
+	return a.withJSON(command("ls", "List the agents, and the version that each is pinned to", func(ctx context.Context, _ []string) error {
+		agents, err := call(ctx, a, daemon.Agents, daemon.None{})
+		if err != nil {
+			return err
+		}
+		for _, agent := range agents {
+			if agent.Problem != "" && !a.json {
+				warn(agent.Problem)
+			}
+		}
+		return table[session.Agent]{
+			columns: "NAME VERSION SECRET PACKAGE",
+			row: func(agent session.Agent) []string {
+				return []string{agent.Name, cmp.Or(agent.Version, "-"), cmp.Or(agent.Secret, "-"), cmp.Or(agent.Package, "-")}
+			},
+		}.print(a, agents)
+	}))
+}
+
+func (a *app) agentUpdateCommand() *cobra.Command {
+	var version string
+	cmd := command("update [AGENT…]", "Fetch an agent's latest version, and pin it", func(ctx context.Context, names []string) error {
+		if version != "" && len(names) != 1 {
+			return misuse{fmt.Errorf("--to %s needs one agent's name", version)}
+		}
+		if len(names) == 0 {
+			agents, err := call(ctx, a, daemon.Agents, daemon.None{})
+			if err != nil {
+				return err
+			}
+			for _, agent := range agents {
+				if agent.Version != "" {
+					names = append(names, agent.Name)
+				}
+			}
+		}
+		if len(names) == 0 {
+			tell("No agent has been fetched yet. `cohort agent ls` lists those that can be.")
+		}
+		for _, name := range names {
+			pinned, err := call(ctx, a, daemon.UpdateAgent, daemon.UpdateAgentRequest{Agent: name, Version: version})
+			if err != nil {
+				return err
+			}
+			tell("%s is pinned to %s. Each sandbox gets it at its next boot.", name, pinned)
+		}
+		return nil
+	})
+	cmd.Long = "Fetches an agent's latest version and pins it. With no name, it updates all that have been used."
+	cmd.Flags().StringVar(&version, "to", "", "take this `VERSION` in place of the latest")
+	return cmd
+}
+
+func (a *app) agentAskCommand() *cobra.Command {
+	var goOn bool
+	cmd := command("ask NAME PROMPT", "Have a sandbox's agent answer one prompt, without a pane", func(ctx context.Context, args []string) error {
+		return callWithStdio(ctx, a, daemon.AskAgent, daemon.AskAgentRequest{Sandbox: args[0], Prompt: args[1], Continue: goOn})
+	})
+	cmd.Example = "  cohort agent ask api 'Why does the build fail?'"
+	cmd.Flags().BoolVar(&goOn, "continue", false, "go on with the agent's latest conversation")
+	return cmd
+}
+
+func (a *app) agentSignInCommand() *cobra.Command {
+	cmd := command("sign-in NAME", "Run a sandbox's agent on a subscription, in place of a key", func(ctx context.Context, args []string) error {
+		if err := do(ctx, a, daemon.Sandbox, args[0]); err != nil {
+			return err
+		}
+		if err := a.confirm(ctx, "A subscription's credential lives in the sandbox, where any program can read it,\nand the hosts that it needs are allowed. The agent starts again. Go on?"); err != nil {
+			return err
+		}
+		pane, err := call(ctx, a, daemon.SignIn, daemon.SignInRequest{Sandbox: args[0], On: true})
+		if err != nil {
+			return err
+		}
+		tell("The agent signs in in its pane. Open the deck with `cohort`; Ctrl-b L there copies the link.")
+		_, err = fmt.Println(pane)
+		return err
+	})
+	cmd.Long = `Has the agent sign in by its own flow, inside the sandbox, and prints its pane's id.
+Unlike a leased key, that credential is in the guest. "cohort lease ls" shows it.`
+	return cmd
+}
+
+func (a *app) agentSignOutCommand() *cobra.Command {
+	return command("sign-out NAME", "Delete a sandbox's sign-in, and go back to a leased key", func(ctx context.Context, args []string) error {
+		err := do(ctx, a, daemon.SignIn, daemon.SignInRequest{Sandbox: args[0]})
+		if err == nil {
+			tell("Deleted the sign-in from %s. Its snapshots and forks keep their copies, which only the issuer can revoke.", args[0])
+		}
+		return err
+	})
+}
+
+// withAgent gives a command the --agent flag.
+func withAgent(cmd *cobra.Command, name *string) *cobra.Command {
+	cmd.Flags().StringVar(name, "agent", "", "the `AGENT`: claude, codex, gemini, opencode, one of your own or shell, in place of cohort.toml's")
+	return cmd
+}
+
+// offerKey gets the key that a sandbox's agent lacks, from the environment or
+// the keyboard, if the user agrees. The daemon has said how to give it later.
+func (a *app) offerKey(ctx context.Context, sandbox session.Sandbox) error {
+	agent := sandbox.Agent
+	if agent.Secret == "" {
+		return nil
+	}
+	leases, err := call(ctx, a, daemon.Leases, sandbox.Name)
+	if !slices.ContainsFunc(leases, func(l lease.Lease) bool { return l.Secret == agent.Secret && l.State == lease.Missing }) {
+		return err
+	}
+	value, origin := []byte(os.Getenv(agent.Env)), "$"+agent.Env
+	if len(value) == 0 || a.confirm(ctx, fmt.Sprintf("Use your %s for %s? It stays on the host.", origin, agent.Title)) != nil {
+		if a.yes || !isTerminal(os.Stdin) {
+			return nil
+		}
+		tell("Paste a key for %s, or press Enter to go on without one. It stays on the host.", agent.Title)
+		origin = "the key"
+		if value, err = readSecret(ctx, agent.Secret); err != nil || strings.TrimSpace(string(value)) == "" {
+			return err
+		}
+	}
+	info, err := call(ctx, a, daemon.SetSecret, daemon.SetSecretRequest{Name: agent.Secret, Value: value})
+	if err == nil {
+		tell("Stored %s as the secret %s (%s).", origin, info.Name, info.Place)
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"cohort/session"
+	"cohort/session/daemon"
+	"cohort/ui/tty"
+	"cohort/vm/egress"
+)
+
+func (a *app) egressCommand() *cobra.Command {
+	return group("egress", "See and change what a sandbox may reach",
+		a.egressLogCommand(),
+		a.grantCommand(egress.Allow, "Let a sandbox's project reach a host",
+			"  cohort egress allow api docs.example.com\n  cohort egress allow api '*.example.com:8443' --for 1h"),
+		a.grantCommand(egress.Deny, "Keep a sandbox's project from a host", "  cohort egress deny api gist.github.com --all"),
+		a.checkCommand(), a.cutCommand(), a.stressCommand())
+}
+
+func (a *app) egressLogCommand() *cobra.Command {
+	var follow bool
+	cmd := command("log NAME", "Print a sandbox's decisions, oldest first", func(ctx context.Context, args []string) error {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		empty := true
+		client := daemon.Client{Home: a.home, OnEvent: func(event daemon.Event) {
+			empty = false
+			if err := a.printDecision(*event.Decision); err != nil {
+				cancel(err)
+			}
+		}}
+		_, err := daemon.ReadLog.Call(ctx, client, daemon.LogRequest{Sandbox: args[0], Follow: follow})
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err == nil && empty && !a.json {
+			tell("The log of %s is empty.", args[0])
+		}
+		return err
+	})
+	cmd.Example = "  cohort egress log api --follow"
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing new decisions")
+	return a.withJSON(cmd)
+}
+
+func (a *app) printDecision(d egress.Decision) error {
+	if a.json {
+		return printJSON(d)
+	}
+	words := []string{d.Method, net.JoinHostPort(d.Host, strconv.Itoa(d.Port)) + d.Path}
+	if d.Count > 1 {
+		words = append(words, fmt.Sprintf("×%d", d.Count))
+	}
+	if d.Lease != "" {
+		words = append(words, "lease", d.Lease)
+	}
+	what := strings.TrimSpace(strings.Join(words, " "))
+	_, err := fmt.Printf("%s  %-5s  %s  (%s)\n", d.Time.Local().Format(time.DateTime), d.Verdict, tty.Safe(what), tty.Safe(d.Why()))
+	return err
+}
+
+func (a *app) grantCommand(verdict egress.Verdict, short, example string) *cobra.Command {
+	grant := session.Grant{Deny: verdict == egress.Deny}
+	cmd := command(string(verdict)+" NAME HOST[:PORT]", short, func(ctx context.Context, args []string) error {
+		if grant.For < 0 {
+			return misuse{errors.New("--for cannot be negative")}
+		}
+		grant.Sandbox, grant.Host = args[0], args[1]
+		if host, port, err := net.SplitHostPort(args[1]); err == nil && !strings.Contains(args[1], "://") {
+			grant.Host = host
+			if grant.Port, err = parsePort(port); err != nil {
+				return err
+			}
+		}
+		if err := do(ctx, a, daemon.Grant, grant); err != nil {
+			return err
+		}
+		// A deny beats an allow, so an allow may have changed nothing.
+		if now, err := call(ctx, a, daemon.Check, daemon.CheckRequest{Sandbox: args[0], URL: args[1]}); err == nil && now.Verdict != verdict {
+			warn("the grant is saved, but the host is still denied: " + now.Why())
+		}
+		return nil
+	})
+	cmd.Long = short + ".\n\nThe rule is yours: it is kept in grants.toml beside your config.toml, not in the project."
+	cmd.Example = example
+	cmd.Flags().DurationVar(&grant.For, "for", 0, "end the rule after this long, such as 1h")
+	cmd.Flags().BoolVar(&grant.AllProjects, "all", false, "apply the rule to every project")
+	return cmd
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var method string
+	cmd := command("check NAME URL", "Explain the verdict on a URL without sending anything; exit 1 if denied", func(ctx context.Context, args []string) error {
+		decision, err := call(ctx, a, daemon.Check, daemon.CheckRequest{Sandbox: args[0], Method: method, URL: args[1]})
+		if err != nil {
+			return err
+		}
+		if a.json {
+			err = printJSON(decision)
+		} else {
+			_, err = fmt.Print(safeLines(decision.Explain()))
+		}
+		if err == nil && decision.Verdict == egress.Deny {
+			return exitStatus(1)
+		}
+		return err
+	})
+	cmd.Example = "  cohort egress check api https://api.github.com/user -X POST"
+	cmd.Flags().StringVarP(&method, "method", "X", "GET", "the request's `METHOD`")
+	return a.withJSON(cmd)
+}
+
+func (a *app) cutCommand() *cobra.Command {
+	var undo bool
+	cmd := command("cut NAME", "Close all of a sandbox's connections and refuse new ones", func(ctx context.Context, args []string) error {
+		return do(ctx, a, daemon.CutOff, daemon.CutOffRequest{Sandbox: args[0], On: !undo})
+	})
+	cmd.Flags().BoolVar(&undo, "undo", false, "put the sandbox back under its policy")
+	return cmd
+}
+
+func (a *app) stressCommand() *cobra.Command {
+	var options session.StressOptions
+	cmd := command("stress NAME", "Send allowed and denied requests from a sandbox, and check that all are accounted for", func(ctx context.Context, args []string) error {
+		options.Sandbox = args[0]
+		report, err := call(ctx, a, daemon.Stress, options)
+		if err != nil {
+			return err
+		}
+		if err := a.printStress(report); err != nil || report.OK {
+			return err
+		}
+		return fmt.Errorf("the counts do not agree\n`cohort egress log %s` shows each decision", args[0])
+	})
+	cmd.Long = `Sends allowed and denied requests from inside a sandbox to a server that Cohort starts
+on loopback, and compares what the guest sent, the server received and the log counted.`
+	cmd.Flags().IntVarP(&options.Requests, "requests", "n", 2000, fmt.Sprintf("how many to send, up to %d", session.MaxStressRequests))
+	cmd.Flags().IntVarP(&options.AtOnce, "concurrency", "c", 50, fmt.Sprintf("how many at once, up to %d", session.MaxStressAtOnce))
+	return a.withJSON(cmd)
+}
+
+func (a *app) printStress(report session.StressReport) error {
+	if a.json {
+		return printJSON(report)
+	}
+	row := func(kind string, c session.StressCount) []string {
+		return strings.Fields(fmt.Sprintln(kind, c.Sent, c.Answered, c.Received, c.Logged))
+	}
+	err := table[[]string]{columns: "REQUESTS SENT ANSWERED RECEIVED LOGGED", row: func(cells []string) []string { return cells }}.
+		print(a, [][]string{row("allowed", report.Allowed), row("denied", report.Denied)})
+	if report.OK {
+		tell("No denied request arrived, and every request was counted, in %s.", report.Elapsed.Round(time.Millisecond))
+	}
+	return err
+}

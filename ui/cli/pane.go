@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cohort/session"
+	"cohort/session/daemon"
+	"cohort/session/layout"
+)
+
+func (a *app) paneCommand() *cobra.Command {
+	return group("pane", "Open, read and type into panes from a script",
+		a.paneNewCommand(), a.paneLsCommand(), a.paneSendCommand(), a.paneCaptureCommand(), a.paneWaitCommand(),
+		onPane("kill ID", "Close a pane and end its programs", func(ctx context.Context, id layout.PaneID, _ []string) error {
+			return do(ctx, a, daemon.KillPane, id)
+		}))
+}
+
+// onPane makes a command whose first argument is a pane's id.
+func onPane(use, short string, run func(ctx context.Context, id layout.PaneID, rest []string) error) *cobra.Command {
+	return command(use, short, func(ctx context.Context, args []string) error {
+		id, err := strconv.Atoi(strings.TrimPrefix(args[0], "%"))
+		if err != nil {
+			return misuse{fmt.Errorf("%q is not a pane's id\n`cohort pane ls` lists them", args[0])}
+		}
+		return run(ctx, layout.PaneID(id), args[1:])
+	})
+}
+
+func (a *app) paneNewCommand() *cobra.Command {
+	cmd := command("new NAME [-- CMD…]", "Open a pane with a command, else the sandbox's agent or a shell, and print its id", func(ctx context.Context, args []string) error {
+		id, err := call(ctx, a, daemon.NewPane, daemon.ExecRequest{Sandbox: args[0], Command: args[1:]})
+		if err == nil {
+			_, err = fmt.Println(id)
+		}
+		return err
+	})
+	cmd.Example = "  id=$(cohort pane new api -- npm test)"
+	return cmd
+}
+
+func (a *app) paneLsCommand() *cobra.Command {
+	return a.withJSON(command("ls", "List the panes", func(ctx context.Context, _ []string) error {
+		panes, err := call(ctx, a, daemon.Panes, daemon.None{})
+		if err != nil {
+			return err
+		}
+		return table[session.Pane]{
+			columns: "ID SANDBOX SIZE STATUS TITLE",
+			row: func(p session.Pane) []string {
+				if p.Sandbox == "" {
+					p.Sandbox = "(host)"
+				}
+				if p.ExitStatus != nil {
+					p.Status = fmt.Sprintf("exited %d", *p.ExitStatus)
+				}
+				return []string{fmt.Sprint(p.ID), p.Sandbox, fmt.Sprintf("%dx%d", p.Cols, p.Rows), p.Status, p.Title}
+			},
+			empty: "There are no panes. `cohort pane new NAME` opens one.",
+		}.print(a, panes)
+	}))
+}
+
+func (a *app) paneSendCommand() *cobra.Command {
+	cmd := onPane("send ID KEY…", "Type into a pane, with keys spelt as for tmux's send-keys", func(ctx context.Context, id layout.PaneID, keys []string) error {
+		if keys[0] == "--" {
+			keys = keys[1:]
+		}
+		return do(ctx, a, daemon.SendKeys, daemon.SendKeysRequest{Pane: id, Keys: keys})
+	})
+	cmd.Example = "  cohort pane send 3 'ls -l' Enter\n  cohort pane send 3 C-c"
+	cmd.Flags().SetInterspersed(false) // What follows the id is text, dashes and all.
+	return cmd
+}
+
+func (a *app) paneCaptureCommand() *cobra.Command {
+	var history bool
+	cmd := onPane("capture ID", "Print a pane's screen as plain text", func(ctx context.Context, id layout.PaneID, _ []string) error {
+		text, err := call(ctx, a, daemon.Capture, daemon.CaptureRequest{Pane: id, History: history})
+		if err == nil {
+			_, err = fmt.Print(text)
+		}
+		return err
+	})
+	cmd.Long = cmd.Short + `.
+
+"cohort pane ls" shows the ids.`
+	cmd.Example = "  cohort pane capture 3 --history"
+	cmd.Flags().BoolVar(&history, "history", false, "begin with the lines that have scrolled away")
+	return cmd
+}
+
+func (a *app) paneWaitCommand() *cobra.Command {
+	var request daemon.WaitRequest
+	statuses := strings.Join(session.PaneStatuses, ", ")
+	cmd := onPane("wait ID --status=STATUS", "Wait until a pane has a status", func(ctx context.Context, id layout.PaneID, _ []string) error {
+		if !slices.Contains(session.PaneStatuses, request.Status) {
+			return misuse{fmt.Errorf("--status must be one of %s", statuses)}
+		}
+		if request.Timeout < 0 {
+			return misuse{errors.New("--timeout cannot be negative")}
+		}
+		request.Pane = id
+		return do(ctx, a, daemon.WaitPane, request)
+	})
+	cmd.Long = `Waits until a pane has a status. A program reports its own with OSC 7501.
+A command that has ended is done, or error if its exit status is not 0.`
+	cmd.Example = "  cohort pane wait 3 --status done --timeout 10m"
+	cmd.Flags().StringVar(&request.Status, "status", "", "the `STATUS` to wait for: "+statuses)
+	cmd.Flags().DurationVar(&request.Timeout, "timeout", 0, "fail after this long")
+	return cmd
+}

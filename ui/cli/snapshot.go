@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"cohort/session"
+	"cohort/session/daemon"
+)
+
+func (a *app) snapshotCommand() *cobra.Command {
+	cmd := a.withJSON(command("snapshot NAME [LABEL]", "Save a sandbox's disk, memory and screens while it runs on", func(ctx context.Context, args []string) error {
+		snapshot, err := call(ctx, a, daemon.Snapshot, daemon.SnapshotName{Sandbox: args[0], Label: optional(args, 1)})
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(snapshot)
+		}
+		tell("Saved %s of %s as %s (%s).", contents(snapshot), args[0], snapshot.Label, humanize.IBytes(uint64(snapshot.Bytes)))
+		return nil
+	}))
+	cmd.Long = cmd.Short + `.
+
+Without a LABEL, it is named after the time. Outside a VM it holds the disk alone.`
+	cmd.Example = "  cohort snapshot api before-refactor"
+	return cmd
+}
+
+func optional(args []string, index int) string {
+	if index < len(args) {
+		return args[index]
+	}
+	return ""
+}
+
+func contents(snapshot session.Snapshot) string {
+	if snapshot.HasMemory {
+		return "disk and memory"
+	}
+	return "disk"
+}
+
+func (a *app) snapshotsCommand() *cobra.Command {
+	var doomed string
+	var cmd *cobra.Command
+	cmd = command("snapshots NAME", "List a sandbox's snapshots, or delete one", func(ctx context.Context, args []string) error {
+		snapshots, err := call(ctx, a, daemon.Snapshots, args[0])
+		if err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("rm") {
+			if !slices.ContainsFunc(snapshots, func(s session.Snapshot) bool { return s.Label == doomed }) {
+				return fmt.Errorf("%s has no snapshot %q\n`cohort snapshots %[1]s` lists them", args[0], doomed)
+			}
+			if err := a.confirm(ctx, fmt.Sprintf("Delete the snapshot %s of %s?", doomed, args[0])); err != nil {
+				return err
+			}
+			return do(ctx, a, daemon.DeleteSnapshot, daemon.SnapshotName{Sandbox: args[0], Label: doomed})
+		}
+		return table[session.Snapshot]{
+			columns: "LABEL TAKEN SIZE HOLDS",
+			row: func(s session.Snapshot) []string {
+				return []string{s.Label, s.Time.Local().Format(time.DateTime), humanize.IBytes(uint64(s.Bytes)), contents(s)}
+			},
+			empty: fmt.Sprintf("%s has no snapshots. `cohort snapshot %[1]s LABEL` takes one.", args[0]),
+		}.print(a, snapshots)
+	})
+	cmd.Flags().StringVar(&doomed, "rm", "", "delete the snapshot with this `LABEL`")
+	return a.withJSON(cmd)
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	cmd := command("restore NAME LABEL", "Take a sandbox back to a snapshot, after saving what it replaces", func(ctx context.Context, args []string) error {
+		undo, err := call(ctx, a, daemon.Restore, daemon.SnapshotName{Sandbox: args[0], Label: args[1]})
+		if err == nil {
+			tell("Restored %s. To undo: cohort restore %s %s", args[1], args[0], undo)
+		}
+		return err
+	})
+	cmd.Long = cmd.Short + `.
+
+"cohort snapshots NAME" lists the labels. The project's folder is not touched.`
+	cmd.Example = "  cohort restore api before-refactor"
+	return cmd
+}
+
+func (a *app) forkCommand() *cobra.Command {
+	var from string
+	cmd := command("fork NAME [NEW]", "Make an independent copy of a sandbox, running programs and all", func(ctx context.Context, args []string) error {
+		fork, err := call(ctx, a, daemon.Fork, daemon.ForkRequest{Sandbox: args[0], Name: optional(args, 1), From: from})
+		if err != nil {
+			return err
+		}
+		return a.printStarted(fork)
+	})
+	cmd.Long = cmd.Short + `.
+
+Without NEW, it is named NAME-2. Its files do not follow the project's; see "cohort sync".`
+	cmd.Example = "  cohort fork api experiment\n  cohort fork api retry --from before-refactor"
+	cmd.Flags().StringVar(&from, "from", "", "copy the snapshot with this `LABEL`, not the sandbox as it is now")
+	return a.withJSON(cmd)
+}

@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"cohort/session"
+	"cohort/session/daemon"
+)
+
+func (a *app) topCommand() *cobra.Command {
+	cmd := a.withJSON(command("top", "Show what each sandbox is doing, and what it has used", func(ctx context.Context, _ []string) error {
+		all, err := call(ctx, a, daemon.Overview, daemon.None{})
+		if err != nil {
+			return err
+		}
+		return table[session.Activity]{
+			columns: "NAME AGENT STATUS COMMAND BRANCH LINES CPU MEMORY DENIED IN OUT",
+			row: func(s session.Activity) []string {
+				inside := []string{"-", "-", "-", "-", "-"}
+				if s.Answered {
+					inside = []string{
+						cmp.Or(s.Command, "-"), cmp.Or(s.Branch, "-"), fmt.Sprintf("+%d -%d", s.Changes.Added, s.Changes.Deleted),
+						fmt.Sprint(s.CPU, "%"), humanize.IBytes(uint64(s.MemoryBytes)),
+					}
+				}
+				return append(append([]string{s.Sandbox, cmp.Or(s.Agent, "-"), s.Status}, inside...), fmt.Sprint(s.Denials), fmt.Sprint(s.InputTokens), fmt.Sprint(s.OutputTokens))
+			},
+			empty: noSandboxes,
+		}.print(a, all)
+	}))
+	cmd.Long = cmd.Short + `.
+
+LINES are those that it has added and deleted, DENIED counts its recent denials, and IN
+and OUT are its agent's tokens since the daemon started.`
+	return cmd
+}

@@ -1,0 +1,299 @@
+package deck
+
+import (
+	"context"
+	"fmt"
+	"image"
+	"image/color"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/charmbracelet/colorprofile"
+	uv "github.com/charmbracelet/ultraviolet"
+	"github.com/charmbracelet/x/ansi"
+	"go.uber.org/goleak"
+
+	"cohort/session"
+	"cohort/session/layout"
+	"cohort/session/term"
+	"cohort/session/trial/audit"
+	"cohort/session/workspace"
+	"cohort/vm"
+	"cohort/vm/egress"
+	"cohort/vm/lease"
+)
+
+func TestMain(m *testing.M) {
+	time.Local = time.UTC
+	goleak.VerifyTestMain(m)
+}
+
+var noon = time.Date(2030, 5, 6, 14, 2, 0, 0, time.UTC)
+
+// world stands in for the session, with real screens and a real layout. It
+// records every call that would change a sandbox.
+type world struct {
+	shared
+	state     session.State
+	decisions []egress.Decision
+	snapshots []session.Snapshot
+	changes   []workspace.Change
+	flagged   []string
+	conflicts []string
+	screens   map[layout.PaneID]*term.Screen
+	typed     map[layout.PaneID]string
+	calls     []string
+	dir       string
+}
+
+// newWorld has a running sandbox with one pane for each name.
+func newWorld(t *testing.T, names ...string) *world {
+	w := &world{screens: map[layout.PaneID]*term.Screen{}, typed: map[layout.PaneID]string{}, dir: t.TempDir()}
+	for _, name := range names {
+		w.state.Sandboxes = append(w.state.Sandboxes, session.Sandbox{
+			Name: name, Project: "/home/me/" + name, State: session.Running, Isolation: vm.Isolation{Tier: vm.TierVM, Emulated: true},
+		})
+		w.add(name, layout.Place{})
+	}
+	return w
+}
+
+func (w *world) add(sandbox string, at layout.Place) layout.PaneID {
+	id := layout.PaneID(len(w.screens) + 1)
+	w.screens[id] = term.New(80, 24, 1000)
+	w.state.Panes = append(w.state.Panes, session.Pane{ID: id, Sandbox: sandbox})
+	w.state.Layout.Add(id, at)
+	return id
+}
+
+func (w *world) print(id layout.PaneID, text string) {
+	_, _ = w.screens[id].Write([]byte(strings.ReplaceAll(text, "\n", "\r\n")))
+}
+
+func (w *world) decide(sandbox string, verdict egress.Verdict, host string) *egress.Decision {
+	reason := map[egress.Verdict]egress.Reason{egress.Allow: egress.ReasonRule, egress.Deny: egress.ReasonUnlisted}[verdict]
+	w.decisions = append(w.decisions, egress.Decision{Time: noon, Sandbox: sandbox, Verdict: verdict, Host: host, Port: 443, Reason: reason, Count: 1})
+	return &w.decisions[len(w.decisions)-1]
+}
+
+func (w *world) hold(id int, sandbox, host string) {
+	w.state.Questions = append(w.state.Questions, egress.Question{ID: id, Sandbox: sandbox, Host: host, Port: 443, Deadline: noon.Add(time.Minute)})
+}
+
+func (w *world) lend(sandbox, secret string, left time.Duration) {
+	w.state.Leases = append(w.state.Leases, lease.Lease{
+		ID: sandbox + "-" + secret, Sandbox: sandbox, Secret: secret, Hosts: []string{secret + ".example.com"},
+		State: lease.Active, Expires: noon.Add(left), TTL: 15 * time.Minute, Uses: 37,
+	})
+}
+
+func (w *world) record(words ...any) error {
+	w.calls = append(w.calls, strings.TrimSpace(fmt.Sprintln(words...)))
+	return nil
+}
+
+func (w *world) State() session.State {
+	s := w.state
+	s.Layout, s.Panes, s.Questions = s.Layout.Clone(), slices.Clone(s.Panes), slices.Clone(s.Questions)
+	for i, p := range s.Panes {
+		s.Panes[i].Cols, s.Panes[i].Rows = w.screens[p.ID].Size()
+	}
+	return s
+}
+
+func (w *world) View(id layout.PaneID, look func(*term.Screen)) bool {
+	if w.screens[id] != nil {
+		look(w.screens[id])
+	}
+	return w.screens[id] != nil
+}
+
+func (w *world) KillPane(id layout.PaneID) error {
+	w.state.Layout.Remove(id)
+	w.state.Panes = slices.DeleteFunc(w.state.Panes, func(p session.Pane) bool { return p.ID == id })
+	return w.record("kill", id)
+}
+
+func (w *world) NewPane(sandbox string, _ []string, at layout.Place) (layout.PaneID, error) {
+	return w.add(sandbox, at), w.record("pane in", sandbox)
+}
+
+func (w *world) NewHostPane(dir string, _ []string, at layout.Place) (layout.PaneID, error) {
+	return w.add("", at), w.record("host pane in", dir)
+}
+
+func (w *world) Snapshot(_ context.Context, sandbox, label string) (session.Snapshot, error) {
+	w.snapshots = append(w.snapshots, session.Snapshot{Label: label, Time: noon})
+	return w.snapshots[len(w.snapshots)-1], w.record("snapshot", sandbox, label)
+}
+
+func (w *world) Dismiss(id int) {
+	w.state.Notices = slices.DeleteFunc(slices.Clone(w.state.Notices), func(n session.Notice) bool { return n.ID == id })
+}
+
+func (w *world) Restore(_ context.Context, sandbox, label string) (string, error) {
+	return "undo", w.record("restore", sandbox, label)
+}
+
+func (w *world) Fork(_ context.Context, sandbox, name, from string) (string, error) {
+	return name, w.record("fork", sandbox, name, from)
+}
+
+func (w *world) DeleteSnapshot(_ context.Context, sandbox, label string) error {
+	return w.record("delete", sandbox, label)
+}
+
+func (w *world) Grant(g session.Grant) error {
+	return w.record("grant", g.Sandbox, g.Host, g.Port, "deny", g.Deny, "for", g.For, "all", g.AllProjects)
+}
+
+func (w *world) Send(id layout.PaneID, input []byte)          { w.typed[id] += string(input) }
+func (w *world) Resize(id layout.PaneID, cols, rows int)      { w.screens[id].Resize(cols, rows) }
+func (w *world) SetColors(_, _ color.Color)                   {}
+func (w *world) EditLayout(edit func(*layout.Layout))         { edit(&w.state.Layout) }
+func (w *world) Decisions() []egress.Decision                 { return slices.Clone(w.decisions) }
+func (w *world) Answer(id int, allow bool) error              { return w.record("answer", id, allow) }
+func (w *world) CutOff(sandbox string, on bool) error         { return w.record("cut off", sandbox, on) }
+func (w *world) Revoke(id string) error                       { return w.record("revoke", id) }
+func (w *world) Renew(id string) error                        { return w.record("renew", id) }
+func (w *world) Projects() []string                           { return []string{"/home/me/api", "/home/me/web"} }
+func (w *world) Open(dir string) (layout.PaneID, error)       { return 0, w.record("open", dir) }
+func (w *world) Trust(project, digest string) error           { return w.record("trust", project, digest) }
+func (w *world) Decline(project string)                       { _ = w.record("decline", project) }
+func (w *world) Resume(_ context.Context, name string) error  { return w.record("resume", name) }
+func (w *world) Stop(_ context.Context, name string) error    { return w.record("stop", name) }
+func (w *world) Suspend(_ context.Context, name string) error { return w.record("suspend", name) }
+func (w *world) Remove(_ context.Context, name string) error  { return w.record("remove", name) }
+func (w *world) Snapshots(string) ([]session.Snapshot, error) { return slices.Clone(w.snapshots), nil }
+func (w *world) ConfigDir() string                            { return w.dir }
+
+// user is a person at one terminal. Their clock moves only when they wait.
+type user struct {
+	*model
+	t          *testing.T
+	world      *world
+	cols, rows int
+	clipboard  string
+	bells      int
+}
+
+func (u *user) Resize() (cols, rows int, err error) { return u.cols, u.rows, nil }
+func (u *user) Bell()                               { u.bells++ }
+func (u *user) Copy(text string)                    { u.clipboard = text }
+func (u *user) Notify(_, _ string)                  {}
+
+func (w *world) attach(t *testing.T, cols, rows int, env ...string) *user {
+	return w.attachAs(t, cols, rows, session.Client{Env: env}, colorprofile.TrueColor)
+}
+
+func (w *world) attachAs(t *testing.T, cols, rows int, client session.Client, profile colorprofile.Profile) *user {
+	u := &user{t: t, world: w, cols: cols, rows: rows}
+	client.Dir, client.Env = "/home/me/docs", append([]string{"HOME=/home/me"}, client.Env...)
+	u.model = newModel(w, u, client, profile, &w.shared)
+	u.auditor = func(_ context.Context, sandbox string, _ audit.Observer) error { return w.record("audit", sandbox) }
+	u.now = noon
+	u.apply((*model).start)
+	return u
+}
+
+// apply runs an effect, and all the work that it starts, to the end.
+func (u *user) apply(change effect) {
+	for _, command := range u.update(u.now, change) {
+		if then, ok := command().(effect); ok {
+			u.apply(then)
+		}
+	}
+}
+
+// wait lets time pass, in which the deck hears of the world's changes.
+func (u *user) wait(d time.Duration) {
+	u.now = u.now.Add(d)
+	u.apply((*model).refresh)
+}
+
+// send takes what a terminal would send, on the way that the driver would.
+func (u *user) send(input string) {
+	var decoder uv.EventDecoder
+	for input != "" {
+		n, event := decoder.Decode([]byte(input))
+		input = input[n:]
+		if r := u.route(); r.takes(event) && u.seat.leads() {
+			u.keyboard.send(u.now, r.panes, event)
+		} else {
+			u.apply(func(m *model) { m.input(event) })
+		}
+	}
+}
+
+const (
+	prefix                = "\x02"
+	esc                   = "\x1b[27u"
+	up, down, right, left = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"
+)
+
+func mouseAt(button, x, y int, final string) string {
+	return fmt.Sprintf("\x1b[<%d;%d;%d%s", button, x+1, y+1, final)
+}
+
+func drag(from, to image.Point) string {
+	return mouseAt(0, from.X, from.Y, "M") + mouseAt(32, to.X, to.Y, "M") + mouseAt(0, to.X, to.Y, "m")
+}
+
+// screen is the scene's text.
+func (u *user) screen() string {
+	out := term.New(u.cols, u.rows, 0)
+	for _, layer := range u.scene().Layers {
+		text := ansi.Strip(layer.Text)
+		if layer.Screen != nil {
+			layer.Screen(func(s *term.Screen) { text = s.Capture(false) })
+		}
+		for _, cells := range layer.Cells {
+			for _, cell := range cells {
+				text += string(cell.AppendText(nil))
+			}
+			text += "\n"
+		}
+		for y := layer.Area.Min.Y; y < min(layer.Area.Max.Y, u.rows); y++ {
+			var line string
+			line, text, _ = strings.Cut(text, "\n")
+			fmt.Fprintf(out, "\x1b[%d;%dH%s", y+1, layer.Area.Min.X+1, fit(ansi.Truncate(line, layer.Area.Dx(), ""), layer.Area.Dx()))
+		}
+	}
+	return out.Capture(false)
+}
+
+func (u *user) sees(texts ...string) {
+	u.t.Helper()
+	for _, text := range texts {
+		if screen := u.screen(); !strings.Contains(screen, text) {
+			u.t.Fatalf("%q is not on the screen:\n%s", text, screen)
+		}
+	}
+}
+
+func (u *user) seesNo(text string) {
+	u.t.Helper()
+	if screen := u.screen(); strings.Contains(screen, text) {
+		u.t.Fatalf("%q is on the screen:\n%s", text, screen)
+	}
+}
+
+// caused checks the calls since it was last used.
+func (u *user) caused(calls ...string) {
+	u.t.Helper()
+	if !slices.Equal(u.world.calls, calls) {
+		u.t.Fatalf("the calls were %q, want %q\n%s", u.world.calls, calls, u.screen())
+	}
+	u.world.calls = nil
+}
+
+// reached checks a pane's input since it was last used.
+func (u *user) reached(id layout.PaneID, input string) {
+	u.t.Helper()
+	if got := u.world.typed[id]; got != input {
+		u.t.Fatalf("pane %d got %q, want %q\n%s", id, got, input, u.screen())
+	}
+	delete(u.world.typed, id)
+}
