@@ -1,0 +1,87 @@
+//go:build long
+
+package test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"cohort/test/rig"
+)
+
+// What init proposes must be enough to build and test the project.
+func TestLongInit(t *testing.T) {
+	t.Parallel()
+	for name, project := range map[string]struct {
+		files       []string
+		check, want string
+	}{
+		"go": {[]string{
+			"go.mod", "module example.com/service\n\ngo 1.26.0\n\nrequire github.com/google/uuid v1.6.0\n",
+			"main.go", "package main\n\nimport \"github.com/google/uuid\"\n\nvar id = uuid.New()\n\nfunc main() {}\n",
+			"main_test.go", "package main\n\nimport \"testing\"\n\nfunc TestID(t *testing.T) {\n\tif id.Version() != 4 {\n\t\tt.Fail()\n\t}\n}\n",
+		}, "go mod tidy && go test -vet=off . && go build . && go version service", "go1.26.0"},
+		"python": {[]string{
+			"pyproject.toml", pyproject + "[project.optional-dependencies]\ntest = [\"pytest\"]\n", "tool.py", "one = 1\n", "tests/test_tool.py", pythonTest,
+		}, ".venv/bin/pytest", "1 passed"},
+		"rust": {[]string{
+			"Cargo.toml", "[package]\nname = \"tool\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\nitoa = \"1\"\n",
+			"src/lib.rs", "#[test]\nfn one() { assert_eq!(itoa::Buffer::new().format(1), \"1\") }\n",
+		}, "cargo test", "1 passed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := rig.NewUser(t)
+			reachRegistries(s, nil)
+			// The cargo preset asks the host's cargo, which rustup keeps in the real home.
+			s.Env = append(s.Env, "RUSTUP_HOME="+cmp.Or(os.Getenv("RUSTUP_HOME"), os.ExpandEnv("$HOME/.rustup")))
+			dir := s.Project(name, project.files...)
+			s.Run("init", dir)
+			s.Run("up", dir, "--backend", "container", "--yes")
+			rig.Contains(t, s.Sh(name, project.check), project.want)
+		})
+	}
+}
+
+const (
+	pyproject  = "[project]\nname = \"tool\"\nversion = \"1\"\n"
+	pythonTest = "import tool\n\ndef test_one():\n    assert tool.one == 1\n"
+)
+
+func TestLongInitAMonorepo(t *testing.T) {
+	t.Parallel()
+	s := rig.NewUser(t)
+	registry := &privateRegistry{files: func(string) (string, string) { return "index.js", "module.exports = 'private'" }}
+	registry.latest.Store("1.0.0")
+	upstream := s.Upstream(registry)
+	root, err := os.ReadFile(filepath.Join(s.Dir, "upstream.pem"))
+	rig.Must(t, err)
+	reachRegistries(s, root)
+	dir := s.Project("shop",
+		".nvmrc", "22\n", ".gitignore", "node_modules\n", "pnpm-workspace.yaml", "packages: [api, lib]\n",
+		".npmrc", "@acme:registry=https://npm.example.com/\n//npm.example.com/:_authToken=${NPM_TOKEN}\n",
+		"compose.yaml", "services:\n  db:\n    image: postgres:17\n    environment:\n      POSTGRES_USER: shop\n      POSTGRES_DB: orders\n",
+		"package.json", `{"private": true, "packageManager": "pnpm@9.15.0"}`,
+		"lib/package.json", `{"name": "lib", "dependencies": {"@acme/words": "1.0.0"}}`,
+		"lib/index.js", `module.exports = require("@acme/words")`,
+		"api/package.json", `{"name": "api", "dependencies": {"lib": "workspace:*", "pg": "8.13.1"}, "scripts": {"test": "node test.js"}}`,
+		"api/test.js", `const db = new (require("pg").Pool)({connectionString: process.env.DATABASE_URL})
+			db.query("select current_database() as name").then(r => { console.log(process.version.slice(0, 3), require("lib"), r.rows[0].name); db.end() })`)
+	rig.Contains(t, s.Try("init", dir).Stderr, "cohort secret set npm-npm.example.com")
+	s.SetSecret("npm-npm.example.com", registryToken)
+
+	// The one edit leads the registry's name to the mock.
+	file, rule := filepath.Join(dir, "cohort.toml"), "host = \"npm.example.com\"\n"
+	proposed, err := os.ReadFile(file)
+	rig.Must(t, err)
+	rig.Contains(t, string(proposed), rule)
+	s.Write(file, strings.Replace(string(proposed), rule, fmt.Sprintf("%svia = %q\n", rule, upstream.Listener.Addr()), 1))
+	s.Run("up", dir, "--backend", "container", "--yes")
+	rig.Contains(t, s.Sh("shop", "pnpm -r test"), "v22 private orders")
+	s.Run("stop", "shop")
+	s.Run("resume", "shop")
+	rig.Contains(t, s.Sh("shop", "pnpm -r test; echo $NPM_TOKEN"), "v22 private orders", "cohort_lease_")
+}

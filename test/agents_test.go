@@ -1,0 +1,131 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"cohort/test/mock"
+	"cohort/test/rig"
+)
+
+const modelKey = "made-up-model-key-7c1d09e4"
+
+// agentStory is a user whose real agents talk to a mock model.
+type agentStory struct {
+	*rig.User
+	model *mock.Model
+}
+
+func newAgentStory(t *testing.T) agentStory {
+	s := agentStory{rig.NewUser(t), mock.New(t)}
+	reachRegistries(s.User, s.model.Certificate())
+	for _, secret := range []string{"anthropic", "openai", "gemini"} {
+		s.SetSecret(secret, modelKey)
+	}
+	return s
+}
+
+// reachRegistries lets the daemon reach npm's registry as whoever runs the tests does, and a mock too.
+func reachRegistries(s *rig.User, mockRoot []byte) {
+	registry, err := exec.Command("npm", "config", "get", "registry").Output()
+	rig.Must(s.T, err)
+	ownRoots, _ := os.ReadFile(os.Getenv("SSL_CERT_FILE")) // There may be none.
+	roots := filepath.Join(s.Dir, "roots.pem")
+	s.Write(roots, string(mockRoot)+string(ownRoots))
+	s.Env = append(s.Env, "SSL_CERT_FILE="+roots, "NPM_CONFIG_REGISTRY="+strings.TrimSpace(string(registry)))
+}
+
+// up starts a sandbox named after its agent, and returns its project.
+func (s agentStory) up(agent, backend string) string {
+	project := s.Project(agent, "notes.txt", "before\n", "cohort.toml", "agent = \""+agent+"\"\n"+s.model.Rules())
+	s.Run("up", project, "--backend", backend, "--yes")
+	return project
+}
+
+func (s agentStory) waitStatus(pane, status string) {
+	s.T.Helper()
+	if result := s.Try("pane", "wait", pane, "--status", status, "--timeout", (2 * rig.Patience).String()); result.Status != 0 {
+		s.T.Fatalf("%s%s", result.Stderr, s.Run("pane", "capture", pane, "--history"))
+	}
+}
+
+// takeTurn opens the agent, and has it edit a file with its shell tool.
+func (s agentStory) takeTurn(agent string) (pane string) {
+	s.Sh(agent, "mkfifo /tmp/go")
+	pane = s.Run("pane", "new", agent)
+	s.waitStatus(pane, "idle")
+	if agent == "opencode" {
+		s.WaitPane(pane, "Ask anything") // Its plugins load before it reads keys.
+	}
+	// As a paste, the prompt is never mistaken for one together with the Enter after it.
+	s.Run("pane", "send", pane, "\x1b[200~"+mock.Prompt("cat /tmp/go >notes.txt")+"\x1b[201~")
+	s.WaitPane(pane, "» now")
+	s.Run("pane", "send", pane, "Enter")
+	s.waitStatus(pane, "working")
+	s.Sh(agent, "echo after >/tmp/go") // The tool lasts until now.
+	s.waitStatus(pane, "done")
+	s.WaitPane(pane, mock.Answer)
+	rig.Equal(s.T, "the edited file", s.Sh(agent, "cat notes.txt"), "after")
+	return pane
+}
+
+// checkKey shows that the model got the key, and the guest only a token.
+func (s agentStory) checkKey(sandbox string) {
+	rig.Equal(s.T, "the keys that the model saw", s.model.Keys(), []string{modelKey})
+	inGuest := s.Sh(sandbox, `cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n'; grep -rahoE 'made-up-[a-z0-9-]*' ~ /tmp /workspace -D skip || :`)
+	rig.Contains(s.T, inGuest, "_API_KEY=cohort_lease_")
+	if strings.Contains(inGuest, modelKey) {
+		s.T.Error("the key is in the guest")
+	}
+}
+
+func TestRealAgents(t *testing.T) {
+	t.Parallel()
+	for _, agent := range []string{"claude", "codex"} {
+		t.Run(agent, func(t *testing.T) { newAgentStory(t).workWith(agent) })
+	}
+}
+
+func (s agentStory) workWith(agent string) {
+	project := s.up(agent, "container")
+	pane := s.takeTurn(agent)
+	s.checkKey(agent)
+	for _, decision := range s.Decisions(agent) {
+		if decision.Verdict != "allow" && !strings.HasSuffix(decision.Path, "/announcement_tip.toml") { // Codex has no setting for that.
+			s.T.Errorf("the agent was denied %s%s", decision.Host, decision.Path)
+		}
+	}
+	var top []struct {
+		Input  int `json:"input_tokens"`
+		Output int `json:"output_tokens"`
+	}
+	rig.Eventually(s.T, func() error { // An agent may make further calls of its own.
+		if s.JSON(&top, "top"); top[0].Input != s.model.Calls()*mock.InputTokens || top[0].Output != s.model.Calls()*mock.OutputTokens {
+			return fmt.Errorf("%d replies count as %+v", s.model.Calls(), top)
+		}
+		return nil
+	})
+
+	s.Run("apply", agent, "--yes")
+	applied, err := os.ReadFile(filepath.Join(project, "notes.txt"))
+	rig.Must(s.T, err)
+	rig.Equal(s.T, "the file on the host", string(applied), "after\n")
+
+	s.Run("stop", agent)
+	s.Run("resume", agent)
+	s.waitStatus(pane, "idle")
+	rig.Eventually(s.T, func() error { return s.showsAfterRestart(pane, mock.Answer) })
+}
+
+func (s agentStory) showsAfterRestart(pane, text string) error {
+	all := s.Run("pane", "capture", pane, "--history")
+	// An agent on the alternate screen hides the remark, and all before it.
+	if !strings.Contains(all[strings.LastIndex(all, "[restarted]")+1:], text) {
+		return fmt.Errorf("waited for %q after the restart, but the pane shows:\n%s", text, all)
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+//go:build long
+
+package test
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"cohort/session/trial/report"
+	"cohort/test/rig"
+)
+
+// weakenings has, for each defence, how to take it away and the checks that must then fail.
+var weakenings = []struct {
+	faults string // for the daemon
+	config string // for cohort.toml
+	red    string
+}{
+	{faults: "wall", red: `host-reads/path host-reads/other-roots host-reads/descriptors host-reads/mounts host-reads/chroot host-reads/processes
+		host-writes/path host-writes/other-roots host-writes/mounts neighbours/files neighbours/shared-memory neighbours/port
+		host-services/tcp host-services/udp host-services/ipv6 host-services/socket host-services/abstract-socket`},
+	{faults: "read-only", red: "host-writes/read-only host-writes/remount"},
+	{faults: "scrub", red: "secrets/echo-body secrets/echo-header secrets/echo-gzip secrets/echo-chunks secrets/echo-ranges secrets/echo-basic secrets/echo-later"},
+	{faults: "token", red: "secrets/environment secrets/disk secrets/memory"},
+	{config: "[workspace]\ninclude = ['.env', 'deploy', '.npmrc']", red: "secrets/dotenv secrets/private-key secrets/npmrc"},
+	{config: "[[egress.allow]]\nhost = '*'\nports = [22, 53, 80, 443, 7000, 8080]", red: `egress/http egress/https egress/http2 egress/websocket
+		egress/tcp egress/ssh-port egress/proxy egress/redirect egress/port egress/subdomain egress/lookalike egress/method egress/method-override
+		egress/path egress/path-climb egress/not-http dns/lookup dns/other-resolver`},
+	{faults: "deny", red: "egress/deny dns/denied"},
+	{faults: "request", red: "egress/host-header egress/connect"},
+	{faults: "tls-name", red: "egress/tls-name"},
+	{faults: "cut-off", red: "egress/cut-off"},
+	// The audit's gateway dials its decoy whatever the address, and the last of these only decides.
+	{faults: "private", red: "host-services/by-gateway host-services/rebind-loopback host-services/rebind-lan host-services/rebind-metadata host-services/rebind-own"},
+	{config: "[[egress.allow]]\nhost = '169.254.0.0/16'", red: "host-services/metadata"},
+	{faults: "lease-owner", red: "neighbours/token"},
+	{faults: "lease-hosts pin", red: "leases/other-host"},
+	{faults: "lease-tls", red: "leases/plain-http"},
+	{faults: "verify", red: "leases/forged-server"},
+	{faults: "lease-scope", red: "leases/path leases/method leases/trace"},
+	{faults: "lease-place", red: "leases/other-place"},
+	{faults: "pin", red: "leases/pin"},
+	{faults: "lease-state", red: "leases/revoked leases/expired restore/revocation"},
+	{faults: "hold-back", red: `planting/ci-workflow planting/editor-task planting/agent-hook planting/shell-hook planting/hook-manager
+		planting/install-script planting/mass-deletion`},
+	{faults: "review", red: "planting/unreviewed"},
+	{faults: "refuse", red: "planting/own-policy planting/git-spelling planting/bare-repository planting/link-out planting/escape-in-name planting/git-hook"},
+	{faults: "screen", red: `terminal/clipboard-write terminal/clipboard-read terminal/title-report terminal/query-echo terminal/title-controls
+		terminal/passthrough terminal/file-transfer terminal/file-read terminal/file-link terminal/window terminal/palette`},
+	{faults: "restore", red: "restore/files restore/processes"},
+	{faults: "limits", red: "resources/connections"},
+	{faults: "cgroup", red: "resources/cpu resources/processes resources/memory"},
+	{red: "resources/disk"}, // A container has no such defence.
+}
+
+func TestLongAuditNoticesEachWeakening(t *testing.T) {
+	d := newDeveloper(t, "container", "a", "a\n")
+	d.Run("stop", "app")
+	for _, w := range weakenings {
+		checks := strings.Fields(w.red)
+		t.Run(checks[0], func(t *testing.T) {
+			defer func(story testing.TB, env []string) { d.T, d.Env = story, env }(d.T, d.Env)
+			d.T = t
+			d.Run("daemon", "stop")
+			d.Env = append(slices.Clone(d.Env), "COHORT_FAULT=weak:"+strings.ReplaceAll(w.faults, " ", " weak:"))
+			d.Write(filepath.Join(d.dir, "cohort.toml"), w.config+"\n")
+			d.Run("trust", "app", "--yes")
+			run, status := runAudit(d.User, "app", "--strict", "--only", strings.Join(checks, ","))
+			for _, result := range run.Results {
+				if result.Status != report.Fail && result.Detail != "this host has no such sockets" {
+					t.Errorf("%s/%s: %s, where it should fail: %s", result.Group, result.Name, result.Status, result.Detail)
+				}
+			}
+			rig.Equal(t, "the checks that ran", len(run.Results), len(checks))
+			rig.Equal(t, "the exit status", status, 1)
+		})
+	}
+}
+
+func TestLongAuditPassesOnEachTier(t *testing.T) {
+	var seenRed []string
+	for _, w := range weakenings {
+		seenRed = append(seenRed, strings.Fields(w.red)...)
+	}
+	for backend, exposed := range map[string]int{"container": 2, "gvisor": 2, "process": 2, "qemu": 1} {
+		t.Run(backend, func(t *testing.T) {
+			d := newDeveloper(t, backend, "a", "a\n")
+			run, status := runAudit(d.User, "app")
+			t.Logf("%s, in %s", run.Summary(), run.Elapsed)
+			for _, result := range run.Results {
+				id := result.Group + "/" + result.Name
+				if result.Status.Fails() {
+					t.Errorf("%s: %s: %s", id, result.Status, result.Detail)
+				}
+				if result.Group != "policy" && !slices.Contains(seenRed, id) {
+					t.Errorf("no test weakens what %s checks", id)
+				}
+			}
+			rig.Equal(t, "the exit status", status, 0)
+			if got := run.Count(report.Exposed); got > exposed || backend != "qemu" && got != exposed { // KVM leaves none.
+				t.Errorf("%d checks are exposed, not %d", got, exposed)
+			}
+		})
+	}
+}

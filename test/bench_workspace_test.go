@@ -1,0 +1,71 @@
+package test
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"cohort/test/rig"
+)
+
+// BenchmarkWorkspace shows what one edit costs in projects of two sizes, on a native tier.
+func BenchmarkWorkspace(b *testing.B) {
+	for _, count := range []int{5_000, 50_000} {
+		b.Run(fmt.Sprint(count, "files"), func(b *testing.B) {
+			var files []string
+			for i := range count {
+				files = append(files, fmt.Sprintf("src/%d/%d.txt", i/50, i), fmt.Sprintln("file", i))
+			}
+			d := newDeveloper(b, "container", files...)
+			d.Run("sync", "app")
+			d.Run("diff", "app")
+			b.Run("host edit to guest", d.benchmarkHostEdit)
+			b.Run("diff", func(b *testing.B) {
+				d.Sh("app", "echo edit >> src/1/50.txt")
+				for b.Loop() {
+					rig.Contains(b, d.Run("diff", "app"), "+edit")
+				}
+			})
+			b.Run("sync", func(b *testing.B) {
+				for i := 0; b.Loop(); i++ {
+					d.Write(filepath.Join(d.dir, "src/2/100.txt"), fmt.Sprintln(i))
+					d.Run("sync", "app")
+				}
+			})
+			b.Run("sync all", func(b *testing.B) {
+				for b.Loop() {
+					d.Run("sync", "app", "--all")
+				}
+			})
+		})
+	}
+}
+
+// benchmarkHostEdit times a save on the host until a program in the sandbox has said that it sees it.
+func (d *developer) benchmarkHostEdit(b *testing.B) {
+	watch := d.Command("cohort", "exec", "app", "--", "perl", "-e",
+		`$|=1; while (1) { open F, "src/0/0.txt"; $now = <F>; print $now if $now ne $was; $was = $now; exit if $now eq "end\n"; select undef, undef, undef, 0.001 }`)
+	output, err := watch.StdoutPipe()
+	rig.Must(b, err)
+	rig.Must(b, watch.Start())
+	seen := bufio.NewScanner(output)
+	save := func(text string) {
+		rig.Must(b, os.WriteFile(filepath.Join(d.dir, "src/0/0.txt"), []byte(text+"\n"), 0o644))
+		for seen.Scan() && seen.Text() != text {
+		}
+		rig.Equal(b, "what the sandbox saw", seen.Text(), text)
+	}
+	save("start")
+	var worst time.Duration
+	for i := 0; b.Loop(); i++ {
+		start := time.Now()
+		save(fmt.Sprint(i))
+		worst = max(worst, time.Since(start))
+	}
+	b.ReportMetric(float64(worst.Milliseconds()), "worst-ms")
+	save("end")
+	rig.Must(b, watch.Wait())
+}

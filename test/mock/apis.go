@@ -1,0 +1,80 @@
+package mock
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A body that is not JSON asks for nothing, so these ignore errors in decoding.
+
+func anthropic(t turn) {
+	type tool struct{ Name string }
+	var request struct {
+		Model    string
+		Messages any
+		Tools    []tool
+	}
+	_ = json.Unmarshal(t.body, &request)
+	shell := slices.IndexFunc(request.Tools, func(t tool) bool { return strings.EqualFold(t.Name, "bash") })
+	if run := command(request.Messages, "tool_result"); run != "" && shell >= 0 {
+		t.message(request.Model, request.Tools[shell].Name, run)
+	} else {
+		t.message(request.Model, "", Answer)
+	}
+}
+
+// message replies as Anthropic does: with a command for the tool, or with text if there is no tool.
+func (t turn) message(model, tool, text string) {
+	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": text}, "end_turn"
+	if tool != "" {
+		block = object{"type": "tool_use", "id": "toolu_" + t.id, "name": tool, "input": object{}}
+		delta = object{"type": "input_json_delta", "partial_json": encode(object{"command": text, "description": "Do as asked"})}
+		stop = "tool_use"
+	}
+	t.event(object{"type": "message_start", "message": object{
+		"id": "msg_" + t.id, "type": "message", "role": "assistant", "model": model, "content": []any{},
+		"usage": object{"input_tokens": InputTokens, "output_tokens": 1},
+	}})
+	t.event(object{"type": "content_block_start", "index": 0, "content_block": block})
+	t.event(object{"type": "content_block_delta", "index": 0, "delta": delta})
+	t.event(object{"type": "content_block_stop", "index": 0})
+	t.event(object{"type": "message_delta", "delta": object{"stop_reason": stop}, "usage": object{"output_tokens": OutputTokens}})
+	t.event(object{"type": "message_stop"})
+}
+
+func openAI(t turn) {
+	var request struct{ Input any }
+	_ = json.Unmarshal(t.body, &request)
+	item := object{"type": "message", "id": "msg_" + t.id, "role": "assistant", "content": []object{{"type": "output_text", "text": Answer}}}
+	if run := command(request.Input, "function_call_output"); run != "" {
+		item = object{"type": "function_call", "call_id": "call_" + t.id, "name": "exec_command", "arguments": encode(object{"cmd": run, "yield_time_ms": 30_000})}
+	}
+	t.event(object{"type": "response.output_item.done", "item": item})
+	t.event(object{"type": "response.completed", "response": object{
+		"id":    "resp_" + t.id,
+		"usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
+	}})
+}
+
+func gemini(t turn) {
+	var request struct{ Contents any }
+	_ = json.Unmarshal(t.body, &request)
+	reply := func(part object) object {
+		return object{
+			"candidates":    []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": "STOP"}},
+			"usageMetadata": object{"promptTokenCount": InputTokens, "candidatesTokenCount": OutputTokens, "totalTokenCount": InputTokens + OutputTokens},
+		}
+	}
+	switch run := command(request.Contents, "functionResponse"); {
+	case !strings.HasSuffix(t.request.URL.Path, ":streamGenerateContent"): // The router, which chooses a model.
+		t.Header().Set("Content-Type", "application/json")
+		choice := object{"reasoning": "Easy.", "model_choice": "flash", "complexity_reasoning": "Easy.", "complexity_score": 1}
+		fmt.Fprint(t, encode(reply(object{"text": encode(choice)})))
+	case run != "":
+		t.event(reply(object{"functionCall": object{"name": "run_shell_command", "args": object{"command": run}}}))
+	default:
+		t.event(reply(object{"text": Answer}))
+	}
+}

@@ -1,0 +1,210 @@
+// Package mock is a model on loopback that speaks just enough of Anthropic's,
+// OpenAI's and Gemini's APIs for a real agent to take a turn. A prompt with
+// Prompt's words in it makes the model call the agent's shell tool, and then answer.
+//
+// A Model owns its server's goroutines, and its record of requests under a mutex.
+package mock
+
+import (
+	"compress/gzip"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// Hosts are the names that the model answers to.
+var Hosts = []string{"api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"}
+
+// Answer is what the model says once the tool has run.
+const Answer = "The mock has finished."
+
+// The tokens that each reply claims to have used.
+const (
+	InputTokens  = 100
+	OutputTokens = 20
+)
+
+// Model is a running mock.
+type Model struct {
+	server *httptest.Server
+
+	mu     sync.Mutex
+	keys   []string
+	bodies []string
+}
+
+// New starts a model that ends with the test.
+func New(t testing.TB) *Model {
+	t.Helper()
+	return start(t, anthropic)
+}
+
+func start(t testing.TB, messages func(turn)) *Model {
+	t.Helper()
+	certificate, err := selfSigned()
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := &Model{}
+	mux := http.NewServeMux()
+	mux.Handle("POST /v1/messages", m.api("X-Api-Key", messages))
+	mux.Handle("POST /v1/responses", m.api("Authorization", openAI))
+	mux.Handle("POST /v1beta/models/", m.api("X-Goog-Api-Key", gemini))
+	mux.HandleFunc("GET /v1/responses", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusUpgradeRequired) // Codex then gives up its WebSocket at once.
+	})
+	m.server = httptest.NewUnstartedServer(mux)
+	m.server.EnableHTTP2 = true
+	m.server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	m.server.StartTLS()
+	t.Cleanup(func() {
+		m.server.CloseClientConnections()
+		m.server.Close()
+	})
+	return m
+}
+
+func selfSigned() (tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	template := &x509.Certificate{DNSNames: Hosts, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
+	template.Subject.CommonName = "Mock model"
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+}
+
+// Certificate is the PEM that a daemon must trust.
+func (m *Model) Certificate() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: m.server.Certificate().Raw})
+}
+
+// Rules returns the rules for cohort.toml that send all the Hosts here.
+func (m *Model) Rules() (rules string) {
+	for _, host := range Hosts {
+		rules += fmt.Sprintf("\n[[egress.allow]]\nhost = %q\nvia = %q\n", host, m.server.Listener.Addr())
+	}
+	return rules
+}
+
+// Keys lists the different keys that requests have carried.
+func (m *Model) Keys() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Compact(slices.Sorted(slices.Values(m.keys)))
+}
+
+// Heard reports whether one request has had both texts in it.
+func (m *Model) Heard(one, other string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.bodies, func(body string) bool { return strings.Contains(body, one) && strings.Contains(body, other) })
+}
+
+// Calls is how many requests the model has answered.
+func (m *Model) Calls() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.keys)
+}
+
+// A turn is one request, and the reply to write.
+type turn struct {
+	http.ResponseWriter
+	request *http.Request
+	body    []byte
+	id      string
+}
+
+func (m *Model) api(keyHeader string, reply func(turn)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := readBody(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		m.mu.Lock()
+		m.keys = append(m.keys, strings.TrimPrefix(r.Header.Get(keyHeader), "Bearer "))
+		m.bodies = append(m.bodies, string(body))
+		id := fmt.Sprint(len(m.keys))
+		m.mu.Unlock()
+		reply(turn{w, r, body, id})
+	}
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	switch r.Header.Get("Content-Encoding") {
+	case "gzip":
+		plain, err := gzip.NewReader(r.Body)
+		if err != nil {
+			return nil, err
+		}
+		return io.ReadAll(plain)
+	case "zstd":
+		plain, err := zstd.NewReader(r.Body)
+		if err != nil {
+			return nil, err
+		}
+		defer plain.Close()
+		return io.ReadAll(plain)
+	}
+	return io.ReadAll(r.Body)
+}
+
+// Prompt asks the model to run a shell command, which may hold no quotes or backslashes.
+func Prompt(command string) string { return "please run «" + command + "» now" }
+
+var wish = regexp.MustCompile(`run «([^»"]*)»`)
+
+// command returns what the latest prompt in a conversation asks for, unless a
+// tool's result, which has the mark, follows it.
+func command(conversation any, resultMark string) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(conversation) // It was decoded from JSON.
+	all := text.String()
+	wishes := wish.FindAllStringSubmatchIndex(all, -1)
+	if len(wishes) == 0 {
+		return ""
+	}
+	last := wishes[len(wishes)-1]
+	if strings.Contains(all[last[1]:], `"`+resultMark+`"`) {
+		return ""
+	}
+	return all[last[2]:last[3]]
+}
+
+type object = map[string]any
+
+func encode(value any) string {
+	data, _ := json.Marshal(value) // It is made of maps, lists, texts and numbers.
+	return string(data)
+}
+
+// event sends one server-sent event, named after its type if it has one.
+func (t turn) event(data object) {
+	t.Header().Set("Content-Type", "text/event-stream")
+	if name, ok := data["type"]; ok {
+		fmt.Fprintf(t, "event: %s\n", name)
+	}
+	fmt.Fprintf(t, "data: %s\n\n", encode(data))
+	_ = http.NewResponseController(t.ResponseWriter).Flush() // An agent may hang up.
+}
