@@ -59,6 +59,16 @@ func (c *carrier) wake() {
 	}
 }
 
+// awaitFirstByte closes the carrier and fails with errSilent if none comes in time.
+func (c *carrier) awaitFirstByte(limit time.Duration) error {
+	hangUp := time.AfterFunc(limit, c.close)
+	_, err := c.frames.in.Peek(1)
+	if !hangUp.Stop() {
+		return errSilent
+	}
+	return err
+}
+
 // notify sends a handshake frame.
 func (c *carrier) notify(f frame) {
 	c.mu.Lock()

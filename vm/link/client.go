@@ -23,6 +23,9 @@ const (
 	redialsPerSecond = 50
 	// regreetAfter is the first wait for an answer; each further one is doubled.
 	regreetAfter = time.Second
+	// hangUpAfter is how long the first carrier may bring no byte at all. It
+	// doubles for each further one, so that a slow guest gets through in the end.
+	hangUpAfter = 2 * time.Second
 	// connectWithin is how long the guest has to say what a new Conn is for.
 	connectWithin = time.Minute
 )
@@ -30,6 +33,7 @@ const (
 var (
 	errClosed = errors.New("it was closed")
 	errBye    = errors.New("the other side ended it")
+	errSilent = errors.New("the guest is silent")
 )
 
 // A Client is the host's end of one epoch. Its methods may be called at once
@@ -108,19 +112,21 @@ func (c *Client) keepLinked() {
 	defer close(c.stopped)
 	ctx := c.mux.ctx
 	redials := rate.NewLimiter(redialsPerSecond, redialsPerSecond)
-	pause, lostAt := time.Duration(0), time.Now()
+	pause, silence, lostAt := time.Duration(0), hangUpAfter, time.Now()
 	for redials.Wait(ctx) == nil {
 		conn, err := c.dial(ctx)
 		if err == nil {
 			var welcomed bool
-			if welcomed, err = c.run(newCarrier(conn)); welcomed {
-				pause, lostAt = 0, time.Now()
+			if welcomed, err = c.run(newCarrier(conn), silence); welcomed {
+				pause, silence, lostAt = 0, hangUpAfter, time.Now()
 				continue
 			}
 		} else if !c.everLinked() {
 			c.mux.end(err)
 		}
-		if c.everLinked() && time.Since(lostAt) > patience {
+		if errors.Is(err, errSilent) { // A frozen guest still has its epoch.
+			silence = min(2*silence, patience)
+		} else if c.everLinked() && time.Since(lostAt) > patience {
 			c.mux.end(err)
 		}
 		pause = min(max(2*pause, minRedial), maxRedial)
@@ -132,7 +138,11 @@ func (c *Client) keepLinked() {
 }
 
 // run reads from one carrier until it is of no more use.
-func (c *Client) run(via *carrier) (welcomed bool, err error) {
+//
+// One that brings no byte during silence is given up. If a guest writes just as
+// the host hangs up, QEMU may leave its serial port throttled: the guest hears
+// the next connection but cannot answer, until the host hangs up once more.
+func (c *Client) run(via *carrier, silence time.Duration) (welcomed bool, err error) {
 	defer func() {
 		if c.Err() != nil {
 			via.finish() // so that the guest hears of it
@@ -143,6 +153,9 @@ func (c *Client) run(via *carrier) (welcomed bool, err error) {
 	defer context.AfterFunc(c.mux.ctx, via.finish)()
 	stopGreeting := c.greet(via)
 	defer func() { stopGreeting() }()
+	if err := via.awaitFirstByte(silence); err != nil {
+		return false, err
+	}
 
 	for inStep := false; ; {
 		f, err := via.frames.next()

@@ -287,6 +287,73 @@ func TestOutage(t *testing.T) {
 	})
 }
 
+// lateConn is a guest's end whose writes wait for speak.
+type lateConn struct {
+	io.ReadWriteCloser
+	speak <-chan struct{}
+}
+
+func (c lateConn) Write(p []byte) (int, error) {
+	<-c.speak
+	return c.ReadWriteCloser.Write(p)
+}
+
+// lateServer holds back its answers on each new connection for delay().
+func lateServer(t *testing.T, delay func() time.Duration) *switchable {
+	server := newTestServer(t)
+	server.wrap = func(conn io.ReadWriteCloser) io.ReadWriteCloser {
+		late, cancel := context.WithTimeout(t.Context(), delay())
+		t.Cleanup(cancel)
+		return lateConn{conn, late.Done()}
+	}
+	return &switchable{server: server}
+}
+
+func TestASilentCarrierIsRedialled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var carriers atomic.Int64
+		line := lateServer(t, func() time.Duration { return time.Duration(carriers.Add(1)%2) * time.Hour })
+		start := time.Now()
+		client := connect(t, line.dial, nil)
+		line.turn(false)
+		line.turn(true)
+		expectEcho(t, client, []byte("heard"))
+		if waited := time.Since(start); line.dials != 4 || waited > 2*hangUpAfter+time.Second {
+			t.Errorf("two silent carriers cost %d dials and %v", line.dials, waited)
+		}
+	})
+}
+
+func TestASlowGuestGetsThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		line := lateServer(t, func() time.Duration { return 10 * hangUpAfter })
+		expectEcho(t, connect(t, line.dial, nil), []byte("at last"))
+		if line.dials != 5 {
+			t.Errorf("it took %d dials", line.dials)
+		}
+	})
+}
+
+func TestAFrozenGuestKeepsItsEpoch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var frozen atomic.Bool
+		line := &switchable{server: newTestServer(t)}
+		client := connect(t, func(ctx context.Context) (io.ReadWriteCloser, error) {
+			if frozen.Load() {
+				host, _ := net.Pipe()
+				return host, nil
+			}
+			return line.dial(ctx)
+		}, nil)
+		frozen.Store(true)
+		line.turn(false)
+		time.Sleep(10 * patience)
+		if err := client.Err(); err != nil {
+			t.Errorf("the host gave up: %v", err)
+		}
+	})
+}
+
 func TestConnectFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		if _, err := Connect(t.Context(), (&switchable{off: true}).dial, nil); !errors.Is(err, errGone) {
