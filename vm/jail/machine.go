@@ -18,45 +18,31 @@ type machine struct {
 	isolation vm.Isolation
 	folder    folder
 	run       run
-	pidfd     vmm.Handle
-
-	life    context.Context // ends with the run
-	watched chan struct{}   // closed when the watching goroutine returns
+	watch     *vmm.Watch
 }
 
 // watch returns os.ErrProcessDone if r has ended.
 func watch(isolation vm.Isolation, f folder, r run) (*machine, error) {
-	pidfd, err := r.First.Open()
+	w, err := r.First.Watch(r.end, errEnded)
 	if err != nil {
 		return nil, err
 	}
-	life, end := context.WithCancelCause(context.Background())
-	m := &machine{isolation: isolation, folder: f, run: r, pidfd: pidfd, life: life, watched: make(chan struct{})}
-	go func() {
-		defer close(m.watched)
-		defer pidfd.Close()
-		if pidfd.Wait() == nil {
-			_ = r.end() // the next use of the folder tries again
-			end(errEnded)
-		}
-	}()
-	return m, nil
+	return &machine{isolation: isolation, folder: f, run: r, watch: w}, nil
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.isolation }
-func (m *machine) Done() <-chan struct{}   { return m.life.Done() }
+func (m *machine) Done() <-chan struct{}   { return m.watch.Life.Done() }
 func (m *machine) Console() string         { return vmm.ReadConsole(m.folder.runDir()) }
 
 // Unenforced implements vm.Capped.
 func (m *machine) Unenforced() []string { return m.run.Cgroup.Unenforced() }
 
 func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
-	if m.life.Err() != nil {
+	if m.watch.Life.Err() != nil {
 		return nil, errEnded // the socket may be a later run's by now
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(m.life, func() { cancel(errEnded) })()
+	ctx, cancel := m.watch.WhileAlive(ctx)
+	defer cancel()
 	conn, err := m.folder.link().Dial(ctx, socketName)
 	if err != nil {
 		return nil, err
@@ -68,11 +54,8 @@ func (m *machine) Kill() error {
 	if err := m.run.end(); err != nil {
 		return err
 	}
-	<-m.watched
+	m.watch.Wait()
 	return nil
 }
 
-func (m *machine) Release() {
-	m.pidfd.Close()
-	<-m.watched
-}
+func (m *machine) Release() { m.watch.Release() }

@@ -27,36 +27,23 @@ type machine struct {
 	driver Driver
 	folder folder
 	run    run
-	pidfd  Handle
-
-	life    context.Context // ends with the VMM
-	watched chan struct{}   // closed when the watching goroutine returns
-	untend  func()          // ends what tend began, and waits for that
+	watch  *Watch
+	untend func() // ends what tend began, and waits for that
 }
 
 // watch returns os.ErrProcessDone if r's VMM has ended.
 func watch(driver Driver, f folder, r run) (*machine, error) {
-	pidfd, err := r.VMM.Open()
+	w, err := r.VMM.Watch(r.end, errEnded)
 	if err != nil {
 		return nil, err
 	}
-	life, end := context.WithCancelCause(context.Background())
-	m := &machine{driver: driver, folder: f, run: r, pidfd: pidfd, life: life, watched: make(chan struct{}), untend: func() {}}
-	go func() {
-		defer close(m.watched)
-		defer pidfd.Close()
-		if pidfd.Wait() == nil {
-			_ = r.end() // the next use of the folder tries again
-			end(errEnded)
-		}
-	}()
-	return m, nil
+	return &machine{driver: driver, folder: f, run: r, watch: w, untend: func() {}}, nil
 }
 
 // tend lets the driver look after the guest until it ends or is released.
 func (m *machine) tend() *machine {
 	if tender, ok := m.driver.(Tender); ok {
-		ctx, cancel := context.WithCancel(m.life)
+		ctx, cancel := context.WithCancel(m.watch.Life)
 		var tending sync.WaitGroup
 		tending.Go(func() { tender.Tend(ctx, m.folder.jail()) })
 		m.untend = func() { cancel(); tending.Wait() }
@@ -65,14 +52,14 @@ func (m *machine) tend() *machine {
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.run.Hardware.Isolation }
-func (m *machine) Done() <-chan struct{}   { return m.life.Done() }
+func (m *machine) Done() <-chan struct{}   { return m.watch.Life.Done() }
 func (m *machine) Console() string         { return ReadConsole(m.folder.runDir()) }
 
 func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
-	if m.life.Err() != nil {
+	if m.watch.Life.Err() != nil {
 		return nil, errEnded // the jail may be a later run's by now
 	}
-	ctx, cancel := m.whileAlive(ctx)
+	ctx, cancel := m.watch.WhileAlive(ctx)
 	defer cancel()
 	return m.driver.Dial(ctx, m.folder.jail())
 }
@@ -82,26 +69,18 @@ func (m *machine) Kill() error {
 		return err
 	}
 	m.untend()
-	<-m.watched
+	m.watch.Wait()
 	return nil
 }
 
 func (m *machine) Release() {
 	m.untend()
-	m.pidfd.Close()
-	<-m.watched
-}
-
-// whileAlive returns a context that also ends when the VMM does.
-func (m *machine) whileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(m.life, func() { cancel(errEnded) })
-	return ctx, func() { stop(); cancel(nil) }
+	m.watch.Release()
 }
 
 // ask runs a request to the VMM, which ends if the VMM does or takes too long.
 func (m *machine) ask(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
-	ctx, cancel := m.whileAlive(ctx)
+	ctx, cancel := m.watch.WhileAlive(ctx)
 	defer cancel()
 	ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %v", limit))
 	defer cancel()
@@ -125,7 +104,7 @@ func (m *machine) resume(ctx context.Context) error {
 // lastWords is the console, complete if the VMM is ending.
 func (m *machine) lastWords() string {
 	if m.run.VMM.WaitFor(lastWordsWait) {
-		<-m.watched
+		m.watch.Wait()
 	}
 	return m.Console()
 }
