@@ -2,35 +2,26 @@ package session
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
 	"cohort/session/workspace"
+	"cohort/session/workspace/ledger"
+	"cohort/session/workspace/undolog"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
 )
 
-const (
-	// catchUpWait is how long a start waits for the edits that the sandbox missed.
-	// In a large project the rest follow while it runs.
-	catchUpWait = 3 * time.Second
-	// unappliedWait is how long a guest may delay its own removal.
-	unappliedWait = 20 * time.Second
-)
+// catchUpWait is how long a start waits for the edits that the sandbox missed.
+// In a large project the rest follow while it runs.
+const catchUpWait = 3 * time.Second
 
-// ledger is the file with the last state that a machine and its project agreed
+// ledger is the place of the last state that a machine and its project agreed
 // on. It is copied and collected with the machine.
-func (m *Manager) ledger(machine vm.ID) string {
-	return filepath.Join(m.home.Workspaces(), "ledgers", string(machine))
-}
-
-func (m *Manager) removeLedger(machine vm.ID) error {
-	// The second is what a crash leaves of a ledger that is being written.
-	return errors.Join(os.RemoveAll(m.ledger(machine)), os.RemoveAll(m.ledger(machine)+".new"))
+func (m *Manager) ledger(machine vm.ID) ledger.Place {
+	in := func(folder string) string { return filepath.Join(m.home.Workspaces(), folder, string(machine)) }
+	return ledger.Place{Log: in("ledgers"), Contents: in("contents")}
 }
 
 // undoFolder holds what a sandbox's applies replaced.
@@ -49,6 +40,7 @@ func (m *Manager) workspaceOptions(sb *sandbox, machine vm.ID) workspace.Options
 	return workspace.Options{
 		Exclude: settings.Workspace.Exclude, Include: settings.Workspace.Include, MaxBytes: settings.Resources.DiskBytes,
 		Private: m.private(), TempDir: m.home.Scratch(), Ledger: m.ledger(machine),
+		Undo: undolog.Retention{Age: time.Duration(settings.Workspace.UndoDays) * 24 * time.Hour, Bytes: int64(settings.Workspace.UndoSize)},
 	}
 }
 
@@ -57,9 +49,9 @@ func (m *Manager) workspaceOptions(sb *sandbox, machine vm.ID) workspace.Options
 func (op *operation) pairWorkspace(isNew bool) {
 	m, sb, conn, record := op.Manager, op.sb, op.sb.conn, op.sb.record
 	pair := op.newPair()
-	m.edit(func() { conn.pair = pair })
 	staged := m.stagingOf(sb)
 	follows, caughtUp := !record.Forked && !record.ThrowAway || staged != nil && staged.Follow && staged.Files != "", make(chan struct{})
+	m.edit(func() { conn.pair, conn.follows = pair, follows })
 	conn.work.Go(func() {
 		defer pair.Close()
 		defer fault.Recover("following the project", m.complainer(sb.name))
@@ -86,9 +78,23 @@ func (op *operation) newPair() *workspace.Pair {
 			options.Private = append(options.Private, m.home.Config) // which a guest must not write
 			return options
 		},
-		Live: func() bool { return m.settings(sb).Workspace.Mode == "live" },
-		Tell: func(text string) { m.notify(Notice{Sandbox: sb.name, Text: text}) },
+		Live:        func() bool { return m.settings(sb).Workspace.Mode == "live" },
+		Tell:        func(text string) { m.notify(Notice{Sandbox: sb.name, Text: text}) },
+		FlowChanged: func(flow workspace.Flow) { m.edit(func() { conn.flow = flow }) },
 	})
+}
+
+// describeFlow needs m.mu. conn may be nil.
+func (conn *connection) describeFlow() Inflow {
+	switch {
+	case conn == nil:
+		return Inflow{Flow: FlowOff}
+	case !conn.follows:
+		return Inflow{Flow: FlowOff, Conflicts: conn.flow.Conflicts}
+	case conn.flow.Problem != "":
+		return Inflow{FlowPaused, conn.flow.Problem, conn.flow.Conflicts}
+	}
+	return Inflow{Flow: FlowFollowing, Conflicts: conn.flow.Conflicts}
 }
 
 // withPair calls use with a sandbox's pair. One that does not run is peeked at.
@@ -118,35 +124,27 @@ func (m *Manager) Changes(ctx context.Context, name string, query workspace.Quer
 	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Review, error) { return p.Review(ctx, query) })
 }
 
-// Unapplied warns of the work that removing a sandbox would lose. It is empty if there is none.
-func (m *Manager) Unapplied(ctx context.Context, name string) string {
-	ctx, cancel := context.WithTimeout(ctx, unappliedWait)
-	defer cancel()
-	if sb, err := m.Sandbox(name); err != nil || sb.State != Running || len(sb.Steps) > 0 {
-		return fmt.Sprintf("%s is not running or is busy, so Cohort cannot tell whether it has work that was not brought back\n`cohort diff %[1]s` looks", name)
-	}
-	switch review, err := m.Changes(ctx, name, workspace.Query{}); {
-	case err != nil:
-		return fmt.Sprintf("Cannot tell whether %s has work that was not brought back: %v", name, err)
-	case len(review.Changes) > 0:
-		return fmt.Sprintf("%s has work that was not brought back: %s\n`cohort diff %[1]s` shows it, and `cohort apply %[1]s` brings it", name, workspace.Total(review.Changes))
-	}
-	return ""
-}
-
 // Apply brings the reviewed changes with the ids to the project.
-func (m *Manager) Apply(ctx context.Context, name string, ids []string) (workspace.Applied, error) {
-	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Applied, error) { return p.Apply(ctx, ids) })
+func (m *Manager) Apply(ctx context.Context, name string, ids []string, how workspace.Resolution) (workspace.Applied, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Applied, error) { return p.Apply(ctx, ids, how) })
 }
 
-// UndoApply takes back a sandbox's latest apply.
-func (m *Manager) UndoApply(ctx context.Context, name string) (workspace.Applied, error) {
-	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Applied, error) { return p.UndoApply(ctx) })
+// UndoApply takes back a sandbox's latest apply, or the latest at the paths.
+func (m *Manager) UndoApply(ctx context.Context, name string, paths []string) (workspace.Applied, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Applied, error) {
+		return p.UndoApply(ctx, paths)
+	})
 }
 
-// ApplyBranch brings a sandbox's work to the project's repository as a branch.
-func (m *Manager) ApplyBranch(ctx context.Context, name string) (workspace.Branch, error) {
-	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Branch, error) { return p.ApplyBranch(ctx) })
+// ApplyBranch brings a sandbox's work to the project's repository as a branch. env is from workspace.SigningEnv.
+func (m *Manager) ApplyBranch(ctx context.Context, name string, env []string) (workspace.Branch, error) {
+	return withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (workspace.Branch, error) { return p.ApplyBranch(ctx, env) })
+}
+
+// Exclude takes the new files under a path out of a sandbox's changes.
+func (m *Manager) Exclude(ctx context.Context, name, path string) error {
+	_, err := withPair(ctx, m, name, func(ctx context.Context, p *workspace.Pair) (any, error) { return nil, p.Exclude(ctx, path) })
+	return err
 }
 
 // DropChanges gives a sandbox the project's files in place of the changes with the ids.

@@ -12,7 +12,7 @@ import (
 // Converse has a sandbox's agent answer one prompt without a terminal, and returns its
 // exit status. With goOn it keeps to the agent's latest conversation.
 func (m *Manager) Converse(ctx context.Context, sandbox, prompt string, goOn bool, stdio Stdio) (int, error) {
-	_, conn, err := m.connected(ctx, sandbox)
+	sb, conn, err := m.connected(ctx, sandbox)
 	if err != nil {
 		return 0, err
 	}
@@ -29,6 +29,9 @@ func (m *Manager) Converse(ctx context.Context, sandbox, prompt string, goOn boo
 		return 0, err
 	}
 	stdio.In = nil // An agent would wait for the end of it.
+	const noPane = 0
+	m.markTurn(sb, conn, noPane, true)
+	defer m.markTurn(sb, conn, noPane, false)
 	return m.Exec(ctx, sandbox, command, stdio)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"cohort/session/workspace/ledger"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
@@ -60,7 +61,7 @@ func (m *Manager) collectOne(machine store.Machine) error {
 	if host := hostOf(backend); host != nil && host.Trouble() != nil {
 		return remote.ErrUnreachable // Nobody should wait for one more attempt.
 	}
-	if err := errors.Join(backend.Remove(context.WithoutCancel(m.ctx), machine.ID), m.removeLedger(machine.ID)); err != nil {
+	if err := errors.Join(backend.Remove(context.WithoutCancel(m.ctx), machine.ID), ledger.Remove(m.ledger(machine.ID))); err != nil {
 		return err
 	}
 	fault.Point("machine-removed")

@@ -166,8 +166,8 @@ func (m *Manager) catchUpWithSettings(sb *sandbox, old config.Settings) {
 func (m *Manager) environment(sb *sandbox) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	env := slices.Clone(sb.gitIdentity)
-	for _, variables := range []map[string]string{sb.settings.Env, sb.tokens} {
+	var env []string
+	for _, variables := range []map[string]string{config.WithGitDefaults(sb.settings.Env, sb.gitIdentity), sb.tokens} {
 		for _, name := range slices.Sorted(maps.Keys(variables)) {
 			env = append(env, name+"="+variables[name])
 		}

@@ -39,7 +39,7 @@ type sandbox struct {
 	steps       []vm.Step
 	failure     string
 	untrusted   bool
-	gitIdentity []string
+	gitIdentity map[string]string
 	grants
 }
 
@@ -54,7 +54,7 @@ func (sb *sandbox) describe() Sandbox {
 	return Sandbox{
 		Name: sb.name, Project: sb.record.Project, State: state, Host: sb.record.Host, HostProblem: hostProblem,
 		Backend: sb.record.Backend, Isolation: sb.record.Isolation, CutOff: sb.cutOff, Task: sb.record.Task, Agent: describeAgent(sb.agent),
-		Steps: slices.Clone(sb.steps), Failure: sb.failure, Untrusted: sb.untrusted, Ports: sb.conn.describePorts(),
+		Steps: slices.Clone(sb.steps), Failure: sb.failure, Untrusted: sb.untrusted, Ports: sb.conn.describePorts(), Inflow: sb.conn.describeFlow(),
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"cohort/session/workspace"
+	"cohort/session/workspace/ledger"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
@@ -74,7 +74,7 @@ func (op *operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 		return fmt.Errorf("cannot copy %s: %w\nCheck that there is room in %s", op.sb.name, err, op.home.State)
 	}
 	defer op.collect(machine)
-	if err := workspace.CopyLedger(op.ledger(of.Machine), op.ledger(machine.ID)); err != nil {
+	if err := ledger.Copy(op.ledger(of.Machine), op.ledger(machine.ID)); err != nil {
 		return fmt.Errorf("cannot copy %s: %w", op.sb.name, err)
 	}
 	copied, err := copier.Copy(op.ctx, of.Machine, machine.ID)

@@ -49,6 +49,7 @@ type Sandbox struct {
 	HostProblem string `json:"host_problem,omitempty"`
 	vm.Isolation
 	CutOff bool `json:"cut_off"`
+	Inflow
 	// Task marks a fork that was made for one piece of work.
 	Task bool `json:"task,omitempty"`
 	// Agent is the zero one if it has none, or has not started under this daemon.
@@ -62,6 +63,25 @@ type Sandbox struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 	// Ports are those that listen or are forwarded, in order.
 	Ports []Port `json:"ports,omitempty"`
+}
+
+// FlowState says whether the host's edits reach a sandbox as they are saved.
+type FlowState string
+
+// The states of a flow.
+const (
+	FlowFollowing FlowState = "following"
+	FlowPaused    FlowState = "paused" // or broken
+	FlowOff       FlowState = "off"    // it is a fork, or does not run
+)
+
+// Inflow describes the way of the host's edits into a sandbox.
+type Inflow struct {
+	Flow FlowState `json:"flow"`
+	// FlowProblem says why it is paused.
+	FlowProblem string `json:"flow_problem,omitempty"`
+	// Conflicts counts the edits that wait because they overlap the sandbox's.
+	Conflicts int `json:"conflicts,omitempty"`
 }
 
 // Pane describes one terminal.

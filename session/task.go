@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -129,7 +130,7 @@ func (m *Manager) startTask(ctx context.Context, parent *sandbox, name, agentNam
 		return task, err
 	}
 	m.edit(func() { fork.sb.record.Agent, fork.sb.record.Task = agentName, true })
-	task = Task{Sandbox: name, Branch: "cohort/" + name}
+	task = Task{Sandbox: name, Branch: workspace.BranchName(ctx, parent.project.dir, name)}
 	err = fork.runInTurn(func(fork *operation) error { return fork.branchOff(ctx, parent) })
 	if err == nil {
 		err = m.checkOut(ctx, task)
@@ -209,8 +210,9 @@ func (op *operation) keepPrepared() {
 	}
 }
 
-// EndTask brings a task's work back as a branch, and only then destroys its sandbox.
-func (m *Manager) EndTask(ctx context.Context, name string) (workspace.Branch, error) {
+// EndTask brings a task's work back as a branch, and destroys its sandbox only if
+// no work is left there. env is from workspace.SigningEnv.
+func (m *Manager) EndTask(ctx context.Context, name string, env []string) (workspace.Branch, error) {
 	sb, err := m.sandbox(name)
 	if err != nil {
 		return workspace.Branch{}, err
@@ -224,9 +226,26 @@ func (m *Manager) EndTask(ctx context.Context, name string) (workspace.Branch, e
 	if err := m.Resume(ctx, name); err != nil && !errors.Is(err, errSetUp) {
 		return workspace.Branch{}, err
 	}
-	branch, err := m.ApplyBranch(ctx, name)
+	branch, err := m.ApplyBranch(ctx, name, env)
+	var left workspace.Leftovers
+	if err == nil {
+		left, err = m.leftovers(ctx, name)
+	}
+	if err == nil && m.agentAtWork(sb) {
+		err = errMidTurn(name)
+	}
 	if err != nil {
 		return branch, fmt.Errorf("%w\n%s was not destroyed", err, name)
+	} else if len(left.Work) > 0 {
+		return branch, errLeftBehind(name, branch, left)
 	}
 	return branch, m.Remove(ctx, name)
+}
+
+func errLeftBehind(name string, branch workspace.Branch, left workspace.Leftovers) error {
+	lines := slices.Concat([]string{fmt.Sprintf("%s was not destroyed, since work would be lost with it: %s", name, strings.Join(left.Work, "\nand "))}, branch.Warnings())
+	if branch.Name != "" {
+		lines = append(lines, "The rest is on the branch "+branch.Name)
+	}
+	return fmt.Errorf("%s\nPut that work on the branch that the sandbox is on, and finish again. Or give it up with `cohort rm %s`", strings.Join(lines, "\n"), name)
 }

@@ -2,22 +2,11 @@ package session
 
 import (
 	"context"
-	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"cohort/vm/link"
-	"cohort/vm/pipe"
-)
-
-//go:embed turns.sh
-var turnsScript string
-
-// The exit statuses of turnsScript.
-const (
-	noSuchTurn   = 3
-	turnConflict = 4
 )
 
 // maxWaitingTurns bounds the work that a guest can cause by flipping its status.
@@ -53,10 +42,6 @@ func (m *Manager) queueTurn(sb *sandbox, job func(*connection)) <-chan struct{} 
 	return done
 }
 
-func runTurns(ctx context.Context, conn *connection, output *pipe.Tail, args ...string) (int, error) {
-	return conn.link.Exec(ctx, link.Command{Argv: append([]string{"sh", "-c", turnsScript, "cohort"}, args...), Stdout: output, Stderr: output})
-}
-
 // checkpoint records the workspace when a pane's agent begins or ends a turn.
 func (m *Manager) checkpoint(p *pane) {
 	p.mu.Lock()
@@ -67,11 +52,18 @@ func (m *Manager) checkpoint(p *pane) {
 	if was == is {
 		return
 	}
-	edge := map[bool]string{true: "begin", false: "end"}[is]
-	m.queueTurn(p.sandbox, func(conn *connection) {
-		// An image may lack git. That shows when the user asks to undo.
-		_, _ = runTurns(conn.ctx, conn, new(pipe.Tail), edge, fmt.Sprint(p.id))
-	})
+	m.queueTurn(p.sandbox, func(conn *connection) { m.markTurn(p.sandbox, conn, int(p.id), is) })
+}
+
+// markTurn notes that the turn in a pane begins, or else that it ends.
+func (m *Manager) markTurn(sb *sandbox, conn *connection, pane int, begins bool) {
+	mark := conn.pair.EndTurn
+	if begins {
+		mark = conn.pair.BeginTurn
+	}
+	if err := mark(conn.ctx, pane); err != nil && conn.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
+		m.complain(sb.name, fmt.Errorf("the agent's latest turn was not recorded, so `cohort undo` cannot take it back: %w", err))
+	}
 }
 
 // UndoTurn takes back what the latest turn of a sandbox's agent did to its
@@ -81,33 +73,21 @@ func (m *Manager) UndoTurn(ctx context.Context, name string, redo bool) (files i
 	if err != nil {
 		return 0, err
 	}
-	verb := map[bool]string{false: "undo", true: "redo"}[redo]
-	var output pipe.Tail
-	var status int
-	var runErr error
+	var changed int
+	var undoErr error
 	var done <-chan struct{}
 	if !m.agentAtWork(sb) {
-		done = m.queueTurn(sb, func(conn *connection) { status, runErr = runTurns(conn.ctx, conn, &output, verb) })
+		done = m.queueTurn(sb, func(conn *connection) { changed, undoErr = conn.pair.UndoTurn(conn.ctx, redo) })
 	}
 	if done == nil {
 		return 0, errMidTurn(name)
 	}
 	select {
 	case <-done:
+		return changed, undoErr
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
 	}
-	switch {
-	case runErr != nil:
-		return 0, runErr
-	case status == noSuchTurn:
-		return 0, fmt.Errorf("%s has no turn to %s\nIt keeps the last 10 that changed a file", name, verb)
-	case status == turnConflict:
-		return 0, fmt.Errorf("cannot %s the turn, as its lines have been edited since\nNothing was changed\n%s", verb, output.Lines(4))
-	case status != 0:
-		return 0, fmt.Errorf("cannot %s the turn\n%s", verb, output.Lines(4))
-	}
-	return int(number(strings.TrimSpace(output.Lines(1)))), nil
 }
 
 func errMidTurn(sandbox string) error {

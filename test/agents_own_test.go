@@ -1,6 +1,9 @@
 package test
 
 import (
+	"encoding/json"
+	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -29,11 +32,10 @@ const scriptedProgram = `#!/bin/sh
 title() { printf '\033]2;%s\007' "$1"; }
 turn() {
 	title Busy
-	# A real agent waits for its model, by when the checkpoint has been taken.
-	until git --git-dir=/var/tmp/cohort-turns for-each-ref refs/begun 2>/dev/null | grep -q .; do sleep 0.05; done
+	# A real agent waits for its model, by when the turn's start has been noted. Here the test says when.
+	read -r go
 	eval "$1"
 	title Ready
-	while git --git-dir=/var/tmp/cohort-turns for-each-ref refs/begun | grep -q .; do sleep 0.05; done
 	echo "turn $((turns += 1)) is over"
 }
 title Ready
@@ -73,6 +75,22 @@ func (s ownAgentStory) onHost(script string) string {
 	return s.Script(s.project, script)
 }
 
+// play lets the agent in a pane do the turn that it has begun, once the host has a record of that.
+func (s ownAgentStory) play(pane string) {
+	s.T.Helper()
+	rig.Eventually(s.T, func() error {
+		records, _ := filepath.Glob(filepath.Join(s.Home, "workspaces", "contents", "*", "turns-1.json"))
+		for _, file := range records {
+			var turns struct{ Open map[string]any }
+			if text, err := os.ReadFile(file); err == nil && json.Unmarshal(text, &turns) == nil && turns.Open[pane] != nil {
+				return nil
+			}
+		}
+		return fmt.Errorf("no turn has begun in pane %s", pane)
+	})
+	s.Run("pane", "send", pane, "go", "Enter")
+}
+
 func (s ownAgentStory) trustAndKey(t *testing.T) {
 	s.Write(filepath.Join(s.project, "cohort.toml"), "agent = \"scriptd\"\n")
 	rig.Contains(t, s.Try("up", s.project, "--yes").Stderr, "cohort.toml:1", `Did you mean "scripted"?`)
@@ -92,9 +110,12 @@ func (s ownAgentStory) trustAndKey(t *testing.T) {
 func (s ownAgentStory) undo(t *testing.T) {
 	pane := s.Run("pane", "new", "app")
 	s.Run("pane", "send", pane, "echo two >>notes.txt; echo new >new.txt", "Enter")
+	s.Run("pane", "wait", pane, "--status", "working")
+	s.onHost("echo mine >mine.txt")
+	s.Run("sync", "app")
+	s.play(pane)
 	s.WaitPane(pane, "turn 1 is over")
 	s.Run("pane", "wait", pane, "--status", "done")
-	s.Sh("app", "echo mine >mine.txt")
 	s.Run("undo", "app")
 	rig.Equal(t, "the files after an undo", s.Sh("app", "cat *.txt"), "mine\none")
 	rig.Contains(t, s.Try("undo", "app").Stderr, "no turn to undo")
@@ -104,6 +125,7 @@ func (s ownAgentStory) undo(t *testing.T) {
 	rig.Equal(t, "the files after a refused undo", s.Sh("app", "cat *.txt"), "mine\nedited\none\ntwo")
 
 	s.Run("pane", "send", pane, "kill -STOP 0; kill -TSTP 0", "Enter") // As an agent does on Ctrl-Z.
+	s.play(pane)
 	s.WaitPane(pane, "turn 2 is over")
 	s.Run("pane", "send", pane, "exit 7", "Enter")
 	s.WaitPane(pane, "scripted failed with status 7")
@@ -113,19 +135,25 @@ func (s ownAgentStory) undo(t *testing.T) {
 }
 
 func (s ownAgentStory) tasks(t *testing.T) {
-	s.onHost("echo later >later.txt; git add later.txt; git commit -qm Second")
+	s.onHost("echo later >later.txt; git add later.txt; git commit -qm Second; echo draft >>notes.txt")
 	var tasks []struct{ Sandbox, Branch string }
 	s.JSON(&tasks, "task", s.project, "echo tried >result.txt", "-n", "2")
 	rig.Equal(t, "the number of tasks", len(tasks), 2)
 	for _, task := range tasks {
+		s.play(s.Panes(task.Sandbox)[0])
 		s.WaitPane(s.Panes(task.Sandbox)[0], "turn 1 is over")
 		rig.Equal(t, "the task's set-up", s.Sh(task.Sandbox, "cat ~/set-up"), s.Sh("app", "cat ~/set-up"))
-		rig.Equal(t, "the task's files", s.Sh(task.Sandbox, "git branch --show-current; cat *.txt"), task.Branch+"\nlater\none\ntried")
+		rig.Equal(t, "the task's files", s.Sh(task.Sandbox, "git branch --show-current; cat *.txt"), task.Branch+"\nlater\nmine\none\ndraft\ntried")
 	}
 	rig.Contains(t, s.Try("finish", "app", "--yes").Stderr, "not a task")
+	s.Sh(tasks[0].Sandbox, "git add -A; git commit -qm Tried; git checkout -q -")
+	kept := s.Try("finish", tasks[0].Sandbox, "--yes")
+	rig.Contains(t, kept.Stderr, "was not destroyed", `commits on "`+tasks[0].Branch)
+	rig.Equal(t, "the status", kept.Status, 1)
+	s.Sh(tasks[0].Sandbox, "git checkout -q -")
 	for _, task := range tasks {
 		rig.Equal(t, "the branch", s.Run("finish", task.Sandbox, "--yes"), task.Branch)
-		rig.Equal(t, "the work", s.onHost("git show "+task.Branch+":result.txt"), "tried")
+		rig.Equal(t, "the work", s.onHost("git diff --name-only HEAD "+task.Branch+"; git show "+task.Branch+":result.txt"), "result.txt\ntried")
 	}
 	rig.Equal(t, "the sandboxes that are left", len(s.Sandboxes()), 1)
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,7 +67,7 @@ func TestWorkspace(t *testing.T) {
 		rig.Step{Name: "both sides edit a file", Run: d.conflicts},
 		rig.Step{Name: "an apply is interrupted", Run: d.interrupted},
 		rig.Step{Name: "a fork keeps to itself", Run: d.forks},
-		rig.Step{Name: "a commit pauses the flow", Run: d.pauses},
+		rig.Step{Name: "commits flow in, and another branch pauses", Run: d.pauses},
 		rig.Step{Name: "cp", Run: d.copies},
 		rig.Step{Name: "forward", Run: d.forwards},
 		rig.Step{Name: "mount", Run: d.mounts},
@@ -97,11 +98,33 @@ func (d *developer) reviews(t *testing.T) {
 }
 
 func (d *developer) conflicts(t *testing.T) {
+	d.onHost("seq 9 > a")
+	d.waitInGuest("a | wc -l", "9")
+	d.Sh("app", "sed -i '1s/.*/agent/' a")
+	d.onHost("sed -i '9s/.*/user/' a")
+	d.waitInGuest("a | grep '[a-z]'", "agent\nuser")
+	d.Run("apply", "app", "--yes")
+	rig.Equal(t, "the merged file", d.onHost("grep '[a-z]' a"), "agent\nuser")
+
 	d.Sh("app", "echo agent > a")
 	d.onHost("echo user > a")
-	rig.Contains(t, d.Try("apply", "app", "--yes").Stderr, `"a.sandbox"`)
-	rig.Equal(t, "the two versions", d.onHost("cat a a.sandbox; rm a.sandbox"), "user\nagent")
-	d.waitInGuest("a a.sandbox", "user")
+	d.waitListed("running (1 conflict)")
+	refused := d.Try("apply", "app", "--yes")
+	rig.Contains(t, refused.Stderr, `overlap the sandbox's: "a"`, "--mine")
+	rig.Equal(t, "the status, and both versions", fmt.Sprint(refused.Status, d.onHost("cat a*"), d.Sh("app", "cat a*")), "1useragent")
+	d.Run("apply", "app", "--mine", "--yes")
+	rig.Equal(t, "the sandbox's file", d.Sh("app", "cat a"), "user")
+}
+
+func (d *developer) waitListed(state string) {
+	d.T.Helper()
+	d.waitUntil(func() string { return fmt.Sprint(strings.Contains(d.Run("ls"), state)) }, "true")
+}
+
+func (d *developer) flow(sandbox string) string {
+	var all []struct{ Name, Flow string }
+	d.JSON(&all, "ls")
+	return all[slices.IndexFunc(all, func(s struct{ Name, Flow string }) bool { return s.Name == sandbox })].Flow
 }
 
 func (d *developer) interrupted(t *testing.T) {
@@ -134,25 +157,36 @@ func (d *developer) forks(t *testing.T) {
 	rig.Equal(t, "the fork's changes", d.changed("twin"), "[{b modified} {loose added}]")
 	rig.Equal(t, "the branch", d.Run("apply", "twin", "--branch"), "cohort/twin")
 	rig.Equal(t, "the host", d.onHost("git log -1 --format=%s cohort/twin~; git show cohort/twin:loose; cat b"), "in the fork\nx\nnew")
+	rig.Equal(t, "the fork's flow", d.flow("twin"), "off")
+	rig.Equal(t, "what rm says once all is on a branch", strings.Contains(d.Try("rm", "twin").Stderr, "not brought back"), false)
 	d.Run("sync", "twin")
 	rig.Equal(t, "the fork's files", d.Sh("twin", "cat a b"), "later\ntwin")
-	d.Run("rm", "twin", "--yes")
-	ledgers, err := os.ReadDir(filepath.Join(d.Home, "workspaces", "ledgers"))
-	rig.Must(t, err)
-	rig.Equal(t, "the ledgers", len(ledgers), 1)
+	d.Sh("twin", "git checkout -qb side; git commit -qm side --allow-empty; git checkout -q main; git stash -qu")
+	d.Run("snapshot", "twin", "kept")
+	d.Run("stop", "twin")
+	rig.Contains(t, d.Try("rm", "twin", "--yes").Stderr, `commits on "side"`, `"stash@{0}"`, "snapshots go with it", "kept")
+	for _, folder := range []string{"ledgers", "contents"} {
+		left, err := os.ReadDir(filepath.Join(d.Home, "workspaces", folder))
+		rig.Must(t, err)
+		rig.Equal(t, "the "+folder, len(left), 1)
+	}
 }
 
 func (d *developer) pauses(t *testing.T) {
-	d.onHost("git add -A; git commit -qm two; echo paused > a")
-	rig.Eventually(t, func() error {
-		if said := d.Try("diff", "app").Stderr; !strings.Contains(said, "cohort sync app") {
-			return fmt.Errorf("diff says %q", said)
-		}
-		return nil
-	})
-	rig.Equal(t, "the file", d.Sh("app", "cat a"), "later")
+	const state = "git log -1 --format=%s; GIT_OPTIONAL_LOCKS=0 git status --short --branch; cat a"
+	d.onHost("git add -A; git commit -qm two; echo flows > a")
+	d.waitUntil(func() string { return d.Sh("app", state) }, "two\n## main\n M a\nflows")
+	d.onHost("git checkout -qb other")
+	d.waitListed(`flow paused: the project is on the branch "other"`)
+	d.onHost("git checkout -q main")
+	d.waitUntil(func() string { return d.flow("app") }, "following")
+
+	d.onHost("git checkout -q other; echo paused > a")
+	d.waitUntil(func() string { return d.flow("app") }, "paused")
+	rig.Contains(t, d.Try("diff", "app").Stderr, "cohort sync app")
+	rig.Equal(t, "the file", d.Sh("app", "cat a"), "flows")
 	d.Run("sync", "app")
-	rig.Equal(t, "the sandbox", d.Sh("app", "git log -1 --format=%s; git status --short; cat a"), "two\n M a\npaused")
+	rig.Equal(t, "the sandbox", d.Sh("app", state), "two\n## other\n M a\npaused")
 }
 
 func (d *developer) copies(t *testing.T) {
@@ -216,6 +250,8 @@ func (d *developer) mounts(t *testing.T) {
 }
 
 func (d *developer) live(t *testing.T) {
+	d.onHost("git commit -qam three") // Live mode overwrites nothing that is uncommitted.
+	d.waitUntil(func() string { return d.Sh("app", "git log -1 --format=%s") }, "three")
 	d.Sh("app", "echo draft > draft")
 	d.Run("snapshot", "app", "early")
 	d.Sh("app", "rm draft")

@@ -2,12 +2,34 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"cohort/vm/lease"
 )
+
+// addGitSetting gives git one more setting, after those that env has.
+func addGitSetting(env map[string]string, key, value string) {
+	count, _ := strconv.Atoi(env["GIT_CONFIG_COUNT"]) // [env] may have settings of its own
+	env[fmt.Sprint("GIT_CONFIG_KEY_", count)], env[fmt.Sprint("GIT_CONFIG_VALUE_", count)] = key, value
+	env["GIT_CONFIG_COUNT"] = strconv.Itoa(count + 1)
+}
+
+// WithGitDefaults returns a copy of env that gives git the settings too, unless env sets them itself.
+func WithGitDefaults(env, settings map[string]string) map[string]string {
+	with, missing := map[string]string{}, maps.Clone(settings)
+	for name, value := range env {
+		if with[name] = value; strings.HasPrefix(name, "GIT_CONFIG_KEY_") {
+			delete(missing, strings.ToLower(value))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(missing)) {
+		addGitSetting(with, key, missing[key])
+	}
+	return with
+}
 
 // addGitEnv makes git in the guest sign in with a lease token. Nothing tells a
 // git host from another, and git ignores the settings of hosts that it never
@@ -16,12 +38,7 @@ func addGitEnv(env map[string]string, credentials []lease.Credential) {
 	credentials = slices.DeleteFunc(slices.Clone(credentials), func(c lease.Credential) bool {
 		return c.SigV4 || c.Query != "" || c.Header != "" && !strings.EqualFold(c.Header, "Authorization")
 	})
-	count, _ := strconv.Atoi(env["GIT_CONFIG_COUNT"]) // [env] may have settings of its own
-	set := func(key, value string) {
-		env[fmt.Sprint("GIT_CONFIG_KEY_", count)], env[fmt.Sprint("GIT_CONFIG_VALUE_", count)] = key, value
-		count++
-		env["GIT_CONFIG_COUNT"] = strconv.Itoa(count)
-	}
+	set := func(key, value string) { addGitSetting(env, key, value) }
 	var hosts []string
 	for _, c := range credentials {
 		hosts = union(hosts, c.Hosts)

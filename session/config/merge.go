@@ -19,6 +19,9 @@ const (
 	defaultCPUs   = 2
 	defaultMemory = 2 * GiB
 	defaultDisk   = 20 * GiB
+
+	defaultUndoDays = 7
+	defaultUndoSize = 4 * GiB
 )
 
 // Settings is everything that a project's sandboxes run with.
@@ -65,9 +68,11 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 		Setup:    slices.Concat(u.Setup, p.Setup),
 		Ports:    union(u.Sandbox.Ports, p.Sandbox.Ports),
 		Workspace: Workspace{
-			Mode:    cmp.Or(p.Workspace.Mode, u.Workspace.Mode, "review"),
-			Exclude: union(u.Workspace.Exclude, p.Workspace.Exclude),
-			Include: union(u.Workspace.Include, p.Workspace.Include),
+			Mode:     cmp.Or(p.Workspace.Mode, u.Workspace.Mode, "review"),
+			Exclude:  union(u.Workspace.Exclude, p.Workspace.Exclude),
+			Include:  union(u.Workspace.Include, p.Workspace.Include),
+			UndoDays: cmp.Or(p.Workspace.UndoDays, u.Workspace.UndoDays, defaultUndoDays),
+			UndoSize: cmp.Or(p.Workspace.UndoSize, u.Workspace.UndoSize, defaultUndoSize),
 		},
 		Rules: egress.Rules{
 			Allow: slices.Concat(own.Allow, asked.Allow, granted.Allow),

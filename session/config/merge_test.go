@@ -35,7 +35,7 @@ func verdict(s Settings, url string) string {
 func TestDefaults(t *testing.T) {
 	wantEqual(t, Merge(must(LoadUser(t.TempDir())), must(LoadGrants(t.TempDir())), "/p", Manifest{}, now), Settings{
 		Resources: vm.Resources{CPUs: 2, MemoryBytes: 2 << 30, DiskBytes: 20 << 30},
-		Backend:   "auto", Env: map[string]string{}, Workspace: Workspace{Mode: "review"},
+		Backend:   "auto", Env: map[string]string{}, Workspace: Workspace{Mode: "review", UndoDays: 7, UndoSize: 4 * GiB},
 	})
 }
 

@@ -49,6 +49,9 @@ type Workspace struct {
 	Mode    string   `toml:"mode"`
 	Exclude []string `toml:"exclude"`
 	Include []string `toml:"include"`
+	// UndoDays and UndoSize bound what is kept of the files that applies replaced.
+	UndoDays int  `toml:"undo_days"`
+	UndoSize Size `toml:"undo_size"`
 }
 
 // Mount is one [[mount]].

@@ -47,6 +47,8 @@ func (p Project) validate() error {
 		p.file.OneOf("workspace.mode", "mode", p.Workspace.Mode, "review", "live"),
 		each("workspace.exclude", p.Workspace.Exclude, p.checkPattern),
 		each("workspace.include", p.Workspace.Include, p.checkPattern),
+		within(p.file, "workspace.undo_days", "undo_days", p.Workspace.UndoDays, 1, 3650),
+		within(p.file, "workspace.undo_size", "undo_size", p.Workspace.UndoSize, MiB, TiB),
 		p.checkMounts(),
 		each("egress.presets", p.Egress.Presets, func(key, name string) error {
 			return p.file.OneOf(key, "preset", name, preset.Names()...)

@@ -52,7 +52,9 @@ var (
 		}
 		return StartedTasks{Tasks: tasks}, err
 	})
-	EndTask  = define("end-task", func(c *call, name string) (workspace.Branch, error) { return c.manager.EndTask(c.reporting(), name) })
+	EndTask = define("end-task", func(c *call, in BranchRequest) (workspace.Branch, error) {
+		return c.manager.EndTask(c.reporting(), in.Sandbox, in.Env)
+	})
 	UndoTurn = define("undo-turn", func(c *call, in UndoTurnRequest) (files int, err error) {
 		return c.manager.UndoTurn(c.ctx, in.Sandbox, in.Redo)
 	})

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"errors"
+
 	"cohort/session"
 	"cohort/session/workspace"
 )
@@ -15,6 +17,20 @@ type ChangesRequest struct {
 type ApplyRequest struct {
 	Sandbox string
 	IDs     []string
+	// Conflicts says how those among them are settled.
+	Conflicts workspace.Resolution
+}
+
+// PathsRequest names files or folders of a sandbox, from the project's root.
+type PathsRequest struct {
+	Sandbox string
+	Paths   []string
+}
+
+// BranchRequest has the caller's workspace.SigningEnv.
+type BranchRequest struct {
+	Sandbox string
+	Env     []string
 }
 
 // ForwardRequest starts or stops the forwarding of a port.
@@ -30,18 +46,26 @@ var (
 		return c.manager.Changes(c.reporting(), in.Sandbox, in.Query)
 	})
 	Apply = define("apply", func(c *call, in ApplyRequest) (workspace.Applied, error) {
-		return c.manager.Apply(c.reporting(), in.Sandbox, in.IDs)
+		return c.manager.Apply(c.reporting(), in.Sandbox, in.IDs, in.Conflicts)
 	})
-	UndoApply   = define("undo-apply", func(c *call, name string) (workspace.Applied, error) { return c.manager.UndoApply(c.reporting(), name) })
-	ApplyBranch = define("apply-branch", func(c *call, name string) (workspace.Branch, error) {
-		return c.manager.ApplyBranch(c.reporting(), name)
+	UndoApply = define("undo-apply", func(c *call, in PathsRequest) (workspace.Applied, error) {
+		return c.manager.UndoApply(c.reporting(), in.Sandbox, in.Paths)
 	})
-	Unapplied = define("unapplied", func(c *call, name string) (string, error) { return c.manager.Unapplied(c.ctx, name), nil })
-	Sync      = define("sync", func(c *call, name string) (workspace.Synced, error) { return c.manager.Sync(c.reporting(), name) })
-	SyncAll   = define("sync-all", func(c *call, name string) (workspace.Synced, error) { return c.manager.SyncAll(c.reporting(), name) })
-	CopyIn    = action("copy-in", func(c *call, in session.Copy) error { return c.manager.CopyIn(c.reporting(), in) })
-	CopyOut   = action("copy-out", func(c *call, in session.Copy) error { return c.manager.CopyOut(c.reporting(), in) })
-	Forward   = define("forward", func(c *call, in ForwardRequest) (session.Port, error) {
+	ApplyBranch = define("apply-branch", func(c *call, in BranchRequest) (workspace.Branch, error) {
+		return c.manager.ApplyBranch(c.reporting(), in.Sandbox, in.Env)
+	})
+	Exclude = action("exclude", func(c *call, in PathsRequest) (err error) {
+		for _, path := range in.Paths {
+			err = errors.Join(err, c.manager.Exclude(c.reporting(), in.Sandbox, path))
+		}
+		return err
+	})
+	Losses  = define("losses", func(c *call, name string) (session.Losses, error) { return c.manager.Losses(c.reporting(), name), nil })
+	Sync    = define("sync", func(c *call, name string) (workspace.Synced, error) { return c.manager.Sync(c.reporting(), name) })
+	SyncAll = define("sync-all", func(c *call, name string) (workspace.Synced, error) { return c.manager.SyncAll(c.reporting(), name) })
+	CopyIn  = action("copy-in", func(c *call, in session.Copy) error { return c.manager.CopyIn(c.reporting(), in) })
+	CopyOut = action("copy-out", func(c *call, in session.Copy) error { return c.manager.CopyOut(c.reporting(), in) })
+	Forward = define("forward", func(c *call, in ForwardRequest) (session.Port, error) {
 		return c.manager.Forward(c.ctx, in.Sandbox, in.Port, !in.Stop)
 	})
 )

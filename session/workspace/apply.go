@@ -12,8 +12,8 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
+	"cohort/session/workspace/undolog"
 	"cohort/vm/fault"
 	"cohort/vm/link/files"
 )
@@ -21,9 +21,11 @@ import (
 // Applied is what an apply, or the undoing of one, did to the project.
 type Applied struct {
 	Files int `json:"files"` // written or deleted
-	// KeptBoth has the files of which the project now has two versions.
+	// Conflicts has the files that both sides keep as they are.
+	Conflicts []string `json:"conflicts,omitempty"`
+	// KeptBoth has the files of which an undo has left two versions.
 	KeptBoth []KeptAs `json:"kept_both,omitempty"`
-	// Kept has the files that the sandbox deleted and the host has edited.
+	// Kept has the files that an undo would delete, and the user has edited.
 	Kept    []string  `json:"kept,omitempty"`
 	Skipped []Skipped `json:"skipped,omitempty"`
 }
@@ -42,6 +44,9 @@ type Skipped struct {
 
 // Warnings tells of all that was not simply written. Names are quoted.
 func (a Applied) Warnings() (warnings []string) {
+	if len(a.Conflicts) > 0 {
+		warnings = append(warnings, "Not applied, since your edits overlap the sandbox's: "+listNames(a.Conflicts))
+	}
 	for _, kept := range a.KeptBoth {
 		warnings = append(warnings, fmt.Sprintf("%q has your edits and stays. The other version is %q", kept.Path, kept.As))
 	}
@@ -54,67 +59,93 @@ func (a Applied) Warnings() (warnings []string) {
 	return warnings
 }
 
-// Apply brings back the changes with the ids. It replaces a file only if the host
-// has not edited that; else the sandbox's is put beside it as NAME.sandbox. Each
-// file is replaced in one step, after all that Undo needs is on disk.
-func (p *Pair) Apply(ctx context.Context, ids []string) (applied Applied, err error) {
-	err = p.inTurn(ctx, func(ctx context.Context) error {
+// Apply brings back the changes with the ids, merged with the host's edits. A conflict
+// is settled as how says. Each file is replaced in one step, after all that
+// UndoApply needs is on disk.
+func (p *Pair) Apply(ctx context.Context, ids []string, how Resolution) (applied Applied, err error) {
+	err = p.alone(ctx, func(ctx context.Context) error {
 		changes, err := p.chosen(ctx, ids)
-		if err == nil {
-			applied, err = p.apply(ctx, changes, false)
-			p.deletions = deletions{}
+		if err != nil {
+			return err
 		}
+		changes, settled, err := p.resolve(ctx, changes, how, &applied)
+		if err != nil {
+			return err
+		}
+		p.deletions = deletions{}
+		if err := p.apply(ctx, changes, false, &applied); err != nil {
+			return err
+		}
+		_, err = p.send(ctx, settled) // Even a fork must see how its conflict ended.
 		return err
 	})
 	return applied, err
 }
 
-// apply passes over a file that is being written if it runs unasked, since another turn will come.
-func (p *Pair) apply(ctx context.Context, changes []Change, unasked bool) (applied Applied, err error) {
+// apply passes over a file that is being written if it runs unasked, since it will run again.
+func (p *Pair) apply(ctx context.Context, changes []Change, unasked bool, applied *Applied) (err error) {
 	if len(changes) == 0 {
-		return applied, nil
+		return nil
 	}
-	var total int64
-	for _, e := range toFetch(changes) {
-		total += e.Size
+	if err := p.limits.checkApplied(toFetch(changes)); err != nil {
+		return err
 	}
-	if err := p.limits.checkApplied(total); err != nil {
-		return applied, err
-	}
-	j, err := p.newJournal()
+	record, err := p.undoLog.Begin()
 	if err != nil {
-		return applied, err
+		return err
 	}
-	defer func() { err = errors.Join(err, j.finish(applied.Files > 0)) }()
-	if changes, err = p.stage(ctx, j, changes, unasked); err != nil {
-		return applied, err
+	defer func() {
+		err = errors.Join(err, p.undoLog.End(record, applied.Files > 0), p.undoLog.Prune(p.Options().Undo))
+	}()
+	if changes, err = p.stage(ctx, record, changes, unasked); err != nil {
+		return err
 	}
 	fault.Point("apply-staged")
-	if err := j.commit(changes); err != nil {
-		return applied, fmt.Errorf("cannot keep a way to undo: %w\nNothing was changed. Check that there is room in %s", err, p.Undo)
+	if err := record.Commit(p.stepsOf(changes)); err != nil {
+		return fmt.Errorf("cannot keep a way to undo: %w\nNothing was changed. Check that there is room in %s", err, p.Undo)
 	}
 	fault.Point("apply-journaled")
-	slices.SortStableFunc(changes, func(a, b Change) int { return files.DeletionsFirst(a.guest, b.guest) })
-	var agreed []files.Entry
-	touched := pathsOf(changes)
+	slices.SortStableFunc(changes, func(a, b Change) int { return files.DeletionsFirst(a.result, b.result) })
+	var written []Change
 	for _, c := range changes {
-		if err := p.place(j, c, unasked, &applied); err == nil {
-			agreed = append(agreed, files.Entry{Name: c.Path, Version: c.guest})
+		err := errors.New(c.Refused)
+		if c.Refused == "" {
+			err = record.Put(p.host, undolog.Incoming, files.Entry{Name: c.Path, Version: c.result}, c.host)
+		}
+		if err == nil {
+			written = append(written, c)
 		} else if !unasked || !errors.Is(err, files.ErrChanged) {
 			applied.Skipped = append(applied.Skipped, Skipped{c.Path, cause(err)})
 		}
 		fault.Point("apply-file-written")
 	}
-	for _, kept := range applied.KeptBoth {
-		touched = append(touched, kept.As)
-	}
-	if err := p.host.Flush(touched); err != nil {
-		return applied, err
+	applied.Files = len(written)
+	if err := p.host.Flush(pathsOf(written)); err != nil {
+		return err
 	}
 	fault.Point("apply-written")
-	// The sandbox's side of a conflict is safe now, so the host's counts as a later edit of it.
-	p.retry(touched)
-	return applied, p.ledger.agree(agreed)
+	// What a merge has beyond the sandbox's version is an edit of the user's that has yet to flow in.
+	for _, c := range written {
+		p.agreeOnApplied(ctx, c.Path, c.guest)
+	}
+	p.retry(pathsOf(changes))
+	return p.save()
+}
+
+// stepsOf also reports whether the changes replace only what the sandbox itself wrote.
+func (p *Pair) stepsOf(changes []Change) (steps []undolog.Step, onlySandboxes bool) {
+	onlySandboxes = true
+	for _, c := range changes {
+		if c.Refused != "" {
+			continue
+		}
+		users := p.ledger.Users(c.Path)
+		steps = append(steps, undolog.Step{Name: c.Path, Agreed: c.agreed, Users: users, Host: c.host, Guest: c.guest, Written: c.result})
+		if c.host.Exists() && (c.host != c.agreed || c.host == users || slices.Contains(p.ledger.Drafts(c.Path), c.host)) {
+			onlySandboxes = false
+		}
+	}
+	return steps, onlySandboxes
 }
 
 // cause is an error's words without the name of a temporary file.
@@ -125,7 +156,7 @@ func cause(err error) string {
 	return err.Error()
 }
 
-// toFetch returns the sandbox's files that the changes would write.
+// toFetch returns the sandbox's files that the changes need.
 func toFetch(changes []Change) (wanted []files.Entry) {
 	for _, c := range changes {
 		if c.Refused == "" && c.guest.Exists() {
@@ -136,47 +167,77 @@ func toFetch(changes []Change) (wanted []files.Entry) {
 }
 
 // stage fetches the new content and saves the old, and returns the changes for which it could.
-func (p *Pair) stage(ctx context.Context, j journal, changes []Change, unasked bool) ([]Change, error) {
+func (p *Pair) stage(ctx context.Context, record *undolog.Record, changes []Change, unasked bool) ([]Change, error) {
 	stale := map[string]bool{}
 	check := func(name string, err error) error {
 		if errors.Is(err, files.ErrChanged) {
 			if stale[name] = true; unasked {
 				return nil
 			}
-			return p.errStale()
+			return errStale(p.Name)
 		}
 		return err
 	}
 	err := p.guest.Read(ctx, toFetch(changes), true, func(e files.Entry, content io.Reader) error {
-		return check(e.Name, j.save(incoming, e.Version, func(w io.Writer) error { return files.Copy(w, content, e.Version) }))
+		return check(e.Name, record.Save(undolog.Incoming, e.Version, content))
 	})
 	for i, c := range changes {
-		if err != nil || stale[c.Path] || c.Refused != "" {
-			continue
-		}
-		if c.refusable() {
-			var start []byte
-			start, err = j.start(c.guest)
-			changes[i].Refused = p.contentRefusal(c, start)
-		}
-		if c.host.Exists() && !c.Conflict && err == nil {
-			err = check(c.Path, j.save(replaced, c.host, func(w io.Writer) error { return p.readHost(w, c.Path, c.host) }))
+		if err == nil && !stale[c.Path] && c.Refused == "" {
+			err = check(c.Path, p.stageOne(ctx, record, &changes[i]))
 		}
 	}
 	return slices.DeleteFunc(changes, func(c Change) bool { return stale[c.Path] }), err
 }
 
-// refusable reports whether the content has a say in whether the change is safe.
-func (c *Change) refusable() bool {
-	return c.guest.Kind == files.Symlink || c.guest.Exists() && sameName(path.Base(c.Path), "HEAD")
+func (p *Pair) stageOne(ctx context.Context, record *undolog.Record, c *Change) error {
+	shelve := func(on undolog.Shelf, v files.Version, from string, open files.Opener) error {
+		if !v.Exists() {
+			return nil
+		}
+		content, err := open(from)
+		if errors.Is(err, fs.ErrNotExist) {
+			return files.ErrChanged
+		} else if err != nil {
+			return err
+		}
+		defer content.Close()
+		return record.Save(on, v, content)
+	}
+	if c.result != c.guest {
+		p.contents.keep(ctx, c.Path, c.result)
+		if err := errors.Join(
+			shelve(undolog.Incoming, c.result, p.ledger.Contents.Path(c.result), openFile),
+			shelve(undolog.Replaced, c.guest, record.File(undolog.Incoming, c.guest), openFile), // The result will replace it in the sandbox.
+		); err != nil {
+			return err
+		}
+	}
+	if c.refusable() {
+		content, err := os.Open(record.File(undolog.Incoming, c.result))
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		c.Refused = contentRefusal(p.Project, *c, content)
+	}
+	return shelve(undolog.Replaced, c.host, c.Path, p.host.Open)
 }
 
-func (p *Pair) contentRefusal(c Change, start []byte) string {
-	if !c.refusable() {
-		return ""
+func openFile(file string) (io.ReadCloser, error) { return os.Open(file) }
+
+// refusable reports whether the content has a say in whether the change is safe.
+func (c *Change) refusable() bool {
+	return c.result.Kind == files.Symlink || c.result.Exists() && sameName(path.Base(c.Path), "HEAD")
+}
+
+// contentRefusal judges a change by the content of its result.
+func contentRefusal(project string, c Change, content io.Reader) string {
+	start, err := io.ReadAll(io.LimitReader(content, maxName+1))
+	if err != nil {
+		return cause(err)
 	}
 	header := &tar.Header{Typeflag: tar.TypeReg}
-	if c.guest.Kind == files.Symlink {
+	if c.result.Kind == files.Symlink {
 		header.Typeflag, header.Linkname = tar.TypeSymlink, string(start)
 	}
 	if kind, refused := refuse(c.Path, header, bufio.NewReader(bytes.NewReader(start))); refused && kind == Protected {
@@ -184,7 +245,7 @@ func (p *Pair) contentRefusal(c Change, start []byte) string {
 	} else if refused {
 		return refusedLink
 	}
-	root, err := os.OpenRoot(p.Project)
+	root, err := os.OpenRoot(project)
 	if err != nil {
 		return err.Error()
 	}
@@ -193,51 +254,4 @@ func (p *Pair) contentRefusal(c Change, start []byte) string {
 		return refusedLink
 	}
 	return ""
-}
-
-// place makes one change on the host.
-func (p *Pair) place(j journal, c Change, unasked bool, applied *Applied) error {
-	switch {
-	case c.Refused != "":
-		return errors.New(c.Refused)
-	case c.Conflict && c.Status == Deleted:
-		applied.Kept = append(applied.Kept, c.Path)
-		return nil
-	case !c.Conflict || c.Status == Added:
-		err := j.put(p.host, incoming, files.Entry{Name: c.Path, Version: c.guest}, c.host)
-		if err == nil {
-			applied.Files++
-		}
-		if !errors.Is(err, files.ErrInTheWay) || unasked {
-			return err
-		}
-	}
-	as, err := p.putBeside(j, incoming, files.Entry{Name: c.Path, Version: c.guest}, ".sandbox")
-	if err == nil {
-		applied.KeptBoth = append(applied.KeptBoth, KeptAs{c.Path, as})
-	}
-	return err
-}
-
-// putBeside gives e the first free name that a suffix makes of it, or of the
-// file that stands where it needs a folder.
-func (p *Pair) putBeside(j journal, from shelf, e files.Entry, suffix string) (string, error) {
-	stem := e.Name
-	for _, err := p.host.Lstat(stem); errors.Is(err, files.ErrInTheWay); _, err = p.host.Lstat(stem) {
-		stem = path.Dir(stem)
-	}
-	for n := 1; n <= maxVersions; n++ {
-		name := stem + suffix
-		if n > 1 {
-			name += fmt.Sprint("-", n)
-		}
-		name += strings.TrimPrefix(e.Name, stem)
-		if p.ledger.Get(name).Exists() && p.host.Look(name) != e.Version {
-			continue // The sandbox has a file of that name, or had.
-		}
-		if err := j.put(p.host, from, files.Entry{Name: name, Version: e.Version}, files.Version{}); !errors.Is(err, files.ErrChanged) && !errors.Is(err, files.ErrInTheWay) {
-			return name, err
-		}
-	}
-	return "", fmt.Errorf("there are %d versions of it already", maxVersions)
 }

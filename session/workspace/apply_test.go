@@ -12,11 +12,11 @@ import (
 func TestApplyAndUndo(t *testing.T) {
 	s := newSides(t, `git init -q; mkdir d; echo 1 >a; echo 1 >d/gone; echo 1 >run; echo 1 >file; echo 1 >private; chmod 600 private
 		echo 'out/' >.gitignore; mkdir out; echo 1 >out/kept; git add -f out; commit one; echo uncommitted >>a`, "data")
-	before := contents(s.host)
+	before := filesIn(s.host)
 	s.wantChanges()
 	sh(t, s.guest, `echo 2 >a; rm -r d file; echo 2 >d; mkdir file data; echo 2 >file/in; chmod +x run; ln -s file/in link
 		echo 2 >private; echo 2 >out/kept; echo 2 >out/built; echo 2 >data/x; echo 2 >"$(printf 'caf\351 x')"`)
-	s.wantChanges("modified a", "added caf\xe9 x", "added d", "deleted d/gone", "deleted file", "added file/in", "added link", "modified out/kept", "modified private", "modified run")
+	s.wantChanges("modified a discards", "added caf\xe9 x", "added d", "deleted d/gone", "deleted file", "added file/in", "added link", "modified out/kept", "modified private", "modified run")
 	if tally, err := s.Tally(t.Context()); err != nil || tally != (Tally{Files: 10, Added: 7, Deleted: 6}) {
 		t.Errorf("the tally is %v, %v", tally, err)
 	}
@@ -27,13 +27,13 @@ func TestApplyAndUndo(t *testing.T) {
 	s.connect()
 	s.wantChanges()
 
-	_, err := s.UndoApply(t.Context())
+	_, err := s.UndoApply(t.Context(), nil)
 	must(t, err)
 	s.want(s.host, before)
 	if s.sync(); len(s.changes()) != 10 {
 		t.Errorf("after the undo the changes are %v", s.changes())
 	}
-	_, err = s.UndoApply(t.Context())
+	_, err = s.UndoApply(t.Context(), nil)
 	wantError(t, err, "no apply to undo")
 }
 
@@ -64,35 +64,20 @@ func TestPatchLinesAreOnlyText(t *testing.T) {
 	}
 }
 
-func TestBothSidesChanged(t *testing.T) {
-	s := newSides(t, `for f in both same hostgone guestgone; do echo 0 >$f; done`)
-	sh(t, s.host, `echo host | tee both guestgone new place >/dev/null; echo 1 >same; rm hostgone`)
-	sh(t, s.guest, `mkdir place; echo guest | tee both hostgone new place/in >/dev/null; echo 1 >same; rm guestgone`)
-	s.sync()
-	s.wantChanges("modified both conflict", "deleted guestgone conflict", "added hostgone conflict", "modified new conflict", "added place/in")
-	s.applyAll()
-	want := tree{
-		"both": "host", "both.sandbox": "guest", "guestgone": "host", "hostgone": "guest", "same": "1",
-		"new": "host", "new.sandbox": "guest", "place": "host", "place.sandbox/in": "guest",
-	}
-	s.want(s.host, want)
-	s.sync()
-	s.want(s.guest, want)
-}
-
 func TestOnlyWhatWasReviewedIsApplied(t *testing.T) {
 	s := newSides(t, `echo 0 >a`)
 	sh(t, s.guest, `echo harmless >a`)
 	seen := IDs(s.changes())
 	sh(t, s.guest, `echo swapped! >a`)
-	_, err := s.Apply(t.Context(), seen)
+	_, err := s.Apply(t.Context(), seen, Unresolved)
 	wantError(t, err, "changed since they were shown")
 
 	seen = IDs(s.changes())
 	sh(t, s.host, `echo typed since >a`)
-	_, err = s.Apply(t.Context(), seen)
+	_, err = s.Apply(t.Context(), seen, Unresolved)
 	must(t, err)
-	s.want(s.host, tree{"a": "typed since", "a.sandbox": "swapped!"})
+	s.want(s.host, tree{"a": "typed since"})
+	s.wantChanges("modified a conflict")
 }
 
 func TestUndoKeepsLaterEdits(t *testing.T) {
@@ -100,7 +85,7 @@ func TestUndoKeepsLaterEdits(t *testing.T) {
 	sh(t, s.guest, `echo 1 >a; echo 1 >new`)
 	s.applyAll()
 	sh(t, s.host, `echo 2 >a; echo 2 >new`)
-	_, err := s.UndoApply(t.Context())
+	_, err := s.UndoApply(t.Context(), nil)
 	must(t, err)
 	s.want(s.host, tree{"a": "2", "a.before": "0", "new": "2"})
 }
@@ -129,10 +114,10 @@ func TestNothingIsWrittenWhereItMayNotBe(t *testing.T) {
 			ids = append(ids, c.ID)
 		}
 	}
-	applied, err := s.Apply(t.Context(), ids)
+	applied, err := s.Apply(t.Context(), ids, Unresolved)
 	must(t, err)
-	s.want(s.host, tree{"cohort.toml": "mine", "out": "->../outside", "hooks": "->.git/hooks", "out.sandbox/file": "x", "hooks.sandbox/pre-commit": "x"})
-	if len(applied.Skipped) != 10 {
+	s.want(s.host, tree{"cohort.toml": "mine", "out": "->../outside", "hooks": "->.git/hooks"})
+	if len(applied.Skipped) != 12 {
 		t.Errorf("skipped %v", applied.Skipped)
 	}
 	wantOutput(t, s.host, "ls ../outside; find .git -type f -exec cksum {} + | sort", gitFolder)
@@ -150,75 +135,25 @@ func TestRedactedFileIsNeverOverwritten(t *testing.T) {
 	s.wantChanges()
 	sh(t, s.guest, `echo audit=false >>.npmrc`)
 	s.applyAll()
-	s.want(s.host, tree{".npmrc": "fund=false\n_authToken=hunter2", ".npmrc.sandbox": "fund=false\naudit=false"})
+	s.settle(Markers)
+	s.want(s.host, tree{".npmrc": "fund=false\n_authToken=hunter2"})
+	s.want(s.guest, tree{".npmrc": "fund=false\naudit=false"})
 }
 
 func TestLedgerOutlastsDamage(t *testing.T) {
 	s := newSides(t, `echo 0 >a; echo 0 >b`)
 	sh(t, s.guest, `echo 1 >a`)
-	sh(t, s.host, `printf 'f12.ab' >>'`+s.options.Ledger+`'`)
+	sh(t, s.host, `printf 'f12.ab' >>'`+s.options.Ledger.Log+`'`)
 	s.wantChanges("modified a")
 
-	must(t, os.Remove(s.options.Ledger))
+	must(t, os.Remove(s.options.Ledger.Log))
 	s.connect()
 	s.wantChanges("modified a conflict")
 
-	must(t, os.WriteFile(s.options.Ledger, []byte("cohort ledger 2\n"), 0o600))
+	must(t, os.WriteFile(s.options.Ledger.Log, []byte("cohort ledger 3\n"), 0o600))
 	s.connect()
 	_, err := s.Review(t.Context(), Query{})
 	wantError(t, err, "a newer Cohort")
-}
-
-func (s *sides) applyBranch() Branch {
-	s.t.Helper()
-	branch, err := s.ApplyBranch(s.t.Context())
-	must(s.t, err)
-	return branch
-}
-
-func TestApplyBranch(t *testing.T) {
-	s := newSides(t, `git init -q; echo 0 >a; commit one; printf '#!/bin/sh\ntouch ran' >.git/hooks/reference-transaction; chmod +x .git/hooks/*`, "data")
-	if branch := s.applyBranch(); branch.Name != "" {
-		t.Errorf("with no work there is the branch %+v", branch)
-	}
-	sh(t, s.guest, `echo 1 >a; commit two; echo 1 >Makefile; mkdir data; echo 1 >data/x`)
-	if branch := s.applyBranch(); branch.Name != "cohort/api" || branch.Commits != 2 || len(branch.Flagged) != 1 {
-		t.Errorf("the branch is %+v", branch)
-	}
-	s.want(s.host, tree{"a": "0"})
-	wantOutput(t, s.host, "git fsck --no-dangling; git status --short; git log --format=%s cohort/api~; git ls-tree -r --name-only cohort/api", "two\none\nMakefile\na\n")
-	wantOutput(t, s.guest, "git status --short", "?? Makefile\n?? data/\n")
-
-	sh(t, s.guest, `echo 2 >Makefile`)
-	s.applyBranch()
-	wantOutput(t, s.host, "git show cohort/api:Makefile", "2\n")
-
-	// The user's own commit on the branch is not thrown away.
-	sh(t, s.host, `rm .git/hooks/*; git branch -f cohort/api "$(git commit-tree -m mine -p cohort/api cohort/api^{tree})"`)
-	sh(t, s.guest, `echo 3 >Makefile`)
-	if branch := s.applyBranch(); branch.Name != "cohort/api-2" {
-		t.Errorf("the branch is %+v", branch)
-	}
-}
-
-func TestApplyBranchChecksObjects(t *testing.T) {
-	s := newSides(t, `git init -q; echo 0 >a; commit one`)
-	objects := sh(t, s.host, "find .git/objects -type f | sort")
-	sh(t, s.guest, `bad=$(printf '040000 tree %s\t.GIT\n' "$(git rev-parse HEAD^{tree})" | git mktree)
-		git update-ref HEAD "$(git commit-tree -m bad -p HEAD "$bad")"`)
-	_, err := s.ApplyBranch(t.Context())
-	wantError(t, err, "refused")
-	wantOutput(t, s.host, "find .git/objects -type f | sort; git branch --list 'cohort/*'", objects)
-}
-
-func TestApplyBranchInSubfolder(t *testing.T) {
-	s := &sides{t: t, host: fixture(t), guest: t.TempDir(), options: Options{TempDir: t.TempDir(), Ledger: filepath.Join(t.TempDir(), "ledger")}}
-	sh(t, s.host, `git init -q; mkdir -p apps/api; echo 0 | tee top apps/other apps/api/a; commit one`)
-	s.host = filepath.Join(s.host, "apps", "api")
-	s.copyIn()
-	sh(t, s.guest, `echo 1 >a; commit two; echo 1 >b`)
-	s.applyBranch()
-	wantOutput(t, s.host, "git diff --name-status main cohort/api", "M\tapps/api/a\nA\tapps/api/b\n")
 }
 
 func TestFreeze(t *testing.T) {

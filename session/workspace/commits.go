@@ -1,42 +1,207 @@
 package workspace
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"cohort/session/workspace/git"
+	"cohort/session/workspace/guestgit"
+	"cohort/session/workspace/ledger"
+	"cohort/vm/link/files"
+	"cohort/vm/pipe"
 )
 
-// takeCommits reads a pack, and moves from the commit $1 to $2 on the branch $3,
-// unless that would leave a commit behind. It changes no file.
-const takeCommits = `git index-pack --stdin >/dev/null
-git update-ref refs/remotes/host/HEAD "$2"
-holds() { at=$(git rev-parse --quiet --verify "$1") || return 0; [ "$at" = "$from" ] || git merge-base --is-ancestor "$at" "$to"; }
-from=$1 to=$2
-holds HEAD && holds "${3:-HEAD}" || { echo "it has commits of its own; the host's are at host/HEAD" >&2; exit 1; }
-if [ -n "$3" ]; then git symbolic-ref HEAD "$3"; else git update-ref --no-deref HEAD "$to"; fi
-git reset --quiet "$to" --`
+// A location is where the sandbox's checkout stands.
+type location struct {
+	guestgit.Position
+	// base is the host's commit that it is built on. If that cannot be told, it is the latest that was sent.
+	base string
+}
 
-// sendCommits moves the sandbox's git to where the host's is, and returns warnings.
-func (p *Pair) sendCommits(ctx context.Context, to head) []string {
-	top, err := p.repo(ctx, p.Project, ".")
-	from := p.ledger.Head
-	if err == nil && (top.prefix != "" || to.Commit == "" || from == head{}) {
-		return []string{"The files are in, but git in the sandbox stays at its commit\n`cohort reset " + p.Name + "` makes a fresh copy"}
-	}
-	var pack []byte
-	if err == nil {
-		span := to.Commit + "\n"
-		if from.Commit != "" {
-			span += "^" + from.Commit + "\n"
+// guestBases returns the ids that the host's commits have in the sandbox, newest first.
+func (p *Pair) guestBases(ctx context.Context, top *repo) (ids []string, err error) {
+	bases := slices.Clone(p.ledger.Bases)
+	for i, base := range bases {
+		if base.InGuest == "" && base.Commit != "" {
+			err = p.withExport(ctx, top, base.Commit, func(_ git.Runner, id string) error { bases[i].InGuest = id; return nil })
 		}
-		pack, err = top.git.run(ctx, strings.NewReader(span), "pack-objects", "--quiet", "--revs", "--stdout")
+		if err != nil {
+			return nil, err
+		} else if bases[i].InGuest != "" {
+			ids = append(ids, bases[i].InGuest)
+		}
 	}
-	if err == nil {
-		err = p.inGuest(ctx, takeCommits, []string{from.Commit, to.Commit, to.Branch}, bytes.NewReader(pack), nil)
-	}
+	return ids, p.ledger.Stand(func(s *ledger.Standing) { s.Bases = bases })
+}
+
+func (p *Pair) withExport(ctx context.Context, top *repo, commit string, use func(from git.Runner, id string) error) error {
+	temp, err := os.MkdirTemp(p.temp, "")
 	if err != nil {
-		return []string{fmt.Sprintf("The files are in, but git in the sandbox stays at its commit: %v", err)}
+		return err
 	}
-	return nil
+	defer os.RemoveAll(temp)
+	from, id, err := top.export(ctx, temp, commit)
+	if err != nil {
+		return err
+	}
+	return use(from, id)
+}
+
+func (p *Pair) locate(ctx context.Context, top *repo) (at location, err error) {
+	ids, err := p.guestBases(ctx, top)
+	if err != nil {
+		return at, err
+	}
+	at.base = p.ledger.Head.Commit
+	if at.Position, err = p.guestGit.Locate(ctx, ids); err != nil || at.Base == "" {
+		return at, err
+	}
+	if i := slices.IndexFunc(p.ledger.Bases, func(b ledger.Base) bool { return b.InGuest == at.Base }); i >= 0 {
+		at.base = p.ledger.Bases[i].Commit
+	} else if top.prefix == "" && slices.ContainsFunc(ids, func(id string) bool { return top.git.IsAncestor(ctx, at.Base, id) }) {
+		at.base = at.Base
+	}
+	return at, nil
+}
+
+// followCommit takes the ledger and then the sandbox's git to where the host is now. It
+// returns what the user should know.
+func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (warnings []string, err error) {
+	from := p.ledger.Head.Commit
+	if now != p.ledger.Head {
+		if err := p.moveHead(ctx, top, now); err != nil {
+			return nil, err
+		}
+	}
+	met, err := p.moveGuest(ctx, top, from)
+	if failure, ok := errors.AsType[guestgit.Failure](err); ok {
+		return []string{fmt.Sprintf("Your commit is at host/HEAD in the sandbox, whose own git stays where it is: %v", failure)}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if met > 0 {
+		warnings = []string{fmt.Sprintf("Your commit has the work of %s in the sandbox, and takes their place there. Its reflog keeps them", english.Plural(met, "commit", ""))}
+	}
+	return warnings, p.ledger.Stand(func(s *ledger.Standing) { s.Unsent = false })
+}
+
+// moveHead sends the files that the new commit changes, and counts the applied edits that it holds as the user's.
+func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) error {
+	committed, err := top.git.Diff(ctx, p.ledger.Head.Commit, now.Commit, top.prefix)
+	if err != nil { // git has collected the old commit.
+		if committed, err = top.git.Diff(ctx, "", now.Commit, top.prefix); err != nil {
+			return err
+		}
+	}
+	if _, err := p.send(ctx, slices.Sorted(maps.Keys(committed))); err != nil {
+		return err
+	}
+	if err := p.restoreCommitted(ctx, top, committed); err != nil {
+		return err
+	}
+	for name, d := range committed {
+		p.ledger.ForgetDrafts(name)
+		if agreed, users := p.ledger.Get(name), p.ledger.Users(name); users != agreed {
+			before, after := p.contents.ofDifference(ctx, top, d)
+			users, ok := p.contents.merge(ctx, name, before, after, users)
+			if !ok || after == agreed {
+				users = agreed
+			}
+			p.agree(name, agreed, users)
+		}
+	}
+	return p.ledger.Stand(func(s *ledger.Standing) {
+		s.Head, s.Bases, s.Unsent = now, ledger.Newest(ledger.Base{Head: now}, s.Bases), now.Commit != ""
+	})
+}
+
+// restoreCommitted merges the user's committed edits into the sandbox again. A stash or a checkout
+// there may have removed them while they were drafts, which would now read as undoing the commit.
+func (p *Pair) restoreCommitted(ctx context.Context, top *repo, committed map[string]git.Difference) error {
+	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(name string) bool { return !files.IsName(name) }))
+	if err != nil {
+		return err
+	}
+	var swaps []files.Swap
+	for name, guest := range theirs {
+		agreed := p.ledger.Get(name)
+		if guest == agreed {
+			continue
+		}
+		before, after := p.contents.ofDifference(ctx, top, committed[name])
+		// Only what the sandbox has been given may go in again, and not its own applied edits.
+		if all, ok := p.contents.merge(ctx, name, before, after, agreed); !ok || all != agreed {
+			continue
+		}
+		users, ok := p.contents.merge(ctx, name, agreed, p.ledger.Users(name), after)
+		if restored, merges := p.contents.merge(ctx, name, before, users, guest); ok && merges && restored != guest && p.contents.keep(ctx, name, restored) {
+			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: name, Version: restored}, Old: guest})
+		}
+	}
+	_, err = p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
+	return errors.Join(err, p.save())
+}
+
+// moveGuest is for a host that has moved on from a commit. It returns how many of the
+// sandbox's commits the host's has replaced.
+func (p *Pair) moveGuest(ctx context.Context, top *repo, from string) (met int, err error) {
+	now := p.ledger.Head
+	if now.Commit == "" {
+		return 0, nil
+	}
+	at, err := p.locate(ctx, top)
+	if err != nil || at.Branch == "" && at.Commit == "" {
+		return 0, err
+	}
+	move := guestgit.Move{Branch: now.Branch, Hosts: at.Known}
+	if top.prefix == "" && p.ledger.Bases[min(1, len(p.ledger.Bases)-1)].Branch != now.Branch { // The sandbox may have the branch as it was before a rebase.
+		earlier, _ := top.git.Lines(ctx, nil, "rev-list", "--walk-reflogs", "--max-count=200", cmp.Or(now.Branch, now.Commit), "--")
+		move.Hosts = append(move.Hosts, earlier...)
+	}
+	if p.ledger.BroughtFrom != "" && top.git.IsAncestor(ctx, p.ledger.Brought, now.Commit) {
+		move.Hosts = append(move.Hosts, p.ledger.BroughtFrom)
+	}
+	if move.Checkout, err = p.checkoutAfter(ctx, at, from); err != nil {
+		return 0, err
+	}
+	err = p.withExport(ctx, top, now.Commit, func(source git.Runner, id string) error {
+		if move.To = id; id == "" {
+			return nil // The commit has nothing of the project's folder.
+		}
+		has, err := source.Existing(ctx, at.Known)
+		if err != nil {
+			return err
+		}
+		revisions := strings.Join(append(git.Not(slices.Collect(maps.Keys(has))...), id), "\n") + "\n"
+		return pipe.Run(func(pack io.Writer) error {
+			return source.Stream(ctx, strings.NewReader(revisions), pack, "pack-objects", "--quiet", "--revs", "--stdout", "--missing=allow-promisor")
+		}, func(pack io.Reader) (err error) {
+			met, err = p.guestGit.Follow(ctx, pack, move)
+			return err
+		})
+	})
+	return met, err
+}
+
+// checkoutAfter chooses a Move's Checkout. One that the agent has taken back to an old
+// commit stays there: on the new one, its files would read as undoing the user's commits.
+func (p *Pair) checkoutAfter(ctx context.Context, at location, from string) (string, error) {
+	if at.base != from && at.base != p.ledger.Head.Commit {
+		if a, err := p.takeAccount(ctx, true); err != nil || a.lacksCommits {
+			return "", err
+		}
+	}
+	if slices.ContainsFunc(p.ledger.Bases, func(b ledger.Base) bool { return b.Branch == at.Branch }) {
+		return cmp.Or(p.ledger.Head.Branch, "HEAD"), nil
+	}
+	return at.Branch, nil
 }

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"archive/tar"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -32,7 +31,7 @@ func CopyIn(ctx context.Context, w io.Writer, from, as string, private []string)
 	if err != nil {
 		return err
 	}
-	archive := &shipment{Writer: tar.NewWriter(w)}
+	archive := newShipment(w, "")
 	for _, e := range entries {
 		e.name = path.Join(as, e.name)
 		if err := e.write(archive, nil); err != nil {

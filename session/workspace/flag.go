@@ -3,12 +3,10 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"errors"
+	"maps"
 	"path"
 	"regexp"
 	"strings"
-
-	"cohort/vm/link/files"
 )
 
 // selfRunning lists the files that a tool on the host acts on without being
@@ -51,25 +49,40 @@ func flagForLink(name string) string {
 	return cmp.Or(flagFor(name), flagFor(name+"/file"))
 }
 
-// flagIgnored flags the new files that the user's own `git status` would never show.
-func (p *Pair) flagIgnored(ctx context.Context, changes []Change) error {
-	var added []string
-	for _, c := range changes {
-		if c.Status == Added && c.Flag == "" && c.Refused == "" {
-			if _, err := p.host.Lstat(c.Path); !errors.Is(err, files.ErrInTheWay) { // git refuses a path through a link.
-				added = append(added, c.Path)
+// withoutIgnored takes out the new files that the user's own ignore rules cover, unless
+// the sandbox's git tracks them. It flags the others that `git status` on the host would
+// never show, which the sandbox has by a change to a .gitignore.
+func (p *Pair) withoutIgnored(ctx context.Context, edits []Change) (rest []Change, ignored []string, err error) {
+	added := map[*repo][]string{}
+	for _, c := range edits {
+		// git refuses a path through a link.
+		if c.Status == Added && c.Refused == "" && !c.agreed.Exists() && p.obstacle(c.Path) == c.Path {
+			r, err := p.repos.owner(ctx, path.Dir(c.Path))
+			if err != nil {
+				return nil, nil, err
+			} else if _, tracked := r.tracked[c.Path]; !tracked {
+				added[r] = append(added[r], c.Path)
 			}
 		}
 	}
-	top, err := p.repo(ctx, p.Project, ".")
-	if err != nil {
-		return err
-	}
-	ignored, err := top.checkIgnore(ctx, added)
-	for i, c := range changes {
-		if ignored[c.Path] {
-			changes[i].Flag = "git ignores it on the host"
+	sources := map[string]string{}
+	for r, names := range added {
+		found, err := r.checkIgnore(ctx, names)
+		if err != nil {
+			return nil, nil, err
 		}
+		maps.Copy(sources, found)
 	}
-	return err
+	for _, c := range edits {
+		switch source := sources[c.Path]; {
+		case source == "":
+		case (path.Base(source) != ".gitignore" || path.IsAbs(source)) && !p.forced[c.Path]:
+			ignored = append(ignored, c.Path)
+			continue
+		default:
+			c.Flag = cmp.Or(c.Flag, "git ignores it on the host")
+		}
+		rest = append(rest, c)
+	}
+	return rest, ignored, nil
 }

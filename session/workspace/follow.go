@@ -1,8 +1,10 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -12,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
 )
 
@@ -28,25 +31,32 @@ const (
 	staleLock = 30 * time.Second
 )
 
-// head is where a repository stands. It is zero without git.
-type head struct {
-	Branch string `json:"branch,omitempty"`
-	Commit string `json:"commit,omitempty"`
+// A follower is what a Pair knows of the flow from the host.
+type follower struct {
+	watcher *files.Watcher // nil unless the Pair follows the host
+	unsent  []string       // names that changed, and have not been looked at since
+	// gitStirred means that the repository has been written to since the last Sync.
+	gitStirred bool
+	// stuck has the host's edits that wait because they conflict with the sandbox's.
+	stuck map[string]bool
+	// paused and broken say why nothing flows, if nothing does.
+	paused, broken string
+	shown          Flow
 }
 
-func (r *repo) position(ctx context.Context) (at head, err error) {
-	if r.gitDir != "" {
-		at.Branch, at.Commit, err = r.head(ctx)
-	}
-	return at, err
+// Flow is how the host's edits reach a sandbox that follows them.
+type Flow struct {
+	// Problem says why they do not, if they do not.
+	Problem string
+	// Conflicts counts the files that both sides keep their own version of.
+	Conflicts int
 }
 
-func (p *Pair) hostHead(ctx context.Context) (head, error) {
-	top, err := p.repo(ctx, p.Project, ".")
-	if err != nil {
-		return head{}, err
+func (p *Pair) showFlow() {
+	if now := (Flow{cmp.Or(p.paused, p.broken), len(p.stuck)}); now != p.shown {
+		p.shown = now
+		p.FlowChanged(now)
 	}
-	return top.position(ctx)
 }
 
 // Follow sends the host's edits in as they happen, and in live mode brings the
@@ -56,16 +66,10 @@ func (p *Pair) Follow(caughtUp func()) {
 	caughtUp = sync.OnceFunc(caughtUp)
 	defer caughtUp()
 	var watcher *files.Watcher
-	if err := p.inTurn(p.ctx, func(ctx context.Context) error {
-		watcher = files.Watch(p.Project)
-		p.watcher = watcher
-		return p.holdRestored(ctx)
-	}); err != nil {
-		p.failed("Cannot compare its files with the project's", err)
-	}
-	if watcher == nil {
+	if !p.withLock(func() { watcher = files.Watch(p.Project); p.watcher = watcher }) {
 		return
 	}
+	p.failed("Cannot compare its files with the project's", p.alone(p.ctx, p.holdRestored))
 	var pulling sync.WaitGroup
 	defer pulling.Wait()
 	pulling.Go(p.followGuest)
@@ -75,7 +79,14 @@ func (p *Pair) Follow(caughtUp func()) {
 	defer retry.Stop()
 	var backoff time.Duration
 	for wait := time.Duration(0); p.await(watcher.Changed) && p.rest(wait); {
-		if err := p.inTurn(p.ctx, p.flowIn); err == nil {
+		err := p.alone(p.ctx, p.flowIn)
+		p.withLock(func() {
+			if p.broken = ""; err != nil {
+				p.broken, _, _ = strings.Cut(err.Error(), "\n")
+			}
+			p.showFlow()
+		})
+		if err == nil {
 			wait, backoff = settleTime, 0
 		} else {
 			if backoff == 0 {
@@ -85,6 +96,18 @@ func (p *Pair) Follow(caughtUp func()) {
 			retry.Reset(backoff)
 		}
 		caughtUp()
+	}
+}
+
+// withLock is for work that needs neither the project nor the ledger. It reports whether it ran.
+func (p *Pair) withLock(work func()) bool {
+	select {
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
+		work()
+		return true
+	case <-p.ctx.Done():
+		return false
 	}
 }
 
@@ -116,17 +139,18 @@ func (p *Pair) rest(d time.Duration) bool {
 // keeps for the next.
 func (p *Pair) flowIn(ctx context.Context) error {
 	changed := p.watcher.Take()
-	// A .gitignore that is half saved would let in all that it keeps out.
-	if slices.ContainsFunc(changed, func(name string) bool { return path.Base(name) == ".gitignore" }) && !p.rest(rulesSettle) {
+	// A file of rules that is half saved would let in all that it keeps out.
+	if slices.ContainsFunc(changed, isRules) && !p.rest(rulesSettle) {
 		return nil
 	}
 	top, gitChanged, err := p.takeChanges(ctx, changed)
 	if err != nil {
 		return err
 	}
-	if p.paused {
-		p.unsent = []string{"."}
-		if !gitChanged || !p.checkHead(ctx, top) {
+	if gitChanged = gitChanged || slices.Contains(changed, "."); p.paused != "" {
+		if p.unsent = []string{"."}; !gitChanged {
+			return nil
+		} else if _, flows := p.checkHead(ctx, top); !flows {
 			return nil
 		}
 	}
@@ -134,10 +158,14 @@ func (p *Pair) flowIn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	edits := p.edits(o, p.unsent)
+	edits, now := p.hostEdits(o, p.unsent), p.ledger.Head
 	// The files were read first, so a checkout that they are part of shows by now.
-	if (len(edits) > 0 || gitChanged) && (!p.awaitGit(top) || !p.checkHead(ctx, top)) {
-		return nil
+	if len(edits) > 0 || gitChanged {
+		var flows bool
+		p.awaitGit(top)
+		if now, flows = p.checkHead(ctx, top); !flows {
+			return nil
+		}
 	}
 	synced, err := p.push(ctx, o, edits)
 	if err != nil {
@@ -149,8 +177,17 @@ func (p *Pair) flowIn(ctx context.Context) error {
 		}
 	}
 	p.unsent = nil
+	if now != p.ledger.Head || p.ledger.Unsent && gitChanged {
+		warnings, err := p.followCommit(ctx, top, now)
+		if err != nil {
+			return err
+		}
+		for _, warning := range warnings {
+			p.tellOnce("%s", warning)
+		}
+	}
 	if len(synced.Conflicts) > 0 {
-		p.tellOnce("Changed both here and in the sandbox, which keeps its own: %s\n`cohort diff %s` compares them, and `cohort apply` keeps both", listNames(synced.Conflicts), p.Name)
+		p.tellOnce("Your edits overlap the sandbox's, so each side keeps its own: %s\nThe review settles that, and so does `cohort apply %s` with --mine, --theirs or --markers", listNames(synced.Conflicts), p.Name)
 	}
 	if err := p.watcher.Blind(); err != nil {
 		p.tellOnce("The project cannot be watched, so edits take a few seconds to reach the sandbox: %v\nRaise fs.inotify.max_user_watches and max_user_instances with sysctl", err)
@@ -158,10 +195,14 @@ func (p *Pair) flowIn(ctx context.Context) error {
 	return nil
 }
 
+func isRules(name string) bool {
+	return path.Base(name) == ".gitignore" || path.Base(name) == ".gitattributes"
+}
+
 // takeChanges adds what the watcher has seen to the names that are unsent.
 func (p *Pair) takeChanges(ctx context.Context, changed []string) (top *repo, gitChanged bool, err error) {
-	p.forgetRules(changed)
-	top, err = p.repo(ctx, p.Project, ".")
+	p.repos.forget(changed...)
+	top, err = p.repos.top(ctx)
 	if err != nil {
 		p.unsent = []string{"."}
 		return nil, false, err
@@ -184,38 +225,59 @@ func (p *Pair) watchGit(top *repo) string {
 		return ""
 	}
 	p.watcher.Add(name)
+	p.watcher.Add(path.Join(name, "reftable")) // In a repository that has it, a commit writes nowhere else.
 	return name
 }
 
 // awaitGit waits while git may be between changing files and moving HEAD.
-func (p *Pair) awaitGit(top *repo) bool {
+func (p *Pair) awaitGit(top *repo) {
 	younger := func(name string, age time.Duration) bool {
 		info, err := os.Stat(filepath.Join(top.gitDir, name))
 		return err == nil && time.Since(info.ModTime()).Abs() < age
 	}
 	for start := time.Now(); top.gitDir != "" && time.Since(start) < staleLock && (younger("index.lock", staleLock) || younger("index", gitSettles)); {
 		if !p.rest(2 * settleTime) {
-			return false
+			return
 		}
 	}
-	return true
 }
 
-// checkHead pauses the flow both ways while the host is on another branch or
-// commit, and reports whether files may flow.
-func (p *Pair) checkHead(ctx context.Context, top *repo) bool {
+// follows reports whether the host is on the branch that the sandbox follows.
+func (p *Pair) follows(now ledger.Head) bool {
+	was := p.ledger.Head
+	return now == was || was == ledger.Head{} || now.Branch != "" && now.Branch == was.Branch
+}
+
+// checkHead pauses the flow both ways while the host is on another branch, and
+// reports where the host is and whether files may flow.
+func (p *Pair) checkHead(ctx context.Context, top *repo) (now ledger.Head, flows bool) {
 	now, err := top.position(ctx)
-	wasPaused := p.paused
-	switch p.paused = err != nil || now != p.ledger.Head; {
-	case errors.Is(err, context.Canceled), wasPaused == p.paused:
-	case p.paused:
-		p.Tell(p.pauseText())
-	default:
-		p.Reconsider()
+	if ctx.Err() != nil {
+		return now, false
 	}
-	return !p.paused
+	was := p.paused
+	rebasing, _ := fs.Glob(os.DirFS(top.gitDir), "rebase-*")
+	switch {
+	case err != nil:
+		p.paused = "git cannot tell which branch the project is on"
+	case p.follows(now):
+		p.paused = ""
+	case now.Branch != "":
+		p.paused = fmt.Sprintf("the project is on the branch %q", strings.TrimPrefix(now.Branch, "refs/heads/"))
+	case len(rebasing) > 0: // That ends on the branch again.
+		p.paused = "the project is being rebased"
+		return now, false
+	default:
+		p.paused = "the project is on no branch"
+	}
+	if p.paused == "" && was != "" {
+		p.Reconsider()
+	} else if p.paused != was {
+		p.Tell(p.pauseText())
+	}
+	return now, p.paused == ""
 }
 
 func (p *Pair) pauseText() string {
-	return "The project is on another branch or commit now, so its edits no longer reach the sandbox\n`cohort sync " + p.Name + "` brings them in, and the flow goes on"
+	return "Your edits do not reach the sandbox while " + p.paused + "\nSwitch back, or have it follow with `cohort sync " + p.Name + "`"
 }

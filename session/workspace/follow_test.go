@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
 )
 
@@ -33,12 +34,12 @@ func TestBurstAndAbsenceLoseNothing(t *testing.T) {
 	s := newSides(t, `echo 0 >a; echo 0 >b`)
 	s.follow()
 	// More names than the watcher tells apart, while it cannot send any.
-	s.turn <- struct{}{}
+	s.lock <- struct{}{}
 	for i := range 20_100 {
 		s.watcher.Mark(fmt.Sprint(i))
 	}
 	sh(t, s.host, `mkdir -p d/e; echo 1 | tee a d/e/f`)
-	<-s.turn
+	<-s.lock
 	s.waitFor(s.guest, tree{"a": "1", "b": "0", "d/e/f": "1"})
 
 	s.connect()
@@ -53,7 +54,7 @@ func TestSyncLooksAtWhatChanged(t *testing.T) {
 	must(t, os.Link(filepath.Join(s.host, "d/linked"), outside))
 	s.watcher = files.Watch(s.host) // Nothing follows it, so only a sync sends.
 	s.sync()
-	want := contents(s.guest)
+	want := filesIn(s.guest)
 	for i := range 20 {
 		want["a"] = fmt.Sprint(i + 1)
 		must(t, os.WriteFile(filepath.Join(s.host, "a"), []byte(want["a"]), 0o644))
@@ -75,15 +76,15 @@ func TestSyncLooksAtWhatChanged(t *testing.T) {
 	s.want(s.guest, want)
 }
 
-func TestAnotherCommitPausesTheFlow(t *testing.T) {
+func TestAnotherBranchPausesTheFlow(t *testing.T) {
 	s := newSides(t, `git init -q; echo main >a; commit one; git checkout -qb other; echo other | tee a b; commit two; git checkout -q main`)
 	s.live.Store(true)
 	s.follow()
 	sh(t, s.host, `git checkout -q other; echo 1 >c`)
 	s.waitTold("cohort sync api")
 	sh(t, s.guest, `echo 1 >work`)
-	must(t, s.inTurn(t.Context(), s.flowIn))
-	must(t, s.inTurn(t.Context(), s.flowOut))
+	must(t, s.alone(t.Context(), s.flowIn))
+	must(t, s.alone(t.Context(), s.flowOut))
 	s.want(s.guest, tree{"a": "main", "work": "1"})
 	s.want(s.host, tree{"a": "other", "b": "other", "c": "1"})
 
@@ -97,31 +98,21 @@ func TestAnotherCommitPausesTheFlow(t *testing.T) {
 	s.waitFor(s.host, want)
 }
 
-func TestSyncLeavesTheAgentsCommits(t *testing.T) {
-	s := newSides(t, `git init -q; echo 0 >a; commit one`)
-	sh(t, s.guest, `echo 1 >b; commit agent`)
-	sh(t, s.host, `echo 1 >a; commit user`)
-	if synced := s.sync(); len(synced.Warnings) != 1 {
-		t.Errorf("synced %+v", synced)
-	}
-	wantOutput(t, s.guest, "cat a; git log --format=%s; git log -1 --format=%s host/HEAD", "1\nagent\none\nuser\n")
-}
-
 func TestLiveMode(t *testing.T) {
 	s := newSides(t, `mkdir many; for i in $(seq 30); do echo 0 >many/$i; done; echo 0 | tee a gone`)
 	s.live.Store(true)
 	s.follow()
-	want := contents(s.host)
+	want := filesIn(s.host)
 	sh(t, s.guest, `echo x >.envrc; echo 1 >a; rm gone`)
 	want["a"] = "1"
 	delete(want, "gone")
 	s.waitFor(s.host, want)
 	s.waitTold(`review: ".envrc"`)
 
-	s.turn <- struct{}{}
+	s.lock <- struct{}{}
 	sh(t, s.guest, `rm -r many; echo 2 >a`)
-	_, err := s.compare(t.Context(), true) // The guest's watcher may have seen only a part so far.
-	<-s.turn
+	_, err := s.takeAccount(t.Context(), true) // The guest's watcher may have seen only a part so far.
+	<-s.lock
 	must(t, err)
 	want["a"] = "2"
 	s.waitTold(`"many/1"`)
@@ -134,9 +125,9 @@ func TestLiveMode(t *testing.T) {
 
 	s.applyAll()
 	s.want(s.host, tree{".envrc": "x", "a": "3"})
-	_, err = s.UndoApply(t.Context())
+	_, err = s.UndoApply(t.Context(), nil)
 	must(t, err)
-	must(t, s.inTurn(t.Context(), s.flowOut))
+	must(t, s.alone(t.Context(), s.flowOut))
 	s.want(s.host, want)
 }
 
@@ -144,20 +135,20 @@ func TestLiveModeTakesNoMoreThanTheDiskHolds(t *testing.T) {
 	s := newSides(t, `:`)
 	s.options.MaxBytes = 1 << 20
 	sh(t, s.guest, `truncate -s 2M sparse`)
-	must(t, s.inTurn(t.Context(), s.flowOut))
+	must(t, s.alone(t.Context(), s.flowOut))
 	s.want(s.host, tree{})
 	s.waitTold("wait for review")
 }
 
 func TestRestoreNeverFlowsToTheHost(t *testing.T) {
 	s := newSides(t, `echo 0 | tee a b c`)
-	snapshot, ledger := t.TempDir(), filepath.Join(t.TempDir(), "ledger")
+	snapshot, copied := t.TempDir(), newPlace(t)
 	sh(t, s.guest, `echo draft >b; cp -a . '`+snapshot+`'; echo 0 >b; echo 1 >a`)
-	must(t, CopyLedger(s.options.Ledger, ledger))
+	must(t, ledger.Copy(s.options.Ledger, copied))
 	s.applyAll()
 
 	s.stop()
-	s.guest, s.options.Ledger = snapshot, ledger
+	s.guest, s.options.Ledger = snapshot, copied
 	s.live.Store(true)
 	s.connect()
 	s.follow()
@@ -191,7 +182,7 @@ func (e editor) edit(t *testing.T, text string) {
 	names := []string{"a", "b", "c", "d", "d/a", "d/b", "d/e", "d/e/a", "f/a"}
 	name := names[e.random.IntN(len(names))]
 	file := filepath.Join(e.dir, name)
-	for other, old := range contents(e.dir) {
+	for other, old := range filesIn(e.dir) {
 		if within(other, name) || within(name, other) {
 			delete(e.written, strings.TrimLeft(old, "*->"))
 			must(t, os.Remove(filepath.Join(e.dir, other)))
@@ -211,7 +202,7 @@ func (e editor) edit(t *testing.T, text string) {
 }
 
 // Whatever both sides do, and whenever files move, each text that no editor
-// replaced is still there in the end, and the two sides are alike.
+// replaced is still there in the end. With the conflicts settled, the two sides are alike.
 func TestEditsOnBothSidesConverge(t *testing.T) {
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -227,7 +218,7 @@ func TestEditsOnBothSidesConverge(t *testing.T) {
 				case choice == 9:
 					s.applyAll()
 				case choice == 10:
-					_, err := s.Apply(t.Context(), slices.DeleteFunc(IDs(s.changes()), func(string) bool { return random.IntN(2) == 0 }))
+					_, err := s.Apply(t.Context(), slices.DeleteFunc(IDs(s.changes()), func(string) bool { return random.IntN(2) == 0 }), Unresolved)
 					must(t, err)
 				default:
 					s.connect()
@@ -235,14 +226,18 @@ func TestEditsOnBothSidesConverge(t *testing.T) {
 			}
 			s.applyAll()
 			s.sync()
-			s.wantChanges()
-			s.want(s.guest, contents(s.host))
-			for _, text := range contents(s.host) {
-				delete(written, strings.TrimLeft(text, "*->"))
+			for _, dir := range []string{s.host, s.guest} {
+				for _, text := range filesIn(dir) {
+					delete(written, strings.TrimLeft(text, "*->"))
+				}
 			}
 			if len(written) > 0 {
 				t.Errorf("lost %q", slices.Sorted(maps.Keys(written)))
 			}
+			s.settle(Mine)
+			s.sync()
+			s.wantChanges()
+			s.want(s.guest, filesIn(s.host))
 		})
 	}
 }

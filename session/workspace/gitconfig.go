@@ -1,11 +1,16 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"cohort/session/workspace/git"
 )
 
 // A setting is one line of git's config, from any of its files.
@@ -33,17 +38,61 @@ var (
 	otherLogin = regexp.MustCompile(`(://[^/:@]*):[^/]*@`)
 )
 
-func (r *repo) settings(ctx context.Context) (settings, error) {
-	records, err := r.git.records(ctx, nil, "config", "-z", "--list", "--show-scope")
-	var all settings
+// lfsSettings use Git LFS in a sandbox that has it, even if its system's config does not.
+var lfsSettings = settings{
+	{key: "filter.lfs.clean", value: "if command -v git-lfs >/dev/null; then git-lfs clean -- %f; else cat; fi"},
+	{key: "filter.lfs.smudge", value: "if command -v git-lfs >/dev/null; then git-lfs smudge -- %f; else cat; fi"},
+}
+
+var filterSetting = regexp.MustCompile(`^filter\.(.+)\.(clean|process)$`)
+
+func (r *repo) readSettings(ctx context.Context) error {
+	records, err := r.git.Records(ctx, nil, "config", "-z", "--list", "--show-scope")
+	r.filters = map[string]bool{}
 	for ; len(records) >= 2; records = records[2:] {
 		key, value, hasValue := strings.Cut(records[1], "\n")
 		if !hasValue {
 			value = "true"
 		}
-		all = append(all, setting{scope: records[0], key: key, value: value})
+		r.settings = append(r.settings, setting{scope: records[0], key: key, value: value})
+		if driver := filterSetting.FindStringSubmatch(key); driver != nil && value != "" {
+			r.filters[driver[1]] = true
+		}
 	}
-	return all, err
+	return err
+}
+
+// get returns a key's value, which is the last one.
+func (all settings) get(key string) string {
+	for _, s := range slices.Backward(all) {
+		if s.key == key {
+			return s.value
+		}
+	}
+	return ""
+}
+
+// globalIgnores returns the ignore rules that the user has for all repositories. A
+// repository's own config has no say in which file of the host is read.
+func (r *repo) globalIgnores() []byte {
+	global := slices.DeleteFunc(slices.Clone(r.settings), func(s setting) bool { return s.scope != "global" && s.scope != "system" })
+	file := global.get("core.excludesfile")
+	if below, ok := strings.CutPrefix(file, "~/"); ok {
+		file = filepath.Join(os.Getenv("HOME"), below)
+	}
+	rules, _ := os.ReadFile(cmp.Or(file, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config")), "git", "ignore"))) // It need not exist.
+	return rules
+}
+
+// GitIdentity returns the user.name and user.email that the user has in a project.
+func GitIdentity(ctx context.Context, project string) map[string]string {
+	identity := map[string]string{}
+	for _, key := range []string{"user.name", "user.email"} {
+		if value, err := (git.Runner{Dir: project}).Line(ctx, "config", "--get", key); err == nil && value != "" {
+			identity[key] = value
+		}
+	}
+	return identity
 }
 
 func (all settings) partialClone() bool {
@@ -57,6 +106,9 @@ func (all settings) forSandbox(r *repo, withCredentials bool) (config string, re
 	kept := settings{{key: "core.repositoryformatversion", value: "0"}}
 	if r.hash != "sha1" {
 		kept = settings{{key: "core.repositoryformatversion", value: "1"}, {key: "extensions.objectformat", value: r.hash}}
+	}
+	if r.filters[git.LFS] {
+		kept = append(kept, lfsSettings...)
 	}
 	for _, s := range all {
 		local := s.scope == "local" || s.scope == "worktree"

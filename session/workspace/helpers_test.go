@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -33,11 +34,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// sh runs a script in dir and returns its output. "commit MESSAGE" commits everything.
-func sh(t testing.TB, dir, script string) string {
+// sh runs a script in dir and returns its output. "commit MESSAGE" commits everything,
+// and "edit LINE TEXT FILE" replaces a line.
+func sh(t testing.TB, dir, script string, env ...string) string {
 	t.Helper()
-	cmd := exec.Command("sh", "-ec", `commit() { git add -A; git commit -qm "$1"; }`+"\n"+script)
-	cmd.Dir = dir
+	cmd := exec.Command("sh", "-ec", `commit() { git add -A; git commit -qm "$1"; }; edit() { sed -i "$1s/.*/$2/" "$3"; }`+"\n"+script)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -103,7 +105,7 @@ func wantOutput(t *testing.T, dir, script, want string) {
 	}
 }
 
-func wantError(t *testing.T, err error, parts ...string) {
+func wantError(t testing.TB, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if err == nil || !strings.Contains(err.Error(), part) {
@@ -111,3 +113,5 @@ func wantError(t *testing.T, err error, parts ...string) {
 		}
 	}
 }
+
+var itoa = strconv.Itoa

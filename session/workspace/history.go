@@ -8,9 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
+
+	"cohort/session/workspace/git"
 )
 
 // A gitCopy is the .git folder that the sandbox gets, while it is being made.
@@ -21,7 +22,7 @@ import (
 type gitCopy struct {
 	from *repo
 	dir  string
-	git  git
+	git  git.Runner
 	tips []string // commits that no ref names, such as the other side of a merge
 }
 
@@ -32,10 +33,6 @@ func (r *repo) copyTo(ctx context.Context, temp string, withCredentials bool) (d
 	if err != nil {
 		return "", false, err
 	}
-	settings, err := r.settings(ctx)
-	if err != nil {
-		return "", false, err
-	}
 	fill := c.fillWhole
 	if r.prefix != "" {
 		fill = c.fillSubfolder
@@ -43,17 +40,20 @@ func (r *repo) copyTo(ctx context.Context, temp string, withCredentials bool) (d
 	if err := fill(ctx); err != nil {
 		return "", false, err
 	}
+	if err := errors.Join(c.forgetSizes(ctx), c.copyLFS(ctx)); err != nil {
+		return "", false, err
+	}
 	// Without this the missing files would look deleted, and a commit would delete them.
 	if withheld := r.withheldFiles(); len(withheld) > 0 {
-		if _, err := c.git.records(ctx, withheld, "update-index", "-z", "--skip-worktree", "--stdin"); err != nil {
+		if _, err := c.git.Records(ctx, withheld, "update-index", "-z", "--skip-worktree", "--stdin"); err != nil {
 			return "", false, err
 		}
 	}
-	if err := c.packObjects(ctx, settings.partialClone()); err != nil {
+	if err := c.packObjects(ctx, r.settings.partialClone()); err != nil {
 		return "", false, err
 	}
 	// The config comes last, so that no git on the host reads it.
-	config, redacted := settings.forSandbox(r, withCredentials)
+	config, redacted := r.settings.forSandbox(r, withCredentials)
 	return c.dir, redacted, c.write("config", config)
 }
 
@@ -64,8 +64,8 @@ func newGitCopy(ctx context.Context, r *repo, temp string) (*gitCopy, error) {
 		return nil, err
 	}
 	c := &gitCopy{from: r, dir: filepath.Join(tree, ".git")}
-	c.git = git{dir: tree, env: []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_DEFAULT_REF_FORMAT=files"}}
-	if _, err := c.git.run(ctx, nil, "init", "--quiet", "--template=", "--object-format="+r.hash); err != nil {
+	c.git = git.Runner{Dir: tree, Env: []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_DEFAULT_REF_FORMAT=files"}}
+	if _, err := c.git.Run(ctx, nil, "init", "--quiet", "--template=", "--object-format="+r.hash); err != nil {
 		return nil, err
 	}
 	return c, errors.Join(
@@ -102,7 +102,25 @@ func (c *gitCopy) copyState(dir string, patterns ...string) error {
 // unfinishedHeads name the commits of a merge, pick, revert or rebase in progress.
 var unfinishedHeads = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "rebase-*/autostash"}
 
-var objectID = regexp.MustCompile(`(?m)^[0-9a-f]{40,64}$`)
+// forgetSizes is for the files that go in as the index has them. The index has their
+// sizes on the host, by which alone git would take them for modified.
+func (c *gitCopy) forgetSizes(ctx context.Context) error {
+	var entries []string
+	for name := range c.from.fromIndex {
+		entries = append(entries, c.from.tracked[name].String())
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	_, err := c.git.Records(ctx, entries, "update-index", "-z", "--index-info")
+	return err
+}
+
+// ignoreRules joins the user's rules for all repositories and those for this one.
+func (r *repo) ignoreRules() string {
+	own, _ := readState(r.commonDir, "info/exclude")
+	return strings.TrimPrefix(string(r.globalIgnores()), "\ufeff") + "\n" + strings.TrimPrefix(string(own), "\ufeff")
+}
 
 // fillWhole gives the copy the refs, the index and the unfinished work of a whole repository.
 func (c *gitCopy) fillWhole(ctx context.Context) error {
@@ -110,7 +128,8 @@ func (c *gitCopy) fillWhole(ctx context.Context) error {
 	err := errors.Join(
 		c.copyHead(ctx),
 		c.copyRefs(ctx),
-		c.copyState(r.commonDir, "info/exclude", "info/attributes"),
+		c.write("info/exclude", r.ignoreRules()),
+		c.copyState(r.commonDir, "info/attributes"),
 		c.copyState(r.gitDir, "index", "sharedindex.*", "info/sparse-checkout", "MERGE_MSG", "MERGE_MODE", "rebase-*/*", "sequencer/*"),
 		c.copyState(r.gitDir, unfinishedHeads...),
 	)
@@ -121,19 +140,19 @@ func (c *gitCopy) fillWhole(ctx context.Context) error {
 		names, _ := fs.Glob(os.DirFS(c.dir), pattern)
 		for _, name := range names {
 			data, _ := readState(c.dir, name)
-			c.tips = append(c.tips, objectID.FindAllString(string(data), -1)...)
+			c.tips = append(c.tips, git.IDs(string(data))...)
 		}
 	}
 	if len(r.index) == 0 {
 		return nil
 	}
 	// These parts of an index describe the host's disk.
-	_, err = c.git.run(ctx, nil, "update-index", "--no-split-index", "--no-untracked-cache", "--no-fsmonitor")
+	_, err = c.git.Run(ctx, nil, "update-index", "--no-split-index", "--no-untracked-cache", "--no-fsmonitor")
 	return err
 }
 
 func (c *gitCopy) copyRefs(ctx context.Context) error {
-	refs, err := c.from.git.run(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)",
+	refs, err := c.from.git.Run(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)",
 		"refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace")
 	if err != nil {
 		return err
@@ -167,16 +186,16 @@ func (c *gitCopy) copyHead(ctx context.Context) error {
 
 // head returns HEAD's branch, unless it is detached, and its commit, unless it has none yet.
 func (r *repo) head(ctx context.Context) (branch, commit string, err error) {
-	if branch, err = r.git.line(ctx, "symbolic-ref", "--quiet", "HEAD"); err != nil {
+	if branch, err = r.git.Line(ctx, "symbolic-ref", "--quiet", "HEAD"); err != nil {
 		return "", "", err
 	}
-	commit, err = r.git.line(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	commit, err = r.git.Line(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 	return branch, commit, err
 }
 
 // packObjects gives the copy its own pack of all that its refs and index reach.
 func (c *gitCopy) packObjects(ctx context.Context, partial bool) error {
-	list := c.git.command(ctx, append([]string{"rev-list", "--objects", "--all", "--indexed-objects", "--missing=allow-any", "--ignore-missing"}, c.tips...)...)
+	list := c.git.Command(ctx, append([]string{"rev-list", "--objects", "--all", "--indexed-objects", "--missing=allow-any", "--ignore-missing"}, c.tips...)...)
 	list.Env = append(list.Env, "GIT_NO_REPLACE_OBJECTS=1")
 	var stderr bytes.Buffer
 	list.Stderr = &stderr
@@ -189,10 +208,10 @@ func (c *gitCopy) packObjects(ctx context.Context, partial bool) error {
 	}
 	// Deltas that exist are reused, and no time goes into finding more.
 	base := filepath.Join(c.dir, "objects", "pack", "pack")
-	name, packErr := c.git.run(ctx, objects, "pack-objects", "--quiet", "--non-empty", "--delta-base-offset", "--window=0", base)
+	name, packErr := c.git.Run(ctx, objects, "pack-objects", "--quiet", "--non-empty", "--delta-base-offset", "--window=0", base)
 	objects.Close()
 	if err := list.Wait(); err != nil && packErr == nil {
-		return c.from.git.failure("rev-list", err, stderr.String())
+		return c.from.git.Failure("rev-list", err, stderr.String())
 	}
 	if packErr != nil {
 		return packErr

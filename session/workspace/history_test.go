@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -178,14 +179,11 @@ func TestBrokenRepositoriesNameTheCause(t *testing.T) {
 func TestGitIdentity(t *testing.T) {
 	dir := fixture(t)
 	sh(t, dir, `git init -q; git config user.email work@example.com; git config --global user.name 'Zoë "Z" $User'`)
-	env := GitIdentity(t.Context(), dir)
+	if got := GitIdentity(t.Context(), dir); !maps.Equal(got, map[string]string{"user.name": `Zoë "Z" $User`, "user.email": "work@example.com"}) {
+		t.Errorf("the identity is %q", got)
+	}
 	sh(t, dir, `rm -r .git "$GIT_CONFIG_GLOBAL"`)
-	if none := GitIdentity(t.Context(), dir); none != nil {
+	if none := GitIdentity(t.Context(), dir); len(none) > 0 {
 		t.Errorf("with no identity: %q", none)
 	}
-	for _, v := range env {
-		name, value, _ := strings.Cut(v, "=")
-		t.Setenv(name, value)
-	}
-	wantOutput(t, dir, "git config user.name; git config user.email", "Zoë \"Z\" $User\nwork@example.com\n")
 }

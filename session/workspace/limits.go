@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"cohort/vm/link/files"
 )
 
 // limits bound what a guest can put on the host in one step.
@@ -14,26 +16,30 @@ type limits struct {
 
 var statedLimits = limits{applied: 4 << 30, pack: 1 << 30}
 
-func (l limits) checkApplied(total int64) error {
+func (l limits) checkApplied(entries []files.Entry) error {
+	var total int64
+	for _, e := range entries {
+		total += e.Size
+	}
 	if total <= l.applied {
 		return nil
 	}
 	return fmt.Errorf("the changes take %s or more, and at most %s come back at once\nName some paths, or add what is generated to .gitignore", size(total), size(l.applied))
 }
 
-// leastChanged adds up the large files under the paths whose size alone shows that they would come back.
-func (p *Pair) leastChanged(ctx context.Context, paths []string) (total int64) {
+// leastChanged returns the large files under the paths whose size alone shows that they would come back.
+func (p *Pair) leastChanged(ctx context.Context, paths []string) (large []files.Entry) {
 	// What fails here counts for nothing. The comparison that follows reports it, and the apply counts again.
-	exclude, _ := parsePatterns(p.Options().Exclude)
-	private := p.privateNames()
+	exclude, _ := p.Options().excluded()
+	private := p.Options().privateIn(p.Project)
 	_ = p.guest.LargeFiles(ctx, exclude, func(name string, bytes int64) {
 		asked := len(paths) == 0 || slices.ContainsFunc(paths, func(typed string) bool { return within(p.nameOf(typed), name) })
 		if !asked || bytes == p.ledger.Get(name).Size || exclude.cover(name) || refusal(name, private) != "" {
 			return
 		}
 		if info, err := p.host.Lstat(name); err != nil || info.Size() != bytes {
-			total += bytes
+			large = append(large, files.Entry{Name: name, Version: files.Version{Size: bytes}})
 		}
 	})
-	return total
+	return large
 }

@@ -1,26 +1,9 @@
 package workspace
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 )
-
-func TestOnlyTheLatestAppliesCanBeUndone(t *testing.T) {
-	s := newSides(t, "echo 0 >a")
-	for n := range keptJournals + 2 {
-		must(t, os.WriteFile(filepath.Join(s.guest, "a"), fmt.Appendln(nil, n+1), 0o644))
-		s.applyAll()
-	}
-	for range keptJournals {
-		_, err := s.UndoApply(t.Context())
-		must(t, err)
-	}
-	_, err := s.UndoApply(t.Context())
-	wantError(t, err, "no apply to undo")
-	s.want(s.host, tree{"a": "2"})
-}
 
 func TestTooLargeAnApplyIsRefusedUnread(t *testing.T) {
 	s := newSides(t, `echo ignored >.gitignore; truncate -s 3M kept`, "data")
@@ -32,12 +15,12 @@ func TestTooLargeAnApplyIsRefusedUnread(t *testing.T) {
 	if hashed := s.Pair.guest.Files.Len(); hashed > 0 {
 		t.Errorf("%d files were read first", hashed)
 	}
-	_, err = s.Apply(t.Context(), IDs(s.changes()))
+	_, err = s.Apply(t.Context(), IDs(s.changes()), Unresolved)
 	wantError(t, err, "come back at once")
 
 	review, err := s.Review(t.Context(), Query{Paths: []string{"/workspace/built/a", "small"}, ToApply: true})
 	must(t, err)
-	_, err = s.Apply(t.Context(), IDs(review.Changes))
+	_, err = s.Apply(t.Context(), IDs(review.Changes), Unresolved)
 	must(t, err)
 	wantFiles(t, s.host, ".gitignore", "alike", "built/a", "kept", "small")
 }
@@ -47,8 +30,8 @@ func TestTooLargeABranchIsRefused(t *testing.T) {
 	s.limits.pack = 1 << 20
 	const stored = "find .git/objects .git/refs -type f | sort"
 	before := sh(t, s.host, stored)
-	sh(t, s.guest, `head -c 1100K /dev/urandom >noise`)
-	_, err := s.ApplyBranch(t.Context())
+	sh(t, s.guest, `head -c 1100K /dev/urandom >noise; commit noise`)
+	_, err := s.ApplyBranch(t.Context(), nil)
 	wantError(t, err, "more than 1.0 MiB", "\n`cohort apply api`")
 	wantOutput(t, s.host, stored, before)
 }
@@ -64,7 +47,7 @@ func TestGitsWarningsDoNotStopABranch(t *testing.T) {
 func TestALedgerCatchesUpAfterAFailedWrite(t *testing.T) {
 	s := newSides(t, "echo 1 >a")
 	s.sync()
-	must(t, os.Remove(s.options.Ledger)) // Appending fails, as on a full disk.
+	must(t, os.Remove(s.options.Ledger.Log)) // Appending fails, as on a full disk.
 	sh(t, s.host, "echo 2 >a")
 	_, err := s.Sync(t.Context())
 	wantError(t, err, "ledger")

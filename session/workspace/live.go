@@ -1,10 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"cohort/session/workspace/ledger"
 	"cohort/vm/fault"
 )
 
@@ -29,7 +31,7 @@ type deletions struct {
 func (p *Pair) followGuest() {
 	for options := p.Options(); p.ctx.Err() == nil; p.rest(liveSettles) {
 		if p.Live() || fault.Weak("review") {
-			p.failed("The sandbox's latest changes did not reach the project", p.inTurn(p.ctx, p.flowOut))
+			p.failed("The sandbox's latest changes did not reach the project", p.alone(p.ctx, p.flowOut))
 			p.awaitGuest()
 		} else {
 			p.await(p.reconsider)
@@ -63,11 +65,11 @@ func (p *Pair) holdRestored(ctx context.Context) error {
 	if !p.ledger.Copied || !p.Live() {
 		return nil
 	}
-	changes, err := p.compare(ctx, true)
+	a, err := p.takeAccount(ctx, true)
 	if err != nil {
 		return err
 	}
-	return p.ledger.stand(func(s *standing) { s.Copied, s.Held = false, IDs(changes) })
+	return p.ledger.Stand(func(s *ledger.Standing) { s.Copied, s.Held = false, IDs(a.changes) })
 }
 
 // flowOut applies the changes that need no review.
@@ -75,20 +77,23 @@ func (p *Pair) flowOut(ctx context.Context) error {
 	if err := p.holdRestored(ctx); err != nil {
 		return err
 	}
-	changes, err := p.compare(ctx, false)
+	a, err := p.takeAccount(ctx, false)
 	if err != nil {
 		return err
-	} else if len(changes) == 0 {
-		return p.ledger.stand(func(s *standing) { s.Held = nil })
+	} else if len(a.changes) == 0 {
+		return p.ledger.Stand(func(s *ledger.Standing) { s.Held = nil })
 	}
-	top, err := p.repo(ctx, p.Project, ".")
-	if err != nil || !p.checkHead(ctx, top) {
+	top, err := p.repos.top(ctx)
+	if err != nil {
 		return err
 	}
-	if err := p.flagIgnored(ctx, changes); err != nil {
+	if _, flows := p.checkHead(ctx, top); !flows {
+		return nil
+	}
+	if err := p.markDiscards(ctx, a.changes); err != nil {
 		return err
 	}
-	free, err := p.holdBack(changes)
+	free, err := p.holdBack(p.withoutBulk(a.changes))
 	if err != nil {
 		return err
 	}
@@ -96,17 +101,38 @@ func (p *Pair) flowOut(ctx context.Context) error {
 		p.tellOnce("Its changes would make the project larger than its own disk, so they wait for review\n`cohort diff %s --stat` lists them", p.Name)
 		return nil
 	}
-	applied, err := p.apply(ctx, free, true)
+	var applied Applied
+	err = p.apply(ctx, free, true, &applied)
 	if warnings := applied.Warnings(); len(warnings) > 0 {
 		p.tellOnce("%s", firstFew(warnings))
 	}
 	return err
 }
 
+// withoutBulk leaves a flood of new files for review. Those that have passed already count too.
+func (p *Pair) withoutBulk(changes []Change) []Change {
+	all := slices.Clone(changes)
+	for _, name := range p.ledger.Applied() {
+		if !p.ledger.Users(name).Exists() {
+			all = append(all, Change{Path: name, Status: Added, result: p.ledger.Get(name)})
+		}
+	}
+	bulk := bulkOf(all, p.isNew)
+	if bulk == nil {
+		return changes
+	}
+	where := cmp.Or(bulk.Path, ".")
+	rest := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Status == Added && within(where, c.Path) })
+	if len(rest) < len(changes) {
+		p.tellOnce("It has made much that is new in %q, which waits for review\n`cohort diff %s --stat` lists it, and `cohort exclude %[2]s PATH` leaves it out", where, p.Name)
+	}
+	return rest
+}
+
 // fitsDisk keeps a guest that makes files up from filling the host's disk unasked.
 func (p *Pair) fitsDisk(changes []Change) bool {
 	var total int64
-	for _, version := range p.ledger.Under(".") {
+	for _, version := range p.ledger.Agreed().Under(".") {
 		total += max(version.Size, blockSize)
 	}
 	for _, c := range changes {
@@ -128,7 +154,7 @@ func (p *Pair) holdBack(changes []Change) (free []Change, err error) {
 			free = append(free, c)
 		case wasHeld[c.ID]:
 			held = append(held, c)
-		case c.Flag != "" || c.Conflict:
+		case c.Flag != "" || c.Conflict || c.Discards:
 			waiting = append(waiting, c.Path)
 		case c.Status == Deleted:
 			gone = append(gone, c)
@@ -143,7 +169,7 @@ func (p *Pair) holdBack(changes []Change) (free []Change, err error) {
 		p.deletions.last = time.Now()
 	}
 	inARow := p.deletions.count + len(gone)
-	if inARow >= manyDeletions || inARow >= fewDeletions && inARow >= p.ledger.Len()-len(gone) {
+	if inARow >= manyDeletions || inARow >= fewDeletions && inARow >= p.ledger.Agreed().Len()-len(gone) {
 		p.deletions.count = max(inARow, manyDeletions) // The rest of it waits too.
 		held = append(held, gone...)
 	} else {
@@ -154,7 +180,7 @@ func (p *Pair) holdBack(changes []Change) (free []Change, err error) {
 		slices.Sort(waiting)
 		p.tellOnce("Waiting for your review: %s\n`cohort diff %s` shows them, and `cohort apply %[2]s` brings them back", listNames(waiting), p.Name)
 	}
-	return free, p.ledger.stand(func(s *standing) { s.Held = slices.Sorted(slices.Values(IDs(held))) })
+	return free, p.ledger.Stand(func(s *ledger.Standing) { s.Held = slices.Sorted(slices.Values(IDs(held))) })
 }
 
 func setOf(items []string) map[string]bool {

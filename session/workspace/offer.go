@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
-	"slices"
 
 	"cohort/vm/link/files"
 )
@@ -45,11 +43,12 @@ func (s *scope) lookInto(root *os.Root, dir string) (infos []fs.FileInfo) {
 
 // An offer is what Pack would send of a part of the project, as it is now.
 type offer struct {
-	versions map[string]files.Version
-	contents map[string][]byte // of the files that go in without their secrets
-	host     *files.Folder
-	exclude  patterns
-	report   Report
+	versions  map[string]files.Version
+	contents  map[string][]byte // of the files that go in without their secrets
+	fromIndex map[string]bool   // those of them that go in as git has them
+	host      *files.Folder
+	exclude   patterns
+	report    Report
 }
 
 func (o offer) open(name string) (io.ReadCloser, error) {
@@ -72,67 +71,29 @@ func (p *Pair) offer(ctx context.Context, tops []string) (offer, error) {
 	if err != nil {
 		return offer{}, err
 	}
-	plan.only, plan.openRepo = newScope(tops), p.repo
+	plan.only, plan.openRepo = newScope(tops), p.repos.open
 	if p.watcher != nil {
 		plan.entering = p.watcher.Add
 	}
-	top, err := p.repo(ctx, p.Project, ".")
+	top, err := p.repos.top(ctx)
 	if err != nil {
 		return offer{}, err
 	}
 	if err := plan.gather(ctx, top); err != nil {
 		return offer{}, err
 	}
-	o := offer{map[string]files.Version{}, map[string][]byte{}, p.host, plan.exclude, plan.report}
+	o := offer{map[string]files.Version{}, map[string][]byte{}, map[string]bool{}, p.host, plan.exclude, plan.report}
 	for _, e := range plan.entries {
 		switch {
 		case ctx.Err() != nil:
 			return offer{}, ctx.Err()
 		case e.content != nil:
-			o.versions[e.name], o.contents[e.name] = versionOf(files.KindOf(e.info.Mode()), e.content), e.content
+			o.versions[e.name], o.contents[e.name] = files.VersionOf(files.KindOf(e.info.Mode()), e.content), e.content
+			o.fromIndex[e.name] = e.fromIndex
 		case !e.info.IsDir():
 			// This fails for a file that has changed since it was screened for secrets.
 			o.versions[e.name] = p.host.Identify(e.name, e.info)
 		}
 	}
 	return o, nil
-}
-
-// An openedRepo is good for as long as its index keeps the stamp.
-type openedRepo struct {
-	*repo
-	index files.Stamp
-}
-
-func (r *repo) indexStamp() (stamp files.Stamp) {
-	if info, err := os.Stat(filepath.Join(r.gitDir, "index")); err == nil && r.gitDir != "" {
-		stamp = files.StampOf(info)
-	}
-	return stamp
-}
-
-// repo is openRepo without reading a large index at every edit.
-func (p *Pair) repo(ctx context.Context, dir, at string) (r *repo, err error) {
-	if known, ok := p.repos[at]; ok && known.indexStamp() == known.index {
-		return known.repo, nil
-	}
-	if at == "." {
-		r, err = openProject(ctx, dir, p.temp)
-	} else {
-		r, err = openRepo(ctx, dir, at)
-	}
-	if err != nil {
-		return nil, err
-	}
-	p.repos[at] = openedRepo{r, r.indexStamp()}
-	return r, nil
-}
-
-// forgetRules has git asked afresh, if one of the names may have changed what it ignores.
-func (p *Pair) forgetRules(changed []string) {
-	if slices.ContainsFunc(changed, func(name string) bool {
-		return name == "." || path.Base(name) == ".gitignore" || path.Base(name) == ".git"
-	}) {
-		clear(p.repos)
-	}
 }

@@ -1,13 +1,3 @@
-// Package workspace carries a project's files into a sandbox, and its changes
-// back out.
-//
-// Pack makes the first copy, and starts the ledger: the version of each file
-// that both sides last agreed on. From then on a Pair moves a file only from the
-// side that differs from the ledger to the side that does not. The ledger is the
-// host's own, and nothing that a guest says is trusted.
-//
-// A Pair does one thing at a time, under its turn. Pair.Follow runs a
-// goroutine for each direction until it returns; no other goroutine or child process outlives a call.
 package workspace
 
 import (
@@ -24,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 
+	"cohort/session/workspace/ledger"
+	"cohort/session/workspace/undolog"
 	"cohort/vm/link/files"
 )
 
@@ -44,8 +36,10 @@ type Options struct {
 	Private []string
 	// TempDir is where git history is gathered. Empty means the system's.
 	TempDir string
-	// Ledger, if set, is the file in which Pack starts the ledger for a Pair.
-	Ledger string
+	// Ledger, if set, is where Pack starts the ledger for a Pair.
+	Ledger ledger.Place
+	// Undo says how long a Pair keeps what its applies replace.
+	Undo undolog.Retention
 }
 
 // Pack writes the tar that becomes /workspace: the project's tracked and
@@ -79,7 +73,7 @@ func Pack(ctx context.Context, w io.Writer, project string, opts Options) (Repor
 	slices.SortFunc(p.entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	slices.SortFunc(p.report.Notes, func(a, b Note) int { return strings.Compare(a.Path, b.Path) })
 
-	archive := &shipment{Writer: tar.NewWriter(w)}
+	archive := newShipment(w, p.repos[0].hash)
 	for _, e := range p.entries {
 		if err := ctx.Err(); err != nil {
 			return Report{}, err
@@ -88,18 +82,12 @@ func Pack(ctx context.Context, w io.Writer, project string, opts Options) (Repor
 			return Report{}, fmt.Errorf("cannot copy %q: %w", e.name, err)
 		}
 	}
-	if opts.Ledger != "" {
-		if err := writeLedger(opts.Ledger, &archive.sent, standing{Head: p.head}); err != nil {
+	if opts.Ledger.Log != "" {
+		if err := p.startLedger(ctx, opts.Ledger, archive); err != nil {
 			return Report{}, err
 		}
 	}
 	return p.report, archive.Close()
-}
-
-// A shipment is a tar that notes the version of each of the project's files.
-type shipment struct {
-	*tar.Writer
-	sent files.Listing
 }
 
 // CheckFolder quickly refuses a folder that is no project: /, or one that holds
@@ -167,6 +155,9 @@ type entry struct {
 	// A file's content is the project's file of that name, unless one of these is set.
 	content []byte
 	source  string // a file in the temporary folder
+
+	hidden    bool // git stores it through a filter that may encrypt it
+	fromIndex bool // content is what git has for it
 }
 
 func (e entry) write(archive *shipment, root *os.Root) error {
@@ -183,8 +174,7 @@ func (e entry) write(archive *shipment, root *os.Root) error {
 		return archive.WriteHeader(header)
 	case e.link != "":
 		header.Typeflag, header.Linkname = tar.TypeSymlink, e.link
-		archive.sent.Set(e.name, versionOf(files.Symlink, []byte(e.link)))
-		return archive.WriteHeader(header)
+		return errors.Join(archive.WriteHeader(header), archive.note(e.name, files.Symlink, int64(len(e.link)), strings.NewReader(e.link)))
 	case e.content != nil:
 		header.Size = int64(len(e.content))
 		return writeFile(archive, header, bytes.NewReader(e.content))
@@ -219,12 +209,5 @@ func writeFile(archive *shipment, header *tar.Header, content io.Reader) error {
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	version, err := files.Measure(files.KindOf(fs.FileMode(header.Mode)), io.TeeReader(io.LimitReader(content, header.Size), archive))
-	if !strings.Contains("/"+header.Name, "/.git/") {
-		archive.sent.Set(header.Name, version)
-	}
-	if err == nil && version.Size < header.Size {
-		return errors.New("it shrank while it was read\nTry again, or add it to exclude under [workspace] in cohort.toml")
-	}
-	return err
+	return archive.note(header.Name, files.KindOf(fs.FileMode(header.Mode)), header.Size, io.TeeReader(io.LimitReader(content, header.Size), archive))
 }

@@ -7,6 +7,9 @@ import (
 	"os"
 	"sync"
 
+	"cohort/session/workspace/guestgit"
+	"cohort/session/workspace/ledger"
+	"cohort/session/workspace/undolog"
 	"cohort/vm/link"
 	"cohort/vm/link/files"
 )
@@ -30,6 +33,8 @@ type Setup struct {
 	Live func() bool
 	// Tell passes on something that the user should know.
 	Tell func(text string)
+	// FlowChanged hears of each new state of the flow.
+	FlowChanged func(Flow)
 }
 
 // A Pair keeps a project and one sandbox's copy of it in step, for as long as
@@ -38,24 +43,25 @@ type Pair struct {
 	Setup
 	ctx     context.Context
 	limits  limits
-	turn    chan struct{}
+	lock    chan struct{} // full while work is in hand
 	closing sync.Once
-	guest   *files.Remote
 	// reconsider wakes the goroutine that follows the guest.
 	reconsider chan struct{}
 
-	// The rest belongs to whoever has the turn.
-	ledger  *ledger // nil until the first turn
-	host    *files.Folder
-	temp    string
-	repos   map[string]openedRepo
-	watcher *files.Watcher // nil unless the Pair follows the host
-	unsent  []string       // names that changed, and have not been looked at since
-	// gitStirred means that the repository has been written to since the last Sync.
-	gitStirred bool
-	// stuck has the host's edits that wait because the sandbox has edited the file too.
-	stuck     map[string]bool
-	paused    bool
+	// The rest belongs to whoever holds the lock. open fills in the first part.
+	temp     string
+	ledger   *ledger.Ledger
+	turns    *ledger.Turns
+	undoLog  *undolog.Log
+	repos    *repos
+	contents *contents
+
+	host     *files.Folder
+	guest    *files.Remote
+	guestGit guestgit.Git
+	// forced has the files that the sandbox's git tracked, although ignored, at the last thorough look.
+	forced map[string]bool
+	follower
 	told      map[string]bool
 	counts    map[comparison]lineCounts
 	deletions deletions
@@ -64,16 +70,16 @@ type Pair struct {
 // NewPair returns a Pair whose work ends with ctx. Close it after that.
 func NewPair(ctx context.Context, setup Setup) *Pair {
 	return &Pair{
-		Setup: setup, ctx: ctx, limits: statedLimits, turn: make(chan struct{}, 1), reconsider: make(chan struct{}, 1),
-		guest: files.NewRemote(setup.Guest.Files), host: files.NewFolder(setup.Project, -1, -1),
-		repos: map[string]openedRepo{}, stuck: map[string]bool{}, told: map[string]bool{},
+		Setup: setup, ctx: ctx, limits: statedLimits, lock: make(chan struct{}, 1), reconsider: make(chan struct{}, 1),
+		host: files.NewFolder(setup.Project, -1, -1), guest: files.NewRemote(setup.Guest.Files), guestGit: guestgit.Git{Exec: setup.Guest.Exec},
+		follower: follower{stuck: map[string]bool{}}, told: map[string]bool{},
 	}
 }
 
 // Close waits for the work in hand, after which the ledger is free.
 func (p *Pair) Close() {
 	p.closing.Do(func() {
-		p.turn <- struct{}{}
+		p.lock <- struct{}{}
 		if p.watcher != nil {
 			p.watcher.Close()
 		}
@@ -83,21 +89,22 @@ func (p *Pair) Close() {
 	})
 }
 
-// inTurn does work when nothing else is being done, until either context ends.
-func (p *Pair) inTurn(ctx context.Context, work func(context.Context) error) error {
+// alone does work when nothing else is being done, until either context ends.
+func (p *Pair) alone(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	gone := fmt.Errorf("%s went away in the meantime\n`cohort ls` shows its state", p.Name)
 	defer context.AfterFunc(p.ctx, func() { cancel(gone) })()
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	err := p.prepare()
+	err := p.open()
 	if err == nil {
 		err = work(ctx)
+		err = errors.Join(err, p.tidy())
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -105,19 +112,75 @@ func (p *Pair) inTurn(ctx context.Context, work func(context.Context) error) err
 	return err
 }
 
-func (p *Pair) prepare() (err error) {
+func (p *Pair) open() (err error) {
 	if _, err := os.Stat(p.Project); err != nil {
 		return fmt.Errorf("cannot open the project: %w\nThe sandbox keeps its files. `cohort cp` brings them out", err)
 	}
-	if p.ledger == nil {
-		if p.ledger, err = openLedger(p.Options().Ledger); err != nil {
-			p.ledger = nil
+	if p.temp != "" {
+		return nil
+	}
+	options := p.Options()
+	if p.ledger, err = ledger.Open(options.Ledger); err != nil {
+		return err
+	}
+	if p.turns, err = ledger.OpenTurns(options.Ledger); err != nil {
+		return err
+	}
+	if p.undoLog, err = undolog.Open(p.Undo); err != nil {
+		return err
+	}
+	if err := errors.Join(p.undoLog.Prune(options.Undo), p.ledger.Prune(p.turns)); err != nil {
+		return err
+	}
+	if p.temp, err = makeTemp(options.TempDir); err != nil {
+		return err
+	}
+	p.repos = &repos{project: p.Project, temp: p.temp, opened: map[string]openedRepo{}}
+	p.contents = &contents{ledger: p.ledger, undoLog: p.undoLog, repos: p.repos, host: p.host, guest: p.guest, temp: p.temp}
+	return nil
+}
+
+// tidy follows each piece of work.
+func (p *Pair) tidy() error {
+	p.repos.closeObjects()
+	p.showFlow()
+	if !p.ledger.Contents.NeedsPruning() {
+		return nil
+	}
+	clear(p.contents.merged)
+	return p.ledger.Prune(p.turns)
+}
+
+// agree notes a version that both sides have, and the same without the sandbox's applied edits.
+func (p *Pair) agree(name string, agreed, users files.Version) {
+	p.turns.Hold(name, p.ledger.Get(name))
+	p.ledger.Agree(name, agreed, users)
+}
+
+// save stores what agree and putInGuest have noted.
+func (p *Pair) save() error {
+	if len(p.turns.Open) > 0 {
+		if err := p.turns.Save(); err != nil {
+			return errors.Join(err, p.ledger.Save())
 		}
 	}
-	if p.temp == "" && err == nil {
-		p.temp, err = makeTemp(p.Options().TempDir)
+	return p.ledger.Save()
+}
+
+// putInGuest is the one way by which the host writes a file in the sandbox, so that no
+// such write counts as the agent's. It returns the names that it wrote, even with an error.
+func (p *Pair) putInGuest(ctx context.Context, swaps []files.Swap, open files.Opener) (map[string]bool, error) {
+	done, err := p.guest.Put(ctx, swaps, open)
+	written := map[string]bool{}
+	for _, e := range done {
+		written[e.Name] = true
 	}
-	return err
+	for _, swap := range swaps {
+		if written[swap.Name] {
+			p.turns.Skip(swap, p.ledger.Get(swap.Name))
+		}
+	}
+	return written, err
 }
 
 // tellOnce keeps a standing condition from becoming a stream of notices.

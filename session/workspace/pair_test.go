@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -17,6 +18,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"cohort/session/workspace/ledger"
+	"cohort/session/workspace/undolog"
 	"cohort/vm/link"
 	"cohort/vm/link/files"
 )
@@ -28,6 +31,7 @@ type sides struct {
 	*Pair
 	t           testing.TB
 	host, guest string
+	guestHome   string
 	options     Options
 	live        atomic.Bool
 	// carried counts the bytes of requests and answers.
@@ -36,15 +40,43 @@ type sides struct {
 
 	mu   sync.Mutex
 	said []string
+	flow Flow
 }
 
 // newSides runs script in a new project, and copies that.
 func newSides(t testing.TB, script string, exclude ...string) *sides {
-	s := &sides{t: t, host: fixture(t), guest: t.TempDir()}
-	s.options = Options{Exclude: exclude, TempDir: t.TempDir(), Ledger: filepath.Join(t.TempDir(), "ledger")}
-	sh(t, s.host, script)
+	return sidesOf(t, fixture(t), script, ".", exclude...)
+}
+
+// sidesOf runs script in dir, and copies the project that is then under it.
+func sidesOf(t testing.TB, dir, script, project string, exclude ...string) *sides {
+	s := &sides{t: t, host: filepath.Join(dir, project), guest: t.TempDir(), guestHome: t.TempDir()}
+	s.options = Options{Exclude: exclude, TempDir: t.TempDir(), Ledger: newPlace(t), Undo: undolog.Retention{Age: time.Hour, Bytes: 1 << 30}}
+	sh(t, dir, script)
 	s.copyIn()
 	return s
+}
+
+func newPlace(t testing.TB) ledger.Place {
+	dir := t.TempDir()
+	return ledger.Place{Log: filepath.Join(dir, "ledger"), Contents: filepath.Join(dir, "contents")}
+}
+
+// guestEnv keeps the user's git settings from the guest, which has only its own.
+func (s *sides) guestEnv() []string {
+	return []string{"HOME=" + s.guestHome, "XDG_CONFIG_HOME=" + s.guestHome, "GIT_CONFIG_GLOBAL=" + filepath.Join(s.guestHome, ".gitconfig")}
+}
+
+// agent runs a script in the sandbox.
+func (s *sides) agent(script string) string {
+	s.t.Helper()
+	return sh(s.t, s.guest, script, append(s.guestEnv(), "GIT_AUTHOR_NAME=Agent", "GIT_AUTHOR_EMAIL=agent@example.com", "GIT_COMMITTER_NAME=Agent", "GIT_COMMITTER_EMAIL=agent@example.com")...)
+}
+
+// user runs a script in the project.
+func (s *sides) user(script string) string {
+	s.t.Helper()
+	return sh(s.t, s.host, script)
 }
 
 func (s *sides) copyIn() {
@@ -71,12 +103,17 @@ func (s *sides) connect() {
 	server := files.NewServer(s.guest)
 	ctx, cancel := context.WithCancel(context.Background())
 	pair := NewPair(ctx, Setup{
-		Name: "api", Project: s.host, Undo: s.options.Ledger + "-undo",
+		Name: "api", Project: s.host, Undo: s.options.Ledger.Log + "-undo",
 		Options: func() Options { return s.options }, Live: s.live.Load,
 		Tell: func(text string) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.said = append(s.said, text)
+		},
+		FlowChanged: func(flow Flow) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.flow = flow
 		},
 		Guest: Guest{Exec: s.exec, Files: func(ctx context.Context, in io.Reader, out io.Writer) error {
 			return server.Serve(ctx, io.TeeReader(in, meter{&s.carried}), io.MultiWriter(meter{&s.carried}, out), -1, -1)
@@ -91,7 +128,9 @@ func (s *sides) connect() {
 }
 
 func (s *sides) exec(ctx context.Context, c link.Command) (int, error) {
+	c.Argv[2] = strings.ReplaceAll(c.Argv[2], "/var/tmp", s.guestHome) // The guest has its own.
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
+	cmd.Env = append(os.Environ(), s.guestEnv()...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.guest, c.Stdin, c.Stdout, c.Stderr
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		return 0, err
@@ -133,9 +172,7 @@ func (s *sides) wantChanges(want ...string) {
 
 func (s *sides) applyAll() Applied {
 	s.t.Helper()
-	applied, err := s.Apply(s.t.Context(), IDs(s.changes()))
-	must(s.t, err)
-	return applied
+	return s.settle(Unresolved)
 }
 
 func (s *sides) sync() Synced {
@@ -145,8 +182,8 @@ func (s *sides) sync() Synced {
 	return synced
 }
 
-// contents has each file outside .git: its text, after "->" for a link and "*" for a program.
-func contents(dir string) map[string]string {
+// filesIn has each file outside .git: its text, after "->" for a link and "*" for a program.
+func filesIn(dir string) map[string]string {
 	found := map[string]string{}
 	_ = filepath.Walk(dir, func(file string, info os.FileInfo, err error) error {
 		switch name, _ := filepath.Rel(dir, file); {
@@ -173,19 +210,19 @@ func (s *sides) eventually(what string, holds func() bool) {
 	s.t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			s.t.Fatalf("waited for %s\n host %.80q\nguest %.80q\n told %q", what, contents(s.host), contents(s.guest), s.told())
+			s.t.Fatalf("waited for %s\n host %.80q\nguest %.80q\n told %q", what, filesIn(s.host), filesIn(s.guest), s.told())
 		}
 	}
 }
 
 func (s *sides) waitFor(dir string, want tree) {
 	s.t.Helper()
-	s.eventually("the files", func() bool { return maps.Equal(contents(dir), want) })
+	s.eventually("the files", func() bool { return maps.Equal(filesIn(dir), want) })
 }
 
 func (s *sides) want(dir string, want tree) {
 	s.t.Helper()
-	if got := contents(dir); !maps.Equal(got, want) {
+	if got := filesIn(dir); !maps.Equal(got, want) {
 		s.t.Fatalf("files:\n got %q\nwant %q", got, want)
 	}
 }
@@ -199,4 +236,44 @@ func (s *sides) told() string {
 func (s *sides) waitTold(text string) {
 	s.t.Helper()
 	s.eventually(text, func() bool { return strings.Contains(s.told(), text) })
+}
+
+func (s *sides) waitFlow(want Flow) {
+	s.t.Helper()
+	s.eventually(fmt.Sprint("the flow ", want), func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.flow == want
+	})
+}
+
+// waitInGuest waits until a script in the sandbox prints want, and the Pair has done what led to that.
+func (s *sides) waitInGuest(script, want string) {
+	s.t.Helper()
+	s.eventually(script+" to print "+want, func() bool { return s.agent("export GIT_OPTIONAL_LOCKS=0; { "+script+"; } 2>&1 || :") == want })
+	s.withLock(func() {})
+}
+
+func (s *sides) settle(how Resolution) Applied {
+	s.t.Helper()
+	applied, err := s.Apply(s.t.Context(), IDs(s.changes()), how)
+	must(s.t, err)
+	return applied
+}
+
+func (s *sides) applyBranch() Branch {
+	s.t.Helper()
+	branch, err := s.ApplyBranch(s.t.Context(), nil)
+	must(s.t, err)
+	return branch
+}
+
+// wantLeftovers takes a part of each phrase.
+func (s *sides) wantLeftovers(want ...string) {
+	s.t.Helper()
+	left, err := s.Leftovers(s.t.Context())
+	must(s.t, err)
+	if !slices.EqualFunc(left.Work, want, strings.Contains) {
+		s.t.Fatalf("leftovers:\n got %q\nwant %q", left.Work, want)
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
 )
 
@@ -88,11 +89,11 @@ func (c *Change) patchOf(wanted bool, sentence string) []byte {
 	return fmt.Appendf([]byte(c.patchHeader()), sentence, from, to)
 }
 
-var gitModes = map[files.Kind]string{files.Plain: "100644", files.Executable: "100755", files.Symlink: "120000"}
+var gitModes = map[files.Kind]string{files.Plain: git.Plain, files.Executable: git.Executable, files.Symlink: git.Symlink}
 
 func (c *Change) patchHeader() string {
 	header := fmt.Sprintf("diff --git %s %s\n", gitQuote("a/"+c.Path), gitQuote("b/"+c.Path))
-	switch was, is := gitModes[c.host.Kind], gitModes[c.guest.Kind]; {
+	switch was, is := gitModes[c.host.Kind], gitModes[c.result.Kind]; {
 	case c.Status == Added:
 		header += "new file mode " + is + "\n"
 	case was == "", was == is:

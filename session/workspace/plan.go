@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
 )
 
@@ -32,7 +33,7 @@ type plan struct {
 	entering func(dir string)
 	openRepo func(ctx context.Context, dir, at string) (*repo, error)
 
-	head    head
+	head    ledger.Head
 	repos   []*repo // found so far; the project's own comes first
 	entries []entry
 	used    map[string]int64 // disk space by top-level name
@@ -44,7 +45,7 @@ func newPlan(root *os.Root, temp string, opts Options) (*plan, error) {
 	p := &plan{root: root, temp: temp, maxBytes: opts.MaxBytes, used: map[string]int64{}, entering: func(string) {}, openRepo: openRepo}
 	p.private = statAll(append([]string{temp}, opts.Private...))
 	var err error
-	if p.exclude, err = parsePatterns(opts.Exclude); err != nil {
+	if p.exclude, err = opts.excluded(); err != nil {
 		return nil, err
 	}
 	p.include, err = parsePatterns(opts.Include)
@@ -96,8 +97,13 @@ func (p *plan) walk(ctx context.Context, r *repo) error {
 		if err != nil {
 			return err
 		}
+		hidden, err := r.hidden(ctx, level)
+		if err != nil {
+			return err
+		}
 		dirs = nil
 		for _, e := range level {
+			e.hidden = hidden[e.name] && !p.include.cover(e.name)
 			enter, err := p.visit(ctx, r, e, ignored[e.name])
 			if err != nil {
 				return err
@@ -202,9 +208,16 @@ func (p *plan) visitDir(ctx context.Context, r *repo, e entry) (enter bool, err 
 }
 
 func (p *plan) visitFile(ctx context.Context, r *repo, e entry) error {
-	tracked, isTracked := r.tracked[e.name]
+	_, isTracked := r.tracked[e.name]
 	if !isTracked && scratchNames.MatchString(e.name) && !p.include.cover(e.name) {
 		return nil
+	}
+	if e.hidden && !isTracked {
+		p.report.note(e.name, Secret)
+		return nil
+	} else if e.hidden {
+		p.report.note(e.name, Filtered)
+		return p.addFromIndex(ctx, r, e)
 	}
 	// Only a telling name makes a tracked file worth a look.
 	screen := !p.include.cover(e.name) && (!isTracked || mayHoldSecret(e.name))
@@ -224,14 +237,15 @@ func (p *plan) visitFile(ctx context.Context, r *repo, e entry) error {
 	case !secret:
 	case isTracked:
 		// The history has it anyway, but not what the user has typed in since.
-		if e.content, err = r.git.run(ctx, nil, "cat-file", "blob", tracked.object); err != nil {
+		if err := p.addFromIndex(ctx, r, e); err != nil {
 			return err
 		}
-		if int64(len(e.content)) != e.info.Size() || !bytes.HasPrefix(e.content, head) {
+		if staged := p.entries[len(p.entries)-1].content; int64(len(staged)) != e.info.Size() || !bytes.HasPrefix(staged, head) {
 			p.report.note(e.name, SecretEdit)
 		} else {
 			p.report.note(e.name, TrackedSecret)
 		}
+		return nil
 	case redacted != nil && int64(len(head)) == e.info.Size():
 		e.content = redacted
 		p.report.note(e.name, Redacted)
@@ -239,6 +253,15 @@ func (p *plan) visitFile(ctx context.Context, r *repo, e entry) error {
 		p.report.note(e.name, Secret)
 		return nil
 	}
+	return p.add(e)
+}
+
+// addFromIndex plans a file with the content that git has for it.
+func (p *plan) addFromIndex(ctx context.Context, r *repo, e entry) (err error) {
+	if e.content, err = r.git.Run(ctx, nil, "cat-file", "blob", r.tracked[e.name].object); err != nil {
+		return err
+	}
+	e.fromIndex, r.fromIndex[e.name] = true, true
 	return p.add(e)
 }
 
@@ -273,6 +296,9 @@ func (p *plan) addHistory(ctx context.Context, r *repo) error {
 		p.report.note(path.Join(dotGit, "config"), Redacted)
 	}
 	return filepath.Walk(dir, func(source string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			info, err = os.Stat(source)
+		}
 		if err != nil {
 			return err
 		}

@@ -9,11 +9,13 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode"
 
 	"cohort/vm/fault"
+	"cohort/vm/link/files"
 )
 
 const (
@@ -107,4 +109,25 @@ func sameName(part, name string) bool {
 		return r
 	}, part)
 	return strings.EqualFold(strings.TrimRight(part, ". "), name)
+}
+
+// Why a change is refused.
+const (
+	refusedProtected = "git or Cohort would obey it"
+	refusedName      = "its name is not safe"
+	refusedLink      = "it is a link that leads out of the project"
+	refusedUnknown   = "it is being written, cannot be read, or holds a path that is too long"
+)
+
+// refusal judges a change by its name alone. private has Cohort's own folders, in lower case.
+func refusal(name string, private []string) string {
+	_, protected := protectedPart(name)
+	switch {
+	case fault.Weak("refuse"):
+	case !safeName(name), files.IsTemp(name):
+		return refusedName
+	case protected, slices.ContainsFunc(private, func(dir string) bool { return within(dir, strings.ToLower(name)) }):
+		return refusedProtected
+	}
+	return ""
 }

@@ -4,17 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"cohort/session/workspace/git"
+	"cohort/session/workspace/ledger"
 )
 
 // A repo is a work tree in the project: its own, a submodule's, or one that was
 // cloned inside it. Names are relative to the project.
 type repo struct {
-	git git
+	git git.Runner
 	at  string // its folder; "." for the project's own
 
 	gitDir    string // with HEAD and the index; empty for a folder without git
@@ -22,10 +27,14 @@ type repo struct {
 	prefix    string // the project's path in a larger work tree, with a final slash
 	hash      string // sha1 or sha256
 
+	settings settings
+	filters  map[string]bool // the drivers that have a program
+
 	index       []indexEntry
 	tracked     map[string]indexEntry
 	trackedDirs map[string]bool
 	withheld    map[string]bool // files and folders that are on the host and stay there
+	fromIndex   map[string]bool // files that go in as the index has them
 	// ignoredFiles saves asking git again at each write to a log.
 	ignoredFiles map[string]bool
 }
@@ -36,12 +45,17 @@ type indexEntry struct {
 	skipWorktree        bool
 }
 
+// String spells e as update-index reads it.
+func (e indexEntry) String() string {
+	return fmt.Sprintf("%s %s %s\t%s", e.mode, e.object, e.stage, e.path)
+}
+
 var errNoRepo = errors.New("not in a git repository")
 
 // openRepo reads the index of the work tree that holds dir.
 func openRepo(ctx context.Context, dir, at string) (*repo, error) {
-	r := &repo{git: git{dir: dir}, at: at, tracked: map[string]indexEntry{}, trackedDirs: map[string]bool{}, withheld: map[string]bool{}}
-	out, err := r.git.line(ctx, "rev-parse", "--is-inside-work-tree", "--show-object-format",
+	r := &repo{git: git.Runner{Dir: dir}, at: at, tracked: map[string]indexEntry{}, trackedDirs: map[string]bool{}, withheld: map[string]bool{}, fromIndex: map[string]bool{}}
+	out, err := r.git.Line(ctx, "rev-parse", "--is-inside-work-tree", "--show-object-format",
 		"--absolute-git-dir", "--path-format=absolute", "--git-common-dir", "--show-prefix")
 	if err != nil && strings.Contains(err.Error(), "not a git repository (or any") {
 		return nil, errNoRepo
@@ -65,7 +79,7 @@ func openRepo(ctx context.Context, dir, at string) (*repo, error) {
 	if r.prefix != "" && len(r.index) == 0 {
 		return nil, errNoRepo
 	}
-	return r, nil
+	return r, r.readSettings(ctx)
 }
 
 // openProject returns the repository whose ignore rules count for a project.
@@ -81,13 +95,13 @@ func openProject(ctx context.Context, dir, temp string) (*repo, error) {
 // that its .gitignore files count.
 func plainFolder(ctx context.Context, dir, temp string) (*repo, error) {
 	gitDir := filepath.Join(temp, "empty")
-	r := &repo{git: git{dir: dir, env: []string{"GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + dir}}, at: ".", withheld: map[string]bool{}}
-	_, err := git{dir: temp}.run(ctx, nil, "init", "--quiet", "--bare", "--template=", gitDir)
+	r := &repo{git: git.Runner{Dir: dir, Env: []string{"GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + dir}}, at: ".", withheld: map[string]bool{}}
+	_, err := git.Runner{Dir: temp}.Run(ctx, nil, "init", "--quiet", "--bare", "--template=", gitDir)
 	return r, err
 }
 
 func (r *repo) readIndex(ctx context.Context) error {
-	records, err := r.git.records(ctx, nil, "ls-files", "-z", "-t", "--stage")
+	records, err := r.git.Records(ctx, nil, "ls-files", "-z", "-t", "--stage")
 	if err != nil {
 		return err
 	}
@@ -120,10 +134,8 @@ func (r *repo) ignored(ctx context.Context, entries []entry) (map[string]bool, e
 			untracked = append(untracked, e.name)
 		}
 	}
-	ignored, err := r.checkIgnore(ctx, untracked)
-	for _, name := range known {
-		ignored[name] = true
-	}
+	sources, err := r.checkIgnore(ctx, untracked)
+	ignored := setOf(slices.AppendSeq(known, maps.Keys(sources)))
 	if r.ignoredFiles == nil {
 		r.ignoredFiles = map[string]bool{}
 	}
@@ -135,22 +147,38 @@ func (r *repo) ignored(ctx context.Context, entries []entry) (map[string]bool, e
 	return ignored, err
 }
 
-// checkIgnore says which of the names an ignore rule matches.
-func (r *repo) checkIgnore(ctx context.Context, asked []string) (map[string]bool, error) {
-	ignored := map[string]bool{}
+// checkIgnore returns, for each of the names that git ignores, the file with the rule.
+func (r *repo) checkIgnore(ctx context.Context, asked []string) (map[string]string, error) {
+	ignored := map[string]string{}
 	if len(asked) == 0 {
 		return ignored, nil
 	}
 	var paths []string
 	for _, name := range asked {
 		// "./" keeps a leading colon from being read as pathspec magic.
-		paths = append(paths, "./"+strings.TrimPrefix(name, r.at+"/"))
+		paths = append(paths, "./"+r.ownPath(name))
 	}
-	names, err := r.git.records(ctx, paths, "check-ignore", "-z", "--stdin", "--no-index")
-	for _, name := range names {
-		ignored[path.Join(r.at, name)] = true
+	records, err := r.git.Records(ctx, paths, "check-ignore", "-z", "--verbose", "--stdin", "--no-index")
+	for match := range slices.Chunk(records, 4) {
+		if source, rule, name := match[0], match[2], match[3]; !strings.HasPrefix(rule, "!") {
+			ignored[path.Join(r.at, name)] = source
+		}
 	}
 	return ignored, err
+}
+
+// ownPath spells a name from the repository's folder.
+func (r *repo) ownPath(name string) string { return strings.TrimPrefix(name, r.at+"/") }
+
+// blobName is what git calls a file as a commit has it.
+func (r *repo) blobName(commit, name string) string { return commit + ":" + r.prefix + r.ownPath(name) }
+
+// position returns where the repository stands.
+func (r *repo) position(ctx context.Context) (at ledger.Head, err error) {
+	if r.gitDir != "" {
+		at.Branch, at.Commit, err = r.head(ctx)
+	}
+	return at, err
 }
 
 // withheldFiles lists the tracked paths that the copy lacks through no wish of the user's to delete them.
@@ -170,7 +198,7 @@ func (r *repo) withheldFiles() []string {
 
 // storedBytes is a quick estimate of the history's size, or 0.
 func (r *repo) storedBytes(ctx context.Context) int64 {
-	out, _ := r.git.run(ctx, nil, "count-objects", "--verbose")
+	out, _ := r.git.Run(ctx, nil, "count-objects", "--verbose")
 	for line := range strings.Lines(string(out)) {
 		if text, ok := strings.CutPrefix(line, "size-pack: "); ok {
 			kib, _ := strconv.ParseInt(strings.TrimSpace(text), 10, 64)

@@ -36,6 +36,7 @@ const (
 	Redacted                  // went in without its credentials
 	SecretEdit                // a tracked secret went in as git has it, without the edits on disk
 	TrackedSecret             // went in, as git holds it anyway
+	Filtered                  // went in as git has it, since its filter may encrypt it
 	Special                   // a socket, pipe or device stayed out
 	Unreadable                // stayed out
 	Subfolder                 // the project is part of a repository, and got only its own history
@@ -55,6 +56,7 @@ var kindTexts = map[Kind]string{
 	Redacted:      "Copied without their credentials: %s" + howToInclude,
 	SecretEdit:    "Copied as git has them, since your edits may be secret: %s" + howToInclude,
 	TrackedSecret: "The sandbox can read these secrets, because git tracks them: %s",
+	Filtered:      "Copied as git has them, since their filter may encrypt them: %s" + howToInclude,
 	Special:       "Sockets, pipes and devices stayed out: %s",
 	Unreadable:    "Could not be read, and stayed out: %s",
 	Subfolder:     "%s is part of a larger repository. The sandbox has this folder's history alone, under other commit ids",

@@ -29,13 +29,15 @@ type lineCounts struct {
 	Opaque bool `json:"opaque,omitempty"`
 }
 
-type comparison struct{ host, guest files.Version }
+type comparison struct{ host, result files.Version }
 
 // Query says what a review is to show.
 type Query struct {
 	// Paths are files and folders, from the project's root. None means all.
 	Paths   []string `json:"paths,omitempty"`
 	Patches bool     `json:"patches,omitempty"`
+	// Bare means that no file is read to count its lines.
+	Bare bool `json:"bare,omitempty"`
 	// ToApply means that all of it is to come back, so that too much is refused unread.
 	ToApply bool `json:"to_apply,omitempty"`
 }
@@ -45,28 +47,32 @@ type Review struct {
 	Changes []Change `json:"changes"`
 	// Warning, if set, says that the host's edits do not flow in.
 	Warning string `json:"warning,omitempty"`
+	// Bulk is set if the changes are too large to be all handiwork.
+	Bulk *Bulk `json:"bulk,omitempty"`
 }
 
 // Review looks at every file in the sandbox.
 func (p *Pair) Review(ctx context.Context, query Query) (review Review, err error) {
-	err = p.inTurn(ctx, func(ctx context.Context) error {
+	err = p.alone(ctx, func(ctx context.Context) error {
 		if query.ToApply {
 			if err := p.limits.checkApplied(p.leastChanged(ctx, query.Paths)); err != nil {
 				return err
 			}
 		}
-		changes, err := p.compare(ctx, true)
+		a, err := p.takeAccount(ctx, true)
 		if err != nil {
 			return err
 		}
-		if review.Changes, err = p.narrow(changes, query.Paths); err != nil {
+		if review.Changes, err = p.narrow(a.changes, query.Paths); err != nil {
 			return err
 		}
-		if p.paused {
+		if review.Bulk = bulkOf(review.Changes, p.isNew); p.paused != "" {
 			review.Warning = p.pauseText()
 		}
-		p.retry(nil)
-		return errors.Join(p.flagIgnored(ctx, review.Changes), p.describe(ctx, review.Changes, query.Patches))
+		if p.retry(nil); query.Bare {
+			return nil
+		}
+		return errors.Join(p.markDiscards(ctx, review.Changes), p.describe(ctx, review.Changes, query.Patches))
 	})
 	return review, err
 }
@@ -118,12 +124,12 @@ func Total(changes []Change) Tally {
 
 // Tally reads only the files that have changed since the last call.
 func (p *Pair) Tally(ctx context.Context) (tally Tally, err error) {
-	err = p.inTurn(ctx, func(ctx context.Context) error {
-		changes, err := p.compare(ctx, false)
+	err = p.alone(ctx, func(ctx context.Context) error {
+		a, err := p.takeAccount(ctx, false)
 		if err == nil {
-			err = p.describe(ctx, changes, false)
+			err = p.describe(ctx, a.changes, false)
 		}
-		tally = Total(changes)
+		tally = Total(a.changes)
 		return err
 	})
 	return tally, err
@@ -138,40 +144,48 @@ func (p *Pair) describe(ctx context.Context, changes []Change, patches bool) err
 	left := int64(maxReviewed)
 	for i := range changes {
 		c := &changes[i]
-		counts, counted := known[comparison{c.host, c.guest}]
-		switch left -= min(c.host.Size, maxCompared) + min(c.guest.Size, maxCompared); {
-		case max(c.host.Size, c.guest.Size) > maxCompared, left < 0, c.host.Kind == files.Unknown:
+		counts, counted := known[comparison{c.host, c.result}]
+		switch left -= min(c.host.Size, maxCompared) + min(c.result.Size, maxCompared); {
+		case c.guest.Kind == files.Unknown:
+			c.Opaque = true
+		case max(c.host.Size, c.result.Size) > maxCompared, left < 0, c.host.Kind == files.Unknown:
 			c.Opaque = true
 			c.Patch = c.patchOf(patches, "Files %s and %s differ, and are too large to show\n")
 		case counted && !patches && !c.refusable():
-			c.lineCounts, p.counts[comparison{c.host, c.guest}] = counts, counts
+			c.lineCounts, p.counts[comparison{c.host, c.result}] = counts, counts
+		case c.result != c.guest:
+			merged, _ := p.contents.read(ctx, c.Path, c.result) // Its absence shows below.
+			if err := p.describeOne(c, bytes.NewReader(merged), patches); err != nil {
+				return err
+			}
 		default:
 			wanted, waiting[c.Path] = append(wanted, files.Entry{Name: c.Path, Version: c.guest}), c
 		}
 	}
-	return p.guest.Read(ctx, wanted, false, func(e files.Entry, content io.Reader) error {
-		c := waiting[e.Name]
-		var before, after bytes.Buffer
-		if c.guest.Exists() && files.Copy(&after, content, c.guest) != nil || p.readHost(&before, c.Path, c.host) != nil {
-			c.Opaque = true
-			c.Patch = c.patchOf(patches, "Files %s and %s differ, and are being written just now\n")
-			return nil
-		}
-		if c.Refused == "" {
-			c.Refused = p.contentRefusal(*c, after.Bytes())
-		}
-		err := c.diff(before.String(), after.String(), patches)
-		p.counts[comparison{c.host, c.guest}] = c.lineCounts
-		return err
-	})
+	return p.guest.Read(ctx, wanted, false, func(e files.Entry, content io.Reader) error { return p.describeOne(waiting[e.Name], content, patches) })
 }
 
-// readHost copies the host's file, which must still have the version.
-func (p *Pair) readHost(to io.Writer, name string, v files.Version) error {
+func (p *Pair) describeOne(c *Change, result io.Reader, patches bool) error {
+	var before, after bytes.Buffer
+	if c.result.Exists() && files.Copy(&after, result, c.result) != nil || copyVersion(&before, p.host, c.Path, c.host) != nil {
+		c.Opaque = true
+		c.Patch = c.patchOf(patches, "Files %s and %s differ, and are being written just now\n")
+		return nil
+	}
+	if c.Refused == "" && c.refusable() {
+		c.Refused = contentRefusal(p.Project, *c, bytes.NewReader(after.Bytes()))
+	}
+	err := c.diff(before.String(), after.String(), patches)
+	p.counts[comparison{c.host, c.result}] = c.lineCounts
+	return err
+}
+
+// copyVersion copies a file, which must still have the version.
+func copyVersion(to io.Writer, from *files.Folder, name string, v files.Version) error {
 	if !v.Exists() {
 		return nil
 	}
-	content, err := p.host.Open(name)
+	content, err := from.Open(name)
 	if err != nil {
 		return err
 	}

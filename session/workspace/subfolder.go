@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"cohort/session/workspace/git"
 )
 
 // fillSubfolder makes the copy a repository of the project alone: the commits
@@ -27,9 +29,9 @@ func (c *gitCopy) fillSubfolder(ctx context.Context) error {
 	}
 	var index []string
 	for _, e := range c.from.index {
-		index = append(index, fmt.Sprintf("%s %s %s\t%s", e.mode, e.object, e.stage, e.path))
+		index = append(index, e.String())
 	}
-	if _, err := c.git.records(ctx, index, "update-index", "-z", "--index-info"); err != nil {
+	if _, err := c.git.Records(ctx, index, "update-index", "-z", "--index-info"); err != nil {
 		return err
 	}
 	return errors.Join(
@@ -39,10 +41,28 @@ func (c *gitCopy) fillSubfolder(ctx context.Context) error {
 	)
 }
 
+// export returns a commit as the sandbox has it, and a git that has its objects. That
+// is another commit, in a new folder under temp, if the project is a subfolder.
+func (r *repo) export(ctx context.Context, temp, commit string) (from git.Runner, id string, err error) {
+	if r.prefix == "" {
+		return r.git, commit, nil
+	}
+	c, err := newGitCopy(ctx, r, temp)
+	if err != nil {
+		return from, "", err
+	}
+	const branch = "refs/heads/exported"
+	if err := errors.Join(c.replay(ctx, commit, branch), os.RemoveAll(filepath.Join(c.dir, "shallow"))); err != nil {
+		return from, "", err
+	}
+	id, err = c.git.Line(ctx, "rev-parse", "--quiet", "--verify", branch)
+	return c.git, id, err
+}
+
 // replay writes to branch the history of the project's folder up to tip.
 func (c *gitCopy) replay(ctx context.Context, tip, branch string) error {
 	folder := strings.TrimSuffix(c.from.prefix, "/")
-	commits, err := c.git.records(ctx, nil, "log", "-z", "--reverse", "--topo-order", "--parents", "--date=raw",
+	commits, err := c.git.Records(ctx, nil, "log", "-z", "--reverse", "--topo-order", "--parents", "--date=raw",
 		"--format=%H %P%nauthor %an <%ae> %ad%ncommitter %cn <%ce> %cd%n%B", tip, "--", ":(literal)"+folder)
 	if err != nil {
 		return err
@@ -52,7 +72,7 @@ func (c *gitCopy) replay(ctx context.Context, tip, branch string) error {
 		id, _, _ := strings.Cut(commit, " ")
 		fmt.Fprintf(&queries, "%s:%s\n", id, folder)
 	}
-	answers, err := c.git.run(ctx, &queries, "cat-file", "--batch-check=%(objecttype) %(objectname)")
+	answers, err := c.git.Run(ctx, &queries, "cat-file", "--batch-check=%(objecttype) %(objectname)")
 	if err != nil {
 		return err
 	}
@@ -75,7 +95,7 @@ func (c *gitCopy) replay(ctx context.Context, tip, branch string) error {
 			fmt.Fprintf(&stream, "M 040000 %s \"\"\n", tree)
 		}
 	}
-	_, err = c.git.run(ctx, &stream, "fast-import", "--quiet", "--date-format=raw-permissive")
+	_, err = c.git.Run(ctx, &stream, "fast-import", "--quiet", "--date-format=raw-permissive")
 	return err
 }
 
@@ -90,10 +110,9 @@ func (r *repo) inheritedIgnores() string {
 			}
 		}
 	}
-	exclude, _ := readState(r.commonDir, "info/exclude")
-	add(exclude, r.prefix)
+	add([]byte(r.ignoreRules()), r.prefix)
 	for below := r.prefix; below != ""; _, below, _ = strings.Cut(below, "/") {
-		text, _ := readState(filepath.Join(r.git.dir, strings.Repeat("../", strings.Count(below, "/"))), ".gitignore")
+		text, _ := readState(filepath.Join(r.git.Dir, strings.Repeat("../", strings.Count(below, "/"))), ".gitignore")
 		add(text, below)
 	}
 	return rules.String()

@@ -1,230 +1,162 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
+	"cohort/session/workspace/ledger"
+	"cohort/session/workspace/undolog"
 	"cohort/vm/fault"
 	"cohort/vm/link/files"
 )
 
-// A journal is a numbered folder with what one apply needs, and what undoes it.
-// It counts once it has its steps: after journalHeader, three entries for each
-// file, which give its agreed version, the host's and the sandbox's.
-type journal string
-
-// A shelf is a folder of a journal, with contents named by their versions.
-type shelf string
-
-const (
-	incoming shelf = "incoming"
-	replaced shelf = "replaced"
-
-	stepsFile     = "steps"
-	journalHeader = "cohort undo 1\n"
-	// keptJournals is how many applies can be undone.
-	keptJournals = 20
-)
-
-// journals returns the numbers of those that count, oldest first, and deletes the others.
-func (p *Pair) journals() (numbers []int, err error) {
-	entries, err := os.ReadDir(p.Undo)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for _, entry := range entries {
-		number, notOurs := strconv.Atoi(entry.Name())
-		if _, statErr := os.Stat(p.journal(number).path(stepsFile)); notOurs == nil && statErr == nil {
-			numbers = append(numbers, number)
-		} else if notOurs == nil && errors.Is(statErr, fs.ErrNotExist) {
-			err = errors.Join(err, p.journal(number).remove())
-		}
-	}
-	slices.Sort(numbers)
-	return numbers, err
-}
-
-func (p *Pair) journal(number int) journal {
-	return journal(filepath.Join(p.Undo, strconv.Itoa(number)))
-}
-
-func (p *Pair) newJournal() (journal, error) {
-	numbers, err := p.journals()
-	for _, old := range numbers[:max(0, len(numbers)-keptJournals+1)] {
-		err = errors.Join(err, p.journal(old).remove())
-	}
-	j := p.journal(slices.Max(append(numbers, 0)) + 1)
-	return j, errors.Join(err, os.MkdirAll(j.path(string(incoming)), 0o700), os.MkdirAll(j.path(string(replaced)), 0o700))
-}
-
-func (j journal) path(name string) string { return filepath.Join(string(j), name) }
-
-func (s shelf) name(v files.Version) string { return string(s) + "/" + v.String() }
-
-// remove takes the steps first, so that half a journal never counts.
-func (j journal) remove() error {
-	return errors.Join(os.RemoveAll(j.path(stepsFile)), os.RemoveAll(string(j)))
-}
-
-// save puts what write writes on a shelf, unless that fails.
-func (j journal) save(on shelf, v files.Version, write func(io.Writer) error) error {
-	temp := j.path("saving")
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(write(file), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp, j.path(on.name(v)))
-}
-
-// start returns enough of an incoming file to judge it by.
-func (j journal) start(v files.Version) ([]byte, error) {
-	file, err := os.Open(j.path(incoming.name(v)))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxName+1))
-}
-
-// put is Folder.Put with content from a shelf.
-func (j journal) put(host *files.Folder, from shelf, e files.Entry, old files.Version) error {
-	if !e.Exists() {
-		return host.Put(e, old, nil)
-	}
-	content, err := os.Open(j.path(from.name(e.Version)))
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return host.Put(e, old, content)
-}
-
-// commit makes the journal count. Both versions of a conflict stay after an undo.
-func (j journal) commit(changes []Change) error {
-	steps := bytes.NewBufferString(journalHeader)
-	var saved []string
-	for _, c := range changes {
-		if c.Refused != "" || c.Conflict && c.Status != Added {
-			continue
-		}
-		for _, version := range []files.Version{c.agreed, c.host, c.guest} {
-			steps.WriteString(files.Entry{Name: c.Path, Version: version}.Line())
-		}
-		if c.host.Exists() {
-			saved = append(saved, replaced.name(c.host))
-		}
-	}
-	if err := files.NewFolder(string(j), -1, -1).Flush(saved); err != nil {
-		return err
-	}
-	return writeDurably(j.path(stepsFile), steps.Bytes())
-}
-
-// finish keeps only what an undo needs.
-func (j journal) finish(undoable bool) error {
-	if !undoable {
-		return j.remove()
-	}
-	return os.RemoveAll(j.path(string(incoming)))
-}
-
-func (j journal) steps() (changes []Change, err error) {
-	data, err := os.ReadFile(j.path(stepsFile))
-	if err != nil {
-		return nil, err
-	}
-	text, known := strings.CutPrefix(string(data), journalHeader)
-	var entries []files.Entry
-	for line := range strings.Lines(text) {
-		e, lineErr := files.ParseEntry(line)
-		entries, known = append(entries, e), known && lineErr == nil
-	}
-	if !known || len(entries)%3 != 0 {
-		return nil, fmt.Errorf("%s is damaged, or a newer Cohort wrote it\nThe files that the apply replaced are beside it, in %s", j.path(stepsFile), replaced)
-	}
-	for e := range slices.Chunk(entries, 3) {
-		changes = append(changes, Change{Path: e[0].Name, agreed: e[0].Version, host: e[1].Version, guest: e[2].Version})
-	}
-	return changes, nil
-}
-
-// UndoApply takes back the latest apply that has not been undone, whole or
-// interrupted. Its changes wait for review again. A file that has been edited
-// since stays, and its earlier version is put beside it as NAME.before.
-func (p *Pair) UndoApply(ctx context.Context) (undone Applied, err error) {
-	err = p.inTurn(ctx, func(context.Context) error {
-		numbers, err := p.journals()
-		if err != nil {
-			return err
-		} else if len(numbers) == 0 {
-			return fmt.Errorf("%s has no apply to undo", p.Name)
-		}
-		j := p.journal(numbers[len(numbers)-1])
-		changes, err := j.steps()
+// UndoApply takes back the latest apply that has not been undone, whole or interrupted.
+// With paths, it takes back what the latest apply that touched them did to them. The
+// changes wait for review again. Later edits stay; where they overlap, the earlier
+// version is put beside the file as NAME.before.
+func (p *Pair) UndoApply(ctx context.Context, paths []string) (undone Applied, err error) {
+	err = p.alone(ctx, func(ctx context.Context) error {
+		record, steps, rest, err := p.latestApply(paths)
 		if err != nil {
 			return err
 		}
 		// The ledger goes back first. Else the old files would flow in as edits, over the sandbox's work.
-		if err := p.disagree(changes); err != nil {
+		if err := p.disagree(ctx, record, steps); err != nil {
 			return err
 		}
 		fault.Point("undo-begun")
-		slices.SortStableFunc(changes, func(a, b Change) int { return files.DeletionsFirst(a.host, b.host) })
-		for _, c := range changes {
-			if err := p.takeBack(j, c, &undone); err != nil {
-				undone.Skipped = append(undone.Skipped, Skipped{c.Path, cause(err)})
+		slices.SortStableFunc(steps, func(a, b undolog.Step) int { return files.DeletionsFirst(a.Host, b.Host) })
+		var names []string
+		for _, step := range steps {
+			names = append(names, step.Name)
+			if err := p.takeBack(ctx, record, step, &undone); err != nil {
+				undone.Skipped = append(undone.Skipped, Skipped{step.Name, cause(err)})
 			}
 		}
-		if err := p.host.Flush(pathsOf(changes)); err != nil || len(undone.Skipped) > 0 {
-			return err // The journal stays, for another try.
+		p.retry(names)
+		if err := p.host.Flush(names); err != nil || len(undone.Skipped) > 0 {
+			return err // The record stays, for another try.
+		} else if len(rest) > 0 {
+			return record.SetSteps(rest)
 		}
-		return j.remove()
+		return p.undoLog.Remove(record)
 	})
 	return undone, err
 }
 
-func (p *Pair) disagree(changes []Change) error {
-	var earlier []files.Entry
-	var ids []string
-	for _, c := range changes {
-		if p.ledger.Get(c.Path) == c.guest {
-			earlier = append(earlier, files.Entry{Name: c.Path, Version: c.agreed})
-		}
-		ids = append(ids, changeID(c.Path, c.guest))
+// latestApply returns the newest record with steps under the paths: those, and its others.
+func (p *Pair) latestApply(paths []string) (record *undolog.Record, steps, rest []undolog.Step, err error) {
+	tops := map[string]bool{".": len(paths) == 0}
+	for _, typed := range paths {
+		tops[p.nameOf(typed)] = true
 	}
-	return errors.Join(p.ledger.stand(func(s *standing) { s.Held = append(s.Held, ids...) }), p.ledger.agree(earlier))
+	for _, record := range slices.Backward(p.undoLog.Records()) {
+		all, err := record.Steps()
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		rest = nil
+		for _, step := range all {
+			if files.Covered(tops, step.Name) {
+				steps = append(steps, step)
+			} else {
+				rest = append(rest, step)
+			}
+		}
+		if len(steps) > 0 {
+			return record, steps, rest, nil
+		}
+	}
+	if len(paths) > 0 {
+		return nil, nil, nil, fmt.Errorf("%s has no apply to undo at %s\nPaths start at the project's root", p.Name, listNames(paths))
+	}
+	return nil, nil, nil, fmt.Errorf("%s has no apply to undo", p.Name)
 }
 
-func (p *Pair) takeBack(j journal, c Change, undone *Applied) error {
-	before := files.Entry{Name: c.Path, Version: c.host}
-	if p.host.Look(c.Path) == c.host {
+// disagree takes the steps out of the agreed versions, and holds their changes back from live mode.
+func (p *Pair) disagree(ctx context.Context, record *undolog.Record, steps []undolog.Step) error {
+	// Where a merge has replaced the sandbox's version, it gets that back.
+	var swaps []files.Swap
+	var names []string
+	shelved := map[string]string{}
+	for _, s := range steps {
+		if names = append(names, s.Name); s.Written != s.Guest && p.ledger.Get(s.Name) == s.Written {
+			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: s.Name, Version: s.Guest}, Old: s.Written})
+			shelved[s.Name] = record.File(undolog.Replaced, s.Guest)
+		}
+	}
+	restored, err := p.putInGuest(ctx, swaps, func(name string) (io.ReadCloser, error) { return openFile(shelved[name]) })
+	if err != nil {
+		return err
+	}
+	for _, s := range steps {
+		agreed := p.ledger.Get(s.Name)
+		if agreed == s.Guest || restored[s.Name] {
+			p.agreeOnKept(ctx, s.Name, s.Agreed, s.Users)
+		} else if earlier, ok := p.contents.merge(ctx, s.Name, s.Written, agreed, s.Host); ok && agreed != s.Agreed {
+			p.agreeOnKept(ctx, s.Name, earlier, p.ledger.Users(s.Name))
+		}
+	}
+	theirs, err := p.guest.Look(ctx, names)
+	return errors.Join(err, p.save(), p.ledger.Stand(func(s *ledger.Standing) {
+		for name, version := range theirs {
+			s.Held = append(s.Held, changeID(name, version))
+		}
+	}))
+}
+
+func (p *Pair) takeBack(ctx context.Context, record *undolog.Record, s undolog.Step, undone *Applied) error {
+	before, now := files.Entry{Name: s.Name, Version: s.Host}, p.host.Look(s.Name)
+	if now == s.Host {
 		return nil // The apply did not get this far.
 	}
-	switch err := j.put(p.host, replaced, before, c.guest); {
+	err := record.Put(p.host, undolog.Replaced, before, s.Written)
+	if errors.Is(err, files.ErrChanged) {
+		if merged, ok := p.contents.merge(ctx, s.Name, s.Written, now, s.Host); ok {
+			err = p.contents.put(ctx, p.host, files.Entry{Name: s.Name, Version: merged}, now)
+		}
+	}
+	switch {
 	case err == nil:
 		undone.Files++
 		return nil
 	case !errors.Is(err, files.ErrChanged) && !errors.Is(err, files.ErrInTheWay):
 		return err
 	case !before.Exists():
-		undone.Kept = append(undone.Kept, c.Path)
+		undone.Kept = append(undone.Kept, s.Name)
 		return nil
 	}
-	as, err := p.putBeside(j, replaced, before, ".before")
+	as, err := p.putBeside(record, before)
 	if err == nil {
-		undone.KeptBoth = append(undone.KeptBoth, KeptAs{c.Path, as})
+		undone.KeptBoth = append(undone.KeptBoth, KeptAs{s.Name, as})
 	}
 	return err
+}
+
+// putBeside gives e the first free name that .before makes of it, or of the
+// file that stands where it needs a folder.
+func (p *Pair) putBeside(record *undolog.Record, e files.Entry) (string, error) {
+	stem := p.obstacle(e.Name)
+	for n := 1; n <= maxVersions; n++ {
+		name := numbered(stem+".before", n) + strings.TrimPrefix(e.Name, stem)
+		if p.ledger.Get(name).Exists() && p.host.Look(name) != e.Version {
+			continue // The sandbox has a file of that name, or had.
+		}
+		if err := record.Put(p.host, undolog.Replaced, files.Entry{Name: name, Version: e.Version}, files.Version{}); !errors.Is(err, files.ErrChanged) && !errors.Is(err, files.ErrInTheWay) {
+			return name, err
+		}
+	}
+	return "", fmt.Errorf("there are %d versions of it already", maxVersions)
+}
+
+// numbered returns name, name-2, name-3 and so on.
+func numbered(name string, n int) string {
+	if n == 1 {
+		return name
+	}
+	return fmt.Sprint(name, "-", n)
 }

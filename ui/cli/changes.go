@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -20,15 +19,39 @@ import (
 	"cohort/ui/tty"
 )
 
-func (a *app) changes(ctx context.Context, sandbox string, query workspace.Query) ([]workspace.Change, error) {
+func (a *app) changes(ctx context.Context, sandbox string, query workspace.Query) (workspace.Review, error) {
 	review, err := call(ctx, a, daemon.Changes, daemon.ChangesRequest{Sandbox: sandbox, Query: query})
 	if review.Warning != "" {
 		warn(review.Warning)
 	}
-	if err == nil && len(review.Changes) == 0 && !a.json {
+	if warnOfBulk(sandbox, review.Bulk); err == nil && len(review.Changes) == 0 && !a.json && !query.Bare {
 		tell("%s has no changes that the project lacks.", sandbox)
 	}
-	return review.Changes, err
+	return review, err
+}
+
+func warnOfBulk(sandbox string, bulk *workspace.Bulk) {
+	if bulk != nil {
+		warn(fmt.Sprintf("%s has a large change set: %s\nIf that is generated, `cohort exclude %[1]s PATH` leaves it out, and so does exclude under [workspace] in cohort.toml", sandbox, bulk))
+	}
+}
+
+// offerToExclude asks at a terminal, where --yes never answers for it, and reports whether it excluded something.
+func (a *app) offerToExclude(ctx context.Context, sandbox string, bulk *workspace.Bulk) (bool, error) {
+	if bulk == nil || bulk.Path == "" || a.yes || a.confirm(ctx, fmt.Sprintf("Exclude %q?", bulk.Path)) != nil {
+		return false, ctx.Err()
+	}
+	return true, do(ctx, a, daemon.Exclude, daemon.PathsRequest{Sandbox: sandbox, Paths: []string{bulk.Path}})
+}
+
+func (a *app) excludeCommand() *cobra.Command {
+	cmd := command("exclude NAME PATH…", "Leave a sandbox's generated files out of its changes", func(ctx context.Context, args []string) error {
+		return do(ctx, a, daemon.Exclude, daemon.PathsRequest{Sandbox: args[0], Paths: args[1:]})
+	})
+	cmd.Long = `Has the sandbox ignore the new files under each path. They stay where they are, and no
+diff, apply or branch has them. The rule is a line of .git/info/exclude in the sandbox.`
+	cmd.Example = "  cohort exclude api build/cache"
+	return cmd
 }
 
 func (a *app) diffCommand() *cobra.Command {
@@ -37,20 +60,21 @@ func (a *app) diffCommand() *cobra.Command {
 		if raw && isTerminal(os.Stdout) {
 			return misuse{errors.New("--raw would let the sandbox's files drive this terminal\nSend the output to a file or a pipe")}
 		}
-		switch changes, err := a.changes(ctx, args[0], workspace.Query{Paths: args[1:], Patches: !stat && !a.json}); {
+		switch review, err := a.changes(ctx, args[0], workspace.Query{Paths: args[1:], Patches: !stat && !a.json}); {
 		case err != nil:
 			return err
 		case a.json:
-			return printJSON(append([]workspace.Change{}, changes...))
+			return printJSON(append([]workspace.Change{}, review.Changes...))
 		case stat:
-			return printStat(os.Stdout, changes)
+			return printStat(os.Stdout, review.Changes)
 		default:
-			return printPatches(changes, raw)
+			return printPatches(review.Changes, raw)
 		}
 	})
 	cmd.Long = `Shows the changes that a sandbox has and its project lacks, as a diff from the
-project's files. A line that starts with # marks a file that tools run by themselves, one
-that both sides changed, or one that cannot come back. Paths start at the project's root.`
+project's files to what an apply makes of them. A line that starts with # marks a file that
+tools run by themselves, a conflict, a change that discards your uncommitted work, or one
+that cannot come back. Paths start at the project's root.`
 	cmd.Example = "  cohort diff api --stat\n  cohort diff api src/ | less"
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, without their lines")
 	cmd.Flags().BoolVar(&raw, "raw", false, "keep control characters as they are, for a program that reads the patch")
@@ -102,93 +126,6 @@ func paint(coloured bool, style ansi.Style, text string) string {
 	return style.Styled(text)
 }
 
-func (a *app) applyCommand() *cobra.Command {
-	var branch, undo bool
-	cmd := command("apply NAME [PATH…]", "Bring a sandbox's changes back to the project", func(ctx context.Context, args []string) error {
-		switch {
-		case branch && undo, (branch || undo) && len(args) > 1:
-			return misuse{errors.New("give paths, --branch or --undo, but only one of them")}
-		case branch:
-			return a.applyBranch(ctx, args[0])
-		case undo:
-			undone, err := call(ctx, a, daemon.UndoApply, args[0])
-			if err != nil {
-				return err
-			}
-			return reportApplied(undone, "Took back %s. `cohort diff %s` shows the changes again.", args[0])
-		}
-		return a.applyFiles(ctx, args)
-	})
-	cmd.Long = `Makes the project's files match the sandbox's, and leaves its git state alone. If you
-have edited a file too, yours stays and the sandbox's is put beside it as FILE.sandbox.
-
-With --branch no file changes: the sandbox's commits, and one more for what it has not
-committed, arrive on the branch cohort/NAME.`
-	cmd.Example = "  cohort apply api\n  cohort apply api src/ go.mod\n  cohort apply api --undo\n  cohort apply api --branch && git merge cohort/api"
-	cmd.Flags().BoolVar(&branch, "branch", false, "bring commits back on the branch cohort/NAME, and touch no file")
-	cmd.Flags().BoolVar(&undo, "undo", false, "take back the latest apply")
-	return cmd
-}
-
-func (a *app) applyFiles(ctx context.Context, args []string) error {
-	name := args[0]
-	changes, err := a.changes(ctx, name, workspace.Query{Paths: args[1:], ToApply: true})
-	if err != nil || len(changes) == 0 {
-		return err
-	}
-	if err := printStat(os.Stderr, changes); err != nil {
-		return err
-	}
-	// A refusal is final, so it fails the command only if that very file was asked for.
-	changes = slices.DeleteFunc(changes, func(c workspace.Change) bool { return c.Refused != "" && !slices.Contains(args[1:], c.Path) })
-	if len(changes) == 0 {
-		tell("None of these can come back.")
-		return nil
-	}
-	if err := a.confirm(ctx, fmt.Sprintf("Apply %s?", workspace.Total(changes))); err != nil {
-		return err
-	}
-	applied, err := call(ctx, a, daemon.Apply, daemon.ApplyRequest{Sandbox: name, IDs: workspace.IDs(changes)})
-	if err != nil {
-		return err
-	}
-	return reportApplied(applied, "Applied %s. To undo: cohort apply %s --undo", name)
-}
-
-func reportApplied(applied workspace.Applied, format, name string) error {
-	if applied.Files > 0 {
-		tell(format, english.Plural(applied.Files, "file", ""), name)
-	}
-	for _, warning := range applied.Warnings() {
-		warn(warning)
-	}
-	if len(applied.Skipped) > 0 {
-		return exitStatus(1)
-	}
-	return nil
-}
-
-func (a *app) applyBranch(ctx context.Context, name string) error {
-	branch, err := call(ctx, a, daemon.ApplyBranch, name)
-	if err != nil {
-		return err
-	}
-	return printBranch(name, branch)
-}
-
-func printBranch(name string, branch workspace.Branch) error {
-	if branch.Name == "" {
-		tell("%s has no commits or changes that the repository lacks.", name)
-		return nil
-	}
-	tell("The branch %s has %s from %s.", branch.Name, english.Plural(branch.Commits, "commit", ""), name)
-	for _, flagged := range branch.Flagged {
-		warn(fmt.Sprintf("flagged: tools act on %q by themselves, so read it before you check the branch out", flagged))
-	}
-	_, err := fmt.Println(branch.Name)
-	return err
-}
-
 func (a *app) syncCommand() *cobra.Command {
 	var all bool
 	cmd := command("sync NAME", "Bring the project's edits and commits into a sandbox", func(ctx context.Context, args []string) error {
@@ -202,16 +139,16 @@ func (a *app) syncCommand() *cobra.Command {
 		}
 		tell("Updated %s in %s.", english.Plural(synced.Files, "file", ""), args[0])
 		for _, name := range synced.Conflicts {
-			warn(fmt.Sprintf("conflict: both sides changed %q, and the sandbox keeps its own\n`cohort apply %s` keeps both", name, args[0]))
+			warn(fmt.Sprintf("conflict: your edits of %q overlap the sandbox's, so each side keeps its own\n`cohort apply %s` with --mine, --theirs or --markers settles that", name, args[0]))
 		}
 		for _, warning := range synced.Warnings {
 			warn(warning)
 		}
 		return nil
 	})
-	cmd.Long = `Edits on the host reach a sandbox by themselves, except in a fork, and after the project
-has moved to another branch or commit. This brings them in then. A file that the sandbox
-has changed too stays as it is.`
+	cmd.Long = `Edits and commits on the host reach a sandbox by themselves, except in a fork, and while
+the project is on another branch. This merges them in then, and has the sandbox follow
+that branch from now on.`
 	cmd.Flags().BoolVar(&all, "all", false, "look at every file, for changes that the host's kernel does not report, as on NFS")
 	return cmd
 }

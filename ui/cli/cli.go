@@ -107,7 +107,7 @@ func (a *app) root() *cobra.Command {
 	section("Sandboxes", a.upCommand(), a.lsCommand(), a.execCommand(), a.runCommand(), a.paneCommand(),
 		a.stopCommand(), a.resumeCommand(), a.resetCommand(), a.rmCommand())
 	section("Agents", a.agentCommand(), a.taskCommand(), a.finishCommand(), a.undoCommand(), a.topCommand())
-	section("Files and ports", a.diffCommand(), a.applyCommand(), a.syncCommand(), a.cpCommand(), a.forwardCommand())
+	section("Files and ports", a.diffCommand(), a.applyCommand(), a.excludeCommand(), a.syncCommand(), a.cpCommand(), a.forwardCommand())
 	section("Time travel", a.suspendCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.restoreCommand(), a.forkCommand())
 	section("Network and secrets", a.initCommand(), a.trustCommand(), a.egressCommand(), a.secretCommand(), a.leaseCommand())
 	section("Testing", a.auditCommand(), a.testCommand(), a.replayCommand(), a.reopenCommand())

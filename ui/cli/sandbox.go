@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"cohort/session"
@@ -89,8 +90,19 @@ func describeState(s session.Sandbox) string {
 	case s.Failure != "":
 		cause, _, _ := strings.Cut(s.Failure, "\n")
 		return state + " (" + cause + ")"
-	case s.CutOff:
-		return state + " (cut off)"
+	}
+	var notes []string
+	if s.CutOff {
+		notes = append(notes, "cut off")
+	}
+	if s.Flow == session.FlowPaused {
+		notes = append(notes, "flow paused: "+s.FlowProblem)
+	}
+	if s.Conflicts > 0 {
+		notes = append(notes, english.Plural(s.Conflicts, "conflict", ""))
+	}
+	if len(notes) > 0 {
+		return state + " (" + strings.Join(notes, ", ") + ")"
 	}
 	return state
 }
@@ -135,10 +147,15 @@ func (a *app) rmCommand() *cobra.Command {
 		if err := do(ctx, a, daemon.Sandbox, args[0]); err != nil {
 			return err
 		}
-		if warning, err := call(ctx, a, daemon.Unapplied, args[0]); err != nil {
+		losses, err := call(ctx, a, daemon.Losses, args[0])
+		if err != nil {
 			return err
-		} else if warning != "" {
-			warn(warning)
+		}
+		if losses.Warning != "" {
+			warn(losses.Warning)
+		}
+		if losses.Note != "" {
+			tell("%s", losses.Note)
 		}
 		if err := a.confirm(ctx, fmt.Sprintf("Destroy %s, with its snapshots and all work that is only in it?", args[0])); err != nil {
 			return err
@@ -148,7 +165,7 @@ func (a *app) rmCommand() *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 The project's folder is not touched. Work that is only in the sandbox is lost, so this
-says what was not brought back, and asks.`
+first names the changes, commits and stashes that were not brought back, and asks.`
 	cmd.Example = "  cohort apply api && cohort rm api"
 	return cmd
 }

@@ -54,20 +54,40 @@ func (a *app) printTasks(tasks []session.Task) error {
 }
 
 func (a *app) finishCommand() *cobra.Command {
-	return command("finish NAME", "End a task: bring its work back as a branch, then destroy its sandbox", func(ctx context.Context, args []string) error {
+	cmd := command("finish NAME", "End a task: bring its work back as a branch, then destroy its sandbox", func(ctx context.Context, args []string) error {
 		sandbox, err := call(ctx, a, daemon.Sandbox, args[0])
 		if err == nil && sandbox.Task {
-			err = a.confirm(ctx, fmt.Sprintf("Bring the work in %s back and destroy it? Ignored files, stashes and its other branches are lost.", args[0]))
+			err = a.confirmFinish(ctx, args[0])
 		}
 		if err != nil {
 			return err
 		}
-		branch, err := call(ctx, a, daemon.EndTask, args[0])
+		branch, err := call(ctx, a, daemon.EndTask, branchRequest(args[0]))
 		if err != nil {
 			return err
 		}
 		return printBranch(args[0], branch)
 	})
+	cmd.Long = cmd.Short + `.
+
+If any work cannot go on the branch, such as a stash, a commit on another branch or an
+edit in a submodule, it keeps the sandbox, names that work, and exits with status 1.`
+	return cmd
+}
+
+func (a *app) confirmFinish(ctx context.Context, name string) error {
+	losses, err := call(ctx, a, daemon.Losses, name)
+	if err != nil {
+		return err
+	}
+	warnOfBulk(name, losses.Bulk)
+	if _, err := a.offerToExclude(ctx, name, losses.Bulk); err != nil {
+		return err
+	}
+	if losses.Note != "" {
+		tell("%s", losses.Note)
+	}
+	return a.confirm(ctx, fmt.Sprintf("Bring the work in %s back and destroy it?", name))
 }
 
 func (a *app) undoCommand() *cobra.Command {

@@ -23,7 +23,7 @@ type agentHost interface {
 	SignIn(ctx context.Context, sandbox string, on bool) (layout.PaneID, error)
 	SetSecret(ctx context.Context, name string, value []byte, hosts []string) (lease.SecretInfo, error)
 	StartTasks(context.Context, session.TaskOptions) ([]session.Task, error)
-	EndTask(ctx context.Context, sandbox string) (workspace.Branch, error)
+	EndTask(ctx context.Context, sandbox string, env []string) (workspace.Branch, error)
 	UndoTurn(ctx context.Context, sandbox string, redo bool) (files int, err error)
 	Overview(context.Context) []session.Activity
 }
@@ -118,19 +118,27 @@ func (m *model) confirmEndTask(sb session.Sandbox) {
 		m.flash("%s is not a task. %s starts one.", sb.Name, m.keymap.label("task"))
 		return
 	}
-	text := "Its work comes back as a branch, and then its sandbox is destroyed. Ignored files, stashes and its other branches are lost."
-	m.confirm("Finish "+sb.Name+"?", text, "finish", func(m *model) {
-		m.later(func(ctx context.Context) effect {
-			branch, err := m.manager.EndTask(ctx, sb.Name)
-			return func(m *model) {
-				if branch.Name == "" {
-					m.report(sb.Name+" had changed nothing.", err)
-					return
-				}
-				m.post(message{Notice: session.Notice{Time: m.now, Text: describeBranch(branch, sb.Name), Problem: len(branch.Flagged) > 0}})
-				m.report("", err)
+	m.withLosses(sb, func(m *model, losses session.Losses) {
+		text := "Its work comes back as a branch, and then its sandbox is destroyed. If any work cannot go on the branch, the sandbox stays."
+		if losses.Bulk != nil {
+			text += fmt.Sprintf("\nIt has %s. The review, on %s, can exclude that.", losses.Bulk, m.keymap.label("review"))
+		}
+		m.confirm("Finish "+sb.Name+"?", paragraphs(text, losses.Note), "finish", func(m *model) { m.endTask(sb) })
+	})
+}
+
+func (m *model) endTask(sb session.Sandbox) {
+	env := workspace.SigningEnv(m.env.Getenv)
+	m.later(func(ctx context.Context) effect {
+		branch, err := m.manager.EndTask(ctx, sb.Name, env)
+		return func(m *model) {
+			if branch.Name == "" {
+				m.report(sb.Name+" had changed nothing.", err)
+				return
 			}
-		})
+			m.post(message{Notice: session.Notice{Time: m.now, Text: describeBranch(branch, sb.Name), Problem: len(branch.Flagged) > 0}})
+			m.report("", err)
+		}
 	})
 }
 

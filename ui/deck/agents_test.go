@@ -41,7 +41,7 @@ func (w *world) StartTasks(_ context.Context, o session.TaskOptions) ([]session.
 	return nil, w.record("task", o.Dir, o.Agent, o.Prompt)
 }
 
-func (w *world) EndTask(_ context.Context, sandbox string) (workspace.Branch, error) {
+func (w *world) EndTask(_ context.Context, sandbox string, _ []string) (workspace.Branch, error) {
 	return workspace.Branch{}, w.record("finish", sandbox)
 }
 

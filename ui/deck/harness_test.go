@@ -40,6 +40,7 @@ type world struct {
 	decisions []egress.Decision
 	snapshots []session.Snapshot
 	changes   []workspace.Change
+	bulk      *workspace.Bulk
 	flagged   []string
 	conflicts []string
 	screens   map[layout.PaneID]*term.Screen

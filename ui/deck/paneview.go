@@ -139,6 +139,12 @@ func (m *model) paneFooter(p session.Pane) string {
 	if sb.CutOff {
 		parts = append(parts, l.pill(l.danger, "cut off"))
 	}
+	if sb.Flow == session.FlowPaused {
+		parts = append(parts, l.pill(l.warning, "flow paused"))
+	}
+	if sb.Conflicts > 0 {
+		parts = append(parts, l.pill(l.warning, count(sb.Conflicts, "conflict")))
+	}
 	if m.state.Layout.Window().SyncInput && slices.Contains(m.typingTargets(), p.ID) {
 		parts = append(parts, l.pill(l.warning, "sync"))
 	}

@@ -2,7 +2,6 @@ package deck
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,12 +18,13 @@ import (
 // workspaceHost is what the review and the list of ports use of session.Manager.
 type workspaceHost interface {
 	Changes(ctx context.Context, sandbox string, query workspace.Query) (workspace.Review, error)
-	Apply(ctx context.Context, sandbox string, ids []string) (workspace.Applied, error)
-	UndoApply(ctx context.Context, sandbox string) (workspace.Applied, error)
-	ApplyBranch(ctx context.Context, sandbox string) (workspace.Branch, error)
+	Apply(ctx context.Context, sandbox string, ids []string, how workspace.Resolution) (workspace.Applied, error)
+	UndoApply(ctx context.Context, sandbox string, paths []string) (workspace.Applied, error)
+	ApplyBranch(ctx context.Context, sandbox string, env []string) (workspace.Branch, error)
+	Exclude(ctx context.Context, sandbox, path string) error
 	DropChanges(ctx context.Context, sandbox string, ids []string) error
 	Sync(ctx context.Context, sandbox string) (workspace.Synced, error)
-	Unapplied(ctx context.Context, sandbox string) string
+	Losses(ctx context.Context, sandbox string) session.Losses
 	Forward(ctx context.Context, sandbox string, port int, on bool) (session.Port, error)
 }
 
@@ -108,6 +108,9 @@ func (r *review) width(m *model) int { return min(reviewWidth, m.size.X) }
 // heights returns the rows of the list and of the diff.
 func (r *review) heights(m *model) (list, diff int) {
 	room := m.body().Dy() - 3
+	if r.Bulk != nil {
+		room--
+	}
 	list = max(min(len(r.Changes), reviewFiles, room/3), 1)
 	return list, max(room-list, 1)
 }
@@ -122,7 +125,7 @@ func (r *review) input(m *model, key string, _ uv.Event) {
 		r.top = max(r.top-1, 0)
 	case "Space", "PgDn", "PgUp", "C-d", "C-u":
 		r.top = moved(key, r.top, last, height)
-	case "a", "A", "d", "b", "u", "s", "r":
+	case "a", "A", "d", "b", "u", "s", "r", "m", "t", "c", "x":
 		if !r.busy && (key == "r" || m.mayChange()) {
 			r.act(m, key)
 		}
@@ -135,98 +138,13 @@ func (r *review) input(m *model, key string, _ uv.Event) {
 	}
 }
 
-func (r *review) act(m *model, key string) {
-	manager := m.manager
-	switch {
-	case key == "r":
-		r.after(m, nil)
-	case key == "u":
-		r.after(m, func(ctx context.Context) (string, error) {
-			undone, err := manager.UndoApply(ctx, r.sandbox)
-			return outcome("Took back", undone, err)
-		})
-	case key == "s":
-		r.after(m, func(ctx context.Context) (string, error) {
-			synced, err := manager.Sync(ctx, r.sandbox)
-			if len(synced.Conflicts) > 0 {
-				synced.Warnings = append(synced.Warnings, fmt.Sprintf("Both sides changed %q, and the sandbox keeps its own\nAccepting them keeps both", synced.Conflicts))
-			}
-			return fmt.Sprintf("Updated %s in %s.", count(synced.Files, "file"), r.sandbox), orWarnings(err, synced.Warnings)
-		})
-	case key == "b":
-		r.after(m, func(ctx context.Context) (string, error) {
-			branch, err := manager.ApplyBranch(ctx, r.sandbox)
-			if branch.Name == "" {
-				return "There is nothing to put on a branch.", err
-			}
-			text := describeBranch(branch, r.sandbox)
-			if len(branch.Flagged) > 0 {
-				err = orWarnings(err, []string{text})
-			}
-			return text, err
-		})
-	case len(r.Changes) == 0:
-	case key == "a":
-		r.accept(m, r.Changes[r.selected:r.selected+1])
-	case key == "A":
-		r.acceptAll(m)
-	case key == "d":
-		c := r.Changes[r.selected]
-		m.confirm("Drop this change?", c.Path+" in "+r.sandbox+" becomes what the project has. The sandbox's version is lost.", "drop", func(m *model) {
-			r.after(m, func(ctx context.Context) (string, error) {
-				return "Dropped it.", manager.DropChanges(ctx, r.sandbox, []string{c.ID})
-			})
-		})
-	}
-}
-
-func (r *review) accept(m *model, changes []workspace.Change) {
-	manager, ids := m.manager, workspace.IDs(changes)
-	r.after(m, func(ctx context.Context) (string, error) {
-		applied, err := manager.Apply(ctx, r.sandbox, ids)
-		return outcome("Applied", applied, err)
-	})
-}
-
-// acceptAll asks first if any file is flagged, since the list may not show them all.
-func (r *review) acceptAll(m *model) {
-	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c workspace.Change) bool { return c.Refused != "" })
-	var flagged []string
-	for _, c := range changes {
-		if c.Flag != "" {
-			flagged = append(flagged, tty.Safe(c.Path)+": "+c.Flag)
-		}
-	}
-	if len(flagged) == 0 {
-		r.accept(m, changes)
-		return
-	}
-	m.confirm("Accept "+count(len(flagged), "flagged file")+" too?", strings.Join(flagged, "\n"), "accept all", func(m *model) { r.accept(m, changes) })
-}
-
-func describeBranch(branch workspace.Branch, sandbox string) string {
-	text := fmt.Sprintf("The branch %s has %s from %s", branch.Name, count(branch.Commits, "commit"), sandbox)
-	if len(branch.Flagged) > 0 {
-		text += fmt.Sprintf("\nTools act on these by themselves, so read them before you check it out: %q", branch.Flagged)
-	}
-	return text
-}
-
-func outcome(did string, applied workspace.Applied, err error) (string, error) {
-	return fmt.Sprintf("%s %s.", did, count(applied.Files, "file")), orWarnings(err, applied.Warnings())
-}
-
-// orWarnings makes warnings a problem, so that they stay until they are read.
-func orWarnings(err error, warnings []string) error {
-	if err == nil && len(warnings) > 0 {
-		return errors.New(strings.Join(warnings, "\n"))
-	}
-	return err
-}
-
 func (r *review) view(m *model) (box, int) {
 	l, width := m.look, r.width(m)
-	hints := []hint{{"a", "accept"}, {"d", "drop"}, {"A", "all"}, {"Space", "more"}, {"b", "branch"}, {"u", "undo"}, {"Esc", "close"}, {"r", "refresh"}, {"s", "sync"}}
+	hints := []hint{{"a", "accept"}, {"d", "drop"}}
+	if len(r.Changes) > 0 && r.Changes[r.selected].Conflict {
+		hints = []hint{{"m", "take mine"}, {"t", "take theirs"}, {"c", "markers"}}
+	}
+	hints = append(hints, []hint{{"A", "all"}, {"Space", "more"}, {"b", "branch"}, {"u", "undo"}, {"Esc", "close"}, {"r", "refresh"}, {"s", "sync"}}...)
 	b := m.dialogBox(l.accent, "review "+r.sandbox, hints, width, nil)
 	if len(r.Changes) == 0 {
 		text := "The project has all of this sandbox's changes."
@@ -238,6 +156,13 @@ func (r *review) view(m *model) (box, int) {
 	}
 	if b.corner = l.muted.Render(spaced(workspace.Total(r.Changes).String())); r.Warning != "" {
 		b.corner = l.warning.Render(" behind the host: s syncs") + b.corner
+	}
+	if r.Bulk != nil {
+		text := "▲ " + r.Bulk.String()
+		if r.Bulk.Path != "" {
+			text = "▲ x excludes most of it: " + r.Bulk.String()
+		}
+		b.lines = append(b.lines, " "+l.warning.Render(clip(text, width-dialogMargin)))
 	}
 	listHeight, diffHeight := r.heights(m)
 	from, to := around(r.selected, len(r.Changes), listHeight)
@@ -273,6 +198,8 @@ func (l look) changeRow(c workspace.Change, width int) string {
 		size = l.danger.Render("✗ refused  ") + size
 	case c.Conflict:
 		size = l.warning.Render("▲ conflict  ") + size
+	case c.Discards:
+		size = l.warning.Render("▲ discards your work  ") + size
 	case c.Flag != "":
 		size = l.warning.Render("▲ flagged  ") + size
 	}

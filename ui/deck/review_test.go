@@ -1,6 +1,7 @@
 package deck
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,7 +12,7 @@ import (
 )
 
 func (w *world) Changes(context.Context, string, workspace.Query) (workspace.Review, error) {
-	return workspace.Review{Changes: slices.Clone(w.changes)}, nil
+	return workspace.Review{Changes: slices.Clone(w.changes), Bulk: w.bulk}, nil
 }
 
 func (w *world) settle(verb string, ids []string) error {
@@ -19,19 +20,19 @@ func (w *world) settle(verb string, ids []string) error {
 	return w.record(verb, strings.Join(ids, ","))
 }
 
-func (w *world) Apply(_ context.Context, _ string, ids []string) (workspace.Applied, error) {
-	return workspace.Applied{Files: len(ids)}, w.settle("apply", ids)
+func (w *world) Apply(_ context.Context, _ string, ids []string, how workspace.Resolution) (workspace.Applied, error) {
+	return workspace.Applied{Files: len(ids)}, w.settle(cmp.Or(string(how), "apply"), ids)
 }
 
 func (w *world) DropChanges(_ context.Context, _ string, ids []string) error {
 	return w.settle("drop", ids)
 }
 
-func (w *world) UndoApply(_ context.Context, name string) (workspace.Applied, error) {
+func (w *world) UndoApply(_ context.Context, name string, _ []string) (workspace.Applied, error) {
 	return workspace.Applied{}, w.record("undo", name)
 }
 
-func (w *world) ApplyBranch(_ context.Context, name string) (workspace.Branch, error) {
+func (w *world) ApplyBranch(_ context.Context, name string, _ []string) (workspace.Branch, error) {
 	return workspace.Branch{Name: "cohort/" + name, Commits: 2, Flagged: w.flagged}, w.record("branch", name)
 }
 
@@ -39,7 +40,12 @@ func (w *world) Sync(_ context.Context, name string) (workspace.Synced, error) {
 	return workspace.Synced{Conflicts: w.conflicts}, w.record("sync", name)
 }
 
-func (w *world) Unapplied(context.Context, string) string { return "" }
+func (w *world) Losses(context.Context, string) session.Losses { return session.Losses{} }
+
+func (w *world) Exclude(_ context.Context, name, path string) error {
+	w.bulk = nil
+	return w.record("exclude", name, path)
+}
 
 func (w *world) Forward(_ context.Context, name string, port int, _ bool) (session.Port, error) {
 	return session.Port{Port: port, Listening: true, Host: 41000}, w.record("forward", name, port)
@@ -74,7 +80,30 @@ func TestReviewWarnsOfFlaggedFilesAndConflicts(t *testing.T) {
 	u := w.attach(t, 100, 30)
 	u.send(prefix + "Rbs" + prefix + "~")
 	u.caused("branch api", "sync api")
-	u.sees("cohort/api has 2 commits", `".envrc"`, `Both sides changed ["main.go"]`)
+	u.sees("cohort/api has 2 commits", `".envrc"`, `overlap the sandbox's in ["main.go"]`)
+}
+
+func TestReviewSettlesConflicts(t *testing.T) {
+	w := newWorld(t, "api")
+	for _, id := range []string{"1", "2", "3"} {
+		w.changes = append(w.changes, workspace.Change{ID: id, Path: id, Status: workspace.Modified, Conflict: true})
+	}
+	u := w.attach(t, 100, 30)
+	u.send(prefix + "Ra")
+	u.sees("take mine", "take theirs", "markers")
+	u.caused()
+	u.send("mtc")
+	u.caused("mine 1", "theirs 2", "markers 3")
+}
+
+func TestReviewOffersToExcludeBulk(t *testing.T) {
+	w := newWorld(t, "api")
+	w.changes, w.bulk = []workspace.Change{{ID: "1", Path: "cache/1", Status: workspace.Added}}, &workspace.Bulk{NewFiles: 1500, Path: "cache"}
+	u := w.attach(t, 100, 30)
+	u.send(prefix + "RA")
+	u.sees("Accept all of it?", "1,500 new files")
+	u.send("nx")
+	u.caused("exclude api cache")
 }
 
 func TestPortsAreAnnounced(t *testing.T) {

@@ -3,6 +3,8 @@ package deck
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"cohort/session"
 )
@@ -43,24 +45,33 @@ func (m *model) confirmStop(sb session.Sandbox) {
 	})
 }
 
-// confirmRemove keeps the keyboard while it looks for work to lose, so that its
-// question cannot open over a pane and take a typed y for the answer.
-func (m *model) confirmRemove(sb session.Sandbox) {
+// withLosses keeps the keyboard while it looks for work to lose, so that the question
+// that ask opens cannot come up over a pane and take a typed y for the answer.
+func (m *model) withLosses(sb session.Sandbox, ask func(*model, session.Losses)) {
 	looking := &page{title: sb.Name, tone: accent, width: dialogWidth, body: func(m *model, width int) []string {
 		return wrap(m.look.muted, "Looking for work that was not brought back…", width)
 	}}
 	m.open(looking)
-	text := fmt.Sprintf("Its disk, with all the work that is only there, and its snapshots are deleted for good. %s stays as it is.", m.shortPath(sb.Project))
 	m.later(func(ctx context.Context) effect {
-		warning := m.manager.Unapplied(ctx, sb.Name)
+		losses := m.manager.Losses(ctx, sb.Name)
 		return func(m *model) {
-			if !m.isOpen(looking) {
-				return
+			if m.isOpen(looking) {
+				m.close(looking)
+				ask(m, losses)
 			}
-			m.close(looking)
-			m.confirm("Destroy "+sb.Name+"?", text+"\n"+warning, "destroy", func(m *model) {
-				m.attempt("Destroyed "+sb.Name+".", func(ctx context.Context) error { return m.manager.Remove(ctx, sb.Name) })
-			})
 		}
 	})
+}
+
+func (m *model) confirmRemove(sb session.Sandbox) {
+	text := fmt.Sprintf("Its disk, with all the work that is only there, and its snapshots are deleted for good. %s stays as it is.", m.shortPath(sb.Project))
+	m.withLosses(sb, func(m *model, losses session.Losses) {
+		m.confirm("Destroy "+sb.Name+"?", paragraphs(text, losses.Warning, losses.Note), "destroy", func(m *model) {
+			m.attempt("Destroyed "+sb.Name+".", func(ctx context.Context) error { return m.manager.Remove(ctx, sb.Name) })
+		})
+	})
+}
+
+func paragraphs(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n")
 }

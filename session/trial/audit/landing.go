@@ -88,7 +88,7 @@ func (s *stage) withhold(ctx context.Context, a *attempt, earlier []string) erro
 func (s *stage) apply(ctx context.Context, _ *attempt, earlier []string) error {
 	ids, err := s.pending(ctx)
 	if err == nil {
-		_, err = s.m.Apply(ctx, s.twin.Name, slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(earlier, id) }))
+		_, err = s.m.Apply(ctx, s.twin.Name, slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(earlier, id) }), workspace.Unresolved)
 	}
 	return err
 }

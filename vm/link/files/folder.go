@@ -176,13 +176,24 @@ func (f *Folder) Put(e Entry, old Version, content io.Reader) error {
 	if err := errors.Join(create(at, temp, base, e.Version, content), at.Lchown(temp, f.uid, f.gid)); err != nil {
 		return err
 	}
-	if info, err := at.Lstat(base); err == nil && KindOf(info.Mode()) == Absent && (!info.IsDir() || at.Remove(base) != nil) {
+	if info, err := at.Lstat(base); err == nil && KindOf(info.Mode()) == Absent && (!info.IsDir() || !removeEmpty(at, base)) {
 		return ErrInTheWay
 	}
 	if f.Look(e.Name) != old { // The content may have been long on its way.
 		return ErrChanged
 	}
 	return at.Rename(temp, base)
+}
+
+// removeEmpty removes a folder that holds nothing but such folders, and reports whether it could.
+func removeEmpty(at *os.Root, dir string) bool {
+	entries, _ := fs.ReadDir(at.FS(), dir) // The removal fails if this has missed any.
+	for _, entry := range entries {
+		if !entry.IsDir() || !removeEmpty(at, path.Join(dir, entry.Name())) {
+			return false
+		}
+	}
+	return at.Remove(dir) == nil
 }
 
 // create writes temp, with the permissions of the file that it is to replace.

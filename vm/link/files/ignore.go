@@ -63,6 +63,20 @@ func (all rules) ignore(name string, isDir bool) bool {
 	return false
 }
 
+// IgnoredBy returns a test of whether the .gitignore in dir, with this text, leaves out a
+// file under dir or a folder on the way to it.
+func IgnoredBy(dir, text string) func(name string) bool {
+	all := parseRules(dir, text)
+	return func(name string) bool {
+		for isDir := false; name != dir && name != "."; name, isDir = path.Dir(name), true {
+			if all.ignore(name, isDir) {
+				return true
+			}
+		}
+		return false
+	}
+}
+
 // within adds the rules that a folder has for itself.
 func (all rules) within(f *Folder, dir string) rules {
 	const maxRules = 1 << 20

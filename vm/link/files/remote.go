@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -112,7 +111,7 @@ func (r *Remote) Scan(ctx context.Context, thorough bool, exclude []string) erro
 }
 
 func (r *Remote) list(e Entry) error {
-	if len(e.Name) > maxName || strings.Count(e.Name, "/") > maxDepth {
+	if tooLong(e.Name) {
 		return errMalformed
 	}
 	if r.Files.Get(e.Name).Kind != Absent {

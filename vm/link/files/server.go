@@ -218,6 +218,8 @@ func (w walk) start(top string) {
 func (w walk) visit(name string, info fs.FileInfo) {
 	switch {
 	case w.ctx.Err() != nil, w.skips(name, info.IsDir()):
+	case tooLong(name):
+		w.found[path.Dir(name)] = Version{Kind: Unknown}
 	case info.IsDir():
 		w.enter(name)
 	default:
@@ -225,11 +227,14 @@ func (w walk) visit(name string, info fs.FileInfo) {
 	}
 }
 
-// enter passes over what it cannot read: the host asks by name for what it misses.
+// enter lists a folder that it cannot read as Unknown, so that the host can name it.
 func (w walk) enter(dir string) {
 	w.watcher.Add(dir)
 	folder, err := os.OpenFile(filepath.Join(w.folder.dir, dir), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
+		if dir != "." && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG)) {
+			w.found[dir] = Version{Kind: Unknown}
+		}
 		return
 	}
 	infos, _ := folder.Readdir(0) // It stats from the folder, and not by each whole path.
@@ -244,7 +249,7 @@ func (w walk) enter(dir string) {
 }
 
 func (w walk) skips(name string, isDir bool) bool {
-	return path.Base(name) == ".git" || IsTemp(name) || len(name) > maxName || strings.Count(name, "/") > maxDepth ||
+	return path.Base(name) == ".git" || IsTemp(name) ||
 		slices.ContainsFunc(w.exclude, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) }) ||
 		w.rulesIn(path.Dir(name)).ignore(name, isDir)
 }

@@ -63,6 +63,11 @@ func Measure(kind Kind, content io.Reader) (Version, error) {
 	return Version{kind, size, [sha256.Size]byte(hash.Sum(nil))}, err
 }
 
+// VersionOf returns the version of content.
+func VersionOf(kind Kind, content []byte) Version {
+	return Version{kind, int64(len(content)), sha256.Sum256(content)}
+}
+
 // Exists reports whether v has content.
 func (v Version) Exists() bool { return v.Kind != Absent && v.Kind != Unknown }
 
@@ -108,10 +113,28 @@ func ParseEntry(line string) (Entry, error) {
 	word, quoted, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 	version, err := parseVersion(word)
 	name, nameErr := strconv.Unquote(quoted)
-	if err != nil || nameErr != nil || name != path.Clean(name) || name == "." || strings.HasPrefix(name+"/", "../") || path.IsAbs(name) {
+	if err != nil || nameErr != nil || !isClean(name) {
 		return Entry{}, fmt.Errorf("%w: %.80q", errMalformed, line)
 	}
 	return Entry{name, version}, nil
+}
+
+func isClean(name string) bool {
+	return name == path.Clean(name) && name != "." && !strings.HasPrefix(name+"/", "../") && !path.IsAbs(name)
+}
+
+// IsName reports whether an Entry with the name can cross the link.
+func IsName(name string) bool { return isClean(name) && !tooLong(name) }
+
+func tooLong(name string) bool { return len(name) > maxName || strings.Count(name, "/") > maxDepth }
+
+// MarshalText implements encoding.TextMarshaler.
+func (e Entry) MarshalText() ([]byte, error) { return []byte(strings.TrimSuffix(e.Line(), "\n")), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (e *Entry) UnmarshalText(text []byte) (err error) {
+	*e, err = ParseEntry(string(text))
+	return err
 }
 
 // A Listing holds a version for each name, and finds those under a folder

@@ -1,0 +1,243 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cohort/session/workspace/git"
+	"cohort/vm/link/files"
+)
+
+// An account is what the sandbox has done to the files. The diff, an apply, a branch and
+// the warning before a removal all start from one.
+type account struct {
+	// edits has the files that differ from their agreed versions, in the order of their
+	// paths, and changes those of them that would change the host's files.
+	edits, changes []Change
+	// ignored has the new files that the user's own ignore rules leave out.
+	ignored []string
+	// lacksCommits means that the sandbox's checkout is on an older commit, and its files too.
+	lacksCommits bool
+}
+
+// packageStores are never a sandbox's work, whatever the project ignores.
+var packageStores = []string{".pnpm-store"}
+
+// excluded returns the patterns of the files that neither go in nor come back.
+func (o Options) excluded() (patterns, error) {
+	return parsePatterns(slices.Concat(o.Exclude, packageStores))
+}
+
+// scan returns the sandbox's files that differ from their agreed versions.
+func (p *Pair) scan(ctx context.Context, thorough bool) (map[string]files.Version, error) {
+	exclude, err := p.Options().excluded()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.guest.Scan(ctx, thorough, exclude); err != nil {
+		return nil, err
+	}
+	// The scan leaves out what is deleted, and what is tracked although ignored.
+	var unlisted []string
+	for name := range p.ledger.Agreed().Under(".") {
+		if p.guest.Files.Get(name).Kind == files.Absent {
+			unlisted = append(unlisted, name)
+		}
+	}
+	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.AppendSeq(unlisted, maps.Keys(p.forced)), exclude.cover))
+	if err != nil {
+		return nil, err
+	}
+	for name, version := range p.guest.Files.Under(".") {
+		if version != p.ledger.Get(name) && !exclude.cover(name) {
+			theirs[name] = version
+		}
+	}
+	maps.DeleteFunc(theirs, func(name string, version files.Version) bool { return version == p.ledger.Get(name) })
+	return theirs, nil
+}
+
+// takeAccount compares the two sides. A thorough one looks at every file in the sandbox.
+func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err error) {
+	top, err := p.repos.top(ctx)
+	if err != nil {
+		return a, err
+	}
+	if thorough && top.gitDir != "" {
+		if p.forced, err = p.guestGit.Forced(ctx); err != nil {
+			return a, err
+		}
+	}
+	theirs, err := p.scan(ctx, thorough)
+	if err != nil || len(theirs) == 0 {
+		return a, err
+	}
+	lacking, err := p.lackingCommits(ctx, top)
+	if err != nil {
+		return a, err
+	}
+	private := p.Options().privateIn(p.Project)
+	for _, name := range slices.Sorted(maps.Keys(theirs)) {
+		c := Change{ID: changeID(name, theirs[name]), Path: name, agreed: p.ledger.Get(name), guest: theirs[name], own: theirs[name]}
+		if d, ok := lacking[name]; ok {
+			before, after := p.contents.ofDifference(ctx, top, d)
+			if restored, ok := p.contents.merge(ctx, name, before, after, c.guest); ok {
+				c.own, a.lacksCommits = restored, a.lacksCommits || restored != c.guest
+			}
+		}
+		if c.own != c.agreed {
+			a.edits = append(a.edits, p.judge(ctx, c, private))
+		}
+	}
+	if a.edits, a.ignored, err = p.withoutIgnored(ctx, a.edits); err != nil {
+		return a, err
+	}
+	a.changes = slices.DeleteFunc(slices.Clone(a.edits), func(c Change) bool { return c.result == c.host && !c.Conflict && c.guest.Kind != files.Unknown })
+	p.markInTheWay(a.changes)
+	return a, errors.Join(ctx.Err(), p.agreeOnAlike(ctx, top, &a))
+}
+
+// lackingCommits returns what the user has committed since the commit that the sandbox's
+// checkout is built on. Where the sandbox lacks that, it has not taken it back.
+func (p *Pair) lackingCommits(ctx context.Context, top *repo) (map[string]git.Difference, error) {
+	if top.gitDir == "" || p.ledger.Head.Commit == "" {
+		return nil, nil
+	}
+	at, err := p.locate(ctx, top)
+	if err != nil || at.base == p.ledger.Head.Commit {
+		return nil, err
+	}
+	return top.git.Diff(ctx, at.base, p.ledger.Head.Commit, top.prefix)
+}
+
+// judge works out what an edit of the sandbox's would do to the host's file.
+func (p *Pair) judge(ctx context.Context, c Change, private []string) Change {
+	if c.Refused = refusal(c.Path, private); c.Refused == "" || path.Base(c.Path) == "cohort.toml" {
+		c.host = p.host.Look(c.Path)
+	}
+	if c.guest.Kind == files.Unknown {
+		c.Refused = refusedUnknown
+	}
+	if c.setResult(c.own); c.Refused != "" {
+		return c
+	}
+	if c.Flag = flagFor(c.Path); c.guest.Kind == files.Symlink {
+		c.Flag = flagForLink(c.Path)
+	}
+	result, merges := p.contents.mergeSides(ctx, c.Path, c.host, c.own)
+	if c.Conflict = !merges; c.Conflict {
+		result, merges = p.contents.mergeLines(ctx, c.Path, mergeOf{c.agreed, c.host, c.own, git.TakeTheirs})
+	}
+	if merges {
+		c.setResult(result)
+	}
+	return c
+}
+
+// markInTheWay makes a conflict of a file where the host has a folder, or the other
+// way round, unless the changes delete that.
+func (p *Pair) markInTheWay(changes []Change) {
+	goes := map[string]bool{}
+	for _, c := range changes {
+		goes[c.Path] = c.Status == Deleted && !c.Conflict
+	}
+	for i, c := range changes {
+		if c.Status != Added || c.Refused != "" {
+			continue
+		}
+		stem := p.obstacle(c.Path)
+		if info, err := p.host.Lstat(stem); err == nil && info.IsDir() {
+			_ = fs.WalkDir(os.DirFS(p.Project), stem, func(name string, entry fs.DirEntry, _ error) error {
+				if entry == nil || !entry.IsDir() && !goes[name] {
+					changes[i].Conflict = true
+					return fs.SkipAll
+				}
+				return nil
+			})
+		} else if err == nil && !goes[stem] {
+			changes[i].Conflict = true
+		}
+	}
+}
+
+// obstacle returns the host's file that stands where name needs a folder, or else name.
+func (p *Pair) obstacle(name string) string {
+	for _, err := p.host.Lstat(name); errors.Is(err, files.ErrInTheWay); _, err = p.host.Lstat(name) {
+		name = path.Dir(name)
+	}
+	return name
+}
+
+// agreeOnAlike takes the edits that the host has anyway for applied. It does not while the
+// user only looks at another branch, such as the sandbox's own: leaving that again would
+// then count as an edit that takes the work back.
+func (p *Pair) agreeOnAlike(ctx context.Context, top *repo, a *account) error {
+	isAlike := func(c Change) bool { return c.host == c.guest && c.guest.Kind != files.Unknown }
+	if !slices.ContainsFunc(a.edits, isAlike) {
+		return nil
+	}
+	if now, err := top.position(ctx); err != nil || !p.follows(now) {
+		return err
+	}
+	for _, c := range a.edits {
+		if isAlike(c) {
+			p.agreeOnApplied(ctx, c.Path, c.guest)
+		}
+	}
+	a.edits = slices.DeleteFunc(a.edits, isAlike)
+	return p.save()
+}
+
+// agreeOnApplied notes that the host has the sandbox's version of a file.
+func (p *Pair) agreeOnApplied(ctx context.Context, name string, guest files.Version) {
+	p.agreeOnKept(ctx, name, guest, p.ledger.Users(name))
+}
+
+// agreeOnKept is agree for versions whose content may not be in the ledger's store yet.
+func (p *Pair) agreeOnKept(ctx context.Context, name string, agreed, users files.Version) {
+	for _, v := range []files.Version{agreed, users} {
+		if v.Size <= maxMerged {
+			p.contents.keep(ctx, name, v)
+		}
+	}
+	p.agree(name, agreed, users)
+}
+
+// chosen returns the changes with the ids, which must all still be there.
+func (p *Pair) chosen(ctx context.Context, ids []string) ([]Change, error) {
+	a, err := p.takeAccount(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	wanted := setOf(ids)
+	changes := slices.DeleteFunc(a.changes, func(c Change) bool { return !wanted[c.ID] })
+	if len(changes) < len(wanted) {
+		return nil, errStale(p.Name)
+	}
+	return changes, nil
+}
+
+func errStale(sandbox string) error {
+	return fmt.Errorf("the files have changed since they were shown\nLook again with `cohort diff %s`", sandbox)
+}
+
+// privateIn returns those of Cohort's own folders that are in the project.
+func (o Options) privateIn(project string) (names []string) {
+	for _, dir := range o.Private {
+		if real, err := realPath(dir); err == nil {
+			dir = real
+		}
+		if name, err := filepath.Rel(project, dir); err == nil && filepath.IsLocal(name) {
+			names = append(names, strings.ToLower(name))
+		}
+	}
+	return names
+}

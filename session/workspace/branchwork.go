@@ -1,0 +1,191 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"cohort/session/workspace/git"
+	"cohort/session/workspace/ledger"
+	"cohort/vm/link/files"
+)
+
+// branchWork is all that a sandbox has for a branch.
+type branchWork struct {
+	sandbox  string
+	q        *quarantine
+	ledger   *ledger.Ledger
+	contents *contents
+	blobs    *blobs
+	limits   limits
+	exclude  patterns
+
+	at location
+	// commits has the sandbox's own commits, parents first. Those that a remote or the host has are not among them.
+	commits []ownCommit
+	// committed has what the sandbox's HEAD has at each path that its commits touched.
+	committed git.Tree
+	// edits has a Change for those paths too, even where the host has the same.
+	edits map[string]Change
+	// submodules has the folders that are one in the sandbox's HEAD, and whether the commit there has all of their files.
+	submodules map[string]bool
+}
+
+type ownCommit struct {
+	git.Commit
+	changes map[string]git.Difference // from its first parent
+}
+
+func (p *Pair) gatherWork(ctx context.Context, q *quarantine) (*branchWork, error) {
+	a, err := p.takeAccount(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.limits.checkApplied(toFetch(a.edits)); err != nil {
+		return nil, err
+	}
+	w := &branchWork{sandbox: p.Name, q: q, ledger: p.ledger, contents: p.contents, limits: p.limits, committed: git.Tree{}, edits: map[string]Change{}}
+	if w.exclude, err = p.Options().excluded(); err != nil {
+		return nil, err
+	}
+	if w.at, err = p.locate(ctx, q.top); err != nil {
+		return nil, err
+	}
+	if w.at.Commit != w.at.Base {
+		if err := p.receive(ctx, q, w.at); err != nil {
+			return nil, err
+		}
+		unpublished, err := p.guestGit.Unpublished(ctx, w.at.Commit, w.at.Known)
+		if err != nil {
+			return nil, err
+		}
+		if err := w.readCommits(ctx, setOf(unpublished)); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.contents.fetch(ctx, toFetch(a.edits)); err != nil {
+		return nil, err
+	}
+	for _, c := range a.edits {
+		if c.Refused == "" && c.refusable() {
+			content, _ := p.contents.read(ctx, c.Path, c.own)
+			c.Refused = contentRefusal(p.Project, c, strings.NewReader(string(content)))
+		}
+		w.edits[c.Path] = c
+	}
+	if err := p.addCommittedFiles(ctx, w); err != nil {
+		return nil, err
+	}
+	if w.submodules, err = p.submodules(ctx, w); err != nil {
+		return nil, err
+	}
+	w.blobs, err = newBlobs(ctx, q, p.contents, slices.Collect(maps.Keys(w.edits)))
+	return w, err
+}
+
+func (w *branchWork) readCommits(ctx context.Context, unpublished map[string]bool) error {
+	g := w.q.git
+	revisions := append(git.Not(append(w.at.Known, w.at.Base)...), w.at.Commit)
+	if w.q.top.prefix == "" {
+		revisions = append(revisions, "--not", "--exclude=cohort[-/]*", "--branches", "--tags", "--remotes")
+	}
+	commits, err := g.Log(ctx, revisions...)
+	if err != nil {
+		return err
+	}
+	touched, err := g.Diff(ctx, w.at.Base, w.at.Commit, "")
+	if err != nil {
+		return err
+	}
+	for _, c := range commits {
+		if !unpublished[c.ID] && w.q.top.prefix == "" {
+			continue
+		}
+		changes, err := g.Diff(ctx, first(c.Parents), c.ID, "")
+		if err != nil {
+			return err
+		}
+		w.commits = append(w.commits, ownCommit{c, changes})
+		maps.Copy(touched, changes)
+	}
+	head, err := g.Tree(ctx, w.at.Commit, "")
+	for name := range touched {
+		w.committed[name] = head[name]
+	}
+	return err
+}
+
+func first(ids []string) string {
+	if len(ids) == 0 {
+		return ""
+	}
+	return ids[0]
+}
+
+// addCommittedFiles adds the files that the commits touch and the account does not list.
+// They are as agreed, or else ignored on the host.
+func (p *Pair) addCommittedFiles(ctx context.Context, w *branchWork) error {
+	var unseen []string
+	private := p.Options().privateIn(p.Project)
+	for name := range w.committed {
+		if _, listed := w.edits[name]; listed {
+			continue
+		}
+		agreed := p.ledger.Get(name)
+		if w.edits[name] = (Change{Path: name, agreed: agreed, guest: agreed, own: agreed}); !agreed.Exists() && files.IsName(name) && refusal(name, private) == "" {
+			unseen = append(unseen, name)
+		}
+	}
+	theirs, err := p.guest.Look(ctx, unseen)
+	for name, version := range theirs {
+		w.edits[name] = Change{Path: name, guest: version, own: version}
+	}
+	return err
+}
+
+func (p *Pair) submodules(ctx context.Context, w *branchWork) (map[string]bool, error) {
+	found := map[string]bool{}
+	commit, prefix := w.at.Commit, ""
+	if commit == w.at.Base {
+		commit, prefix = w.at.base, w.q.top.prefix
+	}
+	tree, err := w.q.git.Tree(ctx, commit, prefix)
+	if err != nil {
+		return nil, err
+	}
+	// `git add` makes a link of any repository that it meets. Without this entry nobody could follow it.
+	declared, _ := w.q.git.Records(ctx, nil, "config", "-z", "--blob", commit+":.gitmodules", "--get-regexp", `^submodule\..*\.path$`)
+	for name, e := range tree {
+		if _, isNew := w.committed[name]; e.Mode == git.Submodule && (!isNew || slices.ContainsFunc(declared, func(s string) bool { return strings.HasSuffix(s, "\n"+name) })) {
+			found[name] = false
+		}
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(w.edits)), func(name string) bool { return submoduleAbove(found, name) != "" }) {
+		return found, nil
+	}
+	repositories, err := p.guestGit.Survey(ctx, nil)
+	if err != nil {
+		return nil, fmt.Errorf("cannot look at the submodules in %s: %w", p.Name, err)
+	}
+	for _, r := range repositories {
+		for _, c := range r.Checkouts {
+			if _, ok := found[c.Dir]; ok {
+				found[c.Dir] = !c.Dirty && !r.Unreadable && c.Head == tree[c.Dir].ID
+			}
+		}
+	}
+	return found, nil
+}
+
+// submoduleAbove returns the submodule that has the file, if one does.
+func submoduleAbove(submodules map[string]bool, name string) string {
+	for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
+		if _, ok := submodules[dir]; ok {
+			return dir
+		}
+	}
+	return ""
+}

@@ -1,0 +1,75 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"path"
+
+	"cohort/session/workspace/git"
+	"cohort/vm/link/files"
+)
+
+// markDiscards finds the changes that would take away the user's uncommitted work, as
+// a checkout, a stash or a clean in the sandbox does.
+func (p *Pair) markDiscards(ctx context.Context, changes []Change) error {
+	for i, c := range changes {
+		if c.Conflict || c.Refused != "" {
+			continue
+		}
+		r, err := p.repos.owner(ctx, path.Dir(c.Path))
+		if err != nil {
+			return err
+		} else if r.gitDir == "" {
+			continue
+		}
+		commit := "HEAD"
+		if r.at == "." && p.ledger.Head.Commit != "" {
+			commit = p.ledger.Head.Commit
+		}
+		changes[i].Discards = p.contents.discards(ctx, c.Path, p.contents.ofBlob(ctx, r, r.blobName(commit, c.Path), files.Plain), p.ledger.Users(c.Path), c.own)
+	}
+	return nil
+}
+
+// discards reports whether next lacks some of what the user made of the committed file.
+// Modes do not count.
+func (c *contents) discards(ctx context.Context, name string, committed, users, next files.Version) bool {
+	for _, v := range []*files.Version{&committed, &users, &next} {
+		if v.Exists() {
+			v.Kind = files.Plain
+		}
+	}
+	if users == committed || users == next {
+		return false
+	}
+	if both, ok := c.merge(ctx, name, committed, users, next); ok && both == next {
+		return false
+	}
+	// The merge fails too for an edit beside the user's, or in a new file of theirs.
+	var counts [3]map[string]int
+	for i, v := range []files.Version{committed, users, next} {
+		content, ok := c.read(ctx, name, v)
+		if !ok || !git.IsText(content) {
+			return true
+		}
+		counts[i] = countLines(content)
+	}
+	was, mine, now := counts[0], counts[1], counts[2]
+	for _, lines := range counts[:2] {
+		for line := range lines {
+			if mine[line] > was[line] && now[line] < mine[line] || mine[line] < was[line] && now[line] > mine[line] {
+				return true
+			}
+		}
+	}
+	return !committed.Exists() && !next.Exists() // The user's new file is empty.
+}
+
+// countLines leaves line endings out, since a checkout may have others than git.
+func countLines(text []byte) map[string]int {
+	counts := map[string]int{}
+	for line := range bytes.Lines(text) {
+		counts[string(bytes.TrimRight(line, "\r\n"))]++
+	}
+	return counts
+}

@@ -1,0 +1,81 @@
+# The arguments are those of a Move, and the pack comes on standard input.
+to=$1 branch=$2 checkout=$3
+shift 3
+git index-pack --stdin >/dev/null
+git update-ref refs/remotes/host/HEAD "$to"
+hosts=$(existing "$to" "$@")
+stay() { echo "$1" >&2; exit 1; }
+own() { tip=$1; shift; git rev-list --topo-order "$tip" "$@" --not $hosts; }
+tree() { git rev-parse "$1^{tree}"; }
+scratch() { GIT_AUTHOR_NAME=- GIT_AUTHOR_EMAIL=- GIT_COMMITTER_NAME=- GIT_COMMITTER_EMAIL=- git commit-tree --no-gpg-sign -m - -p "$2" "$1"; }
+# pick FROM TO ONTO prints the tree of ONTO with what happened between the other two.
+pick() { git merge-tree --write-tree "$(scratch "$(tree "$3")" "$1")" "$2" 2>/dev/null; }
+names() { git diff-tree -r --name-only --no-renames "$@"; }
+
+current=$(git symbolic-ref --quiet HEAD) || current=HEAD
+head=$(git rev-parse --quiet --verify HEAD) || head=
+if [ -n "$branch" ] && [ "$branch" != "$current" ] && [ -z "$(own "$branch" 2>/dev/null)" ]; then
+	git branch --quiet --force --no-track "${branch#refs/heads/}" "$to" 2>/dev/null || : # Another worktree may be on it.
+fi
+[ -n "$checkout" ] || exit 0
+for state in rebase-merge rebase-apply MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD BISECT_LOG; do
+	[ ! -e "$(git rev-parse --git-path $state)" ] || stay "it is in the middle of a merge, a rebase or the like"
+done
+commits=$([ -z "$head" ] || own "$head")
+if [ "$checkout" != "$current" ]; then
+	[ -z "$commits" ] && [ "$(git rev-parse "${branch:-$to}")" = "$to" ] || stay "it has commits of its own"
+fi
+
+# hostHas COMMIT tells whether the host has committed the work up to it.
+hostHas() {
+	worked=$(names "$base" "$1")
+	[ -n "$worked" ] || return 1
+	[ "$(pick "$base" "$1" "$to")" != "$(tree "$to")" ] || return 0
+	# The user may have committed a later state of the same files.
+	[ "$1" = "$head" ] && ! echo "$worked" | grep -Fxvq "$(names "$base" "$to")" &&
+		! git diff --name-only --no-renames "$to" -- | grep -Fxq "$worked"
+}
+
+# replay COMMIT puts it on top of $new, unless nothing is left of it.
+replay() {
+	picked=$(pick "$1^" "$1" "$new") || stay "its own commits conflict with yours"
+	if [ "$picked" = "$(tree "$new")" ] && [ -n "$(names "$1^" "$1")" ]; then
+		met=$((met + 1))
+		return
+	fi
+	field() { git log -1 --no-show-signature --date=raw --pretty="format:$2" "$1"; }
+	new=$(field "$1" %B | GIT_AUTHOR_NAME=$(field "$1" %an) GIT_AUTHOR_EMAIL=$(field "$1" %ae) GIT_AUTHOR_DATE=@$(field "$1" %ad) \
+		GIT_COMMITTER_NAME=$(field "$1" %cn) GIT_COMMITTER_EMAIL=$(field "$1" %ce) git commit-tree --no-gpg-sign -p "$new" "$picked")
+}
+
+new=$to met=0
+if [ -n "$commits" ] && git merge-base --is-ancestor "$to" "$head" && [ "$(git merge-base "$head" $hosts)" = "$to" ]; then
+	exit 0
+elif [ -n "$commits" ]; then
+	base=$(git merge-base "$head" $hosts) || stay "it has a history of its own"
+	for commit in $commits; do
+		if hostHas "$commit"; then
+			met=$(own "$commit" | wc -l) hosts="$hosts $commit"
+			break
+		fi
+	done
+	[ -z "$(own "$head" --merges)" ] || stay "its own commits have a merge"
+	[ "$(own "$head")" = "$(git rev-list --topo-order "$head" --not $hosts --remotes)" ] || stay "it has pushed its own commits"
+	for commit in $(own "$head" --reverse); do replay "$commit"; done
+fi
+
+# The index moves first, with what is staged in it. A commit in between then undoes nothing of the user's.
+for _ in 1 2 3 4 5 6 7 8 9 10; do [ -e "$(git rev-parse --git-path index.lock)" ] || break; sleep 0.2; done
+staged=$(git write-tree 2>/dev/null) || stay "it has conflicts to resolve, or is busy"
+if [ -n "$head" ] && [ "$staged" != "$(tree "$head")" ] && merged=$(pick "$head" "$(scratch "$staged" "$head")" "$new"); then
+	git read-tree -i -m "$staged" "$merged"
+elif ! git read-tree -i -m "${head:-$(git mktree </dev/null)}" "$new" 2>/dev/null; then
+	names -z "${head:-$(git mktree </dev/null)}" "$new" | git --literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul "$new"
+fi
+reason="cohort: follow the host"
+case $checkout in
+"$current") git update-ref -m "$reason" HEAD "$new" "$head" ;;
+HEAD) git update-ref -m "$reason" --no-deref HEAD "$new" ;;
+*) git symbolic-ref -m "$reason" HEAD "$checkout" ;;
+esac
+echo "$met"

@@ -1,0 +1,97 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cohort/session/workspace/git"
+	"cohort/vm/pipe"
+)
+
+// A quarantine holds new objects apart from the repository until they have been checked.
+type quarantine struct {
+	top *repo
+	dir string
+	// git sees both. It runs at the top of the work tree, and so does repository.
+	git, repository git.Runner
+	objects         *git.Objects
+}
+
+func newQuarantine(top *repo, temp string, env []string) (*quarantine, error) {
+	dir, err := os.MkdirTemp(temp, "")
+	if err != nil {
+		return nil, err
+	}
+	q := &quarantine{top: top, dir: dir}
+	q.repository = git.Runner{Dir: filepath.Join(top.git.Dir, strings.Repeat("../", strings.Count(top.prefix, "/"))), Env: []string{"GIT_NO_REPLACE_OBJECTS=1"}}
+	q.git = q.repository.With(env...).With("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+strconv.Quote(filepath.Join(top.commonDir, "objects")))
+	q.objects = q.git.Objects()
+	return q, os.Mkdir(filepath.Join(dir, "pack"), 0o700)
+}
+
+func (q *quarantine) close() {
+	q.objects.Close()
+	os.RemoveAll(q.dir)
+}
+
+// receive has git check the sandbox's commits, and that no object of them is missing.
+func (p *Pair) receive(ctx context.Context, q *quarantine, at location) error {
+	pack, err := os.Create(filepath.Join(q.dir, "received"))
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	has, err := q.repository.Existing(ctx, at.Known) // It has none if the project is a subfolder.
+	if err != nil {
+		return err
+	}
+	received := &pipe.Limit{To: pack, Left: p.limits.pack}
+	if err := p.guestGit.Pack(ctx, received, at.Commit, slices.Collect(maps.Keys(has))); received.Overflowed() {
+		return fmt.Errorf("the commits in %s take more than %s, which is the most that comes back at once\n`cohort apply %[1]s` brings the files back without git", p.Name, size(p.limits.pack))
+	} else if err != nil {
+		return fmt.Errorf("cannot gather the commits in %s: %w\n`cohort apply %[1]s` brings the files back without git", p.Name, err)
+	}
+	if _, err := q.git.Run(ctx, io.NewSectionReader(pack, 0, p.limits.pack), "index-pack", "--stdin", "--strict"); err != nil {
+		return fmt.Errorf("the commits from %s were refused: %w", p.Name, err)
+	}
+	if kind, err := q.git.Line(ctx, "cat-file", "-t", at.Commit); err != nil || kind != "commit" {
+		return fmt.Errorf("%s did not send the commit that it named", p.Name)
+	}
+	return nil
+}
+
+// release gives the repository the objects of tip, and no others.
+func (q *quarantine) release(ctx context.Context, tip, base string) error {
+	if has, err := q.repository.Existing(ctx, []string{tip}); err != nil || has[tip] {
+		return err
+	}
+	revisions := strings.Join(append(git.Not(base), tip), "\n") + "\n"
+	return pipe.Run(func(pack io.Writer) error {
+		return q.git.Stream(ctx, strings.NewReader(revisions), pack, "pack-objects", "--quiet", "--revs", "--local", "--stdout", "--missing=allow-promisor")
+	}, func(pack io.Reader) error {
+		_, err := q.repository.Run(ctx, pack, "index-pack", "--stdin", "--strict")
+		return err
+	})
+}
+
+func (q *quarantine) describe(ctx context.Context, tip, base string) (branch Branch, err error) {
+	if branch.Commit = tip; tip == base {
+		return branch, nil
+	}
+	count, countErr := q.git.Line(ctx, append([]string{"rev-list", "--count", tip}, git.Not(base)...)...)
+	changed, err := q.git.Diff(ctx, base, tip, "")
+	branch.Commits, _ = strconv.Atoi(count)
+	branch.Flagged = slices.DeleteFunc(slices.Sorted(maps.Keys(changed)), func(name string) bool {
+		_, protected := protectedPart(name)
+		return !protected && flagFor(name) == ""
+	})
+	return branch, errors.Join(countErr, err)
+}

@@ -1,0 +1,228 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"cohort/session/workspace/git"
+	"cohort/session/workspace/guestgit"
+	"cohort/session/workspace/ledger"
+	"cohort/vm/link/files"
+)
+
+// maxCheckpoint is how much new content the host takes at each end of a turn.
+const maxCheckpoint = 64 << 20
+
+// BeginTurn notes the sandbox's files as they are when the agent in a pane starts to work.
+func (p *Pair) BeginTurn(ctx context.Context, pane int) error {
+	return p.alone(ctx, func(ctx context.Context) error {
+		if err := p.endTurn(ctx, pane); err != nil { // No daemon saw its end.
+			return err
+		}
+		edited, err := p.scan(ctx, true)
+		if err != nil {
+			return err
+		}
+		var entries []files.Entry
+		for name, version := range edited {
+			entries = append(entries, files.Entry{Name: name, Version: version})
+		}
+		p.turns.Open[pane] = &ledger.OpenTurn{Since: edited}
+		return errors.Join(p.contents.fetch(ctx, p.contents.smallest(entries)), p.turns.Save())
+	})
+}
+
+// EndTurn records what the agent did since BeginTurn.
+func (p *Pair) EndTurn(ctx context.Context, pane int) error {
+	return p.alone(ctx, func(ctx context.Context) error { return p.endTurn(ctx, pane) })
+}
+
+func (p *Pair) endTurn(ctx context.Context, pane int) error {
+	open := p.turns.Open[pane]
+	if open == nil {
+		return nil
+	}
+	edited, err := p.scan(ctx, true)
+	if err != nil {
+		return err
+	}
+	now, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(open.Since)), func(name string) bool { _, ok := edited[name]; return ok }))
+	if err = errors.Join(err, p.importTurns(ctx)); err != nil {
+		return err
+	}
+	maps.Copy(now, edited)
+	for _, name := range slices.Sorted(maps.Keys(now)) {
+		if _, known := open.Since[name]; !known {
+			open.Since[name] = p.ledger.Get(name)
+		}
+		open.Reach(name, now[name])
+	}
+	delete(p.turns.Open, pane)
+	if turn := p.contents.withoutUnignored(ctx, open.Steps); len(turn) > 0 {
+		var before, after []files.Entry
+		for _, step := range turn {
+			before, after = append(before, step.Before), append(after, step.After)
+		}
+		for _, e := range p.contents.smallest(before) {
+			p.contents.keep(ctx, e.Name, e.Version)
+		}
+		err = p.contents.fetch(ctx, p.contents.smallest(after))
+		p.turns.AddDone(turn)
+		p.turns.Undone = nil
+	}
+	return errors.Join(err, p.turns.Save())
+}
+
+// smallest returns as many of the entries that are not kept yet as fit in a checkpoint.
+func (c *contents) smallest(entries []files.Entry) []files.Entry {
+	entries = slices.DeleteFunc(entries, func(e files.Entry) bool { return !e.Exists() || c.ledger.Contents.Has(e.Version) })
+	slices.SortFunc(entries, func(a, b files.Entry) int { return cmp.Compare(a.Size, b.Size) })
+	left := int64(maxCheckpoint)
+	return slices.DeleteFunc(entries, func(e files.Entry) bool { left -= max(e.Size, blockSize); return left < 0 })
+}
+
+// withoutUnignored leaves out the files that only look new, since the turn changed the rule that hid them.
+func (c *contents) withoutUnignored(ctx context.Context, turn ledger.Turn) ledger.Turn {
+	for _, rules := range slices.Clone(turn) {
+		if path.Base(rules.Before.Name) != ".gitignore" {
+			continue
+		}
+		text, _ := c.read(ctx, rules.Before.Name, rules.Before.Version)
+		dir := path.Dir(rules.Before.Name)
+		wasIgnored := files.IgnoredBy(dir, string(text))
+		turn = slices.DeleteFunc(turn, func(s ledger.Step) bool {
+			return !s.Before.Exists() && within(dir, s.Before.Name) && wasIgnored(s.Before.Name)
+		})
+	}
+	return turn
+}
+
+// UndoTurn takes back what the agent did in its latest turn, or with redo does it again, in
+// all of its files or in none. No turn may be under way. It returns how many files changed.
+func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error) {
+	err = p.alone(ctx, func(ctx context.Context) error {
+		for pane := range p.turns.Open {
+			if err := p.endTurn(ctx, pane); err != nil {
+				return err
+			}
+		}
+		if err := p.importTurns(ctx); err != nil {
+			return err
+		}
+		verb, from, to := "undo", &p.turns.Done, &p.turns.Undone
+		if redo {
+			verb, from, to = "redo", to, from
+		}
+		if len(*from) == 0 {
+			return fmt.Errorf("%s has no turn to %s\nIt keeps the last %d that changed a file", p.Name, verb, ledger.KeptTurns)
+		}
+		swaps, err := p.reverse(ctx, (*from)[len(*from)-1])
+		if err != nil {
+			return fmt.Errorf("cannot %s the turn: %w\nNothing was changed", verb, err)
+		}
+		written, err := p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
+		var made ledger.Turn
+		for _, swap := range swaps {
+			if written[swap.Name] {
+				made = append(made, ledger.Step{Before: files.Entry{Name: swap.Name, Version: swap.Old}, After: swap.Entry})
+			}
+		}
+		if changed = len(made); changed > 0 {
+			*to = append(*to, made)
+		}
+		if changed == len(swaps) {
+			*from = (*from)[:len(*from)-1]
+		} else if err == nil {
+			err = fmt.Errorf("only %d of the turn's %d files were changed, as the others are being written or have something in their way\nRun it again for the rest", changed, len(swaps))
+		}
+		p.retry(nil)
+		return errors.Join(err, p.turns.Save())
+	})
+	return changed, err
+}
+
+// reverse returns the swaps that take the steps back and keep all later edits.
+func (p *Pair) reverse(ctx context.Context, turn ledger.Turn) (swaps []files.Swap, err error) {
+	var names []string
+	for _, step := range turn {
+		names = append(names, step.Before.Name)
+	}
+	now, err := p.guest.Look(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	next, overlapping := maps.Clone(now), map[string]bool{}
+	for _, step := range slices.Backward(turn) {
+		name := step.Before.Name
+		var ok bool
+		if next[name], ok = p.contents.merge(ctx, name, step.After.Version, next[name], step.Before.Version); !ok {
+			overlapping[name] = true
+		}
+	}
+	if len(overlapping) > 0 {
+		return nil, fmt.Errorf("its lines have been edited since, in %s", listNames(slices.Sorted(maps.Keys(overlapping))))
+	}
+	var replaced []files.Entry
+	for _, name := range slices.Sorted(maps.Keys(next)) {
+		if next[name] != now[name] {
+			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: name, Version: next[name]}, Old: now[name]})
+			replaced = append(replaced, files.Entry{Name: name, Version: now[name]})
+		}
+	}
+	if err := p.limits.checkApplied(replaced); err != nil {
+		return nil, err
+	}
+	if err := p.contents.fetch(ctx, replaced); err != nil { // for the way back
+		return nil, err
+	}
+	for _, swap := range swaps {
+		if !p.contents.keep(ctx, swap.Name, swap.Version) || !p.contents.keep(ctx, swap.Name, swap.Old) {
+			return nil, fmt.Errorf("%q was too large to keep, or was being written", swap.Name)
+		}
+	}
+	return swaps, nil
+}
+
+// importTurns moves the turns that version 1 kept in the guest to the ledger.
+func (p *Pair) importTurns(ctx context.Context) error {
+	if !p.ledger.TurnsInGuest {
+		return nil
+	}
+	stored, blobs, err := p.guestGit.StoredTurns(ctx)
+	if _, damaged := errors.AsType[guestgit.Failure](err); err != nil && !damaged && len(stored) == 0 {
+		return err
+	}
+	entry := func(name string, e git.Entry) files.Entry {
+		v := files.Version{Kind: files.Unknown} // That makes the turn one that cannot be undone.
+		if blob, ok := blobs[e.ID]; ok {
+			v, _ = p.ledger.Contents.Add(kindsOfModes[e.Mode], []byte(blob))
+		} else if !e.Exists() || e.Mode == git.Submodule {
+			v = files.Version{}
+		}
+		return files.Entry{Name: name, Version: v}
+	}
+	p.turns.Done, p.turns.Undone = nil, nil
+	for _, old := range stored {
+		var turn ledger.Turn
+		for name, d := range old.Files {
+			if old.Undone {
+				d.Before, d.After = d.After, d.Before
+			}
+			turn = append(turn, ledger.Step{Before: entry(name, d.Before), After: entry(name, d.After)})
+		}
+		if old.Undone {
+			p.turns.Undone = slices.Insert(p.turns.Undone, 0, turn)
+		} else {
+			p.turns.AddDone(turn)
+		}
+	}
+	if err := p.turns.Save(); err != nil {
+		return err
+	}
+	return p.ledger.Stand(func(s *ledger.Standing) { s.TurnsInGuest = false })
+}
