@@ -50,6 +50,7 @@ func checkDebian(t *testing.T, img Image) {
 		"stat /usr/bin/perl":                 `Links: 2`,
 		"stat /etc":                          `Mode: +0755`,
 		"cat /etc/passwd":                    `dev:x:1000:1000::/home/dev:/bin/bash`,
+		"cat /etc/gitconfig":                 `directory = \*(?s:.*)process = git-lfs filter-process`,
 		"cat /etc/debian_version":            `^13\.`,
 		"cat /home/dev/.bashrc":              `history -a`,
 		"ls /usr/lib/modules":                `-cloud-`,
@@ -61,7 +62,7 @@ func checkDebian(t *testing.T, img Image) {
 		"stat /usr/share/terminfo/f/foot":    `regular`,
 		"stat /etc/ssh/ssh_host_ed25519_key": `not found`,
 	}
-	for _, program := range strings.Fields("git curl vim less top python3 pip node npm ssh kmod ip") {
+	for _, program := range strings.Fields("git git-lfs curl vim less top python3 pip node npm ssh kmod ip") {
 		want["stat /usr/bin/"+program] = `Inode: `
 	}
 	for request, pattern := range want {

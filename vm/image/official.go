@@ -134,14 +134,13 @@ func addTools(ctx context.Context, tree *rootfs.Tree, archive *apt.Archive, repo
 // addSettings copies the other recipe's files.
 func addSettings(tree *rootfs.Tree) error {
 	const top = "debian/files"
-	err := fs.WalkDir(debianRecipe, top, func(name string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(debianRecipe, top, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		text, err := debianRecipe.ReadFile(name)
 		return errors.Join(err, tree.WriteFile(strings.TrimSuffix(name[len(top):], ".cohort"), text, 0))
 	})
-	return errors.Join(err, tree.WriteFile("/etc/gitconfig", []byte("[safe]\n\tdirectory = *\n"), 0))
 }
 
 // addDev puts the user dev in place of the base's own user, who has the same id.

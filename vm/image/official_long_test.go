@@ -4,6 +4,7 @@ package image_test
 
 import (
 	"bytes"
+	"net/http"
 	"os/exec"
 	"runtime"
 	"testing"
@@ -33,6 +34,7 @@ func officialCache(t *testing.T, arch string, options ...string) (*image.Cache, 
 			t.Fatal(err)
 		}
 	}
+	t.Cleanup(http.DefaultClient.CloseIdleConnections) // to the archive, which would count as leaks
 	var log bytes.Buffer
 	bootstrap := exec.Command("mmdebstrap", append(options, "--architectures="+arch, "--format=tar", "--dpkgopt=force-unsafe-io",
 		"--skip=check/signed-by", `--aptopt=Acquire::Check-Date "false"`, "--extract-hook="+asOfficial, "trixie", "-")...)
@@ -62,7 +64,7 @@ func TestLongOfficialRecipeBoots(t *testing.T) {
 	}
 	options.Images = cache
 	got := vmtest.Boot(t, qemu.New(options), size).Shell(`setpriv --reuid dev --regid dev --init-groups sh -c 'echo $(id -un) $(sudo id -un)'
-		for tool in 'git --version' 'curl --version' 'ssh -V' 'vim --version' 'less --version' ps 'python -m pip --version'; do
+		for tool in 'git --version' 'git lfs version' 'git config filter.lfs.process' 'curl --version' 'ssh -V' 'vim --version' 'less --version' ps 'python -m pip --version'; do
 			$tool >/dev/null 2>&1 || echo no $tool
 		done
 		ip link add bridge0 type bridge && echo bridged`)

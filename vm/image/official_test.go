@@ -172,6 +172,7 @@ func TestAHostWithoutMmdebstrapBuildsOnTheOfficialImage(t *testing.T) {
 		{fmt.Sprint(order, string(aliases)), "[base.ko mid-dle.ko top.ko]alias fs-top top\n"},
 		{contents(t, Image{Layers: img.Layers[1:]})["at"].Text, "/lib/modules/6.2"},
 		{files["usr/bin/sudo"].Text + files["usr/lib/library"].Text + files["usr/lib/provider"].Text, "sudolibraryprovider"},
+		{fmt.Sprint(strings.Contains(files["etc/gitconfig"].Text, "git-lfs filter-process")), "true"},
 		{files["usr/bin/git"].Text, "the image's"},
 		{files["etc/passwd"].Text, "root:x:0:0::/root:/bin/bash\ndev:x:1000:1000::/home/dev:/bin/bash\n"},
 		{fmt.Sprintf("%o %d", files["etc/shadow"].Mode, files["home/dev/.bashrc"].Uid), "640 1000"},

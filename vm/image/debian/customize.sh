@@ -6,8 +6,8 @@ apt_get() { apt-get --yes -o APT::Status-Fd=3 -o Dpkg::Use-Pty=false "$@" 3>&1; 
 mkdir /tmp/out
 
 packages="
-	bash-completion ca-certificates curl e2fsprogs git iproute2 kmod less mount
-	ncurses-term netbase nodejs npm openssh-client procps python-is-python3
+	bash-completion ca-certificates curl e2fsprogs git git-lfs iproute2 kmod less
+	mount ncurses-term netbase nodejs npm openssh-client procps python-is-python3
 	python3 python3-pip python3-venv sudo tzdata vim xz-utils"
 stage download
 apt_get install --download-only $packages
@@ -37,7 +37,6 @@ useradd --create-home --uid 1000 --user-group --shell /bin/bash dev
 chmod 0440 /etc/sudoers.d/dev
 visudo --check --quiet
 install -d -o dev -g dev /workspace
-git config --system safe.directory '*' # root and dev share the workspace
 # An agent cannot answer a package's questions, and gathering them starts Perl.
 echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
 rm /etc/apt/apt.conf.d/70debconf
