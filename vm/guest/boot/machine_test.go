@@ -34,7 +34,7 @@ func (s *sandbox) testSystem(t *testing.T) {
 	s.expect(t, `echo $USER $UID $HOME $PWD $HOSTNAME $LANG $TERM $COLORTERM`, "dev 1000 /home/dev /workspace api C.UTF-8 xterm-256color truecolor")
 	s.expect(t, `sudo id -u`, "0")
 	s.expect(t, `stat -f -c %T / /workspace /tmp /run /dev/shm /sys/fs/cgroup; stat -c %U /workspace; stat -c %a /tmp`,
-		"overlayfs\next2/ext3\next2/ext3\ntmpfs\ntmpfs\ncgroup2fs\ndev\n1777")
+		"overlayfs\noverlayfs\next2/ext3\ntmpfs\ntmpfs\ncgroup2fs\ndev\n1777")
 	s.expect(t, `echo out >/dev/stdout; cat <(echo fd)`, "out\nfd")
 	s.expect(t, `ulimit -n; cat /proc/self/oom_score_adj /proc/1/oom_score; grep SigIgn /proc/self/status`, "65536\n0\n0\nSigIgn:\t0000000000000000")
 	// mv would hide a failure to rename a folder of the image, by copying it.

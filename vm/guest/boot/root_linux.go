@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest/upper"
 )
 
 // Places in the initramfs, which the real root then covers.
@@ -20,13 +22,18 @@ const (
 	privateDir = "/private"
 	layersDir  = "/layers"
 	rootDir    = "/newroot"
+	// pinDir is a second view of the root. The kernel neither removes nor renames a
+	// folder that is a mount point in any view, so `rm -rf /workspace` only empties it.
+	pinDir = "/pin"
 )
 
 // The folders of the private disk. Later releases must find them as they are.
 const (
 	upperDir     = privateDir + "/upper"
 	workDir      = privateDir + "/work"
-	workspaceDir = privateDir + "/workspace"
+	workspaceDir = upperDir + workspace
+	// oldWorkspaceDir is where release 0.1 has the workspace.
+	oldWorkspaceDir = privateDir + "/workspace"
 	// containersDir is where podman keeps its overlays, which cannot be written on the root's.
 	containersDir = privateDir + "/containers"
 	// tmpDir holds one folder for each boot's /tmp. On disk, a large download
@@ -139,7 +146,8 @@ func mountRoot() (*root, error) {
 	overlay := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,xino=auto", strings.Join(lower, ":"), upperDir, workDir)
 	mounts = []mount{
 		{"overlay", rootDir, "overlay", unix.MS_NOATIME, overlay},
-		{workspaceDir, rootDir + workspace, "", unix.MS_BIND, ""},
+		{rootDir, pinDir, "", unix.MS_BIND, ""},
+		{pinDir + workspace, pinDir + workspace, "", unix.MS_BIND, ""},
 		{tmp, rootDir + "/tmp", "", unix.MS_BIND, ""},
 	}
 	for _, dir := range []string{"/proc", "/sys", "/dev", "/run"} {
@@ -157,7 +165,7 @@ func mountRoot() (*root, error) {
 // prepareFolders returns this boot's /tmp. Those of earlier boots are deleted
 // meanwhile, as that can take long.
 func prepareFolders() (tmp string, err error) {
-	for _, dir := range []string{upperDir, workDir, workspaceDir, containersDir, tmpDir} {
+	for _, dir := range []string{upperDir, workDir, containersDir, tmpDir} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return "", err
 		}
@@ -179,7 +187,14 @@ func prepareFolders() (tmp string, err error) {
 			_ = all.RemoveAll(entry.Name()) // the next boot tries again
 		}
 	}()
-	return tmp, errors.Join(makeShared(tmp), os.Chown(workspaceDir, userID, userID))
+	return tmp, errors.Join(makeShared(tmp), prepareWorkspace())
+}
+
+func prepareWorkspace() error {
+	if err := upper.MoveFolder(oldWorkspaceDir, workspaceDir); err != nil {
+		return err
+	}
+	return errors.Join(upper.MakeOpaque(workspaceDir, upper.TrustedOpaque), os.Chown(workspaceDir, userID, userID))
 }
 
 // switchRoot moves the root for every thread. An initramfs allows no pivot_root.
