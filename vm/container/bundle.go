@@ -54,7 +54,6 @@ func (r runtime) plan(boot jail.Boot) (jail.Plan, error) {
 		}
 		spec.Mounts = append(spec.Mounts, specs.Mount{Type: "bind", Source: path.Join(jail.Stage, staged), Destination: at, Options: options})
 	}
-	bind(jail.Bind, jail.Workspace, "/workspace")
 	bind(jail.Bind, jail.Tmp, "/tmp")
 	bind(jail.BindReadOnly, boot.Guest, guestPath)
 	for _, volume := range boot.Volumes {

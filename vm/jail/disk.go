@@ -77,7 +77,7 @@ var copyTask = userns.Define("copy", func(h userns.Helper, c diskCopy) error {
 		_, _ = os.Stdin.Read(make([]byte, 1))
 		os.Exit(1)
 	}()
-	copied, err := tree.Copy(from, to, Upper, Workspace, Home)
+	copied, err := tree.Copy(from, to, upperDir, oldWorkspaceDir, oldHomeDir)
 	return errors.Join(err, json.NewEncoder(os.Stdout).Encode(copied))
 })
 

@@ -21,7 +21,7 @@ import (
 //	whole          made last: without it the machine is half made
 //	tally.json     what the disk of a copy held, until it is started
 //	image/         hard links to its image's files
-//	disk/          what the guest has written; see Upper and the names beside it
+//	disk/          what the guest has written; see upperDir and the names beside it
 //	run/           the latest run: run.json, the console, the guest and the volumes
 //	link/          the link's socket
 type folder string

@@ -183,9 +183,9 @@ func TestAHostileDiskIsCopiedAndRemovedSafely(t *testing.T) {
 
 	const dig = `python3 -c 'import os
 for _ in range(%d): os.mkdir("%s"); os.chdir("%[2]s")'`
-	s.Shell(fmt.Sprintf(dig, tree.MaxDepth, strings.Repeat("long", 20)))
+	s.Shell(fmt.Sprintf(dig, tree.MaxDepth-1, strings.Repeat("long", 20))) // /workspace is the first
 	fork, _ = s.Fork()
-	expect(t, fork, "find long* | wc -l", fmt.Sprint(tree.MaxDepth))
+	expect(t, fork, "find long* | wc -l", fmt.Sprint(tree.MaxDepth-1))
 
 	s.Shell(fmt.Sprintf(dig, 3000, "d"))
 	failed := vm.NewID()

@@ -13,24 +13,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cohort/vm/jail/tree"
+	"cohort/vm/guest/upper"
 	"cohort/vm/jail/userns"
 	"cohort/vm/vmm/confine"
 )
 
-// Stage is the empty file system that a Plan fills, and that only the machine sees.
+// Stage is the folder that a Plan fills, and that only the machine sees.
 const Stage = "/tmp"
-
-// The folders of a machine's disk, for use as a Mount's Source. Later releases must
-// find them as they are.
-const (
-	Upper     = "upper"
-	Workspace = "workspace"
-	Home      = "home"
-	// Tmp and work are emptied at each start, and never copied.
-	Tmp  = "tmp"
-	work = "work"
-)
 
 // A Plan is how a helper turns into a machine. Paths start at Stage.
 type Plan struct {
@@ -39,16 +28,20 @@ type Plan struct {
 	Links  map[string]string // their targets
 	// Writable, if set, makes Stage the root, and puts the program under Landlock
 	// and seccomp with these folders to write in. It starts with Capabilities.
+	// Stage is then on the disk and holds Workspace and Home. Otherwise it is empty.
 	Writable     []string
 	Capabilities []uintptr
 	Args, Env    []string
 }
 
+func (p Plan) stageIsRoot() bool { return p.Writable != nil }
+
 // The kinds of Mount that are not a file system's name.
 const (
 	Bind         = "bind"
 	BindReadOnly = "bind read-only"
-	// Overlay lays the disk's Upper over the Source.
+	// Overlay lays the disk over the Source, with a Workspace that cannot be removed.
+	// The plan must mount something on its /tmp.
 	Overlay = "overlay"
 )
 
@@ -74,7 +67,7 @@ var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error 
 		return err
 	}
 	if err := l.prepareDisk(); err != nil {
-		return err
+		return fmt.Errorf("cannot prepare the disk: %w", err)
 	}
 	if err := l.build(); err != nil {
 		return err
@@ -119,37 +112,11 @@ func (l *launch) openSources() (err error) {
 	return nil
 }
 
-// prepareDisk can trust the disk's own entries: the guest sees only into them.
-func (l *launch) prepareDisk() error {
-	for _, name := range []string{Upper, Workspace, Home, Tmp, work} {
-		path := filepath.Join(l.Disk, name)
-		err := os.Mkdir(path, 0o755)
-		if errors.Is(err, fs.ErrExist) {
-			if err = nil; name == Tmp || name == work {
-				err = empty(path)
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("cannot prepare the disk: %w", err)
-		}
-	}
-	return os.Chmod(filepath.Join(l.Disk, Tmp), fs.ModeSticky|0o777)
-}
-
-func empty(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return tree.Empty(dir)
-}
-
 func (l *launch) build() error {
 	err := errors.Join(
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),
 		unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""), // of this PID namespace
-		unix.Mount("tmpfs", Stage, "tmpfs", unix.MS_NOSUID, "mode=755,size=64m"),
+		l.mountStage(),
 	)
 	if err != nil {
 		return fmt.Errorf("cannot mount in a user namespace: %w\n%s", err, userns.Advice)
@@ -175,6 +142,13 @@ func (l *launch) build() error {
 		}
 	}
 	return nil
+}
+
+func (l *launch) mountStage() error {
+	if l.stageIsRoot() {
+		return unix.Mount(filepath.Join(l.Disk, upperDir), Stage, "", unix.MS_BIND, "")
+	}
+	return unix.Mount("tmpfs", Stage, "tmpfs", unix.MS_NOSUID, "mode=755,size=64m")
 }
 
 // create makes a file with the folders above it. Those may be the guest's, but no
@@ -206,16 +180,33 @@ func (l *launch) mount(stage *os.Root, m Mount) error {
 		return unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE,
 			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV})
 	case Overlay:
-		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", m.Source, l.Disk, Upper, work, m.Options)
-		return unix.Mount(m.Kind, target, m.Kind, 0, strings.TrimSuffix(options, ","))
+		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", m.Source, l.Disk, upperDir, workDir, m.Options)
+		if err := unix.Mount(m.Kind, target, m.Kind, 0, strings.TrimSuffix(options, ",")); err != nil {
+			return err
+		}
+		return pinWorkspace(target)
 	default:
 		return unix.Mount(m.Kind, target, m.Kind, unix.MS_NOSUID, m.Options)
 	}
 }
 
+// pinWorkspace keeps `rm -rf /workspace` from taking the folder in which programs
+// start, and which the guest watches. The kernel neither removes nor renames a folder
+// that is a mount point in any view of it. This view ends up under the sandbox's /tmp.
+func pinWorkspace(root string) error {
+	view := filepath.Join(root, "tmp")
+	if err := upper.MakeFolder(view); err != nil {
+		return err
+	}
+	if err := unix.Mount(root, view, "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	return unix.Mount(view+Workspace, view+Workspace, "", unix.MS_BIND, "")
+}
+
 // restrict leaves the calling thread, which is about to exec, with no more than the plan gives.
 func (l *launch) restrict() error {
-	if l.Writable != nil {
+	if l.stageIsRoot() {
 		// The old root ends up on top of the new one, and is then let go.
 		if err := errors.Join(os.Chdir(Stage), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/")); err != nil {
 			return fmt.Errorf("cannot enter the root: %w", err)

@@ -26,7 +26,6 @@ const (
 	// hostEtc is where the host's /etc is. It is as deep, so relative symlinks hold.
 	hostEtc   = "/.etc"
 	guestPath = "/.cohort/cohort-guest"
-	home      = "/home/dev"
 )
 
 // New returns the `process` back end. Folders in private stay out of sight even
@@ -46,7 +45,7 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 			"dev/ptmx": "pts/ptmx", "dev/fd": "/proc/self/fd", "dev/stdin": "fd/0", "dev/stdout": "fd/1", "dev/stderr": "fd/2",
 			"var/tmp": "/tmp", "var/run": "/run",
 		},
-		Writable: []string{"/workspace", home, "/tmp", "/run", "/dev", "/etc"},
+		Writable: []string{jail.Workspace, jail.Home, "/tmp", "/run", "/dev", "/etc"},
 		// The guest gives these up before it starts any program.
 		Capabilities: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_ADMIN},
 		Args:         []string{guestPath, "process"},
@@ -54,6 +53,12 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 	}
 	if boot.Trial {
 		p.Args = append(p.Args, "trial")
+	}
+	// The root is on the disk, which must keep nothing of these.
+	p.Mounts = []jail.Mount{
+		{Kind: "tmpfs", Target: "etc", Options: "mode=755,size=4m"},
+		{Kind: "tmpfs", Target: "dev", Options: "mode=755,size=4m"},
+		{Kind: "tmpfs", Target: "run", Options: "mode=755,size=56m"},
 	}
 	v := view{plan: &p}
 	for _, dir := range private {
@@ -73,8 +78,6 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 		jail.Mount{Kind: "sysfs", Target: "sys"},
 		jail.Mount{Kind: "devpts", Target: "dev/pts", Options: "newinstance,mode=600,ptmxmode=666"},
 		jail.Mount{Kind: "tmpfs", Target: "dev/shm", Options: fmt.Sprint("mode=1777,size=", boot.MemoryBytes/4)},
-		jail.Mount{Kind: jail.Bind, Source: jail.Workspace, Target: "workspace"},
-		jail.Mount{Kind: jail.Bind, Source: jail.Home, Target: home},
 		jail.Mount{Kind: jail.Bind, Source: jail.Tmp, Target: "tmp"},
 		jail.Mount{Kind: jail.BindReadOnly, Source: boot.Guest, Target: guestPath},
 	)
@@ -94,7 +97,7 @@ func settings() map[string]string {
 		shell = "/bin/sh"
 	}
 	return map[string]string{
-		"/etc/passwd":        fmt.Sprintf("dev:x:%d:%[1]d::%s:%s\nroot:x:0:0::%[2]s:%s\nnobody:x:65534:65534::/:/bin/false\n", jail.UserID, home, shell),
+		"/etc/passwd":        fmt.Sprintf("dev:x:%d:%[1]d::%s:%s\nroot:x:0:0::%[2]s:%s\nnobody:x:65534:65534::/:/bin/false\n", jail.UserID, jail.Home, shell),
 		"/etc/group":         fmt.Sprintf("dev:x:%d:\nnogroup:x:65534:\n", jail.UserID),
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		"/etc/hosts":         "127.0.0.1\tlocalhost\n::1\tlocalhost\n",
@@ -153,7 +156,7 @@ func (v view) showSettings() error {
 
 // searchPath is as much of the daemon's PATH as the sandbox can see, and the usual.
 func searchPath() string {
-	dirs := []string{home + "/.local/bin"}
+	dirs := []string{jail.Home + "/.local/bin"}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin") {
 		if slices.ContainsFunc(system, func(top string) bool { return within(dir, top) }) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)

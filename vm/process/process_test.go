@@ -36,7 +36,7 @@ func TestTheSystemIsReadOnlyAndPrivateFoldersAreOutOfSight(t *testing.T) {
 	for script, want := range map[string]string{
 		"test -d /usr/share/misc && ! test -e /usr/share/doc && ! test -e /etc/apt && ! test -e /.etc/apt; echo $?": "0",
 		"touch /usr/bin/x 2>&1 | grep -o 'Read-only.*'":                                                             "Read-only file system",
-		// The root is the user's own tmpfs, so only Landlock refuses this.
+		// The root is the user's own folder, so only Landlock refuses this.
 		"mkdir /new 2>&1 | grep -o 'Permission.*'":                   "Permission denied",
 		"grep -E '^(CapEff|CapAmb|NoNewPrivs)' /proc/self/status":    "CapEff:\t0000000000000000\nCapAmb:\t0000000000000000\nNoNewPrivs:\t1",
 		"ls /proc/1/fd 2>&1 | grep -o 'Permission.*'":                "Permission denied",
@@ -46,6 +46,22 @@ func TestTheSystemIsReadOnlyAndPrivateFoldersAreOutOfSight(t *testing.T) {
 		if got := s.Shell(script); got != want {
 			t.Errorf("%s printed %q, want %q", script, got, want)
 		}
+	}
+}
+
+func TestOnlyTheWorkspaceAndTheHomeAreKept(t *testing.T) {
+	s := vmtest.Boot(t, New(vmtest.JailOptions(t)), vmtest.Small)
+	got := s.Shell(`touch kept ~/kept /etc/lost /run/lost /dev/lost /tmp/lost
+		for change in 'touch /home/new' 'mv /home/dev /home/moved' 'rm /var/tmp' 'ln -P /var/tmp link' 'ln /usr/bin/env link' 'ln kept /new'; do
+			if $change 2>/dev/null; then echo "$change"; fi
+		done
+		chmod 0 /var /home /`)
+	if got != "" {
+		t.Errorf("these were allowed:\n%s", got)
+	}
+	fork, _ := s.Fork()
+	if got := fork.Shell("ls kept ~/kept /*/lost 2>/dev/null || true; stat -c %a / /home /var"); got != "/home/dev/kept\nkept\n755\n755\n755" {
+		t.Errorf("the next start has %q", got)
 	}
 }
 

@@ -25,3 +25,10 @@ func (s *Sandbox) Fork() (*Sandbox, vm.Copied) {
 	fork.start()
 	return fork, copied
 }
+
+// Stop ends the machine as a power cut would, after its files are written.
+func (s *Sandbox) Stop() {
+	s.t.Helper()
+	must(s.t, s.Link.Sync(s.ctx()))
+	s.kill()
+}

@@ -46,6 +46,8 @@ func Run(t *testing.T, open func() vm.Backend) {
 		run("CopyRunning", testCopyRunning)
 		run("CopyStopped", testCopyStopped)
 	}
+	run("HardLinks", testHardLinks)
+	run("RemovedWorkspace", testRemovedWorkspace)
 	run("Volumes", testVolumes)
 	run("Remove", testRemove)
 }

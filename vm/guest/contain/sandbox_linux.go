@@ -13,6 +13,7 @@ import (
 
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
+	"cohort/vm/guest/upper"
 	"cohort/vm/link"
 )
 
@@ -55,6 +56,9 @@ func (s *sandbox) prepare(name string) error {
 	s.names.SetHostname(strings.ToLower(name))
 	const etc = guest.Etc("")
 	err := errors.Join(unix.Sethostname([]byte(name)), etc.SetHostname(name), etc.SetResolver(capture.Self.String()), raiseFileLimit())
+	if s.engine { // whose root lets the workspace be removed
+		err = errors.Join(err, upper.MakeFolder(workspace))
+	}
 	if !s.hostTools && !s.asRoot {
 		err = errors.Join(err, os.Chown(workspace, userID, userID))
 	}

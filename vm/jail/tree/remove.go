@@ -16,13 +16,19 @@ import (
 const removeDepth = 64
 
 // Empty removes all that is in dir, however deep.
-func Empty(dir *os.File) error {
+func Empty(dir *os.File) error { return EmptyExcept(dir, func(string) bool { return false }) }
+
+// EmptyExcept is Empty that spares some of dir's own entries.
+func EmptyExcept(dir *os.File, keep func(name string) bool) error {
 	for {
 		if _, err := dir.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
 		found := false
 		err := eachName(dir, func(name string) error {
+			if keep(name) {
+				return nil
+			}
 			found = true
 			return remove(dir, dir, name, 0)
 		})
