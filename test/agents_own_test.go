@@ -128,6 +128,7 @@ func (s ownAgentStory) undo(t *testing.T) {
 	s.play(pane)
 	s.WaitPane(pane, "turn 2 is over")
 	s.Run("pane", "send", pane, "exit 7", "Enter")
+	s.play(pane)
 	s.WaitPane(pane, "scripted failed with status 7")
 	s.Run("pane", "send", pane, "echo shell-$((1+1))", "Enter")
 	s.WaitPane(pane, "shell-2")

@@ -168,6 +168,17 @@ func git(dir string, env map[string]string, stdin string, args ...string) string
 	return strings.TrimSpace(string(out))
 }
 
+func TestGitKnowsTheUserBesideACredential(t *testing.T) {
+	dir, identity := t.TempDir(), map[string]string{"user.name": "Zoë", "user.email": "zoe@example.com"}
+	env := WithGitDefaults(Merge(User{}, Grants{}, dir, manifest(t, `
+env = {GIT_CONFIG_COUNT = "1", GIT_CONFIG_KEY_0 = "user.name", GIT_CONFIG_VALUE_0 = "Agent"}
+credential = [{secret = "work", env = "WORK", hosts = ["git.test"]}]`), now).Env, identity)
+	got := git(dir, env, "", "var", "GIT_AUTHOR_IDENT") + git(dir, env, "url=https://git.test/x\n", "credential", "fill")
+	if !strings.HasPrefix(got, "Agent <zoe@example.com>") || !strings.Contains(got, "password=work-token") {
+		t.Errorf("git says %q", got)
+	}
+}
+
 func TestGitUsesTheLeaseWithNoSetUp(t *testing.T) {
 	dir := t.TempDir()
 	env := Merge(User{}, Grants{}, dir, manifest(t, `

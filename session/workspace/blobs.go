@@ -181,6 +181,9 @@ func (b *blobs) merge(ctx context.Context, base, ours, theirs git.Entry, overlap
 	if picked, ok := git.Pick(base, ours, theirs); ok {
 		return picked, true
 	}
+	if overlap == git.TakeRewrites && !ours.Exists() && base.ID != theirs.ID {
+		ours.Mode = base.Mode // All lines of a new file are beyond ours.
+	}
 	mode, ok := git.Pick(base.Mode, ours.Mode, theirs.Mode)
 	if !ok || !base.IsFile() || !ours.IsFile() || !theirs.IsFile() {
 		return git.Entry{}, false
@@ -190,7 +193,9 @@ func (b *blobs) merge(ctx context.Context, base, ours, theirs git.Entry, overlap
 	}
 	var texts [3][]byte
 	for i, e := range []git.Entry{base, ours, theirs} {
-		if texts[i], ok = b.q.objects.Small(ctx, e.ID, maxMerged); !ok {
+		if e.ID == "" {
+			continue
+		} else if texts[i], ok = b.q.objects.Small(ctx, e.ID, maxMerged); !ok {
 			return git.Entry{}, false
 		} else if _, isPointer := git.ParsePointer(texts[i]); isPointer {
 			return git.Entry{}, false

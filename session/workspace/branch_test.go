@@ -164,3 +164,12 @@ func TestTheFirstCommitCanComeFromTheSandbox(t *testing.T) {
 	s.applyBranch()
 	wantOutput(t, s.host, "git log --format= --name-only cohort/api", "b\na\n")
 }
+
+func TestALineThatTheAgentRewroteIsItsOwn(t *testing.T) {
+	s := newSides(t, fortyLines+`; edit 2 draft f; edit 35 draft f; echo draft >notes; seq 9 >cut; git add cut; git commit -qm cut; sed -i 3d cut`)
+	s.agent(`edit 2 agent f; echo agent >notes; git add notes; git commit -qm agent f notes; edit 3 beside cut`)
+	if branch := s.applyBranch(); branch.Commits != 1 || len(branch.Left) != 1 || branch.Left[0].Path != "cut" {
+		t.Errorf("the branch is %+v", branch)
+	}
+	wantOutput(t, s.host, "git grep '[a-z]' cohort/api", "cohort/api:f:agent\ncohort/api:notes:agent\n")
+}

@@ -128,13 +128,13 @@ func (plan *branchPlan) decide(ctx context.Context, c Change) error {
 		plan.left = append(plan.left, Skipped{name, own.problem})
 		return nil
 	default:
-		final, ok := plan.withoutUsers(ctx, name, w.ledger.Users(name), own.Entry, git.Fail)
+		final, ok := plan.withoutUsers(ctx, name, w.ledger.Users(name), own.Entry)
 		if !ok {
 			plan.entangled, plan.left = append(plan.entangled, name), append(plan.left, Skipped{name, leftEntangled})
 			return nil
 		}
 		// Edits that were applied already come along only where a commit or a later edit needs them.
-		if applied, ok := plan.withoutUsers(ctx, name, w.ledger.Users(name), w.blobs.of(name, c.agreed).Entry, git.Fail); ok && !inCommits {
+		if applied, ok := plan.withoutUsers(ctx, name, w.ledger.Users(name), w.blobs.of(name, c.agreed).Entry); ok && !inCommits {
 			if pending, ok := w.blobs.merge(ctx, applied, plan.ontoTree[name], final, git.Fail); ok {
 				final = pending
 			}
@@ -148,12 +148,13 @@ func (plan *branchPlan) decide(ctx context.Context, c Change) error {
 }
 
 // withoutUsers makes, in the file that the branch starts from, the edit that leads from users to next.
-func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users files.Version, next git.Entry, overlap git.Overlap) (git.Entry, bool) {
+// It fails where that cannot be had without a line of the user's.
+func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users files.Version, next git.Entry) (git.Entry, bool) {
 	from := plan.work.blobs.of(name, users).Entry
 	if from != next && (!from.Exists() || !next.Exists()) {
 		return next, true // A file that is added or deleted whole has no line of the user's.
 	}
-	return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, overlap)
+	return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, git.TakeRewrites)
 }
 
 // inCommit returns what a commit of the sandbox's is to have in place of e.
@@ -181,8 +182,11 @@ func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) 
 	if !e.Exists() && !plan.baseTree[name].Exists() {
 		return onto // The commit only lacks the user's new file.
 	}
-	// What overlaps the user's lines waits for the last commit.
-	if own, ok := plan.withoutUsers(ctx, name, users, e, git.TakeOurs); ok {
+	if own, ok := plan.withoutUsers(ctx, name, users, e); ok {
+		return own
+	}
+	// What cannot be told from the user's lines waits for the last commit.
+	if own, ok := w.blobs.merge(ctx, w.blobs.of(name, users).Entry, onto, e, git.TakeOurs); ok {
 		return own
 	}
 	return onto

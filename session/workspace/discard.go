@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"path"
 
@@ -52,7 +51,7 @@ func (c *contents) discards(ctx context.Context, name string, committed, users, 
 		if !ok || !git.IsText(content) {
 			return true
 		}
-		counts[i] = countLines(content)
+		counts[i] = git.CountLines(content)
 	}
 	was, mine, now := counts[0], counts[1], counts[2]
 	for _, lines := range counts[:2] {
@@ -63,13 +62,4 @@ func (c *contents) discards(ctx context.Context, name string, committed, users, 
 		}
 	}
 	return !committed.Exists() && !next.Exists() // The user's new file is empty.
-}
-
-// countLines leaves line endings out, since a checkout may have others than git.
-func countLines(text []byte) map[string]int {
-	counts := map[string]int{}
-	for line := range bytes.Lines(text) {
-		counts[string(bytes.TrimRight(line, "\r\n"))]++
-	}
-	return counts
 }

@@ -39,6 +39,7 @@ type review struct {
 	sandbox string
 	workspace.Review
 	busy     bool
+	problem  string // with what was done last; the review may cover the messages
 	selected int
 	top      int // the first row of the diff that is in view
 	// rows is the diff of one change, wrapped to one width.
@@ -74,6 +75,9 @@ func (r *review) after(m *model, work func(context.Context) (string, error)) {
 			if m.report("", err); err != nil {
 				m.close(r)
 			}
+			if r.problem = ""; workErr != nil {
+				r.problem, _, _ = strings.Cut(workErr.Error(), "\n")
+			}
 			r.Review, r.busy, r.top, r.rowsOf = found, false, 0, ""
 			r.selected = max(min(r.selected, len(found.Changes)-1), 0)
 		}
@@ -105,10 +109,21 @@ func diffRows(c workspace.Change, width int) (rows []diffRow) {
 
 func (r *review) width(m *model) int { return min(reviewWidth, m.size.X) }
 
+// banner is the line above the list, if there is one.
+func (r *review) banner() string {
+	switch {
+	case r.problem != "" || r.Bulk == nil:
+		return r.problem
+	case r.Bulk.Path == "":
+		return r.Bulk.String()
+	}
+	return fmt.Sprintf("%s. x excludes that", r.Bulk)
+}
+
 // heights returns the rows of the list and of the diff.
 func (r *review) heights(m *model) (list, diff int) {
 	room := m.body().Dy() - 3
-	if r.Bulk != nil {
+	if r.banner() != "" {
 		room--
 	}
 	list = max(min(len(r.Changes), reviewFiles, room/3), 1)
@@ -157,12 +172,8 @@ func (r *review) view(m *model) (box, int) {
 	if b.corner = l.muted.Render(spaced(workspace.Total(r.Changes).String())); r.Warning != "" {
 		b.corner = l.warning.Render(" behind the host: s syncs") + b.corner
 	}
-	if r.Bulk != nil {
-		text := "▲ " + r.Bulk.String()
-		if r.Bulk.Path != "" {
-			text = "▲ x excludes most of it: " + r.Bulk.String()
-		}
-		b.lines = append(b.lines, " "+l.warning.Render(clip(text, width-dialogMargin)))
+	if text := r.banner(); text != "" {
+		b.lines = append(b.lines, " "+l.warning.Render(clip("▲ "+tty.Safe(text), width-dialogMargin)))
 	}
 	listHeight, diffHeight := r.heights(m)
 	from, to := around(r.selected, len(r.Changes), listHeight)

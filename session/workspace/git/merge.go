@@ -6,6 +6,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
 )
 
 // Overlap says what a merge does with lines that both sides changed.
@@ -17,9 +20,17 @@ const (
 	TakeOurs
 	TakeTheirs
 	WriteMarkers
+	// TakeRewrites takes theirs where that has replaced every line that base has beyond ours, and else fails.
+	TakeRewrites
 )
 
-var overlapOptions = map[Overlap][]string{TakeOurs: {"--ours"}, TakeTheirs: {"--theirs"}}
+var overlapOptions = map[Overlap][]string{TakeOurs: {"--ours"}, TakeTheirs: {"--theirs"}, TakeRewrites: {"--diff3", "--marker-size=" + strconv.Itoa(markerSize)}}
+
+// markerSize is more than any text has by chance.
+const markerSize = 97
+
+// overlapText finds ours, base and theirs between such markers.
+var overlapText = regexp.MustCompile(strings.ReplaceAll(`(?s)<N yours\r?\n(.*?)\|N agreed\r?\n(.*?)=N\r?\n(.*?)>N sandbox\r?\n`, "N", "{"+strconv.Itoa(markerSize)+"}"))
 
 // ErrConflict means that two edits cannot be merged.
 var ErrConflict = errors.New("the edits conflict")
@@ -61,8 +72,36 @@ func Merge(ctx context.Context, temp string, base, ours, theirs []byte, overlap 
 	switch conflicts := cmd.ProcessState.ExitCode(); {
 	case conflicts < 0 || conflicts > mostConflicts:
 		return nil, g.Failure("merge-file", err, stderr.String())
+	case conflicts > 0 && overlap == TakeRewrites && onlyRewrites(merged):
+		return Merge(ctx, temp, base, ours, theirs, TakeTheirs)
 	case conflicts > 0 && overlap != WriteMarkers:
 		return nil, ErrConflict
 	}
 	return merged, nil
+}
+
+func onlyRewrites(marked []byte) bool {
+	overlaps := overlapText.FindAllSubmatch(marked, -1)
+	for _, overlap := range overlaps {
+		ours, theirs, replaced := CountLines(overlap[1]), CountLines(overlap[3]), false
+		for line, count := range CountLines(overlap[2]) {
+			if count > ours[line] && theirs[line] > ours[line] {
+				return false
+			}
+			replaced = replaced || count > ours[line]
+		}
+		if !replaced {
+			return false
+		}
+	}
+	return len(overlaps) > 0
+}
+
+// CountLines says how often a text has each line. Line endings do not count, since a checkout may have others than git.
+func CountLines(text []byte) map[string]int {
+	counts := map[string]int{}
+	for line := range bytes.Lines(text) {
+		counts[string(bytes.TrimRight(line, "\r\n"))]++
+	}
+	return counts
 }
