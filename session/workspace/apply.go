@@ -68,6 +68,7 @@ func (p *Pair) Apply(ctx context.Context, ids []string, how Resolution) (applied
 		if err != nil {
 			return err
 		}
+		p.contents.markDiscards(ctx, changes)
 		changes, settled, err := p.resolve(ctx, changes, how, &applied)
 		if err != nil {
 			return err
@@ -141,7 +142,7 @@ func (p *Pair) stepsOf(changes []Change) (steps []undolog.Step, onlySandboxes bo
 		}
 		users := p.ledger.Users(c.Path)
 		steps = append(steps, undolog.Step{Name: c.Path, Agreed: c.agreed, Users: users, Host: c.host, Guest: c.guest, Written: c.result})
-		if c.host.Exists() && (c.host != c.agreed || c.host == users || slices.Contains(p.ledger.Drafts(c.Path), c.host)) {
+		if c.host.Exists() && (c.host != c.agreed || c.host == users || c.Discards) {
 			onlySandboxes = false
 		}
 	}

@@ -173,3 +173,25 @@ func TestALineThatTheAgentRewroteIsItsOwn(t *testing.T) {
 	}
 	wantOutput(t, s.host, "git grep '[a-z]' cohort/api", "cohort/api:f:agent\ncohort/api:notes:agent\n")
 }
+
+func TestABranchNeverWinsAConflictWithACommit(t *testing.T) {
+	for _, agent := range []string{`edit 2 agent f`, `rm f`} {
+		s := newSides(t, fortyLines)
+		s.agent(agent)
+		s.user(`edit 2 user f; commit user`)
+		s.sync()
+		if branch := s.applyBranch(); branch.Name != "" || len(branch.Left) != 1 {
+			t.Errorf("the branch is %+v", branch)
+		}
+	}
+}
+
+func TestAnEarlierDraftStaysOffTheBranch(t *testing.T) {
+	s := newSides(t, fortyLines+`; edit 35 early f`)
+	s.agent(`edit 2 agent f; commit agent`)
+	s.user(`git checkout -q f; edit 20 late f`)
+	s.sync()
+	s.connect()
+	s.applyBranch()
+	wantOutput(t, s.host, "git log --format=%s --numstat main..cohort/api", "agent\n\n1\t1\tf\n")
+}

@@ -82,7 +82,7 @@ func (w *branchWork) planOn(ctx context.Context, onto string) (plan *branchPlan,
 		if c.Refused != "" || w.exclude.cover(name) {
 			continue
 		}
-		for _, v := range []files.Version{c.own, c.agreed, w.ledger.Users(name)} {
+		for _, v := range append(w.keptDrafts(name), c.own, c.agreed, w.ledger.Users(name)) {
 			if !w.blobs.recognise(ctx, name, v, plan.ontoTree[name], w.committed[name]) {
 				wanted = append(wanted, files.Entry{Name: name, Version: v})
 			}
@@ -151,7 +151,10 @@ func (plan *branchPlan) decide(ctx context.Context, c Change) error {
 // It fails where that cannot be had without a line of the user's.
 func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users files.Version, next git.Entry) (git.Entry, bool) {
 	from := plan.work.blobs.of(name, users).Entry
-	if from != next && (!from.Exists() || !next.Exists()) {
+	if plan.work.edits[name].Conflict {
+		// The commit may have an edit of the user's that the sandbox has never seen.
+		return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, git.Fail)
+	} else if from != next && (!from.Exists() || !next.Exists()) {
 		return next, true // A file that is added or deleted whole has no line of the user's.
 	}
 	return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, git.TakeRewrites)
@@ -173,7 +176,7 @@ func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) 
 		}
 		return e
 	}
-	if users == w.ledger.Get(name) && w.blobs.matches(ctx, e, w.ledger.Drafts(name)...) {
+	if w.blobs.matches(ctx, e, w.ledger.Drafts(name)...) {
 		return onto
 	}
 	if moved, ok := w.blobs.merge(ctx, plan.baseTree[name], onto, e, git.TakeTheirs); ok {
@@ -182,14 +185,23 @@ func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) 
 	if !e.Exists() && !plan.baseTree[name].Exists() {
 		return onto // The commit only lacks the user's new file.
 	}
-	if own, ok := plan.withoutUsers(ctx, name, users, e); ok {
-		return own
+	// The commit may be older than the user's latest edit, so each draft is taken out.
+	for _, version := range append([]files.Version{users}, w.keptDrafts(name)...) {
+		own, ok := plan.withoutUsers(ctx, name, version, e)
+		if !ok { // What cannot be told from the user's lines waits for the last commit.
+			own, ok = w.blobs.merge(ctx, w.blobs.of(name, version).Entry, onto, e, git.TakeOurs)
+		}
+		if e = own; !ok || e == onto {
+			return onto
+		}
 	}
-	// What cannot be told from the user's lines waits for the last commit.
-	if own, ok := w.blobs.merge(ctx, w.blobs.of(name, users).Entry, onto, e, git.TakeOurs); ok {
-		return own
-	}
-	return onto
+	return e
+}
+
+// keptDrafts returns the user's drafts that may be in a commit's file, and whose content is kept.
+func (w *branchWork) keptDrafts(name string) []files.Version {
+	_, inCommits := w.committed[name]
+	return slices.DeleteFunc(slices.Clone(w.ledger.Drafts(name)), func(v files.Version) bool { return !inCommits || !w.ledger.Contents.Has(v) })
 }
 
 // commit writes the branch's commits, and returns the last.

@@ -89,7 +89,7 @@ func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (wa
 		return nil, err
 	}
 	if met > 0 {
-		warnings = []string{fmt.Sprintf("Your commit has the work of %s in the sandbox, and takes their place there. Its reflog keeps them", english.Plural(met, "commit", ""))}
+		warnings = []string{fmt.Sprintf("The sandbox is on your commit now, which has or replaces the work of %s of its own. Its reflog keeps what it had", english.Plural(met, "commit", ""))}
 	}
 	return warnings, p.ledger.Stand(func(s *ledger.Standing) { s.Unsent = false })
 }
@@ -133,22 +133,35 @@ func (p *Pair) restoreCommitted(ctx context.Context, top *repo, committed map[st
 	}
 	var swaps []files.Swap
 	for name, guest := range theirs {
-		agreed := p.ledger.Get(name)
-		if guest == agreed {
+		if guest == p.ledger.Get(name) {
 			continue
 		}
 		before, after := p.contents.ofDifference(ctx, top, committed[name])
-		// Only what the sandbox has been given may go in again, and not its own applied edits.
-		if all, ok := p.contents.merge(ctx, name, before, after, agreed); !ok || all != agreed {
-			continue
-		}
-		users, ok := p.contents.merge(ctx, name, agreed, p.ledger.Users(name), after)
-		if restored, merges := p.contents.merge(ctx, name, before, users, guest); ok && merges && restored != guest && p.contents.keep(ctx, name, restored) {
+		if restored, ok := p.contents.withCommitted(ctx, name, before, after, guest); ok && restored != guest && p.contents.keep(ctx, name, restored) {
 			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: name, Version: restored}, Old: guest})
 		}
 	}
 	_, err = p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
 	return errors.Join(err, p.save())
+}
+
+// withCommitted returns guest with the user's own part of a commit's edit.
+func (c *contents) withCommitted(ctx context.Context, name string, before, after, guest files.Version) (files.Version, bool) {
+	agreed, users := c.ledger.Get(name), c.ledger.Users(name)
+	// Only what the sandbox has been given may go in again, and not its own applied edits.
+	own, ok := c.merge(ctx, name, agreed, users, after)
+	if !ok || !c.holds(ctx, name, agreed, before, after) || !c.holds(ctx, name, after, before, own) {
+		return guest, false
+	}
+	if restored, ok := c.merge(ctx, name, before, own, guest); ok {
+		return restored, true
+	}
+	for _, draft := range c.ledger.Drafts(name) { // The sandbox may have gone back to one.
+		if restored, ok := c.merge(ctx, name, draft, users, guest); ok && c.holds(ctx, name, restored, before, own) {
+			return restored, true
+		}
+	}
+	return guest, false
 }
 
 // moveGuest is for a host that has moved on from a commit. It returns how many of the
@@ -162,7 +175,7 @@ func (p *Pair) moveGuest(ctx context.Context, top *repo, from string) (met int, 
 	if err != nil || at.Branch == "" && at.Commit == "" {
 		return 0, err
 	}
-	move := guestgit.Move{Branch: now.Branch, Hosts: at.Known}
+	move := guestgit.Move{Branch: now.Branch, Settled: len(p.stuck) == 0, Hosts: at.Known}
 	if top.prefix == "" && p.ledger.Bases[min(1, len(p.ledger.Bases)-1)].Branch != now.Branch { // The sandbox may have the branch as it was before a rebase.
 		earlier, _ := top.git.Lines(ctx, nil, "rev-list", "--walk-reflogs", "--max-count=200", cmp.Or(now.Branch, now.Commit), "--")
 		move.Hosts = append(move.Hosts, earlier...)

@@ -105,3 +105,11 @@ func TestACommitReturnsWhatTheAgentStashed(t *testing.T) {
 	wantOutput(t, s.guest, "grep -v '^[0-9]' f; cat new", "agent\nuser\n1\n")
 	s.wantChanges("modified f")
 }
+
+func TestADraftInTheAgentsCommitDoesNotHoldItsGitBack(t *testing.T) {
+	s := newSides(t, fortyLines+`; edit 35 draft f`)
+	s.agent(`edit 2 agent f; commit agent`)
+	s.user(`edit 35 final f; commit user`)
+	s.sync()
+	wantOutput(t, s.guest, history+"; grep '[a-z]' f", "agent\nuser\none\nagent\nfinal\n")
+}

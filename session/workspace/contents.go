@@ -177,18 +177,46 @@ func (c *contents) mergeLines(ctx context.Context, name string, m mergeOf) (file
 	return result, err == nil
 }
 
+// holds reports whether a version has the edit that leads from before to after.
+func (c *contents) holds(ctx context.Context, name string, v, before, after files.Version) bool {
+	both, ok := c.merge(ctx, name, before, after, v)
+	return ok && both == v
+}
+
 func isFile(v files.Version) bool { return v.Kind == files.Plain || v.Kind == files.Executable }
 
 // mergeSides merges the host's file and the sandbox's. If the host's has the work that
 // came back on a branch, the sandbox's later edits start from that.
 func (c *contents) mergeSides(ctx context.Context, name string, host, guest files.Version) (files.Version, bool) {
 	agreed := c.ledger.Get(name)
-	if branched, ok := c.ledger.Branched(name); ok && host != agreed {
-		if both, ok := c.merge(ctx, name, agreed, host, branched); ok && both == host {
-			agreed = branched
-		}
+	if branched, ok := c.ledger.Branched(name); ok && host != agreed && c.holds(ctx, name, host, agreed, branched) {
+		agreed = branched
 	}
-	return c.merge(ctx, name, agreed, host, guest)
+	merged, ok := c.merge(ctx, name, agreed, host, guest)
+	if !ok && slices.Contains(c.ledger.Drafts(name), agreed) && c.isTopRepo(ctx, name) {
+		// A checkout or a stash in the sandbox may have removed the draft that the user has gone on with.
+		return c.merge(ctx, name, c.committed(ctx, name, agreed.Kind), host, guest)
+	}
+	return merged, ok
+}
+
+// isTopRepo reports whether a file is in the one repository whose commits the ledger follows.
+func (c *contents) isTopRepo(ctx context.Context, name string) bool {
+	r, err := c.repos.owner(ctx, path.Dir(name))
+	return err == nil && r.at == "."
+}
+
+// committed returns a file as the commit that the sandbox follows has it. It is Unknown without git.
+func (c *contents) committed(ctx context.Context, name string, kind files.Kind) files.Version {
+	r, err := c.repos.owner(ctx, path.Dir(name))
+	if err != nil || r.gitDir == "" {
+		return files.Version{Kind: files.Unknown}
+	}
+	commit := "HEAD"
+	if r.at == "." && c.ledger.Head.Commit != "" {
+		commit = c.ledger.Head.Commit
+	}
+	return c.ofBlob(ctx, r, r.blobName(commit, name), kind)
 }
 
 var kindsOfModes = map[string]files.Kind{git.Plain: files.Plain, git.Executable: files.Executable, git.Symlink: files.Symlink}

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"path"
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
@@ -10,24 +9,15 @@ import (
 
 // markDiscards finds the changes that would take away the user's uncommitted work, as
 // a checkout, a stash or a clean in the sandbox does.
-func (p *Pair) markDiscards(ctx context.Context, changes []Change) error {
-	for i, c := range changes {
-		if c.Conflict || c.Refused != "" {
+func (c *contents) markDiscards(ctx context.Context, changes []Change) {
+	for i, change := range changes {
+		if change.Conflict || change.Refused != "" {
 			continue
 		}
-		r, err := p.repos.owner(ctx, path.Dir(c.Path))
-		if err != nil {
-			return err
-		} else if r.gitDir == "" {
-			continue
+		if committed := c.committed(ctx, change.Path, files.Plain); committed.Kind != files.Unknown {
+			changes[i].Discards = c.discards(ctx, change.Path, committed, c.ledger.Users(change.Path), change.own)
 		}
-		commit := "HEAD"
-		if r.at == "." && p.ledger.Head.Commit != "" {
-			commit = p.ledger.Head.Commit
-		}
-		changes[i].Discards = p.contents.discards(ctx, c.Path, p.contents.ofBlob(ctx, r, r.blobName(commit, c.Path), files.Plain), p.ledger.Users(c.Path), c.own)
 	}
-	return nil
 }
 
 // discards reports whether next lacks some of what the user made of the committed file.
@@ -38,10 +28,7 @@ func (c *contents) discards(ctx context.Context, name string, committed, users, 
 			v.Kind = files.Plain
 		}
 	}
-	if users == committed || users == next {
-		return false
-	}
-	if both, ok := c.merge(ctx, name, committed, users, next); ok && both == next {
+	if c.holds(ctx, name, next, committed, users) {
 		return false
 	}
 	// The merge fails too for an edit beside the user's, or in a new file of theirs.

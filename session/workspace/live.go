@@ -90,9 +90,7 @@ func (p *Pair) flowOut(ctx context.Context) error {
 	if _, flows := p.checkHead(ctx, top); !flows {
 		return nil
 	}
-	if err := p.markDiscards(ctx, a.changes); err != nil {
-		return err
-	}
+	p.contents.markDiscards(ctx, a.changes)
 	free, err := p.holdBack(p.withoutBulk(a.changes))
 	if err != nil {
 		return err

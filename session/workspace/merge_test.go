@@ -163,3 +163,12 @@ func TestBulkIsNamedAndCanBeExcluded(t *testing.T) {
 		})
 	}
 }
+
+func TestTheUserWritesOnAfterTheAgentsCheckout(t *testing.T) {
+	s := newSides(t, fortyLines+`; edit 35 draft f; echo draft >notes`)
+	s.agent(`git stash -qu; edit 2 agent f`)
+	s.user(`edit 35 better f; echo better >notes`)
+	s.sync()
+	wantOutput(t, s.guest, "grep -h '[a-z]' f notes", "agent\nbetter\nbetter\n")
+	s.wantChanges("modified f")
+}

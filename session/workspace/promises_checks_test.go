@@ -11,6 +11,13 @@ import (
 	"cohort/session/workspace/ledger"
 )
 
+// sync keeps its warnings for the log of a failure.
+func (g *game) sync() {
+	if synced := g.sides.sync(); len(synced.Warnings)+len(synced.Conflicts) > 0 {
+		g.note("  %q %q", synced.Warnings, synced.Conflicts)
+	}
+}
+
 func noWork(context.Context) error { return nil }
 
 // allHistory prints every blob on a ref or in a stash, in each repository under the folder.
@@ -152,7 +159,8 @@ func (g *game) branch() {
 		tip = marksIn(g.user("git grep -h '' " + branch.Name + " || :"))
 		ever := marksIn(g.user("git rev-list --objects --no-object-names " + branch.Name + " | git cat-file --batch"))
 		for mark := range ever {
-			if mark[0] == 'u' && !known[mark] {
+			// A draft that the user has since removed is forgotten at their next commit, and the agent can bring it back.
+			if mark[0] == 'u' && !known[mark] && !g.forgotten[mark] && (!g.users.removed[mark] || !marksOf(guest)[mark]) {
 				g.t.Fatalf("the branch has the user's uncommitted %s", mark)
 			}
 		}

@@ -29,7 +29,7 @@ func TestPromises(t *testing.T) {
 			g := newGame(t, seed)
 			defer func() {
 				if t.Failed() {
-					t.Log(strings.Join(g.log, "\n"))
+					t.Logf("%s\nCohort said:\n%s", strings.Join(g.log, "\n"), g.told())
 				}
 			}()
 			for range steps {
@@ -49,6 +49,7 @@ type game struct {
 	marks           int
 	log             []string
 	users, agents   player
+	forgotten       set // the marks that the user had removed when their HEAD last moved
 }
 
 // A player is what one side has done by its own commands.
@@ -148,6 +149,12 @@ func (g *game) edit(p *player) set {
 }
 
 func (g *game) userGit() {
+	head := g.user("git rev-parse HEAD")
+	defer func() {
+		if g.user("git rev-parse HEAD") != head {
+			g.forgotten = maps.Clone(g.users.removed)
+		}
+	}()
 	g.play(&g.users, pick(g, "commit user", "commit user", "commit user", "git commit -qm part a", "git commit -qa --amend -m amended",
 		"git stash -u", "git stash pop || git reset --hard", "git checkout other || :", "git checkout main", "git checkout main", "git checkout a",
 		"git merge cohort/api || git merge --abort", "git merge cohort/api || git merge --abort", "git rebase other || git rebase --abort",
@@ -182,7 +189,7 @@ func (g *game) step() {
 	case choice < 37:
 		g.checkLeftovers()
 	case choice < 39:
-		g.keepingWork("sync", func() { g.sync() })
+		g.keepingWork("sync", g.sync)
 	default:
 		g.restart()
 	}
@@ -200,7 +207,7 @@ func (g *game) flow() {
 	if !g.follows || !g.onBranch() {
 		return
 	}
-	g.keepingWork("", func() { g.sync() })
+	g.keepingWork("", g.sync)
 	if g.isLive {
 		g.changes() // The guest's watcher may be behind.
 		g.keepingWork("", func() { must(g.t, g.alone(g.t.Context(), g.flowOut)) })

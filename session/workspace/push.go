@@ -180,8 +180,8 @@ func (p *Pair) agreeOnEdit(ctx context.Context, o offer, name string, edited fil
 	if !ok || o.fromIndex[name] {
 		users = edited
 	}
-	if p.agree(name, edited, users); edited.Exists() {
-		p.ledger.AddDraft(files.Entry{Name: name, Version: edited})
+	if p.agree(name, edited, users); users.Exists() {
+		p.ledger.AddDraft(files.Entry{Name: name, Version: users})
 	}
 }
 

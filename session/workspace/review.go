@@ -3,7 +3,6 @@ package workspace
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -72,7 +71,8 @@ func (p *Pair) Review(ctx context.Context, query Query) (review Review, err erro
 		if p.retry(nil); query.Bare {
 			return nil
 		}
-		return errors.Join(p.markDiscards(ctx, review.Changes), p.describe(ctx, review.Changes, query.Patches))
+		p.contents.markDiscards(ctx, review.Changes)
+		return p.describe(ctx, review.Changes, query.Patches)
 	})
 	return review, err
 }

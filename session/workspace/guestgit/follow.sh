@@ -1,6 +1,6 @@
 # The arguments are those of a Move, and the pack comes on standard input.
-to=$1 branch=$2 checkout=$3
-shift 3
+to=$1 branch=$2 checkout=$3 settled=$4
+shift 4
 git index-pack --stdin >/dev/null
 git update-ref refs/remotes/host/HEAD "$to"
 hosts=$(existing "$to" "$@")
@@ -8,8 +8,8 @@ stay() { echo "$1" >&2; exit 1; }
 own() { tip=$1; shift; git rev-list --topo-order "$tip" "$@" --not $hosts; }
 tree() { git rev-parse "$1^{tree}"; }
 scratch() { GIT_AUTHOR_NAME=- GIT_AUTHOR_EMAIL=- GIT_COMMITTER_NAME=- GIT_COMMITTER_EMAIL=- git commit-tree --no-gpg-sign -m - -p "$2" "$1"; }
-# pick FROM TO ONTO prints the tree of ONTO with what happened between the other two.
-pick() { git merge-tree --write-tree "$(scratch "$(tree "$3")" "$1")" "$2" 2>/dev/null; }
+# pick FROM TO ONTO prints the tree of ONTO with what happened between the other two. With "onto" too, that wins an overlap.
+pick() { git -c "merge.default=${4-text}" -c 'merge.onto.driver=git merge-file --ours %A %O %B' merge-tree --write-tree "$(scratch "$(tree "$3")" "$1")" "$2" 2>/dev/null; }
 names() { git diff-tree -r --name-only --no-renames "$@"; }
 
 current=$(git symbolic-ref --quiet HEAD) || current=HEAD
@@ -38,11 +38,13 @@ hostHas() {
 
 # replay COMMIT puts it on top of $new, unless nothing is left of it.
 replay() {
-	picked=$(pick "$1^" "$1" "$new") || stay "its own commits conflict with yours"
+	overlaps=0
+	picked=$(pick "$1^" "$1" "$new") || { overlaps=1 && $settled && picked=$(pick "$1^" "$1" "$new" onto); } || stay "its own commits conflict with yours"
 	if [ "$picked" = "$(tree "$new")" ] && [ -n "$(names "$1^" "$1")" ]; then
 		met=$((met + 1))
 		return
 	fi
+	met=$((met + overlaps))
 	field() { git log -1 --no-show-signature --date=raw --pretty="format:$2" "$1"; }
 	new=$(field "$1" %B | GIT_AUTHOR_NAME=$(field "$1" %an) GIT_AUTHOR_EMAIL=$(field "$1" %ae) GIT_AUTHOR_DATE=@$(field "$1" %ad) \
 		GIT_COMMITTER_NAME=$(field "$1" %cn) GIT_COMMITTER_EMAIL=$(field "$1" %ce) git commit-tree --no-gpg-sign -p "$new" "$picked")

@@ -127,15 +127,18 @@ type Move struct {
 	To, Branch string
 	// Checkout is the branch that the checkout is to be on, "HEAD" for none, or empty to leave it.
 	Checkout string
+	// Settled means that no edit of the user's waits in a conflict. Lines in which a commit of the
+	// sandbox's differs from the host's are then out of date, as when it took in a draft of the user's.
+	Settled bool
 	// Hosts has the commits whose history the sandbox need not keep.
 	Hosts []string
 }
 
 // Follow reads a pack and makes the move. It changes no file. The sandbox's own commits go
-// on top of the host's, except those whose work that has, which it counts.
+// on top of the host's. It counts those of them whose work the host's has or replaces.
 func (g Git) Follow(ctx context.Context, pack io.Reader, m Move) (met int, err error) {
 	answer := pipe.Head{Keep: 16}
-	err = g.run(ctx, existing+follow, append([]string{m.To, m.Branch, m.Checkout}, m.Hosts...), pack, &answer)
+	err = g.run(ctx, existing+follow, append([]string{m.To, m.Branch, m.Checkout, fmt.Sprint(m.Settled)}, m.Hosts...), pack, &answer)
 	_, _ = fmt.Sscan(answer.String(), &met) // It prints nothing for none.
 	return met, err
 }

@@ -111,7 +111,7 @@ func (l *Ledger) Agree(name string, agreed, users files.Version) {
 	}
 }
 
-// Drafts returns the versions of a file that the user saved and has not committed.
+// Drafts returns what Users has been since the user last committed the file, newest first.
 func (l *Ledger) Drafts(name string) []files.Version { return l.drafts[name] }
 
 // AddDraft notes such a version.
@@ -159,5 +159,16 @@ func (l *Ledger) Stand(change func(*Standing)) error {
 
 // Prune deletes the content that neither the ledger nor a turn needs.
 func (l *Ledger) Prune(turns *Turns) error {
-	return l.Contents.prune(l.agreed.Under("."), maps.All(l.users), maps.All(l.branched), turns.versions)
+	return l.Contents.prune(l.agreed.Under("."), maps.All(l.users), maps.All(l.branched), l.smallDrafts, turns.versions)
+}
+
+func (l *Ledger) smallDrafts(yield func(string, files.Version) bool) {
+	const largest = 1 << 20
+	for name, versions := range l.drafts {
+		for _, version := range versions {
+			if version.Size <= largest && !yield(name, version) {
+				return
+			}
+		}
+	}
 }
