@@ -80,18 +80,22 @@ func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err e
 	if err != nil || len(theirs) == 0 {
 		return a, err
 	}
-	lacking, err := p.lackingCommits(ctx, top)
-	if err != nil {
-		return a, err
-	}
+	lacking := map[*repo]map[string]git.Difference{}
 	private := p.Options().privateIn(p.Project)
 	for _, name := range slices.Sorted(maps.Keys(theirs)) {
 		c := Change{ID: changeID(name, theirs[name]), Path: name, agreed: p.ledger.Get(name), guest: theirs[name], own: theirs[name]}
-		if d, ok := lacking[name]; ok {
-			before, after := p.contents.ofDifference(ctx, top, d)
-			if restored, ok := p.contents.merge(ctx, name, before, after, c.guest); ok {
-				c.own, a.lacksCommits = restored, a.lacksCommits || restored != c.guest
+		r, err := p.repos.owner(ctx, path.Dir(name))
+		if err != nil {
+			return a, err
+		}
+		if lacking[r] == nil {
+			if lacking[r], err = p.lackingCommits(ctx, r); err != nil {
+				return a, err
 			}
+		}
+		if d, ok := lacking[r][r.ownPath(name)]; ok {
+			c.own = p.contents.withLacking(ctx, r, c, d)
+			a.lacksCommits = a.lacksCommits || r.at == "." && c.own != c.guest
 		}
 		if c.own != c.agreed {
 			a.edits = append(a.edits, p.judge(ctx, c, private))
@@ -103,19 +107,6 @@ func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err e
 	a.changes = slices.DeleteFunc(slices.Clone(a.edits), func(c Change) bool { return c.result == c.host && !c.Conflict && c.guest.Kind != files.Unknown })
 	p.markInTheWay(a.changes)
 	return a, errors.Join(ctx.Err(), p.agreeOnAlike(ctx, top, &a))
-}
-
-// lackingCommits returns what the user has committed since the commit that the sandbox's
-// checkout is built on. Where the sandbox lacks that, it has not taken it back.
-func (p *Pair) lackingCommits(ctx context.Context, top *repo) (map[string]git.Difference, error) {
-	if top.gitDir == "" || p.ledger.Head.Commit == "" {
-		return nil, nil
-	}
-	at, err := p.locate(ctx, top)
-	if err != nil || at.base == p.ledger.Head.Commit {
-		return nil, err
-	}
-	return top.git.Diff(ctx, at.base, p.ledger.Head.Commit, top.prefix)
 }
 
 // judge works out what an edit of the sandbox's would do to the host's file.

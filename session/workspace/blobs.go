@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -42,12 +43,12 @@ func newBlobs(ctx context.Context, q *quarantine, c *contents, names []string) (
 			paths = append(paths, q.top.prefix+name)
 		}
 	}
-	b.attributes, err = q.git.Attributes(ctx, paths)
+	b.attributes, err = q.attributes(ctx, paths)
 	return b, err
 }
 
 func (b *blobs) hides(name string) bool {
-	return b.q.top.hides(b.attributes[b.q.top.prefix+name].Filter)
+	return b.q.top.hidingFilter(b.attributes[b.q.top.prefix+name]) != ""
 }
 
 // of returns a blob that recognise or store has found.
@@ -130,7 +131,7 @@ func (b *blobs) asItIs(ctx context.Context, e files.Entry) bool {
 	switch {
 	case e.Kind == files.Symlink, a.Filter == git.LFS && isPointer:
 		return true
-	case top.hides(a.Filter):
+	case b.hides(e.Name):
 		return b.isEncrypted(ctx, content)
 	case top.filters[a.Filter] || a.Filter == git.LFS || a.Recoded || !small:
 		return false
@@ -149,16 +150,17 @@ func (b *blobs) isEncrypted(ctx context.Context, content []byte) bool {
 			paths = append(paths, b.q.top.prefix+e.path)
 		}
 	}
-	attributes, _ := b.q.git.Attributes(ctx, paths)
-	return len(content) > 0 && slices.ContainsFunc(paths, func(path string) bool { return b.q.top.hides(attributes[path].Filter) })
+	attributes, _ := b.q.attributes(ctx, paths)
+	return len(content) > 0 && slices.ContainsFunc(paths, func(path string) bool { return b.q.top.hidingFilter(attributes[path]) != "" })
 }
 
 func (b *blobs) clean(ctx context.Context, e files.Entry, file string) error {
 	top := b.q.top
-	filter := b.attributes[top.prefix+e.Name].Filter
-	if !top.filters[filter] {
+	a := b.attributes[top.prefix+e.Name]
+	filter := cmp.Or(top.hidingFilter(a), a.Filter)
+	if !top.runs(a, filter) {
 		if filter == git.LFS || top.hides(filter) {
-			b.made[e] = blob{b.made[e].Entry, fmt.Sprintf("it needs the filter %q, which your git does not have set up", filter)}
+			b.made[e] = blob{b.made[e].Entry, fmt.Sprintf("it needs the filter %q, which your checkout does not run on it just now", filter)}
 			return nil
 		}
 		filter = ""

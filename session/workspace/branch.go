@@ -61,7 +61,7 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 		} else if top.gitDir == "" {
 			return fmt.Errorf("%q is not in a git repository, so there is nowhere to put a branch\n`cohort apply %s` brings the files back", p.Project, p.Name)
 		}
-		q, err := newQuarantine(top, p.temp, env)
+		q, err := newQuarantine(ctx, top, p.ledger.Head.Commit, p.temp, env)
 		if err != nil {
 			return err
 		}

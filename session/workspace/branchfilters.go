@@ -31,7 +31,7 @@ func (w *branchWork) checkFiltered(ctx context.Context, tip, onto string) error 
 	for _, b := range added {
 		paths = append(paths, b.path)
 	}
-	attributes, err := w.q.git.Attributes(ctx, paths)
+	attributes, err := w.q.attributes(ctx, paths)
 	if err != nil {
 		return err
 	}
@@ -39,13 +39,14 @@ func (w *branchWork) checkFiltered(ctx context.Context, tip, onto string) error 
 	for _, b := range added {
 		content, small := w.q.objects.Small(ctx, b.id, git.MaxPointer)
 		pointer, isPointer := git.ParsePointer(content)
-		switch filter := attributes[b.path].Filter; {
-		case isPointer && !w.q.top.hides(filter):
+		a := attributes[b.path]
+		switch filter := w.q.top.hidingFilter(a); {
+		case isPointer && filter == "":
 			pointers[pointer] = b
 		case small && len(content) == 0, w.blobs.cleaned[b.id]:
-		case filter == git.LFS:
+		case a.Filter == git.LFS:
 			return w.errUnfiltered(b, "whole, where your repository has Git LFS keep it")
-		case w.q.top.hides(filter) && !w.q.isClean(ctx, b, filter):
+		case filter != "" && (!w.q.top.runs(a, filter) || !w.q.isClean(ctx, b, filter)):
 			return w.errUnfiltered(b, fmt.Sprintf("in clear text, where your repository stores it through the filter %q", filter))
 		}
 	}
@@ -83,7 +84,7 @@ func (q *quarantine) newBlobs(ctx context.Context, tip, onto string) (added []ne
 // isClean reports whether the filter would leave a blob as it is.
 func (q *quarantine) isClean(ctx context.Context, b newBlob, filter string) bool {
 	content, ok := q.objects.Small(ctx, b.id, maxMerged)
-	if !ok || !q.top.filters[filter] {
+	if !ok {
 		return false
 	}
 	id, err := q.git.Clean(ctx, b.path, filter, bytes.NewReader(content))

@@ -16,7 +16,6 @@ import (
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/guestgit"
 	"cohort/session/workspace/ledger"
-	"cohort/vm/link/files"
 	"cohort/vm/pipe"
 )
 
@@ -122,46 +121,6 @@ func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) error {
 	return p.ledger.Stand(func(s *ledger.Standing) {
 		s.Head, s.Bases, s.Unsent = now, ledger.Newest(ledger.Base{Head: now}, s.Bases), now.Commit != ""
 	})
-}
-
-// restoreCommitted merges the user's committed edits into the sandbox again. A stash or a checkout
-// there may have removed them while they were drafts, which would now read as undoing the commit.
-func (p *Pair) restoreCommitted(ctx context.Context, top *repo, committed map[string]git.Difference) error {
-	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(name string) bool { return !files.IsName(name) }))
-	if err != nil {
-		return err
-	}
-	var swaps []files.Swap
-	for name, guest := range theirs {
-		if guest == p.ledger.Get(name) {
-			continue
-		}
-		before, after := p.contents.ofDifference(ctx, top, committed[name])
-		if restored, ok := p.contents.withCommitted(ctx, name, before, after, guest); ok && restored != guest && p.contents.keep(ctx, name, restored) {
-			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: name, Version: restored}, Old: guest})
-		}
-	}
-	_, err = p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
-	return errors.Join(err, p.save())
-}
-
-// withCommitted returns guest with the user's own part of a commit's edit.
-func (c *contents) withCommitted(ctx context.Context, name string, before, after, guest files.Version) (files.Version, bool) {
-	agreed, users := c.ledger.Get(name), c.ledger.Users(name)
-	// Only what the sandbox has been given may go in again, and not its own applied edits.
-	own, ok := c.merge(ctx, name, agreed, users, after)
-	if !ok || !c.holds(ctx, name, agreed, before, after) || !c.holds(ctx, name, after, before, own) {
-		return guest, false
-	}
-	if restored, ok := c.merge(ctx, name, before, own, guest); ok {
-		return restored, true
-	}
-	for _, draft := range c.ledger.Drafts(name) { // The sandbox may have gone back to one.
-		if restored, ok := c.merge(ctx, name, draft, users, guest); ok && c.holds(ctx, name, restored, before, own) {
-			return restored, true
-		}
-	}
-	return guest, false
 }
 
 // moveGuest is for a host that has moved on from a commit. It returns how many of the

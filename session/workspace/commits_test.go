@@ -113,3 +113,12 @@ func TestADraftInTheAgentsCommitDoesNotHoldItsGitBack(t *testing.T) {
 	s.sync()
 	wantOutput(t, s.guest, history+"; grep '[a-z]' f", "agent\nuser\none\nagent\nfinal\n")
 }
+
+func TestACheckoutInASubmoduleDoesNotUndoTheUsersCommit(t *testing.T) {
+	s := newSides(t, `git init -q; git init -q lib; cd lib; seq 40 >f; commit one`)
+	s.user(`cd lib; edit 35 user f; commit user`)
+	s.sync()
+	s.agent(`cd lib; git checkout -q .; edit 2 agent f`)
+	s.applyAll()
+	wantOutput(t, s.host, "grep '[a-z]' lib/f", "agent\nuser\n")
+}

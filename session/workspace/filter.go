@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"cohort/session/workspace/git"
 )
@@ -21,6 +22,21 @@ var (
 // hides reports whether a filter may be what keeps a file's content out of git.
 func (r *repo) hides(filter string) bool {
 	return encryptingFilters.MatchString(filter) || r.filters[filter] && !tidyFilters.MatchString(filter)
+}
+
+// hidingFilter returns the file's filter that does, if it has one. A filter that only an index
+// names counts too, so that an edit of .gitattributes or a look at another branch cannot lift it.
+func (r *repo) hidingFilter(a git.Attributes) string {
+	filters := append([]string{a.Filter}, a.Lifted...)
+	if i := slices.IndexFunc(filters, r.hides); i >= 0 {
+		return filters[i]
+	}
+	return ""
+}
+
+// runs reports whether git in the user's checkout puts the file through the filter.
+func (r *repo) runs(a git.Attributes, filter string) bool {
+	return a.Filter == filter && r.filters[filter]
 }
 
 // hidden says which of the files have such a filter. Where no program has decrypted any, it asks nothing.
@@ -38,7 +54,7 @@ func (r *repo) hidden(ctx context.Context, entries []entry) (map[string]bool, er
 		}
 		attributes, err := r.git.Attributes(ctx, paths)
 		for _, e := range entries {
-			hidden[e.name] = r.hides(attributes[r.ownPath(e.name)].Filter)
+			hidden[e.name] = r.hidingFilter(attributes[r.ownPath(e.name)]) != ""
 		}
 		return hidden, err
 	}

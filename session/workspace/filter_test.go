@@ -82,3 +82,17 @@ func TestGitLFSWorksBothWays(t *testing.T) {
 	_, err := s.ApplyBranch(t.Context(), nil)
 	wantError(t, err, `"whole.bin" whole`, "Git LFS")
 }
+
+func TestAFilterCountsWhileTheCheckoutLacksIt(t *testing.T) {
+	for _, user := range []string{`rm .gitattributes`, `git checkout -q old`} {
+		s := newSides(t, fortyLines+`; git branch old; git-crypt init >/dev/null; echo '*.yml filter=git-crypt' >.gitattributes; commit two`)
+		s.user(user)
+		s.agent(`echo swordfish >a.yml`)
+		if branch := s.applyBranch(); branch.Name != "" || len(branch.Left) != 1 {
+			t.Errorf("after %s the branch is %+v", user, branch)
+		}
+		s.agent(`commit secret`)
+		_, err := s.ApplyBranch(t.Context(), nil)
+		wantError(t, err, "clear text")
+	}
+}

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -47,10 +46,9 @@ func (p *Pair) Leftovers(ctx context.Context) (left Leftovers, err error) {
 				return ok && branched == c.guest
 			})
 		}
-		if left.Bulk = bulkOf(a.changes, p.isNew); len(a.changes) > 0 {
-			if err := p.describe(ctx, a.changes, false); err != nil {
-				return err
-			}
+		if err := p.describe(ctx, a.changes, false); err != nil {
+			return err
+		} else if left.Bulk = bulkOf(a.changes, p.isNew); len(a.changes) > 0 {
 			left.Work = []string{fmt.Sprintf("%s: %s", Total(a.changes), listNames(pathsOf(a.changes)))}
 		}
 		repositories, err := p.guestGit.Survey(ctx, elsewhere)
@@ -63,12 +61,7 @@ func (p *Pair) Leftovers(ctx context.Context) (left Leftovers, err error) {
 			if err != nil {
 				return err
 			}
-			left.Work = append(left.Work, work...)
-			for _, c := range r.Checkouts {
-				for _, name := range c.Ignored {
-					a.ignored = append(a.ignored, path.Join(c.Dir, name))
-				}
-			}
+			left.Work, a.ignored = append(left.Work, work...), append(a.ignored, r.Ignored...)
 		}
 		slices.Sort(a.ignored)
 		left.Ignored = listNames(slices.Compact(a.ignored))

@@ -25,7 +25,7 @@ type quarantine struct {
 	objects         *git.Objects
 }
 
-func newQuarantine(top *repo, temp string, env []string) (*quarantine, error) {
+func newQuarantine(ctx context.Context, top *repo, base, temp string, env []string) (*quarantine, error) {
 	dir, err := os.MkdirTemp(temp, "")
 	if err != nil {
 		return nil, err
@@ -34,8 +34,21 @@ func newQuarantine(top *repo, temp string, env []string) (*quarantine, error) {
 	q.repository = git.Runner{Dir: filepath.Join(top.git.Dir, strings.Repeat("../", strings.Count(top.prefix, "/"))), Env: []string{"GIT_NO_REPLACE_OBJECTS=1"}}
 	q.git = q.repository.With(env...).With("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+strconv.Quote(filepath.Join(top.commonDir, "objects")))
 	q.objects = q.git.Objects()
-	return q, os.Mkdir(filepath.Join(dir, "pack"), 0o700)
+	if err := os.Mkdir(filepath.Join(dir, "pack"), 0o700); err != nil {
+		return nil, err
+	}
+	if _, err := q.git.ReadTree(ctx, base, q.baseIndex()); err != nil {
+		return nil, fmt.Errorf("cannot read the commit that the sandbox follows: %w\n`cohort sync` has it follow today's", err)
+	}
+	return q, nil
 }
+
+// attributes looks paths up in the user's checkout, and in the commit that the sandbox follows.
+func (q *quarantine) attributes(ctx context.Context, paths []string) (map[string]git.Attributes, error) {
+	return q.git.Attributes(ctx, paths, q.baseIndex())
+}
+
+func (q *quarantine) baseIndex() string { return filepath.Join(q.dir, "base-index") }
 
 func (q *quarantine) close() {
 	q.objects.Close()

@@ -89,14 +89,13 @@ func (p *plan) startLedger(ctx context.Context, at ledger.Place, archive *shipme
 		if top.gitDir != "" {
 			l.AddDraft(files.Entry{Name: e.name, Version: sent.Version})
 		}
-		// A file that has changed since it was sent cannot be kept, and merges less until it flows again.
 		if sent.Size > maxMerged || top.hasLFSFile(git.Pointer{Hash: sent.Hash, Size: sent.Size}) {
 			continue
-		} else if e.content != nil {
-			_ = l.Contents.Save(sent.Version, bytes.NewReader(e.content))
-		} else if content, err := host.Open(e.name); err == nil {
+		}
+		// A file that has changed since it was sent cannot be kept, and merges less until it flows again.
+		content := bytes.NewBuffer(e.content)
+		if (e.content != nil || copyVersion(content, host, e.name, sent.Version) == nil) && git.IsText(content.Bytes()) {
 			_ = l.Contents.Save(sent.Version, content)
-			content.Close()
 		}
 	}
 	return l.Save()

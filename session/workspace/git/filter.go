@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -13,38 +14,46 @@ import (
 
 // Attributes is what .gitattributes says of how a file is stored.
 type Attributes struct {
-	// Filter is the name of its driver, if it has one.
+	// Filter is the name of the driver that Clean runs for it, if there is one.
 	Filter string
+	// Lifted has the other drivers that an index names, and the work tree does not.
+	Lifted []string
 	// Recoded means that git changes more than its line endings.
 	Recoded bool
 }
 
-// Attributes looks the paths up in the work tree's attribute files. A filter that
-// only the index's files name counts too, so that an edit which is not staged
-// cannot lift it.
-func (g Runner) Attributes(ctx context.Context, paths []string) (map[string]Attributes, error) {
+// Attributes looks the paths up in the work tree, in its index, and in any further index files.
+func (g Runner) Attributes(ctx context.Context, paths []string, indexes ...string) (map[string]Attributes, error) {
 	all := map[string]Attributes{}
 	if len(paths) == 0 {
 		return all, nil
 	}
-	for _, query := range [][]string{{"--cached", "filter"}, {"filter", "ident", "working-tree-encoding"}} {
+	check := func(g Runner, note func(a *Attributes, name, value string), query ...string) error {
 		records, err := g.Records(ctx, paths, append([]string{"check-attr", "-z", "--stdin"}, query...)...)
-		if err != nil {
-			return nil, err
-		}
 		for record := range slices.Chunk(records, 3) {
-			path, name, value := record[0], record[1], record[2]
-			if a := all[path]; value != "unspecified" && value != "unset" {
-				if name != "filter" {
-					a.Recoded = true
-				} else if a.Filter == "" {
-					a.Filter = value
-				}
-				all[path] = a
+			if a := all[record[0]]; record[2] != "unspecified" && record[2] != "unset" {
+				note(&a, record[1], record[2])
+				all[record[0]] = a
 			}
 		}
+		return err
 	}
-	return all, nil
+	// With an index, git would fall back on it where Clean does not.
+	err := check(g.With("GIT_INDEX_FILE="), func(a *Attributes, name, value string) {
+		if a.Recoded = a.Recoded || name != "filter"; name == "filter" {
+			a.Filter = value
+		}
+	}, "filter", "ident", "working-tree-encoding")
+	lifted := func(a *Attributes, _, value string) {
+		if value != a.Filter {
+			a.Lifted = append(a.Lifted, value)
+		}
+	}
+	err = errors.Join(err, check(g, lifted, "--cached", "filter"))
+	for _, index := range indexes {
+		err = errors.Join(err, check(g.With("GIT_INDEX_FILE="+index), lifted, "--cached", "filter"))
+	}
+	return all, err
 }
 
 // Clean stores content as `git add` would at the path, and returns the blob's id.

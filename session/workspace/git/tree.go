@@ -84,14 +84,21 @@ func entryOf(mode, id string) Entry {
 	return Entry{mode, id}
 }
 
+// ReadTree makes an index file of a commit, which may be empty, and returns a Runner that uses it.
+func (g Runner) ReadTree(ctx context.Context, commit, index string) (Runner, error) {
+	g = g.With("GIT_INDEX_FILE=" + index)
+	g.Config = append(slices.Clone(g.Config), "core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
+	_, err := g.Run(ctx, nil, "read-tree", cmp.Or(commit, "--empty"))
+	return g, err
+}
+
 // EditTree returns the id of a commit's tree with the changes made under a folder.
 // It works in an index of its own under temp.
 func (g Runner) EditTree(ctx context.Context, temp, commit, prefix string, changes Tree) (string, error) {
 	index := filepath.Join(temp, "index")
 	defer os.Remove(index)
-	g = g.With("GIT_INDEX_FILE=" + index)
-	g.Config = append(slices.Clone(g.Config), "core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false")
-	if _, err := g.Run(ctx, nil, "read-tree", cmp.Or(commit, "--empty")); err != nil {
+	g, err := g.ReadTree(ctx, commit, index)
+	if err != nil {
 		return "", err
 	}
 	none, err := g.Line(ctx, "hash-object", "--stdin") // An id of the right length.

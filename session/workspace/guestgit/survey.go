@@ -23,6 +23,8 @@ type Repository struct {
 	// Tips has the refs, stashes and HEADs whose commits are neither on a remote nor among those that Survey got.
 	Tips      []Named
 	Checkouts []Checkout
+	// Ignored has the files and folders in them that git ignores, from the workspace's root.
+	Ignored []string
 }
 
 // Named is an object with the name of its ref or its file.
@@ -36,8 +38,7 @@ type Checkout struct {
 	Unfinished string
 	Dirty      bool
 	// Staged has the files whose staged version is neither the committed one nor the one on disk.
-	Staged  []Named
-	Ignored []string
+	Staged []Named
 }
 
 // Survey looks for work in every repository. elsewhere has commits that need no look.
@@ -63,7 +64,10 @@ func readRepository(text string) Repository {
 			only[rest] = git.IsID(rest)
 		case kind == "checkout":
 			r.Checkouts = append(r.Checkouts, Checkout{Dir: path.Clean(rest)})
-		case len(r.Checkouts) > 0:
+		case len(r.Checkouts) == 0:
+		case kind == "status" && strings.HasPrefix(rest, "! "):
+			r.Ignored = append(r.Ignored, path.Join(r.Checkouts[len(r.Checkouts)-1].Dir, unquote(rest[2:])))
+		default:
 			r.Checkouts[len(r.Checkouts)-1].read(kind, rest)
 		}
 	}
@@ -78,8 +82,6 @@ func (c *Checkout) read(kind, text string) {
 	case kind == "unfinished":
 		c.Unfinished = text
 	case kind != "status" || text == "":
-	case fields[0] == "!":
-		c.Ignored = append(c.Ignored, unquote(strings.TrimPrefix(text, "! ")))
 	default:
 		// An ordinary entry is: 1 XY sub mH mI mW hH hI path.
 		if c.Dirty = true; fields[0] == "1" && len(fields) == 9 && !strings.ContainsAny(fields[1], ".") && fields[1] != "DA" && git.IsID(fields[7]) {

@@ -150,9 +150,9 @@ func (l *Ledger) SetBranched(versions map[string]files.Version) {
 
 // Stand changes the standing, and saves.
 func (l *Ledger) Stand(change func(*Standing)) error {
-	before := l.Standing.line()
-	if change(&l.Standing); l.Standing.line() != before {
-		l.unsaved = append(l.unsaved, l.Standing.line())
+	before := l.line()
+	if change(&l.Standing); l.line() != before {
+		l.unsaved = append(l.unsaved, l.line())
 	}
 	return l.Save()
 }

@@ -157,7 +157,7 @@ func (l *Ledger) Save() (err error) {
 }
 
 func (l *Ledger) writeTo(file string) error {
-	text := bytes.NewBufferString(header + l.Standing.line())
+	text := bytes.NewBufferString(header + l.line())
 	for name, version := range l.agreed.Under(".") {
 		text.WriteString(entryLine(agreedLine, name, version))
 	}
