@@ -3,7 +3,7 @@ BUILD := go build -ldflags='-s -w'
 # The binaries are static. With the same setting, tests and checks share their build cache.
 export CGO_ENABLED := 0
 
-.PHONY: run build all install uninstall dist test test-race soak test-long test-nested lint bench clean
+.PHONY: run build all install uninstall dist test test-race soak test-promises test-long test-nested lint bench clean
 
 # Open the deck. `make run DIRS="~/api ~/web"` names the projects.
 run: build
@@ -57,6 +57,12 @@ soak:
 	@[ "$$(id -u)" = 0 ] || { echo 'The soak mounts a small disk of its own, which takes root.' >&2; exit 2; }
 	@.ci/install test
 	go test -v -count=1 -timeout 0 ./test/soak -seed $(SEED) -faults $(FAULTS) -backend $(BACKEND) -steady $(STEADY)
+
+# `make test-promises FIRST=2000 SEQUENCES=100` plays others. See docs/changes.md.
+FIRST := 0
+SEQUENCES := 2000
+test-promises:
+	go test -count=1 -timeout 0 ./session/workspace -run TestPromises -first $(FIRST) -sequences $(SEQUENCES)
 
 test-long: build
 	@.ci/install test
