@@ -47,11 +47,10 @@ func (m *Manager) workspaceOptions(sb *sandbox, machine vm.ID) workspace.Options
 // pairWorkspace joins the sandbox's files to the project's for this connection.
 // A new sandbox has missed no edits, so there is no need to wait for them.
 func (op *operation) pairWorkspace(isNew bool) {
-	m, sb, conn, record := op.Manager, op.sb, op.sb.conn, op.sb.record
+	m, sb, conn := op.Manager, op.sb, op.sb.conn
 	pair := op.newPair()
-	staged := m.stagingOf(sb)
-	follows, caughtUp := !record.Forked && !record.ThrowAway || staged != nil && staged.Follow && staged.Files != "", make(chan struct{})
-	m.edit(func() { conn.pair, conn.follows = pair, follows })
+	follows, caughtUp := pair.Follows, make(chan struct{})
+	m.edit(func() { conn.pair = pair })
 	conn.work.Go(func() {
 		defer pair.Close()
 		defer fault.Recover("following the project", m.complainer(sb.name))
@@ -70,16 +69,21 @@ func (op *operation) pairWorkspace(isNew bool) {
 
 func (op *operation) newPair() *workspace.Pair {
 	m, sb, conn, record := op.Manager, op.sb, op.sb.conn, op.sb.record
+	staged := m.stagingOf(sb)
 	return workspace.NewPair(conn.ctx, workspace.Setup{
 		Name: sb.name, Project: m.filesOf(sb), Undo: m.undoFolder(sb.name),
-		Guest: workspace.Guest{Files: conn.link.Files, Exec: conn.link.Exec},
+		Follows: !record.Forked && !record.ThrowAway || staged != nil && staged.Follow && staged.Files != "",
+		Guest:   workspace.Guest{Files: conn.link.Files, Exec: conn.link.Exec},
 		Options: func() workspace.Options {
 			options := m.workspaceOptions(sb, record.Machine)
 			options.Private = append(options.Private, m.home.Config) // which a guest must not write
 			return options
 		},
-		Live:        func() bool { return m.settings(sb).Workspace.Mode == "live" },
-		Tell:        func(text string) { m.notify(Notice{Sandbox: sb.name, Text: text}) },
+		Live: func() bool { return m.settings(sb).Workspace.Mode == "live" },
+		Tell: func(text string) { m.notify(Notice{Sandbox: sb.name, Text: text}) },
+		Retract: func(text string) {
+			m.dismissWhere(func(n Notice) bool { return n.Sandbox == sb.name && n.Text == text })
+		},
 		FlowChanged: func(flow workspace.Flow) { m.edit(func() { conn.flow = flow }) },
 	})
 }
@@ -87,9 +91,9 @@ func (op *operation) newPair() *workspace.Pair {
 // describeFlow needs m.mu. conn may be nil.
 func (conn *connection) describeFlow() Inflow {
 	switch {
-	case conn == nil:
+	case conn == nil || conn.pair == nil:
 		return Inflow{Flow: FlowOff}
-	case !conn.follows:
+	case !conn.pair.Follows:
 		return Inflow{Flow: FlowOff, Conflicts: conn.flow.Conflicts}
 	case conn.flow.Problem != "":
 		return Inflow{FlowPaused, conn.flow.Problem, conn.flow.Conflicts}

@@ -48,7 +48,6 @@ type connection struct {
 	agent     *agent.Profile // the one that the guest is ready to run
 	noAgent   error          // why the latest try left it without one
 	turns     turnQueue
-	follows   bool // the host's edits flow in
 	flow      workspace.Flow
 	behind    map[*pane]bool // the panes that have yet to catch up
 	ports     map[int]*forwarded

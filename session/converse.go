@@ -29,7 +29,8 @@ func (m *Manager) Converse(ctx context.Context, sandbox, prompt string, goOn boo
 		return 0, err
 	}
 	stdio.In = nil // An agent would wait for the end of it.
-	const noPane = 0
+	m.edit(func() { conn.turns.asked++ })
+	defer m.edit(func() { conn.turns.asked-- })
 	m.markTurn(sb, conn, noPane, true)
 	defer m.markTurn(sb, conn, noPane, false)
 	return m.Exec(ctx, sandbox, command, stdio)

@@ -34,7 +34,8 @@ func (m *Manager) CopyIn(ctx context.Context, c Copy) error {
 	if strings.HasSuffix(c.Guest, "/") || isFolder(ctx, conn.link, c.Guest) {
 		dir, name = c.Guest, filepath.Base(c.Host)
 	}
-	if err := unpack(ctx, conn.link, dir, func(w io.Writer) error { return workspace.CopyIn(ctx, w, c.Host, name, m.private()) }); err != nil {
+	pack := func(w io.Writer) error { return workspace.CopyIn(ctx, w, c.Host, name, m.private()) }
+	if err := conn.pair.OutsideTurns(ctx, func() error { return unpack(ctx, conn.link, dir, pack) }); err != nil {
 		return fmt.Errorf("cannot copy %s: %w", c.Host, err)
 	}
 	return nil

@@ -44,7 +44,7 @@ func (m *Manager) Losses(ctx context.Context, name string) (losses Losses) {
 	}
 	var notes, labels []string
 	if left.Ignored != "" {
-		notes = []string{"These ignored files go with it: " + left.Ignored + "."}
+		notes = []string{"These ignored or excluded files go with it: " + left.Ignored + "."}
 	}
 	snapshots, _ := m.Snapshots(name) // Removing it reports a database that cannot be read.
 	for _, snapshot := range snapshots {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"cohort/vm/link"
 )
@@ -16,6 +15,7 @@ const maxWaitingTurns = 8
 type turnQueue struct {
 	last    chan struct{} // closed once the latest job has run
 	waiting int
+	asked   int // prompts that are being answered without a pane
 }
 
 // queueTurn returns a channel that is closed once job has run, or nil if it will not.
@@ -57,11 +57,13 @@ func (m *Manager) checkpoint(p *pane) {
 
 // markTurn notes that the turn in a pane begins, or else that it ends.
 func (m *Manager) markTurn(sb *sandbox, conn *connection, pane int, begins bool) {
-	mark := conn.pair.EndTurn
+	var err error
 	if begins {
-		mark = conn.pair.BeginTurn
+		err = conn.pair.BeginTurn(conn.ctx, pane, m.busyPanes(sb))
+	} else {
+		err = conn.pair.EndTurn(conn.ctx, pane)
 	}
-	if err := mark(conn.ctx, pane); err != nil && conn.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
+	if err != nil && conn.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
 		m.complain(sb.name, fmt.Errorf("the agent's latest turn was not recorded, so `cohort undo` cannot take it back: %w", err))
 	}
 }
@@ -94,12 +96,27 @@ func errMidTurn(sandbox string) error {
 	return fmt.Errorf("the agent in %s is in the middle of a turn\nInterrupt it or let it finish, and try again", sandbox)
 }
 
-func (m *Manager) agentAtWork(sb *sandbox) bool {
+func (m *Manager) agentAtWork(sb *sandbox) bool { return len(m.busyPanes(sb)) > 0 }
+
+// noPane stands for an agent that answers one prompt without a terminal.
+const noPane = 0
+
+// busyPanes lists the panes whose agents are in a turn.
+func (m *Manager) busyPanes(sb *sandbox) (busy []int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return sb.state != Stopped && slices.ContainsFunc(m.panesOf(sb), func(p *pane) bool {
+	if sb.state == Stopped {
+		return nil
+	}
+	if sb.conn != nil && sb.conn.turns.asked > 0 {
+		busy = []int{noPane}
+	}
+	for _, p := range m.panesOf(sb) {
 		p.mu.Lock()
-		defer p.mu.Unlock()
-		return p.inTurn && p.agent != nil
-	})
+		if p.inTurn && p.agent != nil {
+			busy = append(busy, int(p.id))
+		}
+		p.mu.Unlock()
+	}
+	return busy
 }

@@ -77,27 +77,33 @@ func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err e
 		}
 	}
 	theirs, err := p.scan(ctx, thorough)
-	if err != nil || len(theirs) == 0 {
+	if err != nil {
 		return a, err
 	}
-	lacking := map[*repo]map[string]git.Difference{}
-	private := p.Options().privateIn(p.Project)
+	withdrawn := p.withdrawn(ctx)
+	for name := range withdrawn {
+		if _, edited := theirs[name]; !edited {
+			theirs[name] = p.ledger.Get(name)
+		}
+	}
+	lacks, private := map[*repo][]lack{}, p.Options().privateIn(p.Project)
 	for _, name := range slices.Sorted(maps.Keys(theirs)) {
-		c := Change{ID: changeID(name, theirs[name]), Path: name, agreed: p.ledger.Get(name), guest: theirs[name], own: theirs[name]}
+		guest, agreed := theirs[name], p.ledger.Get(name)
+		c := Change{ID: changeID(name, guest), Path: name, agreed: agreed, base: agreed, guest: guest, own: guest}
+		if withdrawn[name] {
+			c.base = p.ledger.Users(name)
+		}
 		r, err := p.repos.owner(ctx, path.Dir(name))
+		if _, known := lacks[r]; !known && err == nil {
+			lacks[r], err = p.lacks(ctx, r)
+		}
 		if err != nil {
 			return a, err
 		}
-		if lacking[r] == nil {
-			if lacking[r], err = p.lackingCommits(ctx, r); err != nil {
-				return a, err
-			}
+		for _, l := range lacks[r] {
+			a.lacksCommits = p.contents.makeUp(ctx, r, &c, l) && l.sent || a.lacksCommits
 		}
-		if d, ok := lacking[r][r.ownPath(name)]; ok {
-			c.own = p.contents.withLacking(ctx, r, c, d)
-			a.lacksCommits = a.lacksCommits || r.at == "." && c.own != c.guest
-		}
-		if c.own != c.agreed {
+		if c.own != c.base {
 			a.edits = append(a.edits, p.judge(ctx, c, private))
 		}
 	}
@@ -107,6 +113,22 @@ func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err e
 	a.changes = slices.DeleteFunc(slices.Clone(a.edits), func(c Change) bool { return c.result == c.host && !c.Conflict && c.guest.Kind != files.Unknown })
 	p.markInTheWay(a.changes)
 	return a, errors.Join(ctx.Err(), p.agreeOnAlike(ctx, top, &a))
+}
+
+// withdrawn returns the files from which the user has removed applied edits again. Where
+// that does not flow in, as in a fork, those edits are only in the sandbox once more.
+func (p *Pair) withdrawn(ctx context.Context) map[string]bool {
+	withdrawn := map[string]bool{}
+	if p.Follows {
+		return withdrawn
+	}
+	for _, name := range p.ledger.Applied() {
+		host := p.host.Look(name)
+		if again, ok := p.contents.merge(ctx, name, p.ledger.Users(name), host, p.ledger.Get(name)); ok && again != host {
+			withdrawn[name] = true
+		}
+	}
+	return withdrawn
 }
 
 // judge works out what an edit of the sandbox's would do to the host's file.
@@ -123,9 +145,9 @@ func (p *Pair) judge(ctx context.Context, c Change, private []string) Change {
 	if c.Flag = flagFor(c.Path); c.guest.Kind == files.Symlink {
 		c.Flag = flagForLink(c.Path)
 	}
-	result, merges := p.contents.mergeSides(ctx, c.Path, c.host, c.own)
+	result, merges := p.contents.mergeSides(ctx, c.Path, c.base, c.host, c.own)
 	if c.Conflict = !merges; c.Conflict {
-		result, merges = p.contents.mergeLines(ctx, c.Path, mergeOf{c.agreed, c.host, c.own, git.TakeTheirs})
+		result, merges = p.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.TakeTheirs})
 	}
 	if merges {
 		c.setResult(result)

@@ -206,10 +206,13 @@ func (p *Pair) stageOne(ctx context.Context, record *undolog.Record, c *Change) 
 	}
 	if c.result != c.guest {
 		p.contents.keep(ctx, c.Path, c.result)
-		if err := errors.Join(
-			shelve(undolog.Incoming, c.result, p.ledger.Contents.Path(c.result), openFile),
-			shelve(undolog.Replaced, c.guest, record.File(undolog.Incoming, c.guest), openFile), // The result will replace it in the sandbox.
-		); err != nil {
+		if err := shelve(undolog.Incoming, c.result, p.ledger.Contents.Path(c.result), openFile); err != nil {
+			return err
+		}
+	}
+	// What flows in later may replace the sandbox's version: the result, or the user's taking it back.
+	if c.result != c.guest || c.guest.Size <= maxMerged {
+		if err := shelve(undolog.Replaced, c.guest, record.File(undolog.Incoming, c.guest), openFile); err != nil {
 			return err
 		}
 	}

@@ -22,9 +22,13 @@ type Branch struct {
 	// Refused has the changes that never come back, and Left the others that the branch lacks.
 	Refused []Skipped `json:"refused,omitempty"`
 	Left    []Skipped `json:"left,omitempty"`
+	// Applied has the files whose edits it lacks because the user's checkout has them, uncommitted.
+	Applied []string `json:"applied,omitempty"`
+	// Rewritten has the files in which it has the sandbox's rewrite of the user's uncommitted lines.
+	Rewritten []string `json:"rewritten,omitempty"`
 }
 
-// Warnings tells of the changes that the branch lacks, in one message for each reason. Names are quoted.
+// Warnings tells of what the branch lacks or should not hide, in one message for each reason. Names are quoted.
 func (b Branch) Warnings() (warnings []string) {
 	names := map[string][]string{}
 	for _, skipped := range slices.Concat(b.Refused, b.Left) {
@@ -32,6 +36,12 @@ func (b Branch) Warnings() (warnings []string) {
 	}
 	for _, why := range slices.Sorted(maps.Keys(names)) {
 		warnings = append(warnings, fmt.Sprintf("The branch lacks %s: %s", listNames(names[why]), why))
+	}
+	if len(b.Applied) > 0 {
+		warnings = append(warnings, "What you have applied and not committed is in your files, and not on a branch: "+listNames(b.Applied))
+	}
+	if len(b.Rewritten) > 0 {
+		warnings = append(warnings, "The branch has the sandbox's rewrite of lines that you have not committed: "+listNames(b.Rewritten))
 	}
 	return warnings
 }
@@ -81,7 +91,8 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 		if branch, err = q.describe(ctx, tip, plan.onto); err != nil {
 			return err
 		}
-		if branch.Refused, branch.Left = plan.refused, plan.left; branch.Commits > 0 {
+		branch.Refused, branch.Left, branch.Applied, branch.Rewritten = plan.refused, plan.left, plan.applied, plan.rewritten
+		if branch.Commits > 0 {
 			if err := work.checkFiltered(ctx, tip, plan.onto); err != nil {
 				return err
 			}

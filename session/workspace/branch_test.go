@@ -1,6 +1,9 @@
 package workspace
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestApplyBranch(t *testing.T) {
 	s := newSides(t, `git init -q; echo 0 >a; commit one; printf '#!/bin/sh\ntouch ran' >.git/hooks/reference-transaction; chmod +x .git/hooks/*`, "data")
@@ -125,7 +128,7 @@ func TestGlobalIgnoresCount(t *testing.T) {
 	s.applyBranch()
 	wantOutput(t, s.host, "git diff --name-only main cohort/api", "forced.scratch\nkept\n")
 	if left, err := s.Leftovers(t.Context()); err != nil || left.Work != nil || left.Ignored != `"a.scratch", "b.later"` {
-		t.Errorf("the leftovers are %q, %v", left, err)
+		t.Errorf("the leftovers are %+v, %v", left, err)
 	}
 }
 
@@ -194,4 +197,68 @@ func TestAnEarlierDraftStaysOffTheBranch(t *testing.T) {
 	s.connect()
 	s.applyBranch()
 	wantOutput(t, s.host, "git log --format=%s --numstat main..cohort/api", "agent\n\n1\t1\tf\n")
+}
+
+func newFork(t *testing.T, script string) *sides {
+	s := newSides(t, script)
+	s.isFork = true
+	s.connect()
+	return s
+}
+
+func TestWorkThatTheHostHadAndDroppedIsBroughtAgain(t *testing.T) {
+	for name, try := range map[string]func(*sides){
+		"applied": func(s *sides) { s.applyAll(); s.user(`git checkout -q .; git clean -qf`) },
+		"merged": func(s *sides) {
+			s.applyBranch()
+			s.user(`git merge -q cohort/api`)
+			s.wantChanges()
+			s.user(`git reset -q --hard HEAD^`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newFork(t, fortyLines)
+			s.agent(`edit 2 agent f; echo 1 >new`)
+			try(s)
+			s.agent(`echo 1 >fix`)
+			s.wantChanges("modified f", "added fix", "added new")
+			s.applyBranch()
+			wantOutput(t, s.host, "git diff --name-only main cohort/api", "f\nfix\nnew\n")
+			s.wantLeftovers()
+		})
+	}
+}
+
+func TestABranchLacksOnlyWhatIsAppliedAndUncommitted(t *testing.T) {
+	s := newFork(t, fortyLines)
+	s.agent(`echo 1 | tee helper applied`)
+	s.user(`echo 1 >helper; commit 'another task'`)
+	s.applyAll()
+	s.agent(`edit 2 agent f`)
+	if branch := s.applyBranch(); !slices.Equal(branch.Applied, []string{"applied"}) {
+		t.Errorf("the branch is %+v", branch)
+	}
+	wantOutput(t, s.host, "git diff --name-only main...cohort/api; git merge -q cohort/api", "f\nhelper\n")
+}
+
+func TestASecondRoundMergesOnTheFirst(t *testing.T) {
+	for _, agentCommits := range []string{":", "commit agent"} {
+		s := newFork(t, fortyLines)
+		for round := range 3 {
+			s.agent(`echo more | tee -a f new; ` + []string{":", agentCommits, ":"}[round])
+			s.applyBranch()
+			s.user(`git merge -q cohort/api`)
+		}
+		wantOutput(t, s.host, "cat f new | grep -c more", "6\n")
+		s.wantLeftovers()
+	}
+}
+
+func TestTheUsersWorkIsKnownUnderAnotherShape(t *testing.T) {
+	s := newFork(t, fortyLines+`; seq 9 >code; commit two; edit 35 draft f; echo 'x = 1' >>code; seq 100 120 >notes; git init -q --bare ../remote; git remote add origin "$PWD/../remote"`)
+	s.agent(`echo 1 >new; commit pushed; git push -q origin main; git mv f moved; git commit -qm move; mv notes docs; sed -i 's/x = 1/  x=1/' code`)
+	if branch := s.applyBranch(); len(branch.Left) != 2 {
+		t.Errorf("the branch is %+v", branch)
+	}
+	wantOutput(t, s.host, "git log -M --format=%s --name-status main..cohort/api", "move\n\nR100\tf\tmoved\npushed\n\nA\tnew\n")
 }

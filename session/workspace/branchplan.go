@@ -34,6 +34,11 @@ type branchPlan struct {
 	held          map[string]files.Version
 	refused, left []Skipped
 	entangled     []string
+	// applied has the files whose edits the branch leaves to the user's checkout, and rewritten those in which
+	// the sandbox has replaced uncommitted lines of the user's.
+	applied, rewritten []string
+	// sources has, for a new file, the file with uncommitted work that it was moved or copied from.
+	sources map[string]string
 }
 
 // bestPlan keeps the sandbox's commits where they are, unless the user has rewritten what
@@ -57,7 +62,11 @@ func (w *branchWork) bestPlan(ctx context.Context) (best *branchPlan, err error)
 			return best, nil
 		}
 	}
-	if inCommits := slices.DeleteFunc(slices.Clone(best.entangled), func(name string) bool { _, ok := w.committed[name]; return !ok }); len(inCommits) > 0 {
+	inCommits := slices.DeleteFunc(slices.Clone(best.entangled), func(name string) bool {
+		committed, ok := w.committed[name]
+		return !ok || w.blobs.matches(ctx, committed, w.ledger.Drafts(name)...)
+	})
+	if len(inCommits) > 0 {
 		return nil, fmt.Errorf("the commits in %s change lines that you have edited too, in %s\n"+
 			"Settle the conflict or commit yours, then run `cohort sync %[1]s` and try again. Or bring the files back with `cohort apply %[1]s`", w.sandbox, listNames(inCommits))
 	}
@@ -82,13 +91,16 @@ func (w *branchWork) planOn(ctx context.Context, onto string) (plan *branchPlan,
 		if c.Refused != "" || w.exclude.cover(name) {
 			continue
 		}
-		for _, v := range append(w.keptDrafts(name), c.own, c.agreed, w.ledger.Users(name)) {
+		for _, v := range append(w.keptDrafts(name), c.own, c.agreed, c.base, w.ledger.Users(name)) {
 			if !w.blobs.recognise(ctx, name, v, plan.ontoTree[name], w.committed[name]) {
 				wanted = append(wanted, files.Entry{Name: name, Version: v})
 			}
 		}
 	}
 	if err := w.blobs.store(ctx, wanted); err != nil {
+		return nil, err
+	}
+	if err := plan.findSources(ctx); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.edits)) {
@@ -112,6 +124,7 @@ func (plan *branchPlan) decide(ctx context.Context, c Change) error {
 	switch own := w.blobs.of(name, c.own); {
 	case isSubmodule, w.exclude.cover(name):
 		plan.asCommitted[name] = true
+	case c.guest == c.base && !inCommits && (submodule != "" || owner.at != "."): // It was applied.
 	case c.Refused != "" || c.guest.Kind == files.Unknown:
 		if plan.asCommitted[name] = true; !inCommits || !w.blobs.matches(ctx, committed, c.guest) {
 			plan.refused = append(plan.refused, Skipped{name, c.Refused})
@@ -124,84 +137,19 @@ func (plan *branchPlan) decide(ctx context.Context, c Change) error {
 	case c.Conflict && w.blobs.hides(name):
 		plan.left = append(plan.left, Skipped{name, leftHidden})
 		return nil
-	case own.problem != "" && c.own != c.agreed:
+	case own.problem != "" && c.own != c.base:
 		plan.left = append(plan.left, Skipped{name, own.problem})
 		return nil
 	default:
-		final, ok := plan.withoutUsers(ctx, name, w.ledger.Users(name), own.Entry)
-		if !ok {
+		if !plan.separate(ctx, c) {
 			plan.entangled, plan.left = append(plan.entangled, name), append(plan.left, Skipped{name, leftEntangled})
 			return nil
 		}
-		// Edits that were applied already come along only where a commit or a later edit needs them.
-		if applied, ok := plan.withoutUsers(ctx, name, w.ledger.Users(name), w.blobs.of(name, c.agreed).Entry); ok && !inCommits {
-			if pending, ok := w.blobs.merge(ctx, applied, plan.ontoTree[name], final, git.Fail); ok {
-				final = pending
-			}
-		}
-		plan.final[name] = final
 	}
-	if c.guest != c.agreed {
+	if c.guest != c.agreed || c.base != c.agreed {
 		plan.held[name] = c.guest
 	}
 	return nil
-}
-
-// withoutUsers makes, in the file that the branch starts from, the edit that leads from users to next.
-// It fails where that cannot be had without a line of the user's.
-func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users files.Version, next git.Entry) (git.Entry, bool) {
-	from := plan.work.blobs.of(name, users).Entry
-	if plan.work.edits[name].Conflict {
-		// The commit may have an edit of the user's that the sandbox has never seen.
-		return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, git.Fail)
-	} else if from != next && (!from.Exists() || !next.Exists()) {
-		return next, true // A file that is added or deleted whole has no line of the user's.
-	}
-	return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, git.TakeRewrites)
-}
-
-// inCommit returns what a commit of the sandbox's is to have in place of e.
-func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) git.Entry {
-	w, onto := plan.work, plan.ontoTree[name]
-	users := w.ledger.Users(name)
-	if e.Mode == git.Submodule {
-		if origin, isUsers := w.ledger.Origins[name]; isUsers && origin == e.ID {
-			return onto
-		}
-		return e
-	}
-	if w.exclude.cover(name) || w.edits[name].Refused != "" {
-		if !e.Exists() && !users.Exists() || w.blobs.matches(ctx, e, users) {
-			return onto
-		}
-		return e
-	}
-	if w.blobs.matches(ctx, e, w.ledger.Drafts(name)...) {
-		return onto
-	}
-	if moved, ok := w.blobs.merge(ctx, plan.baseTree[name], onto, e, git.TakeTheirs); ok {
-		e = moved
-	}
-	if !e.Exists() && !plan.baseTree[name].Exists() {
-		return onto // The commit only lacks the user's new file.
-	}
-	// The commit may be older than the user's latest edit, so each draft is taken out.
-	for _, version := range append([]files.Version{users}, w.keptDrafts(name)...) {
-		own, ok := plan.withoutUsers(ctx, name, version, e)
-		if !ok { // What cannot be told from the user's lines waits for the last commit.
-			own, ok = w.blobs.merge(ctx, w.blobs.of(name, version).Entry, onto, e, git.TakeOurs)
-		}
-		if e = own; !ok || e == onto {
-			return onto
-		}
-	}
-	return e
-}
-
-// keptDrafts returns the user's drafts that may be in a commit's file, and whose content is kept.
-func (w *branchWork) keptDrafts(name string) []files.Version {
-	_, inCommits := w.committed[name]
-	return slices.DeleteFunc(slices.Clone(w.ledger.Drafts(name)), func(v files.Version) bool { return !inCommits || !w.ledger.Contents.Has(v) })
 }
 
 // commit writes the branch's commits, and returns the last.
@@ -240,7 +188,18 @@ func (plan *branchPlan) commit(ctx context.Context) (tip string, err error) {
 			}
 		}
 	}
-	tip = newID(w.at.Commit)
+	return plan.commitRest(ctx, committer, newID(w.at.Commit))
+}
+
+// commitRest adds the commit that leads from tip to the last version of each file.
+func (plan *branchPlan) commitRest(ctx context.Context, committer *committer, tip string) (string, error) {
+	w, prefix, parents := plan.work, plan.work.q.top.prefix, git.IDs(tip)
+	// The user's next merge must know that it has had the last branch.
+	if w.merged != "" && (tip == "" || w.q.git.IsAncestor(ctx, tip, w.merged)) {
+		tip, parents = w.merged, []string{w.merged}
+	} else if w.merged != "" && !w.q.git.IsAncestor(ctx, w.merged, tip) {
+		parents = append(parents, w.merged)
+	}
 	changes := maps.Clone(plan.final)
 	differing, err := w.q.git.Diff(ctx, plan.onto, tip, prefix)
 	if err != nil {
@@ -251,8 +210,8 @@ func (plan *branchPlan) commit(ctx context.Context) (tip string, err error) {
 			changes[name] = plan.ontoTree[name]
 		}
 	}
-	if len(changes) == 0 {
+	if len(changes) == 0 && len(parents) < 2 {
 		return tip, nil
 	}
-	return committer.commit(ctx, git.Commit{Parents: git.IDs(tip), Message: "Work from the sandbox that was not committed there\n"}, changes)
+	return committer.commit(ctx, git.Commit{Parents: parents, Message: "Work from the sandbox that was not committed there\n"}, changes)
 }

@@ -24,11 +24,13 @@ type branchWork struct {
 	exclude  patterns
 
 	at location
-	// commits has the sandbox's own commits, parents first. Those that a remote or the host has are not among them.
+	// now is the commit that the host is on. merged is the last branch, if that has it and the sandbox does not.
+	now, merged string
+	// commits has the sandbox's own commits, parents first. Those that it fetched or the host has are not among them.
 	commits []ownCommit
 	// committed has what the sandbox's HEAD has at each path that its commits touched.
 	committed git.Tree
-	// edits has a Change for those paths too, even where the host has the same.
+	// edits has a Change for those paths and for the applied ones too, even where the host has the same.
 	edits map[string]Change
 	// submodules has the folders that are one in the sandbox's HEAD, and whether the commit there has all of their files.
 	submodules map[string]bool
@@ -54,15 +56,22 @@ func (p *Pair) gatherWork(ctx context.Context, q *quarantine) (*branchWork, erro
 	if w.at, err = p.locate(ctx, q.top); err != nil {
 		return nil, err
 	}
+	now, err := q.top.position(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if w.now = now.Commit; q.git.IsAncestor(ctx, p.ledger.Brought, w.now) && !q.git.IsAncestor(ctx, p.ledger.Brought, p.ledger.Head.Commit) {
+		w.merged = p.ledger.Brought
+	}
 	if w.at.Commit != w.at.Base {
 		if err := p.receive(ctx, q, w.at); err != nil {
 			return nil, err
 		}
-		unpublished, err := p.guestGit.Unpublished(ctx, w.at.Commit, w.at.Known)
+		unfetched, err := p.guestGit.Unfetched(ctx, w.at.Commit, w.at.Known)
 		if err != nil {
 			return nil, err
 		}
-		if err := w.readCommits(ctx, setOf(unpublished)); err != nil {
+		if err := w.readCommits(ctx, setOf(unfetched)); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +95,7 @@ func (p *Pair) gatherWork(ctx context.Context, q *quarantine) (*branchWork, erro
 	return w, err
 }
 
-func (w *branchWork) readCommits(ctx context.Context, unpublished map[string]bool) error {
+func (w *branchWork) readCommits(ctx context.Context, unfetched map[string]bool) error {
 	g := w.q.git
 	revisions := append(git.Not(append(w.at.Known, w.at.Base)...), w.at.Commit)
 	if w.q.top.prefix == "" {
@@ -101,7 +110,7 @@ func (w *branchWork) readCommits(ctx context.Context, unpublished map[string]boo
 		return err
 	}
 	for _, c := range commits {
-		if !unpublished[c.ID] && w.q.top.prefix == "" {
+		if !unfetched[c.ID] && w.q.top.prefix == "" {
 			continue
 		}
 		changes, err := g.Diff(ctx, first(c.Parents), c.ID, "")
@@ -125,17 +134,17 @@ func first(ids []string) string {
 	return ids[0]
 }
 
-// addCommittedFiles adds the files that the commits touch and the account does not list.
-// They are as agreed, or else ignored on the host.
+// addCommittedFiles adds the files that the commits touch or that were applied, and that
+// the account does not list. They are as agreed, or else ignored on the host.
 func (p *Pair) addCommittedFiles(ctx context.Context, w *branchWork) error {
 	var unseen []string
 	private := p.Options().privateIn(p.Project)
-	for name := range w.committed {
+	for _, name := range slices.AppendSeq(p.ledger.Applied(), maps.Keys(w.committed)) {
 		if _, listed := w.edits[name]; listed {
 			continue
 		}
 		agreed := p.ledger.Get(name)
-		if w.edits[name] = (Change{Path: name, agreed: agreed, guest: agreed, own: agreed}); !agreed.Exists() && files.IsName(name) && refusal(name, private) == "" {
+		if w.edits[name] = (Change{Path: name, agreed: agreed, base: agreed, guest: agreed, own: agreed}); !agreed.Exists() && files.IsName(name) && refusal(name, private) == "" {
 			unseen = append(unseen, name)
 		}
 	}
@@ -173,7 +182,7 @@ func (p *Pair) submodules(ctx context.Context, w *branchWork) (map[string]bool, 
 	for _, r := range repositories {
 		for _, c := range r.Checkouts {
 			if _, ok := found[c.Dir]; ok {
-				found[c.Dir] = !c.Dirty && !r.Unreadable && c.Head == tree[c.Dir].ID
+				found[c.Dir] = len(c.Dirty) == 0 && !r.Unreadable && c.Head == tree[c.Dir].ID
 			}
 		}
 	}

@@ -38,6 +38,8 @@ type Change struct {
 	Patch []byte `json:"patch,omitempty"`
 
 	agreed, host, guest files.Version
+	// base is where the sandbox's edit starts. That is agreed, unless one side has lost some of that.
+	base files.Version
 	// own is guest with those of the user's commits that the sandbox's checkout lacks.
 	own files.Version
 	// result is what the host is to have. In a conflict, the sandbox wins each overlap.

@@ -104,13 +104,13 @@ func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) error {
 	if _, err := p.send(ctx, slices.Sorted(maps.Keys(committed))); err != nil {
 		return err
 	}
-	if err := p.restoreCommitted(ctx, top, committed); err != nil {
+	if err := p.resend(ctx, top, committed); err != nil {
 		return err
 	}
 	for name, d := range committed {
 		p.ledger.ForgetDrafts(name)
 		if agreed, users := p.ledger.Get(name), p.ledger.Users(name); users != agreed {
-			before, after := p.contents.ofDifference(ctx, top, d)
+			before, after := p.contents.ofDifference(ctx, top, name, d)
 			users, ok := p.contents.merge(ctx, name, before, after, users)
 			if !ok || after == agreed {
 				users = agreed

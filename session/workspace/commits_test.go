@@ -80,6 +80,9 @@ func TestSwitchingBackEndsThePause(t *testing.T) {
 	s.user(`git checkout -q main; echo 1 >new`)
 	s.waitFlow(Flow{})
 	s.waitInGuest("cat new; sed -n 2p f", "1\nagent\n")
+	if told := s.told(); told != "" {
+		t.Errorf("this still shows: %s", told)
+	}
 	s.wantChanges("modified f")
 }
 
@@ -121,4 +124,36 @@ func TestACheckoutInASubmoduleDoesNotUndoTheUsersCommit(t *testing.T) {
 	s.agent(`cd lib; git checkout -q .; edit 2 agent f`)
 	s.applyAll()
 	wantOutput(t, s.host, "grep '[a-z]' lib/f", "agent\nuser\n")
+}
+
+func TestALostLineOfACommitIsNeverTakenBack(t *testing.T) {
+	const crlf = `git init -q; echo '* text eol=crlf' >.gitattributes; seq 40 | sed 's/$/\r/' >f; commit one`
+	for name, c := range map[string]struct {
+		setup, before, agent, after string
+		conflicts, isFork           bool
+	}{
+		"an old checkout, and the next line": {fortyLines, `edit 35 user f; commit user`, `git reset -q --hard HEAD^; edit 34 agent f`, `:`, true, false},
+		"a lost draft, and the next line":    {fortyLines, `edit 35 user f`, `git checkout -q .; edit 34 agent f`, `commit user`, true, false},
+		"a lost draft with carriage returns": {crlf, `edit 35 'user\r' f`, `git stash -q; edit 2 'agent\r' f`, `commit user`, false, false},
+		"an old checkout with them":          {crlf, `edit 35 'user\r' f; commit user`, `git checkout -q HEAD^; edit 2 'agent\r' f`, `:`, false, false},
+		"a lost draft in a fork":             {fortyLines, `edit 35 user f`, `git stash -q; edit 2 agent f`, `commit user`, false, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSides(t, c.setup)
+			s.user(c.before)
+			s.sync()
+			s.agent(c.agent)
+			if s.user(c.after); !c.isFork {
+				s.sync()
+			}
+			if changes := s.changes(); len(changes) != 1 || changes[0].Conflict != c.conflicts || changes[0].Discards {
+				t.Fatalf("the changes are %+v", changes)
+			}
+			if s.applyBranch().Name != "" {
+				wantOutput(t, s.host, "git merge -q --no-ff --no-commit cohort/api >/dev/null 2>&1 || :; grep -c 'user\\|agent' f; git merge --abort", "2\n")
+			}
+			s.applyAll()
+			wantOutput(t, s.host, "grep -c user f", "1\n")
+		})
+	}
 }

@@ -187,8 +187,7 @@ func isFile(v files.Version) bool { return v.Kind == files.Plain || v.Kind == fi
 
 // mergeSides merges the host's file and the sandbox's. If the host's has the work that
 // came back on a branch, the sandbox's later edits start from that.
-func (c *contents) mergeSides(ctx context.Context, name string, host, guest files.Version) (files.Version, bool) {
-	agreed := c.ledger.Get(name)
+func (c *contents) mergeSides(ctx context.Context, name string, agreed, host, guest files.Version) (files.Version, bool) {
 	if branched, ok := c.ledger.Branched(name); ok && host != agreed && c.holds(ctx, name, host, agreed, branched) {
 		agreed = branched
 	}
@@ -216,43 +215,48 @@ func (c *contents) committed(ctx context.Context, name string, kind files.Kind) 
 	if r.at == "." && c.ledger.Head.Commit != "" {
 		commit = c.ledger.Head.Commit
 	}
-	return c.ofBlob(ctx, r, r.blobName(commit, name), kind)
+	return c.ofBlob(ctx, r, name, r.blobName(commit, name), kind)
 }
 
 var kindsOfModes = map[string]files.Kind{git.Plain: files.Plain, git.Executable: files.Executable, git.Symlink: files.Symlink}
 
 // ofBlob returns the version that a blob has once it is checked out, as far as that
 // takes no program of the user's.
-func (c *contents) ofBlob(ctx context.Context, r *repo, blob string, kind files.Kind) (v files.Version) {
+func (c *contents) ofBlob(ctx context.Context, r *repo, name, blob string, kind files.Kind) (v files.Version) {
+	var text []byte
 	err := c.repos.objectsOf(r).Read(ctx, blob, func(size int64, content io.Reader) (err error) {
 		if size > maxMerged {
 			v, err = files.Measure(kind, content)
 			return err
 		}
-		var text bytes.Buffer
-		if _, err := text.ReadFrom(content); err != nil {
-			return err
-		}
-		if pointer, ok := git.ParsePointer(text.Bytes()); ok && r.filters[git.LFS] {
-			v = files.Version{Kind: kind, Size: pointer.Size, Hash: pointer.Hash}
-			return nil
-		}
-		v, _ = c.ledger.Contents.Add(kind, text.Bytes()) // Without its content it only merges less.
-		return nil
+		text, err = io.ReadAll(content)
+		return err
 	})
-	if errors.Is(err, git.ErrMissing) {
+	switch pointer, isPointer := git.ParsePointer(text); {
+	case errors.Is(err, git.ErrMissing):
 		return files.Version{}
-	} else if err != nil {
+	case err != nil:
 		return files.Version{Kind: files.Unknown}
+	case v.Exists():
+		return v
+	case isPointer && r.filters[git.LFS]:
+		return files.Version{Kind: kind, Size: pointer.Size, Hash: pointer.Hash}
 	}
+	// git stores line feeds alone for a checkout that has carriage returns.
+	if agreed := c.ledger.Get(name); agreed.Size != int64(len(text)) && git.IsText(text) && !bytes.ContainsRune(text, '\r') {
+		if checkedOut, _ := c.read(ctx, name, agreed); 2*bytes.Count(checkedOut, []byte("\r\n")) > bytes.Count(checkedOut, []byte("\n")) {
+			text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+		}
+	}
+	v, _ = c.ledger.Contents.Add(kind, text) // Without its content it only merges less.
 	return v
 }
 
 // ofDifference is ofBlob for both sides of a difference between commits.
-func (c *contents) ofDifference(ctx context.Context, r *repo, d git.Difference) (before, after files.Version) {
+func (c *contents) ofDifference(ctx context.Context, r *repo, name string, d git.Difference) (before, after files.Version) {
 	of := func(e git.Entry) files.Version {
 		if kind, ok := kindsOfModes[e.Mode]; ok {
-			return c.ofBlob(ctx, r, e.ID, kind)
+			return c.ofBlob(ctx, r, name, e.ID, kind)
 		}
 		return files.Version{}
 	}

@@ -1,10 +1,7 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -14,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
 )
 
@@ -42,21 +38,7 @@ type follower struct {
 	// paused and broken say why nothing flows, if nothing does.
 	paused, broken string
 	shown          Flow
-}
-
-// Flow is how the host's edits reach a sandbox that follows them.
-type Flow struct {
-	// Problem says why they do not, if they do not.
-	Problem string
-	// Conflicts counts the files that both sides keep their own version of.
-	Conflicts int
-}
-
-func (p *Pair) showFlow() {
-	if now := (Flow{cmp.Or(p.paused, p.broken), len(p.stuck)}); now != p.shown {
-		p.shown = now
-		p.FlowChanged(now)
-	}
+	notices        []string // that say so
 }
 
 // Follow sends the host's edits in as they happen, and in live mode brings the
@@ -139,6 +121,7 @@ func (p *Pair) rest(d time.Duration) bool {
 // keeps for the next.
 func (p *Pair) flowIn(ctx context.Context) error {
 	changed := p.watcher.Take()
+	lookedAtAll := slices.Contains(changed, ".")
 	// A file of rules that is half saved would let in all that it keeps out.
 	if slices.ContainsFunc(changed, isRules) && !p.rest(rulesSettle) {
 		return nil
@@ -147,7 +130,7 @@ func (p *Pair) flowIn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if gitChanged = gitChanged || slices.Contains(changed, "."); p.paused != "" {
+	if gitChanged = gitChanged || lookedAtAll; p.paused != "" {
 		if p.unsent = []string{"."}; !gitChanged {
 			return nil
 		} else if _, flows := p.checkHead(ctx, top); !flows {
@@ -167,8 +150,7 @@ func (p *Pair) flowIn(ctx context.Context) error {
 			return nil
 		}
 	}
-	synced, err := p.push(ctx, o, edits)
-	if err != nil {
+	if _, err := p.push(ctx, o, edits); err != nil {
 		return err
 	}
 	if !slices.Contains(p.unsent, ".") { // Pack has told of the rest.
@@ -177,7 +159,7 @@ func (p *Pair) flowIn(ctx context.Context) error {
 		}
 	}
 	p.unsent = nil
-	if now != p.ledger.Head || p.ledger.Unsent && gitChanged {
+	if now != p.ledger.Head || p.ledger.Unsent && lookedAtAll {
 		warnings, err := p.followCommit(ctx, top, now)
 		if err != nil {
 			return err
@@ -185,9 +167,6 @@ func (p *Pair) flowIn(ctx context.Context) error {
 		for _, warning := range warnings {
 			p.tellOnce("%s", warning)
 		}
-	}
-	if len(synced.Conflicts) > 0 {
-		p.tellOnce("Your edits overlap the sandbox's, so each side keeps its own: %s\nThe review settles that, and so does `cohort apply %s` with --mine, --theirs or --markers", listNames(synced.Conflicts), p.Name)
 	}
 	if err := p.watcher.Blind(); err != nil {
 		p.tellOnce("The project cannot be watched, so edits take a few seconds to reach the sandbox: %v\nRaise fs.inotify.max_user_watches and max_user_instances with sysctl", err)
@@ -240,44 +219,4 @@ func (p *Pair) awaitGit(top *repo) {
 			return
 		}
 	}
-}
-
-// follows reports whether the host is on the branch that the sandbox follows.
-func (p *Pair) follows(now ledger.Head) bool {
-	was := p.ledger.Head
-	return now == was || was == ledger.Head{} || now.Branch != "" && now.Branch == was.Branch
-}
-
-// checkHead pauses the flow both ways while the host is on another branch, and
-// reports where the host is and whether files may flow.
-func (p *Pair) checkHead(ctx context.Context, top *repo) (now ledger.Head, flows bool) {
-	now, err := top.position(ctx)
-	if ctx.Err() != nil {
-		return now, false
-	}
-	was := p.paused
-	rebasing, _ := fs.Glob(os.DirFS(top.gitDir), "rebase-*")
-	switch {
-	case err != nil:
-		p.paused = "git cannot tell which branch the project is on"
-	case p.follows(now):
-		p.paused = ""
-	case now.Branch != "":
-		p.paused = fmt.Sprintf("the project is on the branch %q", strings.TrimPrefix(now.Branch, "refs/heads/"))
-	case len(rebasing) > 0: // That ends on the branch again.
-		p.paused = "the project is being rebased"
-		return now, false
-	default:
-		p.paused = "the project is on no branch"
-	}
-	if p.paused == "" && was != "" {
-		p.Reconsider()
-	} else if p.paused != was {
-		p.Tell(p.pauseText())
-	}
-	return now, p.paused == ""
-}
-
-func (p *Pair) pauseText() string {
-	return "Your edits do not reach the sandbox while " + p.paused + "\nSwitch back, or have it follow with `cohort sync " + p.Name + "`"
 }

@@ -1,9 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"cohort/session/workspace/git"
@@ -14,7 +17,7 @@ import (
 type Leftovers struct {
 	// Work has a phrase for each kind of work that exists nowhere else.
 	Work []string `json:"work,omitempty"`
-	// Ignored names the files that git ignores, which never come back by themselves.
+	// Ignored names the files that git ignores or that are excluded, which never come back by themselves.
 	Ignored string `json:"ignored,omitempty"`
 	// Bulk is as in a Review.
 	Bulk *Bulk `json:"bulk,omitempty"`
@@ -61,13 +64,53 @@ func (p *Pair) Leftovers(ctx context.Context) (left Leftovers, err error) {
 			if err != nil {
 				return err
 			}
-			left.Work, a.ignored = append(left.Work, work...), append(a.ignored, r.Ignored...)
+			left.Work, a.ignored = append(left.Work, work...), append(a.ignored, p.Options().unlisted(r)...)
 		}
-		slices.Sort(a.ignored)
-		left.Ignored = listNames(slices.Compact(a.ignored))
+		if len(repositories) == 0 {
+			a.ignored = append(a.ignored, p.Options().Exclude...)
+		}
+		left.Ignored = listKinds(a.ignored)
 		return nil
 	})
 	return left, err
+}
+
+// unlisted returns a repository's files that no account has.
+func (o Options) unlisted(r guestgit.Repository) []string {
+	exclude, _ := parsePatterns(o.Exclude) // The account has reported a bad one.
+	names := slices.Clone(r.Ignored)
+	for _, c := range r.Checkouts {
+		for _, name := range c.Dirty {
+			if name = path.Join(c.Dir, name); exclude.cover(name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// listKinds names one of the files that are alike in name or in folder and ending, so that
+// a dozen caches cannot crowd out the one file that matters.
+func listKinds(names []string) string {
+	const most = 40
+	slices.Sort(names)
+	var firsts []string
+	kinds, alike := map[string]string{}, map[string]int{}
+	for _, name := range slices.Compact(names) {
+		byName, byEnding := "name "+path.Base(name), "ending "+path.Join(path.Dir(name), cmp.Or(path.Ext(name), path.Base(name)))
+		first := cmp.Or(kinds[byName], kinds[byEnding], name)
+		if kinds[byName], kinds[byEnding] = first, first; first == name {
+			firsts = append(firsts, name)
+		} else {
+			alike[first]++
+		}
+	}
+	for i, name := range firsts {
+		if firsts[i] = strconv.Quote(name); alike[name] > 0 {
+			firsts[i] += fmt.Sprintf(" and %d like it", alike[name])
+		}
+	}
+	return firstOf(firsts, most)
 }
 
 // orphans returns the commits that came back on a branch, and that no ref of the host's has any more.
@@ -130,7 +173,7 @@ func (p *Pair) workIn(ctx context.Context, r guestgit.Repository, orphans, named
 		if len(staged) > 0 {
 			work = append(work, "another version of "+listNames(staged)+" that is only staged"+in(c.Dir))
 		}
-		if c.Dirty && c.Dir != "." && !p.isScanned(c.Dir) {
+		if len(c.Dirty) > 0 && c.Dir != "." && !p.isScanned(c.Dir) {
 			work = append(work, "uncommitted changes"+in(c.Dir))
 		}
 	}

@@ -21,6 +21,11 @@ func TestWorkThatNoBranchHoldsIsNamed(t *testing.T) {
 		"only staged":            {`edit 2 x f; git add f; edit 2 y f`, []string{`"f" that is only staged`}},
 		"a rebase": {`git checkout -qb task; edit 2 x f; commit one; git checkout -q main; edit 2 y f; commit two; git rebase main task >/dev/null 2>&1 || :`,
 			[]string{`commits on "task"`, `an unfinished "rebase"`}},
+		"a worktree inside":   {`git worktree add -q trees/one; edit 2 x trees/one/f`, []string{`uncommitted changes in "trees/one"`}},
+		"a detached commit":   {`git checkout -q --detach; edit 2 x f; commit one; git checkout -q main`, []string{`commits on "`}},
+		"one that was picked": {`git checkout -q --detach; edit 2 x f; commit one; git checkout -q main; git commit -q --allow-empty -m two; git cherry-pick HEAD@{2}`, nil},
+		"a fetched dependency": {`git init -q ~/dep; (cd ~/dep; touch d; commit d; git tag v1); git clone -q --depth 1 --branch v1 file://$HOME/dep build/dep
+			git -C build/dep remote set-url origin https://example.com/dep; mkdir build/x; echo 'gitdir: /nowhere' >build/x/.git`, nil},
 		"a broken repository": {`git init -q x; echo junk >x/.git/HEAD`, []string{`cannot read, in "x"`}},
 		"a refused file":      {`echo 1 >cohort.toml`, []string{`"cohort.toml"`}},
 		"no repository":       {`rm -rf .git; edit 2 x f`, nil},
@@ -49,4 +54,12 @@ func TestWhatARemoteHasIsNotLost(t *testing.T) {
 	s := newSides(t, fortyLines+`; git remote add origin git@example.com:a/b.git; git remote add here /tmp/x`)
 	s.agent(`for remote in origin here; do git checkout -qb $remote-work main; touch $remote; commit $remote; git update-ref refs/remotes/$remote/work HEAD; done; git checkout -q main`)
 	s.wantLeftovers(`commits on "here-work", "refs/remotes/here/work"`)
+}
+
+func TestIgnoredAndExcludedFilesAreNamed(t *testing.T) {
+	s := newSides(t, `git init -q; printf 'cache\n*.db\n' >.gitignore; commit one`, "data/**")
+	s.agent(`for i in $(seq 50); do mkdir -p $i/cache; touch $i/cache/x; done; mkdir data; touch results.db data/new.csv`)
+	if left, err := s.Leftovers(t.Context()); err != nil || left.Ignored != `"1/cache" and 49 like it, "data/new.csv", "results.db"` {
+		t.Errorf("the leftovers are %q, %v", left.Ignored, err)
+	}
 }

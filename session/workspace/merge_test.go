@@ -172,3 +172,18 @@ func TestTheUserWritesOnAfterTheAgentsCheckout(t *testing.T) {
 	wantOutput(t, s.guest, "grep -h '[a-z]' f notes", "agent\nbetter\nbetter\n")
 	s.wantChanges("modified f")
 }
+
+func TestUndoReturnsToTheSandboxWhatTheUserThrewAway(t *testing.T) {
+	s := newSides(t, fortyLines)
+	s.agent(`edit 2 agent f; echo 1 >new`)
+	work := filesIn(s.guest)
+	s.applyAll()
+	s.user(`git checkout -q .; git clean -qf`)
+	s.sync()
+	s.wantChanges()
+	_, err := s.UndoApply(t.Context(), nil)
+	must(t, err)
+	s.sync()
+	s.want(s.guest, work)
+	s.wantChanges("modified f", "added new")
+}

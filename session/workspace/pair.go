@@ -29,10 +29,12 @@ type Setup struct {
 	Undo string
 	// Options returns the settings as they are now, with the Ledger that Pack got.
 	Options func() Options
+	// Follows means that the host's edits reach the sandbox without a sync, whenever it runs.
+	Follows bool
 	// Live says whether the sandbox's changes come back as they happen.
 	Live func() bool
-	// Tell passes on something that the user should know.
-	Tell func(text string)
+	// Tell passes on something that the user should know, and Retract takes that away once it no longer holds.
+	Tell, Retract func(text string)
 	// FlowChanged hears of each new state of the flow.
 	FlowChanged func(Flow)
 }

@@ -31,6 +31,7 @@ type sides struct {
 	*Pair
 	t           testing.TB
 	host, guest string
+	isFork      bool // from the next connect
 	guestHome   string
 	options     Options
 	live        atomic.Bool
@@ -104,11 +105,16 @@ func (s *sides) connect() {
 	ctx, cancel := context.WithCancel(context.Background())
 	pair := NewPair(ctx, Setup{
 		Name: "api", Project: s.host, Undo: s.options.Ledger.Log + "-undo",
-		Options: func() Options { return s.options }, Live: s.live.Load,
+		Options: func() Options { return s.options }, Live: s.live.Load, Follows: !s.isFork,
 		Tell: func(text string) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.said = append(s.said, text)
+		},
+		Retract: func(text string) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.said = slices.DeleteFunc(s.said, func(said string) bool { return said == text })
 		},
 		FlowChanged: func(flow Flow) {
 			s.mu.Lock()

@@ -166,7 +166,8 @@ func (g *game) branch() {
 		}
 		base := strings.TrimSpace(g.user("git merge-base " + g.ledger.Head.Commit + " " + branch.Name))
 		for mark := range marksIn(g.user("git grep -h '' " + base + " || :")) {
-			if mark[0] == 'u' && !tip[mark] && !g.agents.removed[mark] {
+			// A file that the agent made where the user had deleted one replaces that whole.
+			if mark[0] == 'u' && !tip[mark] && !g.agents.removed[mark] && guest[g.users.deletedWith[mark]] == "" {
 				g.t.Fatalf("the branch takes back the user's committed %s", mark)
 			}
 		}

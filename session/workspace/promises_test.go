@@ -61,6 +61,8 @@ type player struct {
 	touched, edited set
 	// overwritten has the marks that it edited or deleted, and removed those that its git took away too.
 	overwritten, removed set
+	// deletedWith has the file of each mark that went with its whole file.
+	deletedWith map[string]string
 }
 
 type set = map[string]bool
@@ -75,10 +77,12 @@ func newGame(t *testing.T, seed uint64) *game {
 	random := rand.New(rand.NewPCG(seed, 13))
 	g := &game{random: random, follows: random.IntN(4) > 0}
 	g.isLive = g.follows && random.IntN(3) == 0
-	g.users = player{"u", []int{1, 1, 2, 2, 5}, set{}, set{}, set{}, set{}}
-	g.agents = player{"a", []int{3, 3, 4, 4, 5}, set{}, set{}, set{}, set{}}
+	g.users = player{"u", []int{1, 1, 2, 2, 5}, set{}, set{}, set{}, set{}, tree{}}
+	g.agents = player{"a", []int{3, 3, 4, 4, 5}, set{}, set{}, set{}, set{}, tree{}}
 	g.sides = sidesOf(t, fixture(t), newFile+`git init -q lib; (cd lib; new l; commit lib); git init -q app; cd app; git submodule -q add ../lib
 		new a; new b; new d/c; commit one; git branch other`, "app")
+	g.isFork = !g.follows
+	g.connect()
 	g.note("follows %v, live %v", g.follows, g.isLive)
 	return g
 }
@@ -119,6 +123,11 @@ func (g *game) play(p *player, script string, deliberate bool) (changed set) {
 			continue
 		}
 		changed[name], p.touched[name] = true, true
+		for mark := range marksIn(before[name]) {
+			if after[name] == "" {
+				p.deletedWith[mark] = name
+			}
+		}
 		for i, was := range slotsOf(before[name]) {
 			if was != slotsOf(after[name])[i] {
 				p.touched[name+itoa(i)], p.edited[name+itoa(i)] = true, p.edited[name+itoa(i)] || deliberate

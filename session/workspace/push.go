@@ -129,7 +129,7 @@ func (p *Pair) pushRound(ctx context.Context, o offer, edits, theirs map[string]
 	var swaps []files.Swap
 	for _, name := range names {
 		p.keepOffered(o, name)
-		switch merged, ok := p.contents.mergeSides(ctx, name, edits[name], theirs[name]); {
+		switch merged, ok := p.contents.mergeSides(ctx, name, p.ledger.Get(name), edits[name], theirs[name]); {
 		case theirs[name] == edits[name]:
 			p.agreeOnApplied(ctx, name, theirs[name])
 		case !ok:

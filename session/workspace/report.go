@@ -83,8 +83,9 @@ func (r Report) Warnings() []string {
 	return warnings
 }
 
-func firstFew(all []string) string {
-	const most = 8
+func firstFew(all []string) string { return firstOf(all, 8) }
+
+func firstOf(all []string, most int) string {
 	list := strings.Join(all[:min(len(all), most)], ", ")
 	if len(all) > most {
 		list += fmt.Sprintf(" and %d more", len(all)-most)

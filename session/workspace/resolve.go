@@ -46,7 +46,7 @@ func (p *Pair) settle(ctx context.Context, c Change, how Resolution) (files.Vers
 	case how == Theirs:
 		return c.result, nil
 	case how == Mine:
-		if merged, ok := p.contents.mergeLines(ctx, c.Path, mergeOf{c.agreed, c.host, c.own, git.TakeOurs}); ok && c.host != c.agreed {
+		if merged, ok := p.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.TakeOurs}); ok && c.host != c.base {
 			return merged, nil
 		}
 		return c.host, nil
@@ -59,8 +59,8 @@ func (p *Pair) settle(ctx context.Context, c Change, how Resolution) (files.Vers
 	} else if o.versions[c.Path] != c.host {
 		return files.Version{}, errors.New("yours is kept from the sandbox, so it gets no markers")
 	}
-	marked, ok := p.contents.mergeLines(ctx, c.Path, mergeOf{c.agreed, c.host, c.own, git.WriteMarkers})
-	if !ok || c.host == c.agreed {
+	marked, ok := p.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.WriteMarkers})
+	if !ok || c.host == c.base {
 		return files.Version{}, errors.New("markers need text on both sides")
 	}
 	return marked, nil

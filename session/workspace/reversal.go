@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -14,80 +13,105 @@ import (
 // by a checkout of an older commit, or a stash of a draft that the user then commits. What
 // is here keeps that from reading as a change that undoes the user's commit.
 
-// restoreCommitted merges the user's committed edits into the sandbox again. A stash or a checkout
-// there may have removed them while they were drafts, which would now read as undoing the commit.
-func (p *Pair) restoreCommitted(ctx context.Context, top *repo, committed map[string]git.Difference) error {
-	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(name string) bool { return !files.IsName(name) }))
-	if err != nil {
-		return err
-	}
-	var swaps []files.Swap
-	for name, guest := range theirs {
-		if guest == p.ledger.Get(name) {
-			continue
-		}
-		before, after := p.contents.ofDifference(ctx, top, committed[name])
-		if restored, ok := p.contents.withCommitted(ctx, name, before, after, guest); ok && restored != guest && p.contents.keep(ctx, name, restored) {
-			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: name, Version: restored}, Old: guest})
-		}
-	}
-	_, err = p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
-	return errors.Join(err, p.save())
+// A lack is what the user has committed between two commits, and the sandbox's files may not have.
+type lack struct {
+	files map[string]git.Difference
+	// sent means that the sandbox was given all of it. Else only what is agreed counts.
+	sent bool
 }
 
-// withCommitted returns guest with the user's own part of a commit's edit.
-func (c *contents) withCommitted(ctx context.Context, name string, before, after, guest files.Version) (files.Version, bool) {
-	agreed, users := c.ledger.Get(name), c.ledger.Users(name)
-	// Only what the sandbox has been given may go in again, and not its own applied edits.
-	own, ok := c.merge(ctx, name, agreed, users, after)
-	if !ok || !c.holds(ctx, name, agreed, before, after) || !c.holds(ctx, name, after, before, own) {
-		return guest, false
-	}
-	if restored, ok := c.merge(ctx, name, before, own, guest); ok {
-		return restored, true
-	}
-	for _, draft := range c.ledger.Drafts(name) { // The sandbox may have gone back to one.
-		if restored, ok := c.merge(ctx, name, draft, users, guest); ok && c.holds(ctx, name, restored, before, own) {
-			return restored, true
-		}
-	}
-	return guest, false
-}
-
-// lackingCommits returns what the user has committed in a repository since the commit that the
+// lacks returns what the user has committed in a repository since the commit that the
 // sandbox's checkout is built on. Only the project's own repository is sent later commits.
-func (p *Pair) lackingCommits(ctx context.Context, r *repo) (map[string]git.Difference, error) {
-	base, head := p.ledger.Origins[r.at], p.ledger.Head
-	if r.gitDir == "" {
-		base = ""
-	} else if r.at != "." {
-		head, _ = r.position(ctx)
-	} else if head.Commit != "" {
+func (p *Pair) lacks(ctx context.Context, r *repo) (all []lack, err error) {
+	add := func(from, to string, sent bool) {
+		if from != "" && to != "" && from != to {
+			differences, _ := r.git.Diff(ctx, from, to, r.prefix) // It has none if git has collected the old commit.
+			all = append(all, lack{differences, sent})
+		}
+	}
+	now, _ := r.position(ctx)
+	if r.at != "." {
+		add(p.ledger.Origins[r.at], now.Commit, false)
+	} else if followed := p.ledger.Head.Commit; r.gitDir != "" && followed != "" {
 		at, err := p.locate(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		base = at.base
+		if add(at.base, followed, true); p.follows(now) {
+			add(followed, now.Commit, false)
+		}
 	}
-	if base == "" || head.Commit == "" || base == head.Commit {
-		return map[string]git.Difference{}, nil
-	}
-	lacking, _ := r.git.Diff(ctx, base, head.Commit, r.prefix) // It is empty if git has collected the old commit.
-	return lacking, nil
+	return all, nil
 }
 
-// withLacking returns the sandbox's file with such a commit's edit. To lack that is not to take it back.
-func (c *contents) withLacking(ctx context.Context, r *repo, change Change, d git.Difference) files.Version {
-	before, after := c.ofDifference(ctx, r, d)
-	if r.at != "." && !c.holds(ctx, change.Path, change.agreed, before, after) {
-		return change.guest // The edit has not reached the sandbox.
+// makeUp gives a change's own version the committed edit that it lacks, and reports whether
+// it lacked any. Where the two overlap, the change starts from before that edit, and so conflicts.
+func (c *contents) makeUp(ctx context.Context, r *repo, change *Change, l lack) bool {
+	name := change.Path
+	d, ok := l.files[r.ownPath(name)]
+	if !ok {
+		return false
 	}
-	// What the commit has of the sandbox's own applied edits, the sandbox may take back.
-	if own, ok := c.merge(ctx, change.Path, change.agreed, c.ledger.Users(change.Path), after); ok && c.holds(ctx, change.Path, after, before, own) {
-		after = own
+	before, after := c.ofDifference(ctx, r, name, d)
+	if !l.sent && !c.holds(ctx, name, change.agreed, before, after) {
+		return false
 	}
-	if restored, ok := c.merge(ctx, change.Path, before, after, change.guest); ok {
-		return restored
+	after, without, lacking := c.lacking(ctx, name, before, after, change.own)
+	if !lacking {
+		return false
 	}
-	return change.guest
+	if restored, ok := c.merge(ctx, name, before, after, change.own); ok {
+		change.own = restored
+	} else {
+		change.base = without
+	}
+	return true
+}
+
+// lacking reports whether guest lacks some of the user's own part of a commit's edit. It
+// returns the version that this part leads to, and the agreed version without it.
+func (c *contents) lacking(ctx context.Context, name string, before, after, guest files.Version) (own, without files.Version, lacking bool) {
+	agreed := c.ledger.Get(name)
+	// What the commit has of the sandbox's applied edits, the sandbox may take back.
+	own, ok := c.merge(ctx, name, agreed, c.ledger.Users(name), after)
+	if !ok || !c.holds(ctx, name, after, before, own) {
+		own = after
+	}
+	if c.holds(ctx, name, guest, before, own) {
+		return own, agreed, false
+	}
+	if _, merges := c.merge(ctx, name, before, own, guest); !merges && !c.discards(ctx, name, before, own, guest) {
+		return own, agreed, false // The agent has only written beside it.
+	}
+	if without, ok = c.merge(ctx, name, own, before, agreed); !ok {
+		without = before
+	}
+	return own, without, true
+}
+
+// resend has the committed edits that the sandbox has lost flow in once more.
+func (p *Pair) resend(ctx context.Context, top *repo, committed map[string]git.Difference) error {
+	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(name string) bool { return !files.IsName(name) }))
+	if err != nil {
+		return err
+	}
+	var lost []string
+	for name, guest := range theirs {
+		agreed := p.ledger.Get(name)
+		if guest == agreed || p.stuck[name] || !agreed.Exists() && committed[name].After.Exists() {
+			continue
+		}
+		before, after := p.contents.ofDifference(ctx, top, name, committed[name])
+		if _, without, lacking := p.contents.lacking(ctx, name, before, after, guest); lacking {
+			users := p.ledger.Users(name)
+			if users == agreed {
+				users = without
+			}
+			p.ledger.ForgetDrafts(name)
+			p.agreeOnKept(ctx, name, without, users)
+			lost = append(lost, name)
+		}
+	}
+	_, err = p.send(ctx, lost)
+	return err
 }

@@ -19,9 +19,10 @@ import (
 const maxCheckpoint = 64 << 20
 
 // BeginTurn notes the sandbox's files as they are when the agent in a pane starts to work.
-func (p *Pair) BeginTurn(ctx context.Context, pane int) error {
+// busy has the panes whose turns go on.
+func (p *Pair) BeginTurn(ctx context.Context, pane int, busy []int) error {
 	return p.alone(ctx, func(ctx context.Context) error {
-		if err := p.endTurn(ctx, pane); err != nil { // No daemon saw its end.
+		if err := p.endTurnsBut(ctx, slices.DeleteFunc(slices.Clone(busy), func(other int) bool { return other == pane })); err != nil {
 			return err
 		}
 		edited, err := p.scan(ctx, true)
@@ -40,6 +41,16 @@ func (p *Pair) BeginTurn(ctx context.Context, pane int) error {
 // EndTurn records what the agent did since BeginTurn.
 func (p *Pair) EndTurn(ctx context.Context, pane int) error {
 	return p.alone(ctx, func(ctx context.Context) error { return p.endTurn(ctx, pane) })
+}
+
+// endTurnsBut ends the turns whose end nobody saw, as when a pane was closed.
+func (p *Pair) endTurnsBut(ctx context.Context, busy []int) (err error) {
+	for pane := range p.turns.Open {
+		if err == nil && !slices.Contains(busy, pane) {
+			err = p.endTurn(ctx, pane)
+		}
+	}
+	return err
 }
 
 func (p *Pair) endTurn(ctx context.Context, pane int) error {
@@ -78,6 +89,37 @@ func (p *Pair) endTurn(ctx context.Context, pane int) error {
 	return errors.Join(err, p.turns.Save())
 }
 
+// OutsideTurns runs something of the user's that writes in the sandbox, so that no undo takes that back.
+func (p *Pair) OutsideTurns(ctx context.Context, write func() error) error {
+	ran := false
+	err := p.alone(ctx, func(ctx context.Context) error {
+		if len(p.turns.Open) == 0 {
+			return nil
+		}
+		before, err := p.scan(ctx, true)
+		if err != nil {
+			return err
+		}
+		ran = true
+		writeErr := write()
+		after, err := p.scan(ctx, true)
+		for name, version := range after {
+			old, edited := before[name]
+			if !edited {
+				old = p.ledger.Get(name)
+			}
+			if old != version {
+				p.turns.Skip(files.Swap{Entry: files.Entry{Name: name, Version: version}, Old: old}, p.ledger.Get(name))
+			}
+		}
+		return errors.Join(writeErr, err, p.turns.Save())
+	})
+	if !ran { // It needs no project, and no turn is open that anything could undo.
+		return write()
+	}
+	return err
+}
+
 // smallest returns as many of the entries that are not kept yet as fit in a checkpoint.
 func (c *contents) smallest(entries []files.Entry) []files.Entry {
 	entries = slices.DeleteFunc(entries, func(e files.Entry) bool { return !e.Exists() || c.ledger.Contents.Has(e.Version) })
@@ -106,12 +148,7 @@ func (c *contents) withoutUnignored(ctx context.Context, turn ledger.Turn) ledge
 // all of its files or in none. No turn may be under way. It returns how many files changed.
 func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error) {
 	err = p.alone(ctx, func(ctx context.Context) error {
-		for pane := range p.turns.Open {
-			if err := p.endTurn(ctx, pane); err != nil {
-				return err
-			}
-		}
-		if err := p.importTurns(ctx); err != nil {
+		if err := errors.Join(p.endTurnsBut(ctx, nil), p.importTurns(ctx)); err != nil {
 			return err
 		}
 		verb, from, to := "undo", &p.turns.Done, &p.turns.Undone

@@ -13,7 +13,7 @@ import (
 
 func (s *sides) turn(work func()) {
 	s.t.Helper()
-	must(s.t, s.BeginTurn(s.t.Context(), 1))
+	must(s.t, s.BeginTurn(s.t.Context(), 1, nil))
 	work()
 	must(s.t, s.EndTurn(s.t.Context(), 1))
 }
@@ -32,12 +32,13 @@ func TestUndoTakesBackOnlyTheAgentsTurn(t *testing.T) {
 				must(t, s.alone(t.Context(), s.flowOut))
 			}
 		}
-		s.agent(`echo earlier >before; echo built >out`)
+		s.agent(`echo 0 >before; echo built >out`)
 		s.turn(func() {
 			s.agent(`edit 2 agent f; echo 1 | tee new lib/l; rm bin`)
 			flow()
 			s.user(`edit 35 user f; echo 1 | tee users users-new`)
 			flow()
+			must(t, s.OutsideTurns(t.Context(), func() error { return os.WriteFile(s.guest+"/before", []byte("earlier\n"), 0o644) }))
 			s.connect() // The turn outlasts the daemon.
 			s.agent(`edit 10 agent f; : >.gitignore`)
 		})
@@ -53,6 +54,15 @@ func TestUndoTakesBackOnlyTheAgentsTurn(t *testing.T) {
 		s.undoTurn(true)
 		s.want(s.guest, after)
 	}
+}
+
+func TestATurnThatNeverEndedIsAnEarlierOne(t *testing.T) {
+	s := newSides(t, `:`)
+	must(t, s.BeginTurn(t.Context(), 7, nil))
+	s.agent(`echo 1 >first`)
+	s.turn(func() { s.agent(`echo 1 >second`) })
+	s.undoTurn(false)
+	s.want(s.guest, tree{"first": "1"})
 }
 
 func TestUndoChangesAllOrNothing(t *testing.T) {
@@ -82,7 +92,7 @@ func TestLiveModeHoldsWhatDiscardsTheUsersWork(t *testing.T) {
 
 func TestABusyAgentDoesNotUseUpTheUndo(t *testing.T) {
 	s := newSides(t, `echo mine >a`)
-	s.options.Undo = undolog.Retention{Age: time.Hour, Bytes: 400 << 10}
+	s.options.Undo = undolog.Retention{Age: time.Hour, Bytes: 500 << 10}
 	s.agent(`echo replaced >a`)
 	s.applyAll()
 	for i := range 40 {

@@ -79,13 +79,14 @@ func (p *Pair) latestApply(paths []string) (record *undolog.Record, steps, rest 
 
 // disagree takes the steps out of the agreed versions, and holds their changes back from live mode.
 func (p *Pair) disagree(ctx context.Context, record *undolog.Record, steps []undolog.Step) error {
-	// Where a merge has replaced the sandbox's version, it gets that back.
+	// Where the sandbox's version has given way to a merge, or to the user's old file, it gets that back.
 	var swaps []files.Swap
 	var names []string
 	shelved := map[string]string{}
 	for _, s := range steps {
-		if names = append(names, s.Name); s.Written != s.Guest && p.ledger.Get(s.Name) == s.Written {
-			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: s.Name, Version: s.Guest}, Old: s.Written})
+		names = append(names, s.Name)
+		if agreed := p.ledger.Get(s.Name); agreed != s.Guest && (agreed == s.Written || agreed == s.Host) {
+			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: s.Name, Version: s.Guest}, Old: agreed})
 			shelved[s.Name] = record.File(undolog.Replaced, s.Guest)
 		}
 	}

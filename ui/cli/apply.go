@@ -36,6 +36,9 @@ func (a *app) applyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if undone.Files == 0 && len(undone.Warnings()) == 0 {
+				tell("Your files were as before that apply already. `cohort diff %s` shows its changes again.", args[0])
+			}
 			return reportApplied(undone, "Took back %s. `cohort diff %s` shows the changes again.", args[0])
 		}
 		return a.applyFiles(ctx, args[0], args[1:], how)
@@ -129,7 +132,7 @@ func printBranch(name string, branch workspace.Branch) (err error) {
 	if branch.Name != "" {
 		tell("The branch %s has %s from %s.", branch.Name, english.Plural(branch.Commits, "commit", ""), name)
 		_, err = fmt.Println(branch.Name)
-	} else if len(warnings) == 0 {
+	} else if len(branch.Left)+len(branch.Refused) == 0 {
 		tell("%s has no commits or changes that the project lacks.", name)
 	}
 	for _, flagged := range branch.Flagged {

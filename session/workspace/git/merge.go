@@ -83,8 +83,8 @@ func Merge(ctx context.Context, temp string, base, ours, theirs []byte, overlap 
 func onlyRewrites(marked []byte) bool {
 	overlaps := overlapText.FindAllSubmatch(marked, -1)
 	for _, overlap := range overlaps {
-		ours, theirs, replaced := CountLines(overlap[1]), CountLines(overlap[3]), false
-		for line, count := range CountLines(overlap[2]) {
+		ours, theirs, replaced := countWords(overlap[1]), countWords(overlap[3]), false
+		for line, count := range countWords(overlap[2]) {
 			if count > ours[line] && theirs[line] > ours[line] {
 				return false
 			}
@@ -95,6 +95,15 @@ func onlyRewrites(marked []byte) bool {
 		}
 	}
 	return len(overlaps) > 0
+}
+
+// countWords is CountLines without any white space, so that a formatter rewrites nothing.
+func countWords(text []byte) map[string]int {
+	counts := map[string]int{}
+	for line := range bytes.Lines(text) {
+		counts[string(bytes.Join(bytes.Fields(line), nil))]++
+	}
+	return counts
 }
 
 // CountLines says how often a text has each line. Line endings do not count, since a checkout may have others than git.

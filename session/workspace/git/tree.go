@@ -119,3 +119,21 @@ func (g Runner) EditTree(ctx context.Context, temp, commit, prefix string, chang
 	}
 	return g.Line(ctx, "write-tree", "--missing-ok") // A partial clone lacks blobs.
 }
+
+// Sources returns, for each of the added files that is a copy of an old one or close to it, the old one's path.
+func (g Runner) Sources(ctx context.Context, temp string, old, added Tree) (map[string]string, error) {
+	before, err := g.EditTree(ctx, temp, "", "", old)
+	if err != nil {
+		return nil, err
+	}
+	after, err := g.EditTree(ctx, temp, "", "", added)
+	if err != nil {
+		return nil, err
+	}
+	records, err := g.Records(ctx, nil, "diff-tree", "-r", "-z", "--name-status", "--find-copies", "--diff-filter=RC", before, after)
+	sources := map[string]string{}
+	for record := range slices.Chunk(records, 3) {
+		sources[record[2]] = record[1]
+	}
+	return sources, err
+}

@@ -112,9 +112,11 @@ func (g Git) Pack(ctx context.Context, to io.Writer, tip string, beyond []string
 	return g.run(ctx, `git pack-objects --quiet --revs --stdout`, nil, strings.NewReader(revisions), to)
 }
 
-// Unpublished returns the commits of tip that neither the other commits nor any remote's branch has.
-func (g Git) Unpublished(ctx context.Context, tip string, beyond []string) ([]string, error) {
-	answer, err := g.ask(ctx, `git rev-list "$@" --not --remotes`, append(git.Not(beyond...), tip)...)
+// Unfetched returns the commits of tip that the other commits lack, and that did not come from a remote.
+func (g Git) Unfetched(ctx context.Context, tip string, beyond []string) ([]string, error) {
+	const script = `pushed=$(cd .git/logs/refs/remotes 2>/dev/null && grep -rl 'update by push' . | sed 's,^\./,--exclude=,') || :
+git rev-list "$@" --not $pushed --remotes`
+	answer, err := g.ask(ctx, script, append(git.Not(beyond...), tip)...)
 	return git.IDs(answer), err
 }
 

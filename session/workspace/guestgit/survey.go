@@ -36,7 +36,8 @@ type Checkout struct {
 	Dir, Head string
 	// Unfinished is the command that it is in the middle of, if any.
 	Unfinished string
-	Dirty      bool
+	// Dirty has the files that are new or changed.
+	Dirty []string
 	// Staged has the files whose staged version is neither the committed one nor the one on disk.
 	Staged []Named
 }
@@ -82,10 +83,13 @@ func (c *Checkout) read(kind, text string) {
 	case kind == "unfinished":
 		c.Unfinished = text
 	case kind != "status" || text == "":
+	case fields[0] == "?":
+		c.Dirty = append(c.Dirty, unquote(strings.TrimPrefix(text, "? ")))
 	default:
 		// An ordinary entry is: 1 XY sub mH mI mW hH hI path.
-		if c.Dirty = true; fields[0] == "1" && len(fields) == 9 && !strings.ContainsAny(fields[1], ".") && fields[1] != "DA" && git.IsID(fields[7]) {
-			c.Staged = append(c.Staged, Named{fields[7], unquote(fields[8])})
+		name := unquote(fields[len(fields)-1])
+		if c.Dirty = append(c.Dirty, name); fields[0] == "1" && len(fields) == 9 && !strings.Contains(fields[1], ".") && git.IsID(fields[7]) {
+			c.Staged = append(c.Staged, Named{fields[7], name})
 		}
 	}
 }

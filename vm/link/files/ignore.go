@@ -87,5 +87,13 @@ func (all rules) within(f *Folder, dir string) rules {
 			all = slices.Concat(all, parseRules(dir, string(text)))
 		}
 	}
+	// A linked worktree is another checkout of the project, and no part of this one.
+	if file, err := f.Open(path.Join(dir, ".git")); err == nil {
+		link, _ := io.ReadAll(io.LimitReader(file, maxName)) // A folder has no text.
+		file.Close()
+		if dir != "." && strings.Contains(string(link), "/.git/worktrees/") {
+			all = slices.Concat(all, parseRules(dir, "*"))
+		}
+	}
 	return all
 }
