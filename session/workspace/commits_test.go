@@ -117,6 +117,16 @@ func TestADraftInTheAgentsCommitDoesNotHoldItsGitBack(t *testing.T) {
 	wantOutput(t, s.guest, history+"; grep '[a-z]' f", "agent\nuser\none\nagent\nfinal\n")
 }
 
+func TestCommitsFollowPastADeletedFile(t *testing.T) {
+	s := newSides(t, fortyLines)
+	s.agent(`edit 2 agent f; echo 1 >new; commit agent`)
+	_, err := s.Apply(t.Context(), IDs(s.changes()[:1]), Unresolved)
+	must(t, err)
+	s.user(`rm f; commit user`)
+	s.sync()
+	wantOutput(t, s.guest, history+"; git ls-files", "agent\nuser\none\nnew\n")
+}
+
 func TestACheckoutInASubmoduleDoesNotUndoTheUsersCommit(t *testing.T) {
 	s := newSides(t, `git init -q; git init -q lib; cd lib; seq 40 >f; commit one`)
 	s.user(`cd lib; edit 35 user f; commit user`)

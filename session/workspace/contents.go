@@ -194,7 +194,9 @@ func (c *contents) mergeSides(ctx context.Context, name string, agreed, host, gu
 	merged, ok := c.merge(ctx, name, agreed, host, guest)
 	if !ok && slices.Contains(c.ledger.Drafts(name), agreed) && c.isTopRepo(ctx, name) {
 		// A checkout or a stash in the sandbox may have removed the draft that the user has gone on with.
-		return c.merge(ctx, name, c.committed(ctx, name, agreed.Kind), host, guest)
+		if committed := c.committed(ctx, name, agreed.Kind); c.holds(ctx, name, guest, agreed, committed) {
+			return c.merge(ctx, name, committed, host, guest)
+		}
 	}
 	return merged, ok
 }

@@ -113,7 +113,7 @@ func listKinds(names []string) string {
 	return firstOf(firsts, most)
 }
 
-// orphans returns the commits that came back on a branch, and that no ref of the host's has any more.
+// orphans returns the objects that came back on a branch, and that no ref of the host's has any more.
 func (p *Pair) orphans(ctx context.Context, top *repo) (map[string]bool, error) {
 	brought := append([]string{p.ledger.Brought}, p.ledger.BroughtBefore...)
 	if p.ledger.Brought == "" || top.gitDir == "" {
@@ -124,7 +124,7 @@ func (p *Pair) orphans(ctx context.Context, top *repo) (map[string]bool, error) 
 		return nil, err
 	}
 	collected := slices.DeleteFunc(slices.Clone(brought), func(id string) bool { return has[id] })
-	unreached, err := top.git.Lines(ctx, brought, "rev-list", "--ignore-missing", "--stdin", "--not", "--all")
+	unreached, err := top.git.Lines(ctx, brought, "rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin", "--not", "--all")
 	return setOf(append(unreached, collected...)), err
 }
 
@@ -166,7 +166,7 @@ func (p *Pair) workIn(ctx context.Context, r guestgit.Repository, orphans, named
 		}
 		var staged []string
 		for _, file := range c.Staged {
-			if !onHost[file.ID] {
+			if !onHost[file.ID] || orphans[file.ID] {
 				staged = append(staged, file.Name)
 			}
 		}

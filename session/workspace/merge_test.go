@@ -173,6 +173,14 @@ func TestTheUserWritesOnAfterTheAgentsCheckout(t *testing.T) {
 	s.wantChanges("modified f")
 }
 
+func TestDeletingADraftThatTheAgentEditedIsAConflict(t *testing.T) {
+	s := newSides(t, fortyLines+`; seq 9 >notes`)
+	s.agent(`edit 2 agent notes`)
+	s.user(`rm notes`)
+	s.sync()
+	s.wantChanges("added notes conflict")
+}
+
 func TestUndoReturnsToTheSandboxWhatTheUserThrewAway(t *testing.T) {
 	s := newSides(t, fortyLines)
 	s.agent(`edit 2 agent f; echo 1 >new`)

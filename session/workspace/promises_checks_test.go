@@ -61,7 +61,8 @@ func (g *game) checkChanges() {
 		for i := range slots {
 			overlap = overlap || g.agents.touched[c.Path+itoa(i)] && g.users.touched[c.Path+itoa(i)]
 		}
-		if c.Conflict && !overlap {
+		// While the sandbox's git cannot follow, an edit of a line that was committed since is taken for an overlap.
+		if c.Conflict && !overlap && !g.ledger.Unsent {
 			g.t.Fatalf("%s conflicts, although no edits overlap", c.Path)
 		}
 		for kind, line := range c.Lines() {
@@ -165,9 +166,12 @@ func (g *game) branch() {
 			}
 		}
 		base := strings.TrimSpace(g.user("git merge-base " + g.ledger.Head.Commit + " " + branch.Name))
-		for mark := range marksIn(g.user("git grep -h '' " + base + " || :")) {
-			// A file that the agent made where the user had deleted one replaces that whole.
-			if mark[0] == 'u' && !tip[mark] && !g.agents.removed[mark] && guest[g.users.deletedWith[mark]] == "" {
+		for line := range strings.Lines(g.user("git grep '^u[0-9]' " + base + " || :")) {
+			parts := strings.Split(strings.TrimSpace(line), ":")
+			name, mark := parts[1], parts[2]
+			// The agent may have rewritten the user's draft of that line, or made a file where the user had deleted one.
+			rewritten := g.users.removed[mark] && (g.agents.edited[name+"4"] || guest[g.users.deletedWith[mark]] != "")
+			if !tip[mark] && !g.agents.removed[mark] && !rewritten {
 				g.t.Fatalf("the branch takes back the user's committed %s", mark)
 			}
 		}
@@ -213,6 +217,7 @@ func (g *game) finish() {
 func (g *game) turnAndUndo() {
 	made := set{}
 	g.note("a turn begins")
+	g.turns.Done = nil
 	g.turn(func() {
 		for range 2 {
 			maps.Copy(made, g.edit(&g.agents))
@@ -224,7 +229,10 @@ func (g *game) turnAndUndo() {
 		}
 	})
 	before := filesIn(g.guest)
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(made)), func(name string) bool { return g.agents.touched[name] }) {
+	if len(g.turns.Done) == 0 {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(marksOf(before))), func(mark string) bool { return made[mark] }) {
+			g.t.Fatal("the turn was not recorded")
+		}
 		return
 	}
 	g.note("undo the turn")

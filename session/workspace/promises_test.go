@@ -83,6 +83,7 @@ func newGame(t *testing.T, seed uint64) *game {
 		new a; new b; new d/c; commit one; git branch other`, "app")
 	g.isFork = !g.follows
 	g.connect()
+	g.flow()
 	g.note("follows %v, live %v", g.follows, g.isLive)
 	return g
 }

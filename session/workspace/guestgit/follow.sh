@@ -8,8 +8,19 @@ stay() { echo "$1" >&2; exit 1; }
 own() { tip=$1; shift; git rev-list --topo-order "$tip" "$@" --not $hosts; }
 tree() { git rev-parse "$1^{tree}"; }
 scratch() { GIT_AUTHOR_NAME=- GIT_AUTHOR_EMAIL=- GIT_COMMITTER_NAME=- GIT_COMMITTER_EMAIL=- git commit-tree --no-gpg-sign -m - -p "$2" "$1"; }
-# pick FROM TO ONTO prints the tree of ONTO with what happened between the other two. With "onto" too, that wins an overlap.
-pick() { git -c "merge.default=${4-text}" -c 'merge.onto.driver=git merge-file --ours %A %O %B' merge-tree --write-tree "$(scratch "$(tree "$3")" "$1")" "$2" 2>/dev/null; }
+# pick FROM TO ONTO [DRIVER] prints the tree of ONTO with what happened between the other two, and then the paths that conflict.
+pick() {
+	git -c "merge.default=${4-text}" -c 'merge.onto.driver=git merge-file --ours %A %O %B' -c core.quotePath=true \
+		merge-tree --write-tree --name-only --no-messages "$(scratch "$(tree "$3")" "$1")" "$2" 2>/dev/null
+}
+# yield FROM TO ONTO is a pick in which ONTO wins each conflict.
+yield() (
+	merged=$(pick "$@" onto) && { echo "$merged"; exit; }
+	export GIT_INDEX_FILE="$(git rev-parse --git-path cohort-index)"
+	trap 'rm -f "$GIT_INDEX_FILE"' EXIT
+	git read-tree "$(echo "$merged" | head -n 1)" &&
+		echo "$merged" | sed 1d | git --literal-pathspecs reset --quiet --no-refresh --pathspec-from-file=- "$3" && git write-tree
+)
 names() { git diff-tree -r --name-only --no-renames "$@"; }
 
 current=$(git symbolic-ref --quiet HEAD) || current=HEAD
@@ -39,7 +50,7 @@ hostHas() {
 # replay COMMIT puts it on top of $new, unless nothing is left of it.
 replay() {
 	overlaps=0
-	picked=$(pick "$1^" "$1" "$new") || { overlaps=1 && $settled && picked=$(pick "$1^" "$1" "$new" onto); } || stay "its own commits conflict with yours"
+	picked=$(pick "$1^" "$1" "$new") || { overlaps=1 && $settled && picked=$(yield "$1^" "$1" "$new"); } || stay "its own commits conflict with yours"
 	if [ "$picked" = "$(tree "$new")" ] && [ -n "$(names "$1^" "$1")" ]; then
 		met=$((met + 1))
 		return
