@@ -211,6 +211,7 @@ func (p *Pair) agreeOnAlike(ctx context.Context, top *repo, a *account) error {
 
 // agreeOnApplied notes that the host has the sandbox's version of a file.
 func (p *Pair) agreeOnApplied(ctx context.Context, name string, guest files.Version) {
+	p.ledger.ForgetBranched(name) // It is older than what later merges start from.
 	p.agreeOnKept(ctx, name, guest, p.ledger.Users(name))
 }
 

@@ -16,6 +16,7 @@ import (
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/guestgit"
 	"cohort/session/workspace/ledger"
+	"cohort/vm/link/files"
 	"cohort/vm/pipe"
 )
 
@@ -111,11 +112,19 @@ func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) error {
 		p.ledger.ForgetDrafts(name)
 		if agreed, users := p.ledger.Get(name), p.ledger.Users(name); users != agreed {
 			before, after := p.contents.ofDifference(ctx, top, name, d)
-			users, ok := p.contents.merge(ctx, name, before, after, users)
-			if !ok || after == agreed {
+			if p.stuck[name] { // The sandbox has not been given the rest of this commit.
+				if p.contents.holds(ctx, name, after, users, agreed) {
+					users = agreed
+				}
+			} else if merged, ok := p.contents.merge(ctx, name, before, after, users); ok && after != agreed {
+				users = merged
+			} else {
 				users = agreed
 			}
 			p.agree(name, agreed, users)
+		}
+		if users := p.ledger.Users(name); users.Exists() && !p.stuck[name] { // It may have more than the commit.
+			p.ledger.AddDraft(files.Entry{Name: name, Version: users})
 		}
 	}
 	return p.ledger.Stand(func(s *ledger.Standing) {

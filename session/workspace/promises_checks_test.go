@@ -158,28 +158,7 @@ func (g *game) branch() {
 	var tip set
 	if branch.Name != "" {
 		tip = marksIn(g.user("git grep -h '' " + branch.Name + " || :"))
-		ever := marksIn(g.user("git rev-list --objects --no-object-names " + branch.Name + " | git cat-file --batch"))
-		for mark := range ever {
-			// A draft that the user has since removed is forgotten at their next commit, and the agent can bring it back.
-			if mark[0] == 'u' && !known[mark] && !g.forgotten[mark] && (!g.users.removed[mark] || !marksOf(guest)[mark]) {
-				g.t.Fatalf("the branch has the user's uncommitted %s", mark)
-			}
-		}
-		base := strings.TrimSpace(g.user("git merge-base " + g.ledger.Head.Commit + " " + branch.Name))
-		for line := range strings.Lines(g.user("git grep '^u[0-9]' " + base + " || :")) {
-			parts := strings.Split(strings.TrimSpace(line), ":")
-			name, mark := parts[1], parts[2]
-			// The agent may have rewritten the user's draft of that line, or made a file where the user had deleted one.
-			rewritten := g.users.removed[mark] && (g.agents.edited[name+"4"] || guest[g.users.deletedWith[mark]] != "")
-			if !tip[mark] && !g.agents.removed[mark] && !rewritten {
-				g.t.Fatalf("the branch takes back the user's committed %s", mark)
-			}
-		}
-		for name := range strings.FieldsSeq(g.user("git diff --name-only --ignore-submodules " + base + " " + branch.Name)) {
-			if !g.agents.touched[name] {
-				g.t.Fatalf("the branch changes %s, which the agent never touched", name)
-			}
-		}
+		g.checkNothingElse(branch, tip, known)
 	}
 	for name, text := range guest {
 		if slices.ContainsFunc(slices.Concat(branch.Left, branch.Refused), func(s Skipped) bool { return s.Path == name }) || within("lib", name) {
@@ -189,6 +168,33 @@ func (g *game) branch() {
 			if mark[0] == 'a' && !tip[mark] && !marksOf(host)[mark] && !g.users.removed[mark] {
 				g.t.Fatalf("the branch lacks the agent's %s, and does not say so", mark)
 			}
+		}
+	}
+}
+
+// checkNothingElse takes the marks of the branch's last commit, and those that the repository had before.
+func (g *game) checkNothingElse(branch Branch, tip, known set) {
+	guest := filesIn(g.guest)
+	ever := marksIn(g.user("git rev-list --objects --no-object-names " + branch.Name + " | git cat-file --batch"))
+	for mark := range ever {
+		// A draft that the user has since removed is forgotten at their next commit, and the agent can bring it back.
+		if mark[0] == 'u' && !known[mark] && !g.forgotten[mark] && (!g.users.removed[mark] || !marksOf(guest)[mark]) {
+			g.t.Fatalf("the branch has the user's uncommitted %s", mark)
+		}
+	}
+	base := strings.TrimSpace(g.user("git merge-base " + g.ledger.Head.Commit + " " + branch.Name))
+	for line := range strings.Lines(g.user("git grep '^u[0-9]' " + base + " || :")) {
+		parts := strings.Split(strings.TrimSpace(line), ":")
+		name, mark := parts[1], parts[2]
+		// The agent may have rewritten the user's draft of that line, or made a file where the user had deleted one.
+		rewritten := g.users.removed[mark] && (g.agents.edited[name+"4"] || guest[g.users.deletedWith[mark]] != "")
+		if !tip[mark] && !g.agents.removed[mark] && !rewritten {
+			g.t.Fatalf("the branch takes back the user's committed %s", mark)
+		}
+	}
+	for name := range strings.FieldsSeq(g.user("git diff --name-only --ignore-submodules " + base + " " + branch.Name)) {
+		if !g.agents.touched[name] {
+			g.t.Fatalf("the branch changes %s, which the agent never touched", name)
 		}
 	}
 }

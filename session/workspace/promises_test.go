@@ -13,7 +13,7 @@ import (
 
 var (
 	firstSequence = flag.Uint64("first", 0, "the seed of TestPromises' first sequence")
-	sequences     = flag.Uint64("sequences", 12, "how many sequences TestPromises plays")
+	sequences     = flag.Uint64("sequences", 0, "how many sequences TestPromises plays, in place of its usual few")
 )
 
 // TestPromises plays random edits and git commands on both sides, between Cohort's own
@@ -23,8 +23,14 @@ var (
 // the user's, and "a8" the agent's. So each line tells whose work it is, wherever it turns up.
 func TestPromises(t *testing.T) {
 	const steps = 24
+	seeds := []uint64{40, 72, 97, 149, 1007, 1145, 1237, 1315, 1374} // These have each found a fault.
+	if *sequences > 0 {
+		seeds = nil
+	}
 	for seed := range *sequences {
-		seed += *firstSequence
+		seeds = append(seeds, *firstSequence+seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			g := newGame(t, seed)
 			defer func() {

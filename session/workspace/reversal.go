@@ -77,6 +77,9 @@ func (c *contents) lacking(ctx context.Context, name string, before, after, gues
 	if !ok || !c.holds(ctx, name, after, before, own) {
 		own = after
 	}
+	if users := c.ledger.Users(name); !c.holds(ctx, name, users, before, own) {
+		own = users // The user has gone on from it.
+	}
 	if c.holds(ctx, name, guest, before, own) {
 		return own, agreed, false
 	}

@@ -15,7 +15,10 @@ import (
 func (plan *branchPlan) separate(ctx context.Context, c Change) bool {
 	w, name := plan.work, c.Path
 	users, own, onto := w.ledger.Users(name), w.blobs.of(name, c.own).Entry, plan.ontoTree[name]
-	if c.base != c.agreed {
+	if c.base != c.agreed && c.base != users {
+		if users != w.contents.committed(ctx, name, users.Kind) {
+			return false // It has lost a committed edit of the user's, and may have any of their drafts.
+		}
 		users = c.base
 	}
 	final, ok := plan.withoutUsers(ctx, name, users, own)

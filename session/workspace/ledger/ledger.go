@@ -111,7 +111,7 @@ func (l *Ledger) Agree(name string, agreed, users files.Version) {
 	}
 }
 
-// Drafts returns what Users has been since the user last committed the file, newest first.
+// Drafts returns what Users was when the user last committed the file and has been since, newest first.
 func (l *Ledger) Drafts(name string) []files.Version { return l.drafts[name] }
 
 // AddDraft notes such a version.
@@ -134,11 +134,18 @@ func (l *Ledger) Branched(name string) (files.Version, bool) {
 	return version, ok
 }
 
+// ForgetBranched takes one file off that list.
+func (l *Ledger) ForgetBranched(name string) {
+	if _, ok := l.branched[name]; ok {
+		l.note(branchedLine, name, forgotten)
+	}
+}
+
 // SetBranched replaces all that Branched knows.
 func (l *Ledger) SetBranched(versions map[string]files.Version) {
 	for name := range l.branched {
 		if _, stays := versions[name]; !stays {
-			l.note(branchedLine, name, forgotten)
+			l.ForgetBranched(name)
 		}
 	}
 	for name, version := range versions {
