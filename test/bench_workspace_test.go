@@ -22,7 +22,9 @@ func BenchmarkWorkspace(b *testing.B) {
 			d := newDeveloper(b, "container", files...)
 			d.Run("sync", "app")
 			d.Run("diff", "app")
-			b.Run("host edit to guest", d.benchmarkHostEdit)
+			b.Run("host edit to guest", func(b *testing.B) { d.benchmarkHostEdit(b, ":", ":") })
+			b.Run("merged edit", func(b *testing.B) { d.benchmarkHostEdit(b, "echo agent >>src/0/0.txt", ":") })
+			b.Run("edit after a commit", func(b *testing.B) { d.benchmarkHostEdit(b, ":", "git commit -qam saved") })
 			b.Run("diff", func(b *testing.B) {
 				d.Sh("app", "echo edit >> src/1/50.txt")
 				for b.Loop() {
@@ -45,7 +47,10 @@ func BenchmarkWorkspace(b *testing.B) {
 }
 
 // benchmarkHostEdit times a save on the host until a program in the sandbox has said that it sees it.
-func (d *developer) benchmarkHostEdit(b *testing.B) {
+// The agent's script runs once, and the user's before each save.
+func (d *developer) benchmarkHostEdit(b *testing.B, agent, user string) {
+	d.onHost("sed -i 1s/end/again/ src/0/0.txt")
+	d.Run("sync", "app")
 	watch := d.Command("cohort", "exec", "app", "--", "perl", "-e",
 		`$|=1; while (1) { open F, "src/0/0.txt"; $now = <F>; print $now if $now ne $was; $was = $now; exit if $now eq "end\n"; select undef, undef, undef, 0.001 }`)
 	output, err := watch.StdoutPipe()
@@ -53,14 +58,18 @@ func (d *developer) benchmarkHostEdit(b *testing.B) {
 	rig.Must(b, watch.Start())
 	seen := bufio.NewScanner(output)
 	save := func(text string) {
-		rig.Must(b, os.WriteFile(filepath.Join(d.dir, "src/0/0.txt"), []byte(text+"\n"), 0o644))
+		rig.Must(b, os.WriteFile(filepath.Join(d.dir, "src/0/0.txt"), []byte(text+"\nand\nthe rest\n"), 0o644))
 		for seen.Scan() && seen.Text() != text {
 		}
 		rig.Equal(b, "what the sandbox saw", seen.Text(), text)
 	}
 	save("start")
+	d.Sh("app", agent)
 	var worst time.Duration
 	for i := 0; b.Loop(); i++ {
+		b.StopTimer()
+		d.onHost(user)
+		b.StartTimer()
 		start := time.Now()
 		save(fmt.Sprint(i))
 		worst = max(worst, time.Since(start))

@@ -210,11 +210,17 @@ func (p *Pair) watchGit(top *repo) string {
 
 // awaitGit waits while git may be between changing files and moving HEAD.
 func (p *Pair) awaitGit(top *repo) {
-	younger := func(name string, age time.Duration) bool {
-		info, err := os.Stat(filepath.Join(top.gitDir, name))
-		return err == nil && time.Since(info.ModTime()).Abs() < age
+	age := func(name string, at time.Time) time.Duration {
+		if info, err := os.Stat(filepath.Join(top.gitDir, name)); err == nil {
+			return at.Sub(info.ModTime()).Abs()
+		}
+		return staleLock
 	}
-	for start := time.Now(); top.gitDir != "" && time.Since(start) < staleLock && (younger("index.lock", staleLock) || younger("index", gitSettles)); {
+	busy := func(now time.Time) bool {
+		index := age("index", now)
+		return age("index.lock", now) < staleLock || index < gitSettles && index <= age("logs/HEAD", now) // That is written once HEAD has moved.
+	}
+	for start := time.Now(); top.gitDir != "" && time.Since(start) < staleLock && busy(time.Now()); {
 		if !p.rest(2 * settleTime) {
 			return
 		}
