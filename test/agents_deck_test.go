@@ -27,6 +27,7 @@ func TestAgentsInTheDeck(t *testing.T) {
 	term.Keys("Enter")
 	term.Wait("A task for Scripted")
 	term.Line("seq 3 >result.txt")
+	s.play(s.Panes(term.Match(`─ (app-seq\S+) +Busy`)[1])[0])
 	term.Wait("turn 1 is over")
 	term.Keys("C-b", "V")
 	branch := term.Match(`done +\+3 −0 +\d+% +[\d.]+ MiB .* (cohort/\S+)`)[1]
