@@ -75,6 +75,24 @@ func TestABranchHasNoneOfTheUsersUncommittedWork(t *testing.T) {
 	}
 }
 
+func TestABranchHasNoDraftThatTheUserRemovedBeforeCommitting(t *testing.T) {
+	for _, c := range []struct{ before, after string }{
+		{"commit agent", ":"},
+		{"git add -A", "git commit -qm agent"},
+		{"git checkout -qb side; commit agent; git checkout -q main", "git checkout -q side; edit 35 35 f"},
+	} {
+		s := newSides(t, fortyLines+`; edit 35 password f`)
+		s.agent(`edit 2 agent f; ` + c.before)
+		s.user(`edit 35 35 f; edit 20 user f`)
+		s.sync()
+		s.user(`commit user`)
+		s.sync()
+		s.agent(c.after)
+		s.applyBranch()
+		wantOutput(t, s.host, "git log --format=%s -Spassword cohort/api; git merge -q cohort/api >/dev/null; grep -v '^[0-9]' f", "agent\nuser\n")
+	}
+}
+
 func TestWorkThatBuildsOnTheUsersIsNamed(t *testing.T) {
 	s := newSides(t, fortyLines+`; echo draft >notes`)
 	s.agent(`echo more >>notes; edit 2 agent f`)

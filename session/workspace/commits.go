@@ -77,8 +77,9 @@ func (p *Pair) locate(ctx context.Context, top *repo) (at location, err error) {
 // returns what the user should know.
 func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (warnings []string, err error) {
 	from := p.ledger.Head.Commit
+	var committed []string
 	if now != p.ledger.Head {
-		if err := p.moveHead(ctx, top, now); err != nil {
+		if committed, err = p.moveHead(ctx, top, now); err != nil {
 			return nil, err
 		}
 	}
@@ -88,28 +89,32 @@ func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (wa
 	} else if err != nil {
 		return nil, err
 	}
+	if err := p.forgetDrafts(ctx, top, committed); err != nil {
+		return nil, err
+	}
 	if met > 0 {
 		warnings = []string{fmt.Sprintf("The sandbox is on your commit now, which has or replaces the work of %s of its own. Its reflog keeps what it had", english.Plural(met, "commit", ""))}
 	}
 	return warnings, p.ledger.Stand(func(s *ledger.Standing) { s.Unsent = false })
 }
 
-// moveHead sends the files that the new commit changes, and counts the applied edits that it holds as the user's.
-func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) error {
+// moveHead sends the files that the new commit changes, and counts the applied edits that it holds
+// as the user's. It returns the names of those files.
+func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) ([]string, error) {
 	committed, err := top.git.Diff(ctx, p.ledger.Head.Commit, now.Commit, top.prefix)
 	if err != nil { // git has collected the old commit.
 		if committed, err = top.git.Diff(ctx, "", now.Commit, top.prefix); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if _, err := p.send(ctx, slices.Sorted(maps.Keys(committed))); err != nil {
-		return err
+	names := slices.Sorted(maps.Keys(committed))
+	if _, err := p.send(ctx, slices.Clone(names)); err != nil {
+		return nil, err
 	}
 	if err := p.resend(ctx, top, committed); err != nil {
-		return err
+		return nil, err
 	}
 	for name, d := range committed {
-		p.ledger.ForgetDrafts(name)
 		if agreed, users := p.ledger.Get(name), p.ledger.Users(name); users != agreed {
 			before, after := p.contents.ofDifference(ctx, top, name, d)
 			if p.stuck[name] { // The sandbox has not been given the rest of this commit.
@@ -123,13 +128,46 @@ func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) error {
 			}
 			p.agree(name, agreed, users)
 		}
-		if users := p.ledger.Users(name); users.Exists() && !p.stuck[name] { // It may have more than the commit.
-			p.ledger.AddDraft(files.Entry{Name: name, Version: users})
-		}
+		p.noteDraft(name)
 	}
-	return p.ledger.Stand(func(s *ledger.Standing) {
+	return names, p.ledger.Stand(func(s *ledger.Standing) {
 		s.Head, s.Bases, s.Unsent = now, ledger.Newest(ledger.Base{Head: now}, s.Bases), now.Commit != ""
 	})
+}
+
+// noteDraft is for a file that the user has committed, since it may have more than the commit.
+func (p *Pair) noteDraft(name string) {
+	if users := p.ledger.Users(name); users.Exists() && !p.stuck[name] {
+		p.ledger.AddDraft(files.Entry{Name: name, Version: users})
+	}
+}
+
+// forgetDrafts drops the earlier drafts of files that the user has committed. It keeps those that
+// the sandbox's git may have taken in, so that a branch can be written without them.
+func (p *Pair) forgetDrafts(ctx context.Context, top *repo, committed []string) error {
+	committed = slices.DeleteFunc(committed, func(name string) bool {
+		return !slices.ContainsFunc(p.ledger.Drafts(name), func(draft files.Version) bool { return draft != p.ledger.Users(name) })
+	})
+	if len(committed) == 0 {
+		return nil
+	}
+	ids, err := p.guestBases(ctx, top)
+	if err != nil {
+		return err
+	}
+	recorded, err := p.guestGit.Recorded(ctx, ids)
+	if _, cannotTell := errors.AsType[guestgit.Failure](err); cannotTell {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, name := range committed {
+		if !recorded[name] {
+			p.ledger.ForgetDrafts(name)
+			p.noteDraft(name)
+		}
+	}
+	return nil
 }
 
 // moveGuest is for a host that has moved on from a commit. It returns how many of the

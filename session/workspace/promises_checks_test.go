@@ -177,8 +177,8 @@ func (g *game) checkNothingElse(branch Branch, tip, known set) {
 	guest := filesIn(g.guest)
 	ever := marksIn(g.user("git rev-list --objects --no-object-names " + branch.Name + " | git cat-file --batch"))
 	for mark := range ever {
-		// A draft that the user has since removed is forgotten at their next commit, and the agent can bring it back.
-		if mark[0] == 'u' && !known[mark] && !g.forgotten[mark] && (!g.users.removed[mark] || !marksOf(guest)[mark]) {
+		// The agent can bring back a draft that the user has since removed.
+		if mark[0] == 'u' && !known[mark] && (!g.users.removed[mark] || !marksOf(guest)[mark]) {
 			g.t.Fatalf("the branch has the user's uncommitted %s", mark)
 		}
 	}

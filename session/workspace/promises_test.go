@@ -55,7 +55,6 @@ type game struct {
 	marks           int
 	log             []string
 	users, agents   player
-	forgotten       set // the marks that the user had removed when their HEAD last moved
 }
 
 // A player is what one side has done by its own commands.
@@ -165,12 +164,6 @@ func (g *game) edit(p *player) set {
 }
 
 func (g *game) userGit() {
-	head := g.user("git rev-parse HEAD")
-	defer func() {
-		if g.user("git rev-parse HEAD") != head {
-			g.forgotten = maps.Clone(g.users.removed)
-		}
-	}()
 	g.play(&g.users, pick(g, "commit user", "commit user", "commit user", "git commit -qm part a", "git commit -qa --amend -m amended",
 		"git stash -u", "git stash pop || git reset --hard", "git checkout other || :", "git checkout main", "git checkout main", "git checkout a",
 		"git merge cohort/api || git merge --abort", "git merge cohort/api || git merge --abort", "git rebase other || git rebase --abort",

@@ -110,7 +110,6 @@ func (p *Pair) resend(ctx context.Context, top *repo, committed map[string]git.D
 			if users == agreed {
 				users = without
 			}
-			p.ledger.ForgetDrafts(name)
 			p.agreeOnKept(ctx, name, without, users)
 			lost = append(lost, name)
 		}

@@ -91,14 +91,27 @@ func (g Git) Locate(ctx context.Context, hosts []string) (at Position, err error
 
 // Forced returns the files that git tracks although it ignores them.
 func (g Git) Forced(ctx context.Context) (map[string]bool, error) {
-	answer, err := g.ask(ctx, `[ ! -e .git ] || git ls-files -z --cached --ignored --exclude-standard 2>/dev/null || :`)
-	forced := map[string]bool{}
+	return g.askNames(ctx, `[ ! -e .git ] || git ls-files -z --cached --ignored --exclude-standard 2>/dev/null || :`)
+}
+
+// Recorded returns the files that are staged, or changed by a commit or a stash that the host's commits lack.
+func (g Git) Recorded(ctx context.Context, hosts []string) (map[string]bool, error) {
+	return g.askNames(ctx, existing+`[ -e .git ] || exit 0
+git diff-index --cached -z --name-only HEAD
+git rev-list --all $(git rev-list -g refs/stash -- 2>/dev/null) --not $(existing "$@") --remotes |
+	git diff-tree --stdin --root -r -m -z --name-only --no-commit-id`, hosts...)
+}
+
+// askNames is for a script that prints names, with a NUL after each.
+func (g Git) askNames(ctx context.Context, script string, args ...string) (map[string]bool, error) {
+	answer, err := g.ask(ctx, script, args...)
+	names := map[string]bool{}
 	for name := range strings.SplitSeq(answer, "\x00") {
 		if files.IsName(name) {
-			forced[name] = true
+			names[name] = true
 		}
 	}
-	return forced, err
+	return names, err
 }
 
 // Ignore adds a rule to the sandbox's own ignore rules, which its scan reads with or without git.

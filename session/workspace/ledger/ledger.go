@@ -26,7 +26,7 @@ type Ledger struct {
 	// users has, for a file whose agreed version holds applied edits of the sandbox's,
 	// the version without them.
 	users map[string]files.Version
-	// drafts has the versions of a file that the user has saved since its last commit.
+	// drafts has the versions of a file that the user has saved, and that a commit of the sandbox's may hold.
 	drafts map[string][]files.Version
 	// branched has the sandbox's versions that the latest branch holds.
 	branched map[string]files.Version
@@ -111,7 +111,7 @@ func (l *Ledger) Agree(name string, agreed, users files.Version) {
 	}
 }
 
-// Drafts returns what Users was when the user last committed the file and has been since, newest first.
+// Drafts returns what Users has been since ForgetDrafts, newest first.
 func (l *Ledger) Drafts(name string) []files.Version { return l.drafts[name] }
 
 // AddDraft notes such a version.
