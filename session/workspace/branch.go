@@ -108,7 +108,9 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 			if s.Brought != "" && s.Brought != tip {
 				s.BroughtBefore = ledger.Newest(s.Brought, s.BroughtBefore)
 			}
-			s.Brought, s.BroughtFrom = tip, work.at.Commit
+			if s.Brought, s.BroughtFrom = tip, work.at.Commit; plan.lacksHistory {
+				s.BroughtFrom = ""
+			}
 		})
 	})
 	return branch, err

@@ -111,6 +111,16 @@ func TestWorkThatBuildsOnTheUsersIsNamed(t *testing.T) {
 	s.wantLeftovers()
 }
 
+func TestAVersionThatOnlyTheSandboxsCommitHasIsNamed(t *testing.T) {
+	s := newSides(t, fortyLines+`; echo draft >notes`)
+	s.agent(`echo more >>notes; edit 2 agent f; commit one; echo draft >notes; commit two`)
+	if branch := s.applyBranch(); !slices.Equal(branch.Left, []Skipped{{"notes", leftEarlier}}) {
+		t.Errorf("the branch is %+v", branch)
+	}
+	wantOutput(t, s.host, "git log --format= --name-only main..cohort/api", "f\n")
+	s.wantLeftovers(`commits on "main"`)
+}
+
 func TestABranchKeepsCommitsThatWereApplied(t *testing.T) {
 	s := newSides(t, fortyLines)
 	id := s.agent(`edit 2 agent f; commit agent; git rev-parse HEAD; echo 1 >applied`)

@@ -16,6 +16,7 @@ import (
 const (
 	leftEntangled = "the sandbox's edit overlaps or builds on one of yours that its commit does not have. Settle the conflict or commit yours, then run `cohort sync`. Or use `cohort apply`"
 	leftNested    = "it belongs to a submodule or another repository. `cohort apply` brings it"
+	leftEarlier   = "an earlier version, in one of the sandbox's commits, is mixed with your uncommitted work and stays there"
 	leftHidden    = "the sandbox has changed it without being able to read it"
 )
 
@@ -34,6 +35,8 @@ type branchPlan struct {
 	held          map[string]files.Version
 	refused, left []Skipped
 	entangled     []string
+	// lacksHistory means that an edit in one of the sandbox's commits is in none of the branch's.
+	lacksHistory bool
 	// applied has the files whose edits the branch leaves to the user's checkout, and rewritten those in which
 	// the sandbox has replaced uncommitted lines of the user's.
 	applied, rewritten []string
@@ -179,7 +182,7 @@ func (plan *branchPlan) commit(ctx context.Context) (tip string, err error) {
 		c.Parents = slices.DeleteFunc(c.Parents, func(id string) bool { return id == "" })
 		same := slices.Equal(c.Parents, old.Parents) && !committer.signs && prefix == ""
 		for name, d := range old.changes {
-			changes[name] = plan.inCommit(ctx, name, d.After)
+			changes[name] = plan.inCommit(ctx, name, d)
 			same = same && changes[name] == d.After
 		}
 		if written[old.ID] = old.ID; !same {

@@ -23,7 +23,7 @@ var (
 // the user's, and "a8" the agent's. So each line tells whose work it is, wherever it turns up.
 func TestPromises(t *testing.T) {
 	const steps = 24
-	seeds := []uint64{40, 72, 97, 149, 1007, 1145, 1237, 1315, 1374} // These have each found a fault.
+	seeds := []uint64{40, 72, 97, 149, 454, 1007, 1145, 1237, 1315, 1374} // These have each found a fault.
 	if *sequences > 0 {
 		seeds = nil
 	}

@@ -86,9 +86,9 @@ func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users fil
 	return plan.work.blobs.merge(ctx, from, plan.ontoTree[name], next, git.TakeRewrites)
 }
 
-// inCommit returns what a commit of the sandbox's is to have in place of e.
-func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) git.Entry {
-	w, onto := plan.work, plan.ontoTree[name]
+// inCommit returns what a commit of the sandbox's is to have in place of its own version of a file.
+func (plan *branchPlan) inCommit(ctx context.Context, name string, d git.Difference) git.Entry {
+	w, onto, e := plan.work, plan.ontoTree[name], d.After
 	users := w.ledger.Users(name)
 	if e.Mode == git.Submodule {
 		if origin, isUsers := w.ledger.Origins[name]; isUsers && origin == e.ID {
@@ -112,13 +112,17 @@ func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) 
 		return onto // The commit only lacks the user's new file.
 	}
 	if _, isMoved := plan.sources[name]; isMoved {
-		own, _ := plan.withoutUsers(ctx, name, users, e) // Else the file waits for the last commit.
+		own, ok := plan.withoutUsers(ctx, name, users, e)
+		if !ok {
+			plan.postpone(ctx, name, d)
+		}
 		return own
 	}
 	// The commit may be older than the user's latest edit, so each draft is taken out.
 	for _, version := range append([]files.Version{users}, w.keptDrafts(name)...) {
 		own, ok := plan.withoutUsers(ctx, name, version, e)
-		if !ok { // What cannot be told from the user's lines waits for the last commit.
+		if !ok {
+			plan.postpone(ctx, name, d)
 			own, ok = w.blobs.merge(ctx, w.blobs.of(name, version).Entry, onto, e, git.TakeOurs)
 		}
 		if e = own; !ok || e == onto {
@@ -126,6 +130,20 @@ func (plan *branchPlan) inCommit(ctx context.Context, name string, e git.Entry) 
 		}
 	}
 	return e
+}
+
+// postpone is for an edit in a commit that cannot be told from the user's lines. It waits for the
+// last commit, unless the agent has replaced it since: then only the sandbox's own commit has it.
+func (plan *branchPlan) postpone(ctx context.Context, name string, d git.Difference) {
+	w := plan.work
+	own := w.blobs.of(name, w.edits[name].own).Entry
+	if both, ok := w.blobs.merge(ctx, d.Before, own, d.After, git.Fail); ok && both == own {
+		return
+	}
+	plan.lacksHistory = true
+	if !slices.ContainsFunc(plan.left, func(s Skipped) bool { return s.Path == name }) {
+		plan.left = append(plan.left, Skipped{name, leftEarlier})
+	}
 }
 
 // keptDrafts returns the user's drafts that may be in a commit's file, and whose content is kept.

@@ -67,7 +67,7 @@ type Standing struct {
 	// Held has the ids of changes that live mode leaves for review.
 	Held []string `json:"held,omitempty"`
 	// Brought is the commit that last came back on a branch, and BroughtFrom the
-	// sandbox's commit that it was made of. BroughtBefore has the earlier ones.
+	// sandbox's commit whose whole history it stands for, if any. BroughtBefore has the earlier ones.
 	Brought       string   `json:"brought,omitempty"`
 	BroughtFrom   string   `json:"brought_from,omitempty"`
 	BroughtBefore []string `json:"brought_before,omitempty"`
