@@ -177,8 +177,9 @@ func (g *game) checkNothingElse(branch Branch, tip, known set) {
 	guest := filesIn(g.guest)
 	ever := marksIn(g.user("git rev-list --objects --no-object-names " + branch.Name + " | git cat-file --batch"))
 	for mark := range ever {
-		// The agent can bring back a draft that the user has since removed.
-		if mark[0] == 'u' && !known[mark] && (!g.users.removed[mark] || !marksOf(guest)[mark]) {
+		// The agent can bring back a draft that the user has since removed, by hand or with an apply.
+		removed := g.users.removed[mark] || g.agents.removed[mark] && !marksOf(filesIn(g.host))[mark]
+		if mark[0] == 'u' && !known[mark] && (!removed || !marksOf(guest)[mark]) {
 			g.t.Fatalf("the branch has the user's uncommitted %s", mark)
 		}
 	}
