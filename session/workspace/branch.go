@@ -103,17 +103,22 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 				return err
 			}
 		}
-		p.ledger.SetBranched(plan.held)
-		return p.ledger.Stand(func(s *ledger.Standing) {
-			if s.Brought != "" && s.Brought != tip {
-				s.BroughtBefore = ledger.Newest(s.Brought, s.BroughtBefore)
-			}
-			if s.Brought, s.BroughtFrom = tip, work.at.Commit; plan.lacksHistory {
-				s.BroughtFrom = ""
-			}
-		})
+		return plan.noteBrought(tip)
 	})
 	return branch, err
+}
+
+// noteBrought tells the ledger what the branch that ends in tip stands for.
+func (plan *branchPlan) noteBrought(tip string) error {
+	plan.work.ledger.SetBranched(plan.held)
+	return plan.work.ledger.Stand(func(s *ledger.Standing) {
+		if s.Brought != "" && s.Brought != tip {
+			s.BroughtBefore = ledger.Newest(s.Brought, s.BroughtBefore)
+		}
+		if s.Brought, s.BroughtFrom = tip, plan.work.at.Commit; plan.lacksHistory {
+			s.BroughtFrom = ""
+		}
+	})
 }
 
 // dotsAgainstGit finds what a sandbox's name may have and a branch's may not.
