@@ -9,13 +9,15 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"cohort/vm/problem"
 )
 
 // ErrDamaged marks a database that Repair must rebuild.
 var ErrDamaged = errors.New("damaged")
 
 func damaged(path string, cause any) error {
-	return fmt.Errorf("%s is %w: %v\n`cohort daemon repair` rebuilds it from its spare. Sandboxes run on", path, ErrDamaged, cause)
+	return problem.New("%s is %w: %v", path, ErrDamaged, cause).Hint("`cohort daemon repair` rebuilds it from its spare. Sandboxes run on")
 }
 
 // inspect reads a file without writing to it. No file is fine, in a new home.
@@ -56,7 +58,7 @@ func openToRead(path string, withFreelist bool) (*bolt.DB, error) {
 	file, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, PreLoadFreelist: withFreelist, Timeout: lockWait})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("another process holds %s\nRun `cohort daemon stop`, then try again", path)
+		return nil, problem.New("another process holds %s", path).Hint("Run `cohort daemon stop`, then try again")
 	case err != nil && !errors.Is(err, os.ErrPermission):
 		return nil, damaged(path, err)
 	}
@@ -72,8 +74,8 @@ func inspectContent(tx *bolt.Tx, path string, size int64) error {
 		return damaged(path, err)
 	}
 	if version > len(migrations) {
-		return fmt.Errorf("%s was written by a newer Cohort (schema %d; this one knows %d)\nUpgrade Cohort. Nothing was changed",
-			path, version, len(migrations))
+		return problem.New("%s was written by a newer Cohort (schema %d; this one knows %d)", path, version, len(migrations)).
+			Hint("Upgrade Cohort. Nothing was changed")
 	}
 	// bbolt checks each page that it visits. A page left unvisited would end the daemon later.
 	return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {

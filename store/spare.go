@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"strings"
 
 	bolt "go.etcd.io/bbolt"
+
+	"cohort/vm/problem"
 )
 
 // The spare is a second copy of every record but screens and logs, as JSON
@@ -105,7 +106,7 @@ func Repair(path string) error {
 		err = json.Unmarshal(data, &s)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot repair %s without its spare: %w\nPut back a copy of either, or move both away to start afresh. Cohort deletes no sandbox's disk in either case", path, err)
+		return problem.New("cannot repair %s without its spare: %w", path, err).Hint("Put back a copy of either, or move both away to start afresh. Cohort deletes no sandbox's disk in either case")
 	}
 	if s.Boot == "" || s.Boot != thisBoot() {
 		delete(s.Tables, string(Garbage))
@@ -113,7 +114,7 @@ func Repair(path string) error {
 	rebuilt := path + ".new"
 	defer os.Remove(rebuilt)
 	if err := s.rebuild(rebuilt); err != nil {
-		return fmt.Errorf("cannot repair %s: %w\nNothing was changed. Check that its disk has room", path, err)
+		return problem.New("cannot repair %s: %w", path, err).Hint("Nothing was changed. Check that its disk has room")
 	}
 	if err := os.Rename(path, DamagedPath(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 // records is what a repair must bring back.
@@ -131,7 +132,7 @@ func TestASpareThatCannotFollowIsDropped(t *testing.T) {
 
 func TestRepairLeavesANewerDatabaseAlone(t *testing.T) {
 	path := filled(t, func(tx *Tx) error { return schemaVersion.Put(tx, len(migrations)+1) })
-	if err := Repair(path); err == nil || !strings.Contains(err.Error(), "newer Cohort") {
+	if err := Repair(path); err == nil || !strings.Contains(problem.Text(err), "newer Cohort") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 func must(t *testing.T, err error) {
@@ -71,7 +72,7 @@ func TestUnusableFilesAreRefusedUntouched(t *testing.T) {
 			}
 			before, err := os.ReadFile(path)
 			must(t, err)
-			if _, err := Open(path); err == nil || !strings.Contains(err.Error(), c.message) {
+			if _, err := Open(path); err == nil || !strings.Contains(problem.Text(err), c.message) {
 				t.Errorf("got %v, want %q", err, c.message)
 			}
 			after, err := os.ReadFile(path)

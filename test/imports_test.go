@@ -17,11 +17,12 @@ func TestImportsPointOneWay(t *testing.T) {
 		may      []string
 		reason   string
 	}{
-		{"vm/guest", []string{"vm/guest", "vm/link"}, "the guest is small, and knows nothing of the host"},
-		{"vm/link", []string{"vm/link"}, "both sides share the link"},
+		{"vm/problem", nil, "every package may use it"},
+		{"vm/guest", []string{"vm/guest", "vm/link", "vm/problem"}, "the guest is small, and knows nothing of the host"},
+		{"vm/link", []string{"vm/link", "vm/problem"}, "both sides share the link"},
 		{"vm", []string{"vm"}, "the wall depends on nothing that it protects"},
 		{"store", []string{"store", "vm"}, "the store implements what vm declares, and knows no session"},
-		{"themes", []string{"themes"}, "themes are data"},
+		{"themes", []string{"themes", "vm/problem"}, "themes are data"},
 		{"session", []string{"session", "store", "vm"}, "the daemon gets the deck from main.go"},
 		{"ui", []string{"ui", "themes", "session", "vm"}, "only the session opens the store"},
 	}

@@ -20,6 +20,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/lucasb-eyer/go-colorful"
 	"github.com/pelletier/go-toml/v2"
+
+	"cohort/vm/problem"
 )
 
 //go:embed *.toml
@@ -86,7 +88,7 @@ func (s Set) Choose(name string, lightBackground bool) (Theme, error) {
 	for _, t := range s {
 		names = append(names, t.Name)
 	}
-	return fallback, fmt.Errorf("there is no theme %q\nChoose one of %s", name, strings.Join(names, ", "))
+	return fallback, problem.New("there is no theme %q", name).Hint("Choose one of %s", strings.Join(names, ", "))
 }
 
 // IsLight reports whether dark text reads better than light text on c.
@@ -137,7 +139,7 @@ func (s Set) parse(files fs.FS, name string) (Theme, error) {
 		return Theme{}, locate(err)
 	}
 	if file.Version > formatVersion {
-		return Theme{}, fmt.Errorf("version %d is newer than this Cohort\nUpgrade Cohort to use it", file.Version)
+		return Theme{}, problem.New("version %d is newer than this Cohort", file.Version).Hint("Upgrade Cohort to use it")
 	}
 	var t Theme
 	if i := s.index(defaultName(file.Light)); i >= 0 {
@@ -147,7 +149,7 @@ func (s Set) parse(files fs.FS, name string) (Theme, error) {
 	slots := t.colors()
 	for meaning, value := range file.Colors {
 		if slots[meaning] == nil {
-			return Theme{}, fmt.Errorf("no colour is named %q\nThe names are %s", meaning, strings.Join(slices.Sorted(maps.Keys(slots)), ", "))
+			return Theme{}, problem.New("no colour is named %q", meaning).Hint("The names are %s", strings.Join(slices.Sorted(maps.Keys(slots)), ", "))
 		}
 		if *slots[meaning], err = parseColor(fmt.Sprint(value)); err != nil {
 			return Theme{}, fmt.Errorf("%s: %w", meaning, err)
@@ -160,7 +162,7 @@ func (s Set) parse(files fs.FS, name string) (Theme, error) {
 func locate(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown key %q\nA theme has version, light and [colors]", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return problem.New("line %d: unknown key %q", line, strings.Join(unknown.Errors[0].Key(), ".")).Hint("A theme has version, light and [colors]")
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
@@ -181,7 +183,7 @@ func parseColor(text string) (color.Color, error) {
 	}
 	c, err := colorful.Hex(text)
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a colour\nWrite \"#rrggbb\", a number from 0 to 255, or \"default\"", text)
+		return nil, problem.New("%q is not a colour", text).Hint("Write \"#rrggbb\", a number from 0 to 255, or \"default\"")
 	}
 	r, g, b := c.RGB255()
 	return color.RGBA{R: r, G: g, B: b, A: 0xff}, nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/lucasb-eyer/go-colorful"
+
+	"cohort/vm/problem"
 )
 
 // contrast is WCAG's ratio, from 1 to 21.
@@ -89,7 +91,7 @@ func TestBadThemeIsLeftOutWithItsCause(t *testing.T) {
 		"version = 2":                 "version 2 is newer",
 	} {
 		set, err := loadOwn(t, text)
-		if err == nil || !strings.Contains(err.Error(), "mine.toml: "+want) || set.index("mine") >= 0 || set.index(Dark) < 0 {
+		if err == nil || !strings.Contains(problem.Text(err), "mine.toml: "+want) || set.index("mine") >= 0 || set.index(Dark) < 0 {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

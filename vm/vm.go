@@ -5,10 +5,11 @@ package vm
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"io"
 	"strings"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 // ID names one machine's disks and saved memory. The caller chooses it and
@@ -50,16 +51,16 @@ type Volume struct {
 
 // Errors that Backend.Adopt returns for a machine that is not running.
 var (
-	ErrStopped   = errors.New("the machine is stopped")
-	ErrSuspended = errors.New("the machine is suspended")
+	ErrStopped   = problem.New("the machine is stopped").Kind(problem.Stopped)
+	ErrSuspended = problem.New("the machine is suspended").Kind(problem.Suspended)
 )
 
 // ErrDamaged marks stored files that are not as they were written.
-var ErrDamaged = errors.New("damaged")
+var ErrDamaged = problem.New("damaged").Kind(problem.Damaged)
 
 // ErrNotReady marks a Probe that failed for a reason that the user can mend, on
 // a host that has what the back end needs.
-var ErrNotReady = errors.New("this host could run it")
+var ErrNotReady = problem.New("this host could run it").Kind(problem.NotReady)
 
 // A Backend runs machines on one kind of isolation. Calls about different
 // machines may overlap; calls about one machine do not. Every call may be cut

@@ -21,6 +21,7 @@ import (
 	"cohort/session/config"
 	"cohort/vm"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 func must(t *testing.T, err error) {
@@ -32,7 +33,7 @@ func must(t *testing.T, err error) {
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
+	if err == nil || !strings.Contains(problem.Text(err), text) {
 		t.Errorf("got the error %v, want one with %q", err, text)
 	}
 }

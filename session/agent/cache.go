@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // Limits on one package, packed or unpacked.
@@ -63,7 +64,7 @@ func (c Cache) Remove(r Release) error {
 func (c Cache) Fetch(ctx context.Context, from Registry, p *Profile, r Release, report vm.Progress) error {
 	draft, err := c.newDraft()
 	if err != nil {
-		return fmt.Errorf("cannot write to the cache: %w\nSet COHORT_CACHE to a folder of your own", err)
+		return problem.New("cannot write to the cache: %w", err).Hint("Set COHORT_CACHE to a folder of your own")
 	}
 	defer os.RemoveAll(draft)
 	files := filepath.Join(draft, "files")
@@ -105,7 +106,7 @@ func (c Cache) Program(p *Profile, r Release) (string, error) { return findProgr
 func findProgram(dir string, p *Profile) (string, error) {
 	found, _ := fs.Glob(os.DirFS(dir), forHost(p.Program)) // A bad pattern matches nothing.
 	if len(found) == 0 {
-		return "", fmt.Errorf("%s has no file %s\n`cohort agent update %s --to VERSION` takes another version", p.Package, forHost(p.Program), p.name)
+		return "", problem.New("%s has no file %s", p.Package, forHost(p.Program)).Hint("`cohort agent update %s --to VERSION` takes another version", p.name)
 	}
 	return found[0], nil
 }
@@ -146,10 +147,10 @@ func fetchPart(ctx context.Context, from Registry, part Part, scratch, dir strin
 		})), io.LimitReader(body, maxPackageBytes))
 		return err
 	}); err != nil {
-		return fmt.Errorf("cannot download %s: %w\nCheck the network, and that there is room in %s", part.Package, err, filepath.Dir(filepath.Dir(scratch)))
+		return problem.New("cannot download %s: %w", part.Package, err).Hint("Check the network, and that there is room in %s", filepath.Dir(filepath.Dir(scratch)))
 	}
 	if !slices.Contains(strings.Fields(part.Integrity), "sha512-"+base64.StdEncoding.EncodeToString(digest.Sum(nil))) {
-		return fmt.Errorf("%s %s does not have the SHA-512 that the registry listed\nNothing of it was kept. Try again, and if this repeats, distrust the registry", part.Package, part.Version)
+		return problem.New("%s %s does not have the SHA-512 that the registry listed", part.Package, part.Version).Hint("Nothing of it was kept. Try again, and if this repeats, distrust the registry")
 	}
 	if err := unpack(ctx, io.NewSectionReader(archive, 0, size), dir); err != nil {
 		return fmt.Errorf("cannot unpack %s %s: %w", part.Package, part.Version, err)

@@ -1,9 +1,10 @@
 package agent
 
 import (
-	"fmt"
 	"slices"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // FollowUp is Ask within the latest conversation.
@@ -12,7 +13,7 @@ func (p *Profile) FollowUp(prompt string) ([]string, error) {
 		return p.Ask(prompt)
 	}
 	if p.Continue == nil {
-		return nil, fmt.Errorf("%s cannot go on with a conversation\nIts profile needs continue = […], which is empty if it always does", p.Title)
+		return nil, problem.New("%s cannot go on with a conversation", p.Title).Hint("Its profile needs continue = […], which is empty if it always does")
 	}
 	// After a "--" the words would be taken for the prompt.
 	at := slices.IndexFunc(p.Headless, func(arg string) bool { return arg == "--" || strings.Contains(arg, promptMark) })

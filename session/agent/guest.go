@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 const promptMark = "{prompt}"
@@ -53,7 +55,7 @@ func (p *Profile) Reopen() []string { return p.afterLogin(p.launch(nil, p.Conver
 // Ask is the command that answers one prompt without a terminal.
 func (p *Profile) Ask(prompt string) ([]string, error) {
 	if len(p.Headless) == 0 {
-		return nil, fmt.Errorf("%s cannot run without a terminal\nIts profile needs headless = […]", p.Title)
+		return nil, problem.New("%s cannot run without a terminal", p.Title).Hint("Its profile needs headless = […]")
 	}
 	return p.launch(withPrompt(p.Headless, prompt), "", nil), nil
 }

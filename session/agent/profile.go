@@ -8,7 +8,6 @@ package agent
 import (
 	"cmp"
 	"embed"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -20,6 +19,7 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
+	"cohort/vm/problem"
 )
 
 // Shell is the name that stands for no agent.
@@ -95,7 +95,7 @@ func Load(configDir, name string) (*Profile, error) {
 		return nil, nil
 	}
 	if names := Names(configDir); !slices.Contains(names, name) {
-		return nil, fmt.Errorf("unknown agent %.60q\n%s", name, tomlfile.Choices(name, append(names, Shell)))
+		return nil, problem.New("unknown agent %.60q", name).Hint("%s", tomlfile.Choices(name, append(names, Shell)))
 	}
 	filename := filepath.Join(configDir, Folder, name+".toml")
 	data, err := config.ReadFile(filename)
@@ -120,19 +120,19 @@ func Load(configDir, name string) (*Profile, error) {
 func (p *Profile) checkProgram(file *tomlfile.File) error {
 	switch {
 	case p.Program == "":
-		return file.Errorf("program", "the agent has no program\nName the command that starts it, as in program = \"aider\".")
+		return file.Errorf("program", "the agent has no program").Hint("Name the command that starts it, as in program = \"aider\".")
 	case p.Package == "" && len(p.Dependencies) > 0:
-		return file.Errorf("dependencies", "there are dependencies but no package\nName the package that has them.")
+		return file.Errorf("dependencies", "there are dependencies but no package").Hint("Name the package that has them.")
 	case p.Package == "":
 		return nil
 	case !fs.ValidPath(p.Program):
-		return file.Errorf("program", "%.60q is not a path inside the package\nWrite it like \"bin/agent.js\".", p.Program)
+		return file.Errorf("program", "%.60q is not a path inside the package", p.Program).Hint("Write it like \"bin/agent.js\".")
 	case !packageSyntax.MatchString(p.Package):
-		return file.Errorf("package", "%.60q is not an npm package's name\nLeave out any version: `cohort agent update --to` sets that.", p.Package)
+		return file.Errorf("package", "%.60q is not an npm package's name", p.Package).Hint("Leave out any version: `cohort agent update --to` sets that.")
 	}
 	for i, name := range p.Dependencies {
 		if !packageSyntax.MatchString(name) {
-			return file.Errorf(tomlfile.Key("dependencies", i), "%.60q is not an npm package's name\nWrite it as the package's own package.json does.", name)
+			return file.Errorf(tomlfile.Key("dependencies", i), "%.60q is not an npm package's name", name).Hint("Write it as the package's own package.json does.")
 		}
 	}
 	return nil
@@ -141,12 +141,12 @@ func (p *Profile) checkProgram(file *tomlfile.File) error {
 func (p *Profile) checkUse(file *tomlfile.File) error {
 	for key, args := range map[string][]string{"prompt": p.Prompt, "headless": p.Headless} {
 		if file.Has(key) && !strings.Contains(strings.Join(args, " "), promptMark) {
-			return file.Errorf(key, "%s has no place for the prompt\nWrite %s where it goes.", key, promptMark)
+			return file.Errorf(key, "%s has no place for the prompt", key).Hint("Write %s where it goes.", promptMark)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
 		if !fs.ValidPath(name) || strings.HasPrefix(name, "~") {
-			return file.Errorf(tomlfile.Key("files", name), "%.60q is not a path inside the home folder\nWrite it like \".config/agent/settings.json\".", name)
+			return file.Errorf(tomlfile.Key("files", name), "%.60q is not a path inside the home folder", name).Hint("Write it like \".config/agent/settings.json\".")
 		}
 	}
 	for _, start := range slices.Sorted(maps.Keys(p.Titles)) {

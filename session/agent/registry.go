@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -90,13 +92,13 @@ func (r Registry) manifest(ctx context.Context, name, version string) (manifest,
 	if err := r.get(ctx, r.indexOf(name), func(body io.Reader, _ int64) error {
 		return json.NewDecoder(io.LimitReader(body, maxIndexBytes)).Decode(&index)
 	}); errors.Is(err, errSignIn) {
-		return manifest{}, fmt.Errorf("cannot look up %s: %w\nRun `npm login` on the host. If ~/.npmrc takes its token from a variable, set that and run `cohort daemon stop`", name, err)
+		return manifest{}, problem.New("cannot look up %s: %w", name, err).Hint("Run `npm login` on the host. If ~/.npmrc takes its token from a variable, set that and run `cohort daemon stop`")
 	} else if err != nil {
-		return manifest{}, fmt.Errorf("cannot look up %s: %w\nCheck the network, and the registry that `npm config get registry` names", name, err)
+		return manifest{}, problem.New("cannot look up %s: %w", name, err).Hint("Check the network, and the registry that `npm config get registry` names")
 	}
 	var found manifest
 	if json.Unmarshal(index.Versions[cmp.Or(index.Tags[version], version)], &found) != nil || found.Version == "" {
-		return manifest{}, fmt.Errorf("the registry has no version %.60q of %s\n`npm view %[2]s versions` lists them", version, name)
+		return manifest{}, problem.New("the registry has no version %.60q of %s", version, name).Hint("`npm view %s versions` lists them", name)
 	}
 	return found, nil
 }

@@ -29,7 +29,7 @@ const MaxSignInBytes = 256 << 10
 
 func (p *Profile) checkSignIn(file *tomlfile.File) error {
 	if name := p.SignIn.File; file.Has("sign_in") && (!fs.ValidPath(name) || strings.HasPrefix(name, "~")) {
-		return file.Errorf("sign_in", "sign_in needs the file that holds the credential\nName it from the home folder, like file = \".agent/auth.json\".")
+		return file.Errorf("sign_in", "sign_in needs the file that holds the credential").Hint("Name it from the home folder, like file = \".agent/auth.json\".")
 	}
 	return config.Needs{Allow: p.SignIn.Allow, Env: p.SignIn.Env}.CheckUnder(file, "sign_in")
 }

@@ -40,8 +40,7 @@ func (c Credential) lease() lease.Credential {
 
 func (p Project) checkCredentials() error {
 	if len(p.Credentials) > maxCredentials {
-		return p.file.Errorf(tomlfile.Key("credential", maxCredentials),
-			"there are more than %d credentials\nOne can cover several hosts.", maxCredentials)
+		return p.file.Errorf(tomlfile.Key("credential", maxCredentials), "there are more than %d credentials", maxCredentials).Hint("One can cover several hosts.")
 	}
 	if err := each("credential", p.Credentials, p.checkCredential); err != nil {
 		return err
@@ -50,13 +49,13 @@ func (p Project) checkCredentials() error {
 	for i, c := range credentials {
 		key := tomlfile.Key("credential", i, "env")
 		if _, taken := p.Env[c.Env]; taken {
-			return p.file.Errorf(key, "%s is also set in [env], on line %d\nRemove it there: it must hold this credential's token.",
-				c.Env, p.file.Line(tomlfile.Key("env", c.Env)))
+			return p.file.Errorf(key, "%s is also set in [env], on line %d", c.Env, p.file.Line(tomlfile.Key("env", c.Env))).
+				Hint("Remove it there: it must hold this credential's token.")
 		}
 		first := slices.IndexFunc(credentials, func(other lease.Credential) bool { return other.Env == c.Env })
 		if credentials[first].Secret != c.Secret {
-			return p.file.Errorf(key, "%s already stands for the secret %q, on line %d\nGive each secret a variable of its own.",
-				c.Env, credentials[first].Secret, p.file.Line(tomlfile.Key("credential", first, "env")))
+			return p.file.Errorf(key, "%s already stands for the secret %q, on line %d", c.Env, credentials[first].Secret, p.file.Line(tomlfile.Key("credential", first, "env"))).
+				Hint("Give each secret a variable of its own.")
 		}
 	}
 	return nil
@@ -67,13 +66,13 @@ func (p Project) checkCredentials() error {
 func (p Project) checkCredential(key string, written Credential) error {
 	for _, field := range [][2]string{{"secret", written.Secret}, {"env", written.Env}} {
 		if looksLikeSecret(field[1]) {
-			return p.file.Errorf(key+"."+field[0], "%s looks like a secret's value, but it takes a name\n"+
-				"Write a name such as \"github\", and give the value to: cohort secret set NAME\n"+
-				"If this file was ever shared or committed, replace that key.", field[0])
+			return p.file.Errorf(key+"."+field[0], "%s looks like a secret's value, but it takes a name", field[0]).
+				Hint("Write a name such as \"github\", and give the value to: cohort secret set NAME\n" +
+					"If this file was ever shared or committed, replace that key.")
 		}
 	}
 	if len(written.Hosts) > maxCredentialHosts {
-		return p.file.Errorf(key+".hosts", "the credential has more than %d hosts\nUse a wildcard, such as \"*.example.com\".", maxCredentialHosts)
+		return p.file.Errorf(key+".hosts", "the credential has more than %d hosts", maxCredentialHosts).Hint("Use a wildcard, such as \"*.example.com\".")
 	}
 	want := written.lease()
 	c := lease.Credential{Env: "TOKEN", Hosts: []string{"example.com"}}
@@ -93,7 +92,7 @@ func (p Project) checkCredential(key string, written Credential) error {
 	} {
 		step.fill()
 		if err := c.Validate(); err != nil {
-			return p.file.Errorf(key+"."+step.key, "%.600v", err)
+			return p.file.Errorf(key+"."+step.key, "%.600w", err)
 		}
 	}
 	return p.checkNotEmpty(key, "methods", "paths")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cohort/session/config/tomlfile"
+	"cohort/vm/problem"
 )
 
 // SetUser sets a key to a text in the config.toml in dir, and keeps the rest of
@@ -22,13 +23,13 @@ func SetUser(dir, table, key, value string) error {
 	path, value := filepath.Join(dir, UserFile), tomlfile.Quote(value)
 	text, placed := withSetting(old.defaults.file, table, key, value)
 	if !placed {
-		return old.defaults.file.Errorf(tomlfile.Key(table, key), "cannot edit a setting that is written this way\nSet %s = %s there by hand.", key, value)
+		return old.defaults.file.Errorf(tomlfile.Key(table, key), "cannot edit a setting that is written this way").Hint("Set %s = %s there by hand.", key, value)
 	}
 	if _, err := ParseUser(dir, []byte(text)); err != nil {
 		return fmt.Errorf("cannot set %s: %w", key, err)
 	}
 	if err := replaceFile(path, []byte(text)); err != nil {
-		return fmt.Errorf("cannot save the setting: %w\nMake room, or make the folder writable", err)
+		return problem.New("cannot save the setting: %w", err).Hint("Make room, or make the folder writable")
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"cohort/session/config/tomlfile"
 	"cohort/session/config/watch"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // The names of the files.
@@ -53,8 +53,8 @@ func readInside(dir, name string) ([]byte, error) {
 	file, err := root.OpenFile(name, openFlags, 0)
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		if info, statErr := root.Lstat(name); statErr == nil && info.Mode()&fs.ModeSymlink != 0 {
-			return nil, fmt.Errorf("%s is a symlink that does not lead to a file inside the project\n"+
-				"Put a copy of the file in its place, or make the link relative", tomlfile.Plain(path))
+			return nil, problem.New("%s is a symlink that does not lead to a file inside the project", tomlfile.Plain(path)).
+				Hint("Put a copy of the file in its place, or make the link relative")
 		}
 	}
 	return readOpened(path, file, err)
@@ -69,7 +69,7 @@ func readOpened(path string, file *os.File, err error) ([]byte, error) {
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is a folder, a pipe or a device\nPut a plain text file in its place", tomlfile.Plain(path))
+		return nil, problem.New("%s is a folder, a pipe or a device", tomlfile.Plain(path)).Hint("Put a plain text file in its place")
 	}
 	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
 	if err != nil {
@@ -82,14 +82,14 @@ func readOpened(path string, file *os.File, err error) ([]byte, error) {
 }
 
 func unreadable(path string, err error) error {
-	return fmt.Errorf("cannot read %s: %w\nCheck its owner and permissions", tomlfile.Plain(path), cmp.Or(errors.Unwrap(err), err))
+	return problem.New("cannot read %s: %w", tomlfile.Plain(path), cmp.Or(errors.Unwrap(err), err)).Hint("Check its owner and permissions")
 }
 
 func tooLarge(path string) error {
-	return fmt.Errorf("%s is larger than %s\nShorten it: a wildcard or a CIDR can stand for many rules", tomlfile.Plain(path), Size(MaxFileBytes))
+	return problem.New("%s is larger than %s", tomlfile.Plain(path), Size(MaxFileBytes)).Hint("Shorten it: a wildcard or a CIDR can stand for many rules")
 }
 
-func decode(filename string, data []byte, into any, refused map[string]string) (*tomlfile.File, error) {
+func decode(filename string, data []byte, into any, refused map[string]error) (*tomlfile.File, error) {
 	if len(data) > MaxFileBytes {
 		return nil, tooLarge(filename)
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"cohort/session/config/tomlfile"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 const (
@@ -61,7 +61,7 @@ func ParseGrants(dir string, data []byte) (Grants, error) {
 	}
 	file, err := decode(filepath.Join(dir, GrantsFile), data, &written, nil)
 	if written.Version > grantsVersion {
-		return Grants{}, file.Errorf("version", "version %d is from a later Cohort\nUpgrade Cohort, or move this file away.", written.Version)
+		return Grants{}, file.Errorf("version", "version %d is from a later Cohort", written.Version).Hint("Upgrade Cohort, or move this file away.")
 	}
 	if err != nil {
 		return Grants{}, err
@@ -75,16 +75,16 @@ func ParseGrants(dir string, data []byte) (Grants, error) {
 
 func (g Grants) check(key string, grant Grant) error {
 	if !g.file.Has(key + ".verdict") {
-		return g.file.Errorf(key, "the grant has no verdict\nAdd verdict = \"allow\" or verdict = \"deny\".")
+		return g.file.Errorf(key, "the grant has no verdict").Hint("Add verdict = \"allow\" or verdict = \"deny\".")
 	}
 	if err := (egress.Rule{Host: grant.Host}).Validate(); err != nil {
-		return g.file.Errorf(key+".host", "%v", err)
+		return g.file.Errorf(key+".host", "%w", err)
 	}
 	if err := grant.validate(); err != nil {
-		return g.file.Errorf(key, "%v", err)
+		return g.file.Errorf(key, "%w", err)
 	}
 	if g.file.Has(key+".project") && !filepath.IsAbs(grant.Project) {
-		return g.file.Errorf(key+".project", "project is not an absolute path\nWrite what `pwd -P` prints in the project, or remove the line for all projects.")
+		return g.file.Errorf(key+".project", "project is not an absolute path").Hint("Write what `pwd -P` prints in the project, or remove the line for all projects.")
 	}
 	return cmp.Or(
 		g.file.OneOf(key+".verdict", "verdict", string(grant.Verdict), string(egress.Allow), string(egress.Deny)),
@@ -129,7 +129,7 @@ func (g Grant) unread() bool { return g.Inspect != nil && !*g.Inspect }
 
 func (g Grant) validate() error {
 	if g.Verdict == egress.Deny && g.Inspect != nil {
-		return errors.New("a deny has no use for inspect\nRemove it, or make this an allow")
+		return problem.New("a deny has no use for inspect").Hint("Remove it, or make this an allow")
 	}
 	return g.rule().Validate()
 }
@@ -193,7 +193,7 @@ func AddGrant(dir string, grant Grant, now time.Time) (Grants, error) {
 		return Grants{}, err
 	}
 	if len(old.list) > 0 && !strings.Contains(strings.Split(old.file.Text(), "\n")[old.file.Line("grant")-1], "[[") {
-		return Grants{}, old.file.Errorf("grant", "a grant cannot be added to an inline list\nStart each grant with [[grant]].")
+		return Grants{}, old.file.Errorf("grant", "a grant cannot be added to an inline list").Hint("Start each grant with [[grant]].")
 	}
 	var dropped []int
 	for i, earlier := range old.list {
@@ -201,7 +201,7 @@ func AddGrant(dir string, grant Grant, now time.Time) (Grants, error) {
 		case earlier.expired(now) || grant.replaces(earlier):
 			dropped = append(dropped, i)
 		case grant.Verdict == egress.Allow && earlier.Project == "" && grant.contradicts(earlier):
-			return Grants{}, fmt.Errorf("%s is denied for all projects, in %s\nAllow it for all projects, or remove that grant", canonicalHost(grant.Host), old.where(i))
+			return Grants{}, problem.New("%s is denied for all projects, in %s", canonicalHost(grant.Host), old.where(i)).Hint("Allow it for all projects, or remove that grant")
 		}
 	}
 	text := cmp.Or(old.textWithout(dropped), grantsHeader) + "\n" + grant.toml()
@@ -210,7 +210,7 @@ func AddGrant(dir string, grant Grant, now time.Time) (Grants, error) {
 		return Grants{}, fmt.Errorf("cannot add the grant: %w", err)
 	}
 	if err := replaceFile(filepath.Join(dir, GrantsFile), []byte(text)); err != nil {
-		return Grants{}, fmt.Errorf("cannot save the grant: %w\nMake room, or make the folder writable", err)
+		return Grants{}, problem.New("cannot save the grant: %w", err).Hint("Make room, or make the folder writable")
 	}
 	return updated, nil
 }

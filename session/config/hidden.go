@@ -11,6 +11,7 @@ import (
 
 	"cohort/session/config/tomlfile"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // CheckHostPaths refuses a cohort.toml in dir that would read one of the user's
@@ -20,18 +21,18 @@ func (m Manifest) CheckHostPaths(dir string, trusted Manifest) error {
 	p, old := m.project, trusted.project
 	for i, mount := range p.Mounts {
 		if err := checkMount(dir, mount); err != nil && !slices.Contains(old.Mounts, mount) {
-			return p.file.Errorf(tomlfile.Key("mount", i, "path"), "%v", err)
+			return p.file.Errorf(tomlfile.Key("mount", i, "path"), "%w", err)
 		}
 	}
 	if err := checkImage(dir, p.Sandbox.Image); err != nil && p.Sandbox.Image != old.Sandbox.Image {
-		return p.file.Errorf("sandbox.image", "%v", err)
+		return p.file.Errorf("sandbox.image", "%w", err)
 	}
 	return nil
 }
 
 func checkMount(dir string, mount Mount) error {
 	if why := whyHidden(dir, hostPath(dir, mount.Path)); why != "" {
-		return fmt.Errorf("a project cannot mount %.200q: %s\nIf you mean to share it, move the [[mount]] to your own %s", mount.Path, why, UserFile)
+		return problem.New("a project cannot mount %.200q: %s", mount.Path, why).Hint("If you mean to share it, move the [[mount]] to your own %s", UserFile)
 	}
 	return nil
 }
@@ -41,7 +42,7 @@ func checkImage(dir, image string) error {
 		return nil
 	}
 	if why := whyHidden(dir, hostPath(dir, image)); why != "" {
-		return fmt.Errorf("a project cannot use the image %.200q: %s\nKeep the image elsewhere, or name it in your own %s", image, why, UserFile)
+		return problem.New("a project cannot use the image %.200q: %s", image, why).Hint("Keep the image elsewhere, or name it in your own %s", UserFile)
 	}
 	return nil
 }

@@ -55,18 +55,18 @@ func ResolveImage(dir, written string) string {
 
 func (p Project) checkMounts() error {
 	if len(p.Mounts) > maxMounts {
-		return p.file.Errorf(tomlfile.Key("mount", maxMounts), "there are more than %d mounts\nMount a folder above several of them.", maxMounts)
+		return p.file.Errorf(tomlfile.Key("mount", maxMounts), "there are more than %d mounts", maxMounts).Hint("Mount a folder above several of them.")
 	}
 	taken := map[string]bool{}
 	return each("mount", p.Mounts, func(key string, mount Mount) error {
 		at := path.Clean(mount.At)
 		switch {
 		case mount.Path == "":
-			return p.file.Errorf(key+".path", "the mount has no path\nName a folder on the host, as in path = \"../handbook\".")
+			return p.file.Errorf(key+".path", "the mount has no path").Hint("Name a folder on the host, as in path = \"../handbook\".")
 		case !path.IsAbs(at):
-			return p.file.Errorf(key+".at", "the mount needs an absolute path in at\nWrite, for example, at = \"/mnt/handbook\".")
+			return p.file.Errorf(key+".at", "the mount needs an absolute path in at").Hint("Write, for example, at = \"/mnt/handbook\".")
 		case reservedFolder.MatchString(at), taken[at]:
-			return p.file.Errorf(key+".at", "%.60q is taken in the sandbox\nGive the mount a folder of its own, such as \"/mnt/handbook\".", at)
+			return p.file.Errorf(key+".at", "%.60q is taken in the sandbox", at).Hint("Give the mount a folder of its own, such as \"/mnt/handbook\".")
 		}
 		taken[at] = true
 		return nil

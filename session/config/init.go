@@ -12,6 +12,7 @@ import (
 
 	"cohort/session/config/preset"
 	"cohort/session/config/tomlfile"
+	"cohort/vm/problem"
 )
 
 // Bounds on the look at a project, which may be a huge monorepo.
@@ -51,7 +52,7 @@ type download struct{ Why, Host, Path string }
 func Init(ctx context.Context, dir string) (text string, notes []string, err error) {
 	files, err := survey(ctx, dir)
 	if err != nil {
-		return "", nil, fmt.Errorf("cannot look through the project: %w\nName a folder that you can read", err)
+		return "", nil, problem.New("cannot look through the project: %w", err).Hint("Name a folder that you can read")
 	}
 	d := draft{AllPresets: strings.Join(preset.Names(), ", "), Env: map[string]string{}}
 	for _, file := range files {

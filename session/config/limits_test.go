@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 func TestWaysOutAreMarked(t *testing.T) {
@@ -46,7 +47,7 @@ func TestBadLimitsNameTheirLine(t *testing.T) {
 		"inspect = false\npaths = ['/a/*']": "sees no request",
 	} {
 		_, err := Parse(ProjectFile, []byte("[[egress.allow]]\nhost = 'a.test'\n"+lines))
-		if text := fmt.Sprint(err); !strings.Contains(text, want) || !strings.Contains(text, ":3") {
+		if text := problem.Text(err); !strings.Contains(text, want) || !strings.Contains(text, ":3") {
 			t.Errorf("%s: got %v, want %q on line 3", lines, err, want)
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"path/filepath"
 
 	"cohort/session/config/preset"
+	"cohort/vm/problem"
 )
 
 const manifestVersion = 1
@@ -71,7 +71,7 @@ func (m *Manifest) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	if stored.Version != manifestVersion {
-		return fmt.Errorf("the trusted %s is stored in format %d, which this version cannot read\nUpgrade Cohort", ProjectFile, stored.Version)
+		return problem.New("the trusted %s is stored in format %d, which this version cannot read", ProjectFile, stored.Version).Hint("Upgrade Cohort")
 	}
 	project, err := Parse(ProjectFile, stored.Text)
 	if err != nil {

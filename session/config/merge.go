@@ -12,6 +12,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // What a sandbox gets when no file says otherwise.
@@ -107,7 +108,7 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 // withhold notes a refusal, and reports whether there is one.
 func (s *Settings) withhold(refusal error) bool {
 	if refusal != nil {
-		s.Withheld = append(s.Withheld, "The sandbox starts without part of its settings, as "+refusal.Error())
+		s.Withheld = append(s.Withheld, "The sandbox starts without part of its settings, as "+problem.Text(refusal))
 	}
 	return refusal != nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"cohort/session/config/tomlfile"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // Project is a cohort.toml as it was written: a key that is absent is zero.
@@ -98,28 +99,27 @@ type Credential struct {
 	OtherCredentials bool `toml:"other_credentials"`
 }
 
-const (
-	moveToUser = "\nMove it to your own " + UserFile + "."
-	nameSecret = "a credential names a secret, and cannot hold or fetch one\n" +
-		"Write secret = \"NAME\", and run: cohort secret set NAME"
-)
+const moveToUser = "Move it to your own " + UserFile + "."
+
+var errNameSecret = problem.New("a credential names a secret, and cannot hold or fetch one").
+	Hint(`Write secret = "NAME", and run: cohort secret set NAME`)
 
 // notInProject explains the keys that only the user may set, or nobody.
-var notInProject = map[string]string{
-	"theme":     "theme is each person's choice, not a project's" + moveToUser,
-	"keys":      "[keys] is each person's choice, not a project's" + moveToUser,
-	"clipboard": "a project cannot decide who writes your clipboard" + moveToUser,
-	"host":      "a project cannot choose the machine that it runs on" + moveToUser,
-	"record":    "a project cannot decide what of your input is recorded" + moveToUser,
-	"secrets":   "a project cannot have [secrets]: it would read files and run commands on the host" + moveToUser,
+var notInProject = map[string]error{
+	"theme":     problem.New("theme is each person's choice, not a project's").Hint(moveToUser),
+	"keys":      problem.New("[keys] is each person's choice, not a project's").Hint(moveToUser),
+	"clipboard": problem.New("a project cannot decide who writes your clipboard").Hint(moveToUser),
+	"host":      problem.New("a project cannot choose the machine that it runs on").Hint(moveToUser),
+	"record":    problem.New("a project cannot decide what of your input is recorded").Hint(moveToUser),
+	"secrets":   problem.New("a project cannot have [secrets]: it would read files and run commands on the host").Hint(moveToUser),
 
-	"sandbox.host": "a project cannot choose the machine that it runs on\nUse --host, or put host at the top of your own " + UserFile + ".",
+	"sandbox.host": problem.New("a project cannot choose the machine that it runs on").Hint("Use --host, or put host at the top of your own " + UserFile + "."),
 
-	"credential.value":    nameSecret,
-	"credential.token":    nameSecret,
-	"credential.password": nameSecret,
-	"credential.command":  nameSecret,
-	"credential.file":     nameSecret,
+	"credential.value":    errNameSecret,
+	"credential.token":    errNameSecret,
+	"credential.password": errNameSecret,
+	"credential.command":  errNameSecret,
+	"credential.file":     errNameSecret,
 }
 
 // Parse reads the text of a cohort.toml. filename is for its errors.

@@ -15,6 +15,8 @@ import (
 	"unicode/utf16"
 
 	"go.uber.org/goleak"
+
+	"cohort/vm/problem"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -108,11 +110,11 @@ func wantError(t *testing.T, err error, parts ...string) {
 		t.Fatalf("no error, want %q", parts)
 	}
 	for _, part := range append(parts, "\n") {
-		if !strings.Contains(err.Error(), part) {
+		if !strings.Contains(problem.Text(err), part) {
 			t.Errorf("the error lacks %q:\n%v", part, err)
 		}
 	}
-	wantPlain(t, strings.ReplaceAll(err.Error(), "\n", " "))
+	wantPlain(t, strings.ReplaceAll(problem.Text(err), "\n", " "))
 }
 
 func wantPlain(t *testing.T, text string) {
@@ -309,7 +311,7 @@ func TestPastedSecretsAreRefusedAndNotRepeated(t *testing.T) {
 		} {
 			_, err := Parse(ProjectFile, fmt.Appendf(nil, format, value))
 			wantError(t, err)
-			if strings.Contains(err.Error(), value) || strings.Contains(err.Error(), "has no") {
+			if strings.Contains(problem.Text(err), value) || strings.Contains(problem.Text(err), "has no") {
 				t.Errorf("%s: %v", format, err)
 			}
 		}

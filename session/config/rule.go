@@ -14,7 +14,7 @@ import (
 // checkRule tries one key at a time, so that an error has that key's line.
 func (p Project) checkRule(key string, r Rule) error {
 	if strings.Contains(r.Host+r.Via, "@") {
-		return p.file.Errorf(key+".host", "the rule has a user or a password in it\nWrite the host alone, and add a [[credential]] to sign in.")
+		return p.file.Errorf(key+".host", "the rule has a user or a password in it").Hint("Write the host alone, and add a [[credential]] to sign in.")
 	}
 	for _, part := range []struct {
 		key  string
@@ -31,7 +31,7 @@ func (p Project) checkRule(key string, r Rule) error {
 		{".inspect", r.egress("")},
 	} {
 		if err := part.rule.Validate(); err != nil {
-			return p.file.Errorf(key+part.key, "%.600v", err)
+			return p.file.Errorf(key+part.key, "%.600w", err)
 		}
 	}
 	return p.checkNotEmpty(key, "ports", "methods", "paths", "refs", "tools", "repositories")
@@ -40,7 +40,7 @@ func (p Project) checkRule(key string, r Rule) error {
 func (p Project) checkDeny(key string, r Rule) error {
 	for _, name := range []string{"via", "private", "inspect"} {
 		if p.file.Has(key + "." + name) {
-			return p.file.Errorf(key+"."+name, "a deny has no use for %s\nRemove the line, or make this an [[egress.allow]].", name)
+			return p.file.Errorf(key+"."+name, "a deny has no use for %s", name).Hint("Remove the line, or make this an [[egress.allow]].")
 		}
 	}
 	return p.checkRule(key, r)
@@ -50,7 +50,7 @@ func (p Project) checkDeny(key string, r Rule) error {
 func (p Project) checkNotEmpty(table string, lists ...string) error {
 	for _, name := range lists {
 		if key := table + "." + name; p.file.Has(key) && !p.file.Has(key+".0") {
-			return p.file.Errorf(key, "%s is an empty list\nList at least one, or remove the line for the default.", name)
+			return p.file.Errorf(key, "%s is an empty list", name).Hint("List at least one, or remove the line for the default.")
 		}
 	}
 	return nil

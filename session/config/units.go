@@ -1,12 +1,13 @@
 package config
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/docker/go-units"
+
+	"cohort/vm/problem"
 )
 
 // Size is a number of bytes, written like "4GiB".
@@ -27,7 +28,7 @@ var sizeSyntax = regexp.MustCompile(`(?i)^(\d{1,6}(?:\.\d+)?) ?([KMGT])i?B?$`)
 func (s *Size) UnmarshalText(text []byte) error {
 	parts := sizeSyntax.FindStringSubmatch(strings.TrimSpace(string(text)))
 	if parts == nil {
-		return fmt.Errorf("%.30q is not a size\nWrite a number and its unit, such as \"512MiB\" or \"1.5GiB\"", text)
+		return problem.New("%.30q is not a size", text).Hint("Write a number and its unit, such as \"512MiB\" or \"1.5GiB\"")
 	}
 	bytes, err := units.RAMInBytes(parts[1] + parts[2])
 	*s = (Size(bytes) + MiB - 1) / MiB * MiB
@@ -43,7 +44,7 @@ type Duration time.Duration
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
 	if err != nil || parsed <= 0 {
-		return fmt.Errorf("%.30q is not a length of time\nWrite it in s, m or h, such as \"15m\" or \"1h30m\"", text)
+		return problem.New("%.30q is not a length of time", text).Hint("Write it in s, m or h, such as \"15m\" or \"1h30m\"")
 	}
 	*d = Duration(parsed)
 	return nil

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"cohort/session/config/preset"
 	"cohort/session/config/tomlfile"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 	"cohort/vm/remote"
 )
 
@@ -102,7 +102,7 @@ func ParseUser(dir string, data []byte) (User, error) {
 		return User{}, err
 	}
 	if err := remote.CheckName(cmp.Or(written.Host, ThisMachine)); err != nil {
-		return User{}, file.Errorf("host", "%v", err)
+		return User{}, file.Errorf("host", "%w", err)
 	}
 	user := User{
 		Theme: written.Theme, Host: written.Host, Keys: written.Keys, Clipboard: cmp.Or(written.Clipboard, ClipboardAsk),
@@ -111,7 +111,7 @@ func ParseUser(dir string, data []byte) (User, error) {
 	for _, name := range slices.Sorted(maps.Keys(written.Secrets)) {
 		source, err := written.Secrets[name].resolve(dir)
 		if err := cmp.Or(lease.ValidateName(name), err); err != nil {
-			return User{}, file.Errorf(tomlfile.Key("secrets", name), "%v", err)
+			return User{}, file.Errorf(tomlfile.Key("secrets", name), "%w", err)
 		}
 		user.Secrets[name] = source
 	}
@@ -120,10 +120,10 @@ func ParseUser(dir string, data []byte) (User, error) {
 
 func (s secretSource) resolve(dir string) (lease.Source, error) {
 	if s.Env != "" && (!variableSyntax.MatchString(s.Env) || looksLikeSecret(s.Env)) {
-		return lease.Source{}, fmt.Errorf("env is not a variable's name\nWrite the name alone, with no $, as in env = %q", "GH_TOKEN")
+		return lease.Source{}, problem.New("env is not a variable's name").Hint("Write the name alone, with no $, as in env = %q", "GH_TOKEN")
 	}
 	if len(s.Command) == 1 && !strings.Contains(s.Command[0], "/") && strings.Contains(s.Command[0], " ") {
-		return lease.Source{}, fmt.Errorf("the command is one word with spaces in it\nList each word on its own, as in %s", `["gh", "auth", "token"]`)
+		return lease.Source{}, problem.New("the command is one word with spaces in it").Hint("List each word on its own, as in %s", `["gh", "auth", "token"]`)
 	}
 	if s.File != "" {
 		s.File = hostPath(dir, s.File)
@@ -154,7 +154,7 @@ func (u User) WithPresets(ctx context.Context, image preset.Image) (User, error)
 	}
 	learnt := learntPresets{Version: 1}
 	if len(old) > 0 && (json.Unmarshal(old, &learnt) != nil || learnt.Version != 1) {
-		return u, fmt.Errorf("%s is damaged, or from a later version\nDelete it, and your presets are learnt again", tomlfile.Plain(path))
+		return u, problem.New("%s is damaged, or from a later version", tomlfile.Plain(path)).Hint("Delete it, and your presets are learnt again")
 	}
 	if learnt.Presets, err = (preset.Learner{Image: image}).Learn(ctx, u.defaults.presets(), learnt.Presets); err != nil {
 		return u, err

@@ -77,15 +77,15 @@ func (p Project) checkAgent() error {
 	if !p.file.Has("agent") || IsAgentName(p.Agent) {
 		return nil
 	}
-	return p.file.Errorf("agent", "%.60q is not an agent's name\nWrite it in lower case with no spaces, such as \"claude\", \"codex\" or \"shell\".", p.Agent)
+	return p.file.Errorf("agent", "%.60q is not an agent's name", p.Agent).Hint("Write it in lower case with no spaces, such as \"claude\", \"codex\" or \"shell\".")
 }
 
 func (p Project) checkCommand(key, command string) error {
 	switch {
 	case strings.TrimSpace(command) == "":
-		return p.file.Errorf(key, "a command is empty\nRemove it from the list.")
+		return p.file.Errorf(key, "a command is empty").Hint("Remove it from the list.")
 	case len(command) > maxText:
-		return p.file.Errorf(key, "a command is longer than %s\nPut it in a script, and run that.", Size(maxText))
+		return p.file.Errorf(key, "a command is longer than %s", Size(maxText)).Hint("Put it in a script, and run that.")
 	}
 	return nil
 }
@@ -95,9 +95,9 @@ func (p Project) checkEnv() error {
 		key := tomlfile.Key("env", name)
 		switch {
 		case !variableSyntax.MatchString(name):
-			return p.file.Errorf(key, "%.60q is not a variable's name\nUse letters, digits and underscores, and start with no digit.", name)
+			return p.file.Errorf(key, "%.60q is not a variable's name", name).Hint("Use letters, digits and underscores, and start with no digit.")
 		case len(name)+len(p.Env[name]) > maxText:
-			return p.file.Errorf(key, "%.60s is longer than %s\nPut its text in a file.", name, Size(maxText))
+			return p.file.Errorf(key, "%.60s is longer than %s", name, Size(maxText)).Hint("Put its text in a file.")
 		}
 	}
 	return nil
@@ -106,10 +106,10 @@ func (p Project) checkEnv() error {
 func (p Project) checkSandbox() error {
 	s := p.Sandbox
 	if p.file.Has("sandbox.image") && s.Image == "" {
-		return p.file.Errorf("sandbox.image", "image is empty\nRemove the line, or write \"debian\".")
+		return p.file.Errorf("sandbox.image", "image is empty").Hint("Remove the line, or write \"debian\".")
 	}
 	if len(s.Ports) > maxPorts {
-		return p.file.Errorf("sandbox.ports", "there are more than %d ports\nList those that you open from the host.", maxPorts)
+		return p.file.Errorf("sandbox.ports", "there are more than %d ports", maxPorts).Hint("List those that you open from the host.")
 	}
 	return cmp.Or(
 		p.file.OneOf("sandbox.backend", "backend", s.Backend, backends...),
@@ -124,7 +124,7 @@ func (p Project) checkSandbox() error {
 			if packageSyntax.MatchString(name) {
 				return nil
 			}
-			return p.file.Errorf(key, "%.60q is not a Debian package's name\nList each on its own, in lower case, as in [\"make\", \"postgresql\"].", name)
+			return p.file.Errorf(key, "%.60q is not a Debian package's name", name).Hint("List each on its own, in lower case, as in [\"make\", \"postgresql\"].")
 		}),
 	)
 }
@@ -133,17 +133,17 @@ func within[T cmp.Ordered](file *tomlfile.File, key, what string, value, least, 
 	if !file.Has(key) || least <= value && value <= most {
 		return nil
 	}
-	return file.Errorf(key, "%s %v is out of range\nGive a value from %v to %v.", what, value, least, most)
+	return file.Errorf(key, "%s %v is out of range", what, value).Hint("Give a value from %v to %v.", least, most)
 }
 
 func (p Project) checkPattern(key, pattern string) error {
 	switch {
 	case strings.HasPrefix(pattern, "!"):
-		return p.file.Errorf(key, "pattern %.60q is negated\nRemove the !, and put it in the other of exclude and include.", pattern)
+		return p.file.Errorf(key, "pattern %.60q is negated", pattern).Hint("Remove the !, and put it in the other of exclude and include.")
 	case slices.Contains(strings.Split(pattern, "/"), ".."):
-		return p.file.Errorf(key, "pattern %.60q leaves the project\nWrite it from the project's folder down, as in \"data/**\".", pattern)
+		return p.file.Errorf(key, "pattern %.60q leaves the project", pattern).Hint("Write it from the project's folder down, as in \"data/**\".")
 	case pattern == "" || !doublestar.ValidatePattern(pattern):
-		return p.file.Errorf(key, "%.60q is not a valid pattern\nUse * within a name and ** across folders, as in \"data/**\".", pattern)
+		return p.file.Errorf(key, "%.60q is not a valid pattern", pattern).Hint("Use * within a name and ** across folders, as in \"data/**\".")
 	}
 	return nil
 }

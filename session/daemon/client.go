@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -13,12 +12,13 @@ import (
 
 	"cohort/session/home"
 	"cohort/session/socket"
+	"cohort/vm/problem"
 )
 
 // ErrNotRunning is returned by the calls that do not start a daemon.
 var ErrNotRunning = errors.New("the daemon is not running")
 
-var errOutdated = errors.New("the running daemon is another build of Cohort\nRun `cohort daemon stop`, then try again")
+var errOutdated = problem.New("the running daemon is another build of Cohort").Hint("Run `cohort daemon stop`, then try again")
 
 // Client calls one home's daemon, starting it when there is none.
 type Client struct {
@@ -63,11 +63,11 @@ func (m Method[In, Out]) call(ctx context.Context, c Client, in In, connect func
 	last, err := c.exchange(ctx, conn, req)
 	switch {
 	case err != nil:
-		return out, fmt.Errorf("lost the daemon: %w\nSandboxes run on. Run the command again to start a new one. Its log is %s", err, c.Home.Log())
+		return out, problem.New("lost the daemon: %w", err).Hint("Sandboxes run on. Run the command again to start a new one. Its log is %s", c.Home.Log())
 	case last.Outdated:
 		return out, errOutdated
-	case last.Error != "":
-		return out, errors.New(last.Error)
+	case last.Err() != nil:
+		return out, last.Err()
 	}
 	return out, json.Unmarshal(last.Result, &out)
 }
@@ -112,7 +112,7 @@ func (c Client) dialRunning(context.Context) (*net.UnixConn, error) {
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED) {
 		return nil, ErrNotRunning
 	} else if errors.Is(err, os.ErrPermission) {
-		return nil, fmt.Errorf("%s is closed to this user\nRun cohort as its owner, or set COHORT_HOME to a folder of your own", c.Home.Run())
+		return nil, problem.New("%s is closed to this user", c.Home.Run()).Hint("Run cohort as its owner, or set COHORT_HOME to a folder of your own")
 	}
 	return conn, err
 }

@@ -4,6 +4,7 @@ import (
 	"cohort/session"
 	"cohort/session/layout"
 	"cohort/session/workspace"
+	"cohort/vm/problem"
 )
 
 // UpdateAgentRequest names an agent and a version, which is empty for the latest.
@@ -48,7 +49,7 @@ var (
 	StartTasks = define("start-tasks", func(c *call, in session.TaskOptions) (StartedTasks, error) {
 		tasks, err := c.manager.StartTasks(c.reporting(), in)
 		if err != nil && len(tasks) > 0 {
-			return StartedTasks{tasks, err.Error()}, nil
+			return StartedTasks{tasks, problem.Text(err)}, nil
 		}
 		return StartedTasks{Tasks: tasks}, err
 	})

@@ -16,6 +16,7 @@ import (
 	"cohort/session/trial/report"
 	"cohort/vm"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 type request struct {
@@ -29,7 +30,7 @@ type request struct {
 type reply struct {
 	Event  *Event          `json:"event,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
-	Error  string          `json:"error,omitempty"`
+	problem.Wire
 	// Outdated means that nothing was done, because the daemon's binary has been
 	// replaced by the client's, or the daemon is stopping.
 	Outdated bool `json:"outdated,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"cohort/store"
+	"cohort/vm/problem"
 )
 
 // Repair rebuilds a damaged database. It returns where it has put the damaged
@@ -13,7 +14,7 @@ func (c Client) Repair(ctx context.Context) (damaged string, err error) {
 	if err := c.Home.Create(); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the daemon does not stop\n`cohort daemon status` names its process and its log"))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, problem.New("the daemon does not stop").Hint("`cohort daemon status` names its process and its log"))
 	defer cancel()
 	for ctx.Err() == nil {
 		lock, err := becomeTheDaemon(ctx, c.Home)

@@ -23,6 +23,7 @@ import (
 	"cohort/session/trial/audit"
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // AttachFunc shows the deck on a client's terminal, and returns when the user
@@ -84,7 +85,7 @@ func Serve(ctx context.Context, h home.Home, attach AttachFunc, render audit.Ren
 		if err == nil {
 			calls.Go(func() { s.serve(ctx, conn) })
 		} else if ctx.Err() == nil {
-			slog.Error("cannot accept a client", "error", err)
+			slog.Error("cannot accept a client", "error", problem.Text(err))
 			time.Sleep(retryInterval) // Descriptors may have run out; they come back.
 		}
 	}
@@ -133,7 +134,7 @@ func (s *server) serve(daemon context.Context, conn *net.UnixConn) {
 	defer conn.Close()
 	defer context.AfterFunc(daemon, func() { _ = conn.SetDeadline(time.Now().Add(lastWordsWait)) })()
 	if err := socket.CheckPeer(conn); err != nil {
-		slog.Warn("refused a client", "error", err)
+		slog.Warn("refused a client", "error", problem.Text(err))
 		return
 	}
 	files, err := socket.ReceiveFiles(conn)
@@ -193,7 +194,7 @@ func (c *call) hearResizes(input *bufio.Reader) {
 }
 
 func (c *call) answer(daemon context.Context, req request) (last reply) {
-	defer fault.Recover("the command "+req.Method, func(bug error) { last = reply{Error: bug.Error()} })
+	defer fault.Recover("the command "+req.Method, func(bug error) { last = reply{Wire: problem.ToWire(bug)} })
 	fault.Bug("call", []byte(req.Params))
 	// A client that meets a stopping daemon waits for the next in just the same way.
 	if (req.Client.replaces(c.build) || daemon.Err() != nil) && !slices.Contains([]string{stopDaemon.name, status.name, makeWay.name, suspendAll.name}, req.Method) {
@@ -201,19 +202,19 @@ func (c *call) answer(daemon context.Context, req request) (last reply) {
 	}
 	handle, known := handlers[req.Method]
 	if !known {
-		return reply{Error: fmt.Sprintf("the running daemon does not know %q: it is another version of Cohort\nRun `cohort daemon stop`, then try again. Sandboxes run on", req.Method)}
+		err := problem.New("the running daemon does not know %q: it is another version of Cohort", req.Method).
+			Hint("Run `cohort daemon stop`, then try again. Sandboxes run on")
+		return reply{Wire: problem.ToWire(err)}
 	}
 	c.manager.UseSSHAgent(req.SSHAgent)
 	result, err := handle(c, req.Params)
 	if err == nil {
 		last.Result, err = json.Marshal(result)
 	}
-	switch {
-	case err != nil && daemon.Err() != nil:
-		last.Error = "the daemon was stopped\nSandboxes run on. Run the command again to start a new one"
-	case err != nil:
-		last.Error = err.Error()
+	if err != nil && daemon.Err() != nil {
+		err = problem.New("the daemon was stopped").Hint("Sandboxes run on. Run the command again to start a new one")
 	}
+	last.Wire = problem.ToWire(err)
 	return last
 }
 

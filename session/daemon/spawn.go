@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cohort/session/service"
+	"cohort/vm/problem"
 )
 
 const (
@@ -67,7 +68,7 @@ func (c Client) spawn(ctx context.Context) (*net.UnixConn, error) {
 		select {
 		case exit := <-failed:
 			said, _ := io.ReadAll(io.NewSectionReader(log, logStart, 8<<10))
-			return false, fmt.Errorf("the daemon did not start (%w)\n%s", exit, bytes.TrimPrefix(bytes.TrimSpace(said), []byte("cohort: ")))
+			return false, problem.New("the daemon did not start (%w)", exit).Detail("%s", bytes.TrimPrefix(bytes.TrimSpace(said), []byte("cohort: ")))
 		default:
 		}
 		var err error
@@ -96,7 +97,7 @@ func openLog(path string) (*os.File, int64, error) {
 
 // poll waits for a daemon to come or go.
 func poll(ctx context.Context, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the daemon does not answer\n`cohort daemon status` names its process and its log"))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, problem.New("the daemon does not answer").Hint("`cohort daemon status` names its process and its log"))
 	defer cancel()
 	for {
 		if ok, err := done(); ok || err != nil {

@@ -3,9 +3,10 @@ package home
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
+
+	"cohort/vm/problem"
 )
 
 // Home is one user's folders. All paths are absolute.
@@ -45,7 +46,7 @@ func folder(override, xdgVariable, underHome string) (string, error) {
 	base := os.Getenv(xdgVariable)
 	userHome, err := os.UserHomeDir()
 	if base == "" && err != nil {
-		return "", fmt.Errorf("cannot tell where to keep files: %w\nSet HOME, or COHORT_HOME and COHORT_CACHE", err)
+		return "", problem.New("cannot tell where to keep files: %w", err).Hint("Set HOME, or COHORT_HOME and COHORT_CACHE")
 	}
 	return filepath.Abs(filepath.Join(cmp.Or(base, filepath.Join(userHome, underHome)), "cohort"))
 }
@@ -103,5 +104,5 @@ func (h Home) Create() error {
 }
 
 func unusable(err error) error {
-	return fmt.Errorf("cannot keep state: %w\nSet COHORT_HOME to a folder of your own", err)
+	return problem.New("cannot keep state: %w", err).Hint("Set COHORT_HOME to a folder of your own")
 }

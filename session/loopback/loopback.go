@@ -7,7 +7,6 @@ package loopback
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/user"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // errGone means that the other end is closed, and the kernel has forgotten its owner.
@@ -91,7 +91,7 @@ func (p Port) Serve(ctx context.Context, serve func(context.Context, *net.TCPCon
 func checkOwner(conn *net.TCPConn) error {
 	uid, err := owner(conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort())
 	if err != nil {
-		return fmt.Errorf("the system does not say whose it is: %w\nReach the port from inside the sandbox, with `cohort exec`", err)
+		return problem.New("the system does not say whose it is: %w", err).Hint("Reach the port from inside the sandbox, with `cohort exec`")
 	}
 	if uid == os.Geteuid() {
 		return nil
@@ -100,5 +100,5 @@ func checkOwner(conn *net.TCPConn) error {
 	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
 		who += " (" + account.Username + ")"
 	}
-	return fmt.Errorf("it came from %s\nThe port serves only you. From another machine, use `ssh -L` and log in as yourself", who)
+	return problem.New("it came from %s", who).Hint("The port serves only you. From another machine, use `ssh -L` and log in as yourself")
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"cohort/session/home"
+	"cohort/vm/problem"
 )
 
 // passedOn has the variables that bear on the daemon, which systemd would not give it.
@@ -98,7 +99,7 @@ func (u Unit) enablingLink() string {
 // Write installs the unit and has it start at each login. It is private, as a proxy's URL may hold a password.
 func (u Unit) Write() error {
 	if strings.ContainsAny(u.program, "\"'\\\n") || strings.Contains(u.home.Log(), "\n") {
-		return fmt.Errorf("systemd cannot run %q with the log %q\nUse paths with no quote, backslash or line break", u.program, u.home.Log())
+		return problem.New("systemd cannot run %q with the log %q", u.program, u.home.Log()).Hint("Use paths with no quote, backslash or line break")
 	}
 	if err := errors.Join(u.home.Create(), os.MkdirAll(filepath.Dir(u.enablingLink()), 0o755), u.Delete()); err != nil {
 		return err

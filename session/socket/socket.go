@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -74,7 +76,7 @@ func CheckPeer(conn *net.UnixConn) error {
 		return err
 	}
 	if uidErr == nil && uid != os.Getuid() {
-		return fmt.Errorf("the other end of the daemon's socket belongs to user %d\nRun cohort as that user, or set COHORT_HOME to a folder of your own", uid)
+		return problem.New("the other end of the daemon's socket belongs to user %d", uid).Hint("Run cohort as that user, or set COHORT_HOME to a folder of your own")
 	}
 	return uidErr
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+
+	"cohort/vm/problem"
 )
 
 // A stored screen is its version byte, then fields that each follow their
@@ -65,7 +67,7 @@ func Restore(data []byte) (*Screen, error) {
 		return nil, errDamaged
 	}
 	if data[0] != storedVersion {
-		return nil, fmt.Errorf("the screen was stored in format %d, which this release does not know\nUpgrade cohort", data[0])
+		return nil, problem.New("the screen was stored in format %d, which this release does not know", data[0]).Hint("Upgrade cohort")
 	}
 	in := reader{data: data[1:end]}
 	var header storedHeader

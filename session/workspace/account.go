@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -14,6 +13,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // An account is what the sandbox has done to the files. The diff, an apply, a branch and
@@ -240,7 +240,7 @@ func (p *Pair) chosen(ctx context.Context, ids []string) ([]Change, error) {
 }
 
 func errStale(sandbox string) error {
-	return fmt.Errorf("the files have changed since they were shown\nLook again with `cohort diff %s`", sandbox)
+	return problem.New("the files have changed since they were shown").Hint("Look again with `cohort diff %s`", sandbox)
 }
 
 // privateIn returns those of Cohort's own folders that are in the project.

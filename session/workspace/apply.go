@@ -16,6 +16,7 @@ import (
 	"cohort/session/workspace/undolog"
 	"cohort/vm/fault"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // Applied is what an apply, or the undoing of one, did to the project.
@@ -103,7 +104,7 @@ func (p *Pair) apply(ctx context.Context, changes []Change, unasked bool, applie
 	}
 	fault.Point("apply-staged")
 	if err := record.Commit(p.stepsOf(changes)); err != nil {
-		return fmt.Errorf("cannot keep a way to undo: %w\nNothing was changed. Check that there is room in %s", err, p.Undo)
+		return problem.New("cannot keep a way to undo: %w", err).Hint("Nothing was changed. Check that there is room in %s", p.Undo)
 	}
 	fault.Point("apply-journaled")
 	slices.SortStableFunc(changes, func(a, b Change) int { return files.DeletionsFirst(a.result, b.result) })
@@ -154,7 +155,7 @@ func cause(err error) string {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 	}
-	return err.Error()
+	return problem.Text(err)
 }
 
 // toFetch returns the sandbox's files that the changes need.
@@ -251,7 +252,7 @@ func contentRefusal(project string, c Change, content io.Reader) string {
 	}
 	root, err := os.OpenRoot(project)
 	if err != nil {
-		return err.Error()
+		return problem.Text(err)
 	}
 	defer root.Close()
 	if header.Linkname != "" && leadsOut(root, c.Path, header.Linkname) {

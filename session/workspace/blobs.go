@@ -14,6 +14,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // blobs turns versions of the project's files into git's blobs, as `git add` in the user's
@@ -172,7 +173,7 @@ func (b *blobs) clean(ctx context.Context, e files.Entry, file string) error {
 	defer content.Close()
 	id, err := b.q.git.Clean(ctx, top.prefix+e.Name, filter, content)
 	if err != nil {
-		return fmt.Errorf("cannot store %q as your git would: %w\nNothing was changed", e.Name, err)
+		return problem.New("cannot store %q as your git would: %w", e.Name, err).Hint("Nothing was changed")
 	}
 	b.made[e], b.cleaned[id] = blob{Entry: git.Entry{Mode: gitModes[e.Kind], ID: id}}, true
 	return nil

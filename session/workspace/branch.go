@@ -9,6 +9,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/ledger"
+	"cohort/vm/problem"
 )
 
 // A Branch is a sandbox's work as commits in the host's repository.
@@ -69,7 +70,7 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 		if err != nil {
 			return err
 		} else if top.gitDir == "" {
-			return fmt.Errorf("%q is not in a git repository, so there is nowhere to put a branch\n`cohort apply %s` brings the files back", p.Project, p.Name)
+			return problem.New("%q is not in a git repository, so there is nowhere to put a branch", p.Project).Hint("`cohort apply %s` brings the files back", p.Name)
 		}
 		q, err := newQuarantine(ctx, top, p.ledger.Head.Commit, p.temp, env)
 		if err != nil {
@@ -154,5 +155,5 @@ func (r *repo) setBranch(ctx context.Context, name, tip, ours string) (string, e
 		_, err = r.git.Run(ctx, nil, "update-ref", "--no-deref", "--create-reflog", "-m", "cohort apply --branch", ref, tip, old)
 		return branch, err
 	}
-	return "", fmt.Errorf("%s and its next %d names are taken\nDelete the branches that you no longer need", name, maxVersions)
+	return "", problem.New("%s and its next %d names are taken", name, maxVersions).Hint("Delete the branches that you no longer need")
 }

@@ -12,6 +12,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // A newBlob is a file that a commit would give the repository.
@@ -55,8 +56,8 @@ func (w *branchWork) checkFiltered(ctx context.Context, tip, onto string) error 
 
 func (w *branchWork) errUnfiltered(b newBlob, how string) error {
 	subject, _, _ := strings.Cut(b.commit.Message, "\n")
-	return fmt.Errorf("the commit %.60q in %s was refused: it has %q %s\n"+
-		"Undo the commit in the sandbox with `git reset`, and keep the file. What is not committed there goes through your filter", subject, w.sandbox, b.path, how)
+	return problem.New("the commit %.60q in %s was refused: it has %q %s", subject, w.sandbox, b.path, how).
+		Hint("Undo the commit in the sandbox with `git reset`, and keep the file. What is not committed there goes through your filter")
 }
 
 // newBlobs lists the files of the commits since onto that the repository lacks.
@@ -116,7 +117,7 @@ func (w *branchWork) bringLFS(ctx context.Context, pointers map[git.Pointer]newB
 			}
 			written = append(written, e.Name)
 		} else if attributes[b.path].Filter == git.LFS && w.isOwn(b.commit) {
-			return fmt.Errorf("%s has committed %q as a Git LFS pointer, and does not have its content\nCommit the file itself there", w.sandbox, b.path)
+			return problem.New("%s has committed %q as a Git LFS pointer, and does not have its content", w.sandbox, b.path).Hint("Commit the file itself there")
 		}
 	}
 	return storage.Flush(written)

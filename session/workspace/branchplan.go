@@ -2,14 +2,13 @@ package workspace
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // Why a branch lacks a change.
@@ -70,8 +69,8 @@ func (w *branchWork) bestPlan(ctx context.Context) (best *branchPlan, err error)
 		return !ok || w.blobs.matches(ctx, committed, w.ledger.Drafts(name)...)
 	})
 	if len(inCommits) > 0 {
-		return nil, fmt.Errorf("the commits in %s change lines that you have edited too, in %s\n"+
-			"Settle the conflict or commit yours, then run `cohort sync %[1]s` and try again. Or bring the files back with `cohort apply %[1]s`", w.sandbox, listNames(inCommits))
+		return nil, problem.New("the commits in %s change lines that you have edited too, in %s", w.sandbox, listNames(inCommits)).
+			Hint("Settle the conflict or commit yours, then run `cohort sync %s` and try again. Or bring the files back with `cohort apply %[1]s`", w.sandbox)
 	}
 	return best, nil
 }
@@ -79,7 +78,7 @@ func (w *branchWork) bestPlan(ctx context.Context) (best *branchPlan, err error)
 func (w *branchWork) planOn(ctx context.Context, onto string) (plan *branchPlan, err error) {
 	plan = &branchPlan{work: w, onto: onto, final: git.Tree{}, asCommitted: map[string]bool{}, held: map[string]files.Version{}}
 	if onto == "" && w.q.top.prefix != "" {
-		return nil, errors.New("the repository had no commit when the sandbox was made\nCommit, and run `cohort sync` first")
+		return nil, problem.New("the repository had no commit when the sandbox was made").Hint("Commit, and run `cohort sync` first")
 	}
 	if plan.ontoTree, err = w.q.git.Tree(ctx, onto, w.q.top.prefix); err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // A change set with more than this is likely to hold something generated.
@@ -88,7 +89,7 @@ var specialInRule = regexp.MustCompile(`[\\*?[ ]`)
 func (p *Pair) Exclude(ctx context.Context, typed string) error {
 	name := p.nameOf(typed)
 	if name == "." || !filepath.IsLocal(name) || !safeName(name) {
-		return fmt.Errorf("cannot exclude %q\nName a folder or a file inside the project, from its root", typed)
+		return problem.New("cannot exclude %q", typed).Hint("Name a folder or a file inside the project, from its root")
 	}
 	return p.alone(ctx, func(ctx context.Context) error {
 		if err := p.guestGit.Ignore(ctx, "/"+specialInRule.ReplaceAllString(name, `\$0`)); err != nil {

@@ -18,6 +18,7 @@ import (
 	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // A location is where the sandbox's checkout stands.
@@ -85,7 +86,7 @@ func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (wa
 	}
 	met, err := p.moveGuest(ctx, top, from)
 	if failure, ok := errors.AsType[guestgit.Failure](err); ok {
-		return []string{fmt.Sprintf("Your commit is at host/HEAD in the sandbox, whose own git stays where it is: %v", failure)}, nil
+		return []string{fmt.Sprintf("Your commit is at host/HEAD in the sandbox, whose own git stays where it is: %s", problem.Text(failure))}, nil
 	} else if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,11 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"cohort/session/workspace/git"
+	"cohort/vm/problem"
 )
 
 // A committer writes commits as the user.
@@ -57,7 +57,7 @@ func (c *committer) commit(ctx context.Context, next git.Commit, changes git.Tre
 		next.Committer = c.user
 	}
 	if id, err = g.Commit(ctx, next, c.signs); err != nil && c.signs {
-		return "", fmt.Errorf("cannot sign the branch's commits: %w\nNothing was changed. Unlock your key, as by signing a commit of your own, and try again", err)
+		return "", problem.New("cannot sign the branch's commits: %w", err).Hint("Nothing was changed. Unlock your key, as by signing a commit of your own, and try again")
 	}
 	return id, err
 }

@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"cohort/vm/problem"
 )
 
 // Limit bounds what Extract accepts. Refused entries count too.
@@ -37,7 +39,7 @@ func Extract(project, kept string, archive io.Reader, limit Limit) (Report, erro
 // extractAs is Extract for a tar whose names begin with packed.
 func extractAs(project, kept, packed string, archive io.Reader, limit Limit) (Report, error) {
 	if _, protected := protectedPart(kept); protected || !safeName(kept) {
-		return Report{}, fmt.Errorf("a sandbox may not write to %q\nName a path inside the project, other than .git and cohort.toml", kept)
+		return Report{}, problem.New("a sandbox may not write to %q", kept).Hint("Name a path inside the project, other than .git and cohort.toml")
 	}
 	root, err := os.OpenRoot(project)
 	if err != nil {
@@ -72,18 +74,15 @@ type extraction struct {
 // spend counts one entry of so many bytes.
 func (x *extraction) spend(bytes int64) error {
 	if x.left.Entries < 1 || bytes > x.left.Bytes {
-		return limitError{x.limit}
+		return problem.New("%w of %s in %d files and folders", errOverLimit, size(x.limit.Bytes), x.limit.Entries).
+			Hint("Keep a smaller folder, or pack it into one archive first")
 	}
 	x.left.Entries--
 	x.left.Bytes -= max(bytes, 0)
 	return nil
 }
 
-type limitError struct{ Limit }
-
-func (e limitError) Error() string {
-	return fmt.Sprintf("the sandbox's files pass the limit of %s in %d files and folders\nKeep a smaller folder, or pack it into one archive first", size(e.Bytes), e.Entries)
-}
+var errOverLimit = errors.New("the sandbox's files pass the limit")
 
 func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 	if err := x.spend(header.Size); err != nil {
@@ -112,7 +111,7 @@ func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 	switch {
 	case errors.Is(err, errUnsafe), errors.Is(err, syscall.ENAMETOOLONG):
 		x.refuse(name, Unsafe)
-	case errors.As(err, new(limitError)):
+	case errors.Is(err, errOverLimit):
 		return err
 	case errors.As(err, &pathErr):
 		return fmt.Errorf("cannot write %q: %w", name, pathErr.Err)
@@ -142,7 +141,8 @@ func (x *extraction) dir(name string) (string, error) {
 	made, err := x.place(name,
 		func(at string) error {
 			if len(x.dirs) > x.limit.Entries { // one entry can imply many folders
-				return limitError{x.limit}
+				return problem.New("%w of %s in %d files and folders", errOverLimit, size(x.limit.Bytes), x.limit.Entries).
+					Hint("Keep a smaller folder, or pack it into one archive first")
 			}
 			return x.root.Mkdir(at, 0o755)
 		},
@@ -256,5 +256,5 @@ func (x *extraction) place(name string, create func(at string) error, same func(
 		}
 		return at, nil
 	}
-	return "", fmt.Errorf("there are %d versions of it already\nDelete the .sandbox files that you no longer need", maxVersions)
+	return "", problem.New("there are %d versions of it already", maxVersions).Hint("Delete the .sandbox files that you no longer need")
 }

@@ -16,6 +16,7 @@ import (
 	"cohort/session/workspace/git"
 	"cohort/vm/fault"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // gitConfigNames are the settings of a repository, its submodules and its worktrees.
@@ -50,14 +51,14 @@ func Freeze(ctx context.Context, dir, store string, opts Options) (Frozen, error
 	if err != nil {
 		return Frozen{}, err
 	} else if !all[0].info.IsDir() {
-		return Frozen{}, fmt.Errorf("%q is not a folder\nMount the folder that holds it", dir)
+		return Frozen{}, problem.New("%q is not a folder", dir).Hint("Mount the folder that holds it")
 	}
 	var total int64
 	for _, e := range all {
 		total += e.info.Size()
 	}
 	if total > opts.MaxBytes {
-		return Frozen{}, fmt.Errorf("%q holds %s, which is more than the sandbox's disk of %s\nMount a smaller folder, or raise disk under [sandbox]", dir, size(total), size(opts.MaxBytes))
+		return Frozen{}, problem.New("%q holds %s, which is more than the sandbox's disk of %s", dir, size(total), size(opts.MaxBytes)).Hint("Mount a smaller folder, or raise disk under [sandbox]")
 	}
 	var frozen Frozen
 	entries, err := frozen.screen(ctx, dir, all, opts.Include)

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"cohort/vm/problem"
 )
 
 // fixture returns an empty folder, and gives the test a home with a git identity.
@@ -108,7 +110,7 @@ func wantOutput(t *testing.T, dir, script, want string) {
 func wantError(t testing.TB, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
+		if err == nil || !strings.Contains(problem.Text(err), part) {
 			t.Errorf("got error %v, want one with %q", err, part)
 		}
 	}

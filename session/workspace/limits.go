@@ -2,10 +2,10 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // limits bound what a guest can put on the host in one step.
@@ -24,7 +24,7 @@ func (l limits) checkApplied(entries []files.Entry) error {
 	if total <= l.applied {
 		return nil
 	}
-	return fmt.Errorf("the changes take %s or more, and at most %s come back at once\nName some paths, or add what is generated to .gitignore", size(total), size(l.applied))
+	return problem.New("the changes take %s or more, and at most %s come back at once", size(total), size(l.applied)).Hint("Name some paths, or add what is generated to .gitignore")
 }
 
 // leastChanged returns the large files under the paths whose size alone shows that they would come back.

@@ -17,6 +17,7 @@ import (
 	"cohort/session/workspace/ledger"
 	"cohort/session/workspace/undolog"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // Options says what Pack leaves out and how much it may send.
@@ -96,13 +97,13 @@ func CheckFolder(dir string) error {
 	const wayOut = "Run Cohort in one project's folder, or name it: cohort ~/code/api"
 	dir, err := realPath(dir)
 	if err != nil {
-		return fmt.Errorf("cannot open the project: %w\n%s", err, wayOut)
+		return problem.New("cannot open the project: %w", err).Hint(wayOut)
 	}
 	if dir == "/" {
-		return errors.New("/ is the whole file system, not a project\n" + wayOut)
+		return problem.New("/ is the whole file system, not a project").Hint(wayOut)
 	}
 	if home, err := realPath(os.Getenv("HOME")); err == nil && os.Getenv("HOME") != "" && within(dir, home) {
-		return fmt.Errorf("%q holds all of your home folder, keys and logins included\n%s", dir, wayOut)
+		return problem.New("%q holds all of your home folder, keys and logins included", dir).Hint(wayOut)
 	}
 	return nil
 }
@@ -118,7 +119,7 @@ func checkProject(project string, private []string) (string, error) {
 	}
 	for _, dir := range private {
 		if dir, err := realPath(dir); err == nil && within(dir, project) {
-			return "", fmt.Errorf("%q is in Cohort's own folder %q\nMove the project out of it, or set COHORT_HOME and COHORT_CACHE to folders of their own", project, dir)
+			return "", problem.New("%q is in Cohort's own folder %q", project, dir).Hint("Move the project out of it, or set COHORT_HOME and COHORT_CACHE to folders of their own")
 		}
 	}
 	return project, nil

@@ -12,6 +12,7 @@ import (
 	"cohort/session/workspace/undolog"
 	"cohort/vm/link"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // Guest is what a Pair needs of a sandbox's link.
@@ -95,7 +96,7 @@ func (p *Pair) Close() {
 func (p *Pair) alone(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	gone := fmt.Errorf("%s went away in the meantime\n`cohort ls` shows its state", p.Name)
+	gone := problem.New("%s went away in the meantime", p.Name).Hint("`cohort ls` shows its state")
 	defer context.AfterFunc(p.ctx, func() { cancel(gone) })()
 	select {
 	case p.lock <- struct{}{}:
@@ -116,7 +117,7 @@ func (p *Pair) alone(ctx context.Context, work func(context.Context) error) erro
 
 func (p *Pair) open() (err error) {
 	if _, err := os.Stat(p.Project); err != nil {
-		return fmt.Errorf("cannot open the project: %w\nThe sandbox keeps its files. `cohort cp` brings them out", err)
+		return problem.New("cannot open the project: %w", err).Hint("The sandbox keeps its files. `cohort cp` brings them out")
 	}
 	if p.temp != "" {
 		return nil
@@ -202,6 +203,6 @@ func (p *Pair) tellOnce(format string, args ...any) {
 // failed shows an error of work that nobody waits for.
 func (p *Pair) failed(what string, err error) {
 	if err != nil && p.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
-		p.Tell(fmt.Sprintf("%s: %v", what, err))
+		p.Tell(fmt.Sprintf("%s: %v", what, problem.Text(err)))
 	}
 }

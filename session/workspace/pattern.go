@@ -1,11 +1,12 @@
 package workspace
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"cohort/vm/problem"
 )
 
 // patterns are the globs of Options, each spelled from the project's root.
@@ -20,7 +21,7 @@ func parsePatterns(globs []string) (patterns, error) {
 		}
 		glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
 		if !doublestar.ValidatePattern(glob) {
-			return nil, fmt.Errorf("%q is not a valid pattern\nClose each [ and {, or put a backslash before it", written)
+			return nil, problem.New("%q is not a valid pattern", written).Hint("Close each [ and {, or put a backslash before it")
 		}
 		parsed = append(parsed, glob)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +14,7 @@ import (
 
 	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // blockSize is the least that anything takes on the sandbox's disk.
@@ -337,9 +337,8 @@ func (p *plan) fits(name string, bytes int64) error {
 			largest, most = top, used
 		}
 	}
-	return fmt.Errorf("the project does not fit the sandbox's disk of %s: %q alone takes at least %s\n"+
-		"In cohort.toml, add what the sandbox can do without to exclude under [workspace], or raise disk under [sandbox]",
-		size(p.maxBytes), largest, size(most))
+	return problem.New("the project does not fit the sandbox's disk of %s: %q alone takes at least %s", size(p.maxBytes), largest, size(most)).
+		Hint("In cohort.toml, add what the sandbox can do without to exclude under [workspace], or raise disk under [sandbox]")
 }
 
 func topLevel(name string) string {

@@ -14,6 +14,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // A quarantine holds new objects apart from the repository until they have been checked.
@@ -38,7 +39,7 @@ func newQuarantine(ctx context.Context, top *repo, base, temp string, env []stri
 		return nil, err
 	}
 	if _, err := q.git.ReadTree(ctx, base, q.baseIndex()); err != nil {
-		return nil, fmt.Errorf("cannot read the commit that the sandbox follows: %w\n`cohort sync` has it follow today's", err)
+		return nil, problem.New("cannot read the commit that the sandbox follows: %w", err).Hint("`cohort sync` has it follow today's")
 	}
 	return q, nil
 }
@@ -68,9 +69,9 @@ func (p *Pair) receive(ctx context.Context, q *quarantine, at location) error {
 	}
 	received := &pipe.Limit{To: pack, Left: p.limits.pack}
 	if err := p.guestGit.Pack(ctx, received, at.Commit, slices.Collect(maps.Keys(has))); received.Overflowed() {
-		return fmt.Errorf("the commits in %s take more than %s, which is the most that comes back at once\n`cohort apply %[1]s` brings the files back without git", p.Name, size(p.limits.pack))
+		return problem.New("the commits in %s take more than %s, which is the most that comes back at once", p.Name, size(p.limits.pack)).Hint("`cohort apply %s` brings the files back without git", p.Name)
 	} else if err != nil {
-		return fmt.Errorf("cannot gather the commits in %s: %w\n`cohort apply %[1]s` brings the files back without git", p.Name, err)
+		return problem.New("cannot gather the commits in %s: %w", p.Name, err).Hint("`cohort apply %s` brings the files back without git", p.Name)
 	}
 	if _, err := q.git.Run(ctx, io.NewSectionReader(pack, 0, p.limits.pack), "index-pack", "--stdin", "--strict"); err != nil {
 		return fmt.Errorf("the commits from %s were refused: %w", p.Name, err)

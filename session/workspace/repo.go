@@ -14,6 +14,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/ledger"
+	"cohort/vm/problem"
 )
 
 // A repo is a work tree in the project: its own, a submodule's, or one that was
@@ -65,10 +66,10 @@ func openRepo(ctx context.Context, dir, at string) (*repo, error) {
 	}
 	answers := strings.Split(out, "\n")
 	if answers[0] != "true" {
-		return nil, fmt.Errorf("%q is a git repository without a work tree\nRun Cohort in a checkout of it", dir)
+		return nil, problem.New("%q is a git repository without a work tree", dir).Hint("Run Cohort in a checkout of it")
 	}
 	if len(answers) != 5 {
-		return nil, fmt.Errorf("cannot understand git's answer about %q\nCohort needs git 2.31 or later, and a path without line breaks", dir)
+		return nil, problem.New("cannot understand git's answer about %q", dir).Hint("Cohort needs git 2.31 or later, and a path without line breaks")
 	}
 	r.hash, r.gitDir, r.commonDir, r.prefix = answers[1], answers[2], answers[3], answers[4]
 	if err := r.readIndex(ctx); err != nil {

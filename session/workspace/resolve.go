@@ -6,6 +6,7 @@ import (
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // A Resolution says how an apply settles a conflict. Edits that do not overlap are merged in any case.
@@ -30,7 +31,7 @@ func (p *Pair) resolve(ctx context.Context, changes []Change, how Resolution, ap
 		default:
 			result, err := p.settle(ctx, c, how)
 			if err != nil {
-				applied.Skipped = append(applied.Skipped, Skipped{c.Path, err.Error()})
+				applied.Skipped = append(applied.Skipped, Skipped{c.Path, problem.Text(err)})
 				continue
 			}
 			c.setResult(result)

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 const (
@@ -85,7 +86,7 @@ func (p *Pair) narrow(changes []Change, paths []string) ([]Change, error) {
 	for _, typed := range paths {
 		top := p.nameOf(typed)
 		if tops[top] = true; !slices.ContainsFunc(changes, func(c Change) bool { return within(top, c.Path) }) {
-			return nil, fmt.Errorf("%s has no change at %q\nPaths start at the project's root. `cohort diff %[1]s --stat` lists the changes", p.Name, typed)
+			return nil, problem.New("%s has no change at %q", p.Name, typed).Hint("Paths start at the project's root. `cohort diff %s --stat` lists the changes", p.Name)
 		}
 	}
 	return slices.DeleteFunc(changes, func(c Change) bool { return !files.Covered(tops, c.Path) }), nil

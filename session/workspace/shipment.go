@@ -7,7 +7,6 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -17,6 +16,7 @@ import (
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // A shipment is a tar that notes what it carries of each of the project's files.
@@ -50,7 +50,7 @@ func (s *shipment) note(name string, kind files.Kind, size int64, content io.Rea
 	fmt.Fprintf(blob, "blob %d\x00", size)
 	version, err := files.Measure(kind, io.TeeReader(content, blob))
 	if err == nil && version.Size < size {
-		return errors.New("it shrank while it was read\nTry again, or add it to exclude under [workspace] in cohort.toml")
+		return problem.New("it shrank while it was read").Hint("Try again, or add it to exclude under [workspace] in cohort.toml")
 	}
 	s.sent[name] = shipped{version, hex.EncodeToString(blob.Sum(nil))}
 	return err

@@ -13,6 +13,7 @@ import (
 	"cohort/session/workspace/guestgit"
 	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // maxCheckpoint is how much new content the host takes at each end of a turn.
@@ -156,11 +157,11 @@ func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error)
 			verb, from, to = "redo", to, from
 		}
 		if len(*from) == 0 {
-			return fmt.Errorf("%s has no turn to %s\nIt keeps the last %d that changed a file", p.Name, verb, ledger.KeptTurns)
+			return problem.New("%s has no turn to %s", p.Name, verb).Hint("It keeps the last %d that changed a file", ledger.KeptTurns)
 		}
 		swaps, err := p.reverse(ctx, (*from)[len(*from)-1])
 		if err != nil {
-			return fmt.Errorf("cannot %s the turn: %w\nNothing was changed", verb, err)
+			return problem.New("cannot %s the turn: %w", verb, err).Hint("Nothing was changed")
 		}
 		written, err := p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
 		var made ledger.Turn
@@ -175,7 +176,7 @@ func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error)
 		if changed == len(swaps) {
 			*from = (*from)[:len(*from)-1]
 		} else if err == nil {
-			err = fmt.Errorf("only %d of the turn's %d files were changed, as the others are being written or have something in their way\nRun it again for the rest", changed, len(swaps))
+			err = problem.New("only %d of the turn's %d files were changed, as the others are being written or have something in their way", changed, len(swaps)).Hint("Run it again for the rest")
 		}
 		p.retry(nil)
 		return errors.Join(err, p.turns.Save())

@@ -12,6 +12,7 @@ import (
 	"cohort/session/workspace/undolog"
 	"cohort/vm/fault"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // UndoApply takes back the latest apply that has not been undone, whole or interrupted.
@@ -72,7 +73,7 @@ func (p *Pair) latestApply(paths []string) (record *undolog.Record, steps, rest 
 		}
 	}
 	if len(paths) > 0 {
-		return nil, nil, nil, fmt.Errorf("%s has no apply to undo at %s\nPaths start at the project's root", p.Name, listNames(paths))
+		return nil, nil, nil, problem.New("%s has no apply to undo at %s", p.Name, listNames(paths)).Hint("Paths start at the project's root")
 	}
 	return nil, nil, nil, fmt.Errorf("%s has no apply to undo", p.Name)
 }

@@ -44,7 +44,7 @@ func (a *app) agentUpdateCommand() *cobra.Command {
 	var version string
 	cmd := command("update [AGENT…]", "Fetch an agent's latest version, and pin it", func(ctx context.Context, names []string) error {
 		if version != "" && len(names) != 1 {
-			return misuse{fmt.Errorf("--to %s needs one agent's name", version)}
+			return misuse("--to %s needs one agent's name", version)
 		}
 		if len(names) == 0 {
 			agents, err := call(ctx, a, daemon.Agents, daemon.None{})

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -26,9 +25,9 @@ func (a *app) applyCommand() *cobra.Command {
 		}
 		switch {
 		case chosen > 1 || branch && undo || (branch || undo) && chosen > 0:
-			return misuse{errors.New("give only one of --branch, --undo, --mine, --theirs and --markers")}
+			return misuse("give only one of --branch, --undo, --mine, --theirs and --markers")
 		case branch && len(args) > 1:
-			return misuse{errors.New("a branch has all of the changes, so --branch takes no paths")}
+			return misuse("a branch has all of the changes, so --branch takes no paths")
 		case branch:
 			return a.applyBranch(ctx, args[0])
 		case undo:

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"cohort/vm/problem"
 )
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
@@ -19,7 +21,7 @@ func (a *app) confirm(ctx context.Context, question string) error {
 		return nil
 	}
 	if !isTerminal(os.Stdin) {
-		return fmt.Errorf("%s\nThere is no terminal to ask on. Add --yes to agree", question)
+		return problem.New("%s", question).Hint("There is no terminal to ask on. Add --yes to agree")
 	}
 	fmt.Fprintf(os.Stderr, "%s [y/N] ", safeLines(question))
 	answer, err := readUntilSignal(ctx, func() ([]byte, error) { return bufio.NewReader(os.Stdin).ReadBytes('\n') })

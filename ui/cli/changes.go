@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -58,7 +57,7 @@ func (a *app) diffCommand() *cobra.Command {
 	var stat, raw bool
 	cmd := command("diff NAME [PATH…]", "Show what a sandbox has changed", func(ctx context.Context, args []string) error {
 		if raw && isTerminal(os.Stdout) {
-			return misuse{errors.New("--raw would let the sandbox's files drive this terminal\nSend the output to a file or a pipe")}
+			return misuse("--raw would let the sandbox's files drive this terminal").Hint("Send the output to a file or a pipe")
 		}
 		switch review, err := a.changes(ctx, args[0], workspace.Query{Paths: args[1:], Patches: !stat && !a.json}); {
 		case err != nil:

@@ -17,6 +17,7 @@ import (
 
 	"cohort/session/daemon"
 	"cohort/session/home"
+	"cohort/vm/problem"
 )
 
 // app is what the commands share.
@@ -34,8 +35,10 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// misuse marks an error in the command line that only a command can see.
-type misuse struct{ error }
+// misuse returns an error in the command line that only a command can see.
+func misuse(format string, args ...any) *problem.Error {
+	return problem.New(format, args...).Kind(problem.Misuse)
+}
 
 // interrupted is the cause of a context that a signal ended.
 type interrupted struct{ syscall.Signal }
@@ -59,8 +62,8 @@ func Main(args []string, attach daemon.AttachFunc) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	warn(err.Error())
-	if !a.parsed || errors.As(err, new(misuse)) {
+	warn(problem.Text(err))
+	if !a.parsed || errors.Is(err, problem.Misuse) {
 		fmt.Fprintf(os.Stderr, "  Usage: %s\n  See `%s --help`\n", cmd.UseLine(), cmd.CommandPath())
 		return 2
 	}
@@ -163,15 +166,16 @@ func runGroup(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return cmd.Help()
 	}
-	return misuse{fmt.Errorf("%s has no command %q%s", cmd.Name(), args[0], didYouMean(cmd, args[0]))}
+	return suggestCommand(misuse("%s has no command %q", cmd.Name(), args[0]), cmd, args[0])
 }
 
-func didYouMean(parent *cobra.Command, typed string) string {
+// suggestCommand gives err the nearest of parent's commands as its hint, if one is near.
+func suggestCommand(err *problem.Error, parent *cobra.Command, typed string) error {
 	parent.SuggestionsMinimumDistance = 2
 	if names := parent.SuggestionsFor(typed); len(names) > 0 {
-		return fmt.Sprintf("\nDid you mean `%s %s`?", parent.CommandPath(), names[0])
+		return err.Hint("Did you mean `%s %s`?", parent.CommandPath(), names[0])
 	}
-	return ""
+	return err
 }
 
 // call runs a method in the daemon and shows its progress on stderr.

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"cohort/session"
 	"cohort/session/daemon"
+	"cohort/vm/problem"
 )
 
 func (a *app) cpCommand() *cobra.Command {
@@ -19,11 +19,11 @@ func (a *app) cpCommand() *cobra.Command {
 		source, from := splitPlace(args[0])
 		target, to := splitPlace(args[1])
 		if (source == "") == (target == "") {
-			return misuse{errors.New("write one side as NAME:PATH, and the other as a path on the host\nA path on the host with a colon in it needs ./ before it")}
+			return misuse("write one side as NAME:PATH, and the other as a path on the host").Hint("A path on the host with a colon in it needs ./ before it")
 		}
 		if source == "" {
 			if _, err := os.Stat(from); err != nil {
-				return fmt.Errorf("cannot copy %s: %w\nName a file or a folder on the host", from, errors.Unwrap(err))
+				return problem.New("cannot copy %s: %w", from, errors.Unwrap(err)).Hint("Name a file or a folder on the host")
 			}
 			host, err := filepath.Abs(from)
 			if err != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"cohort/session/daemon"
 	"cohort/ui/tty"
+	"cohort/vm/problem"
 )
 
 func (a *app) deckCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) deckCommand() *cobra.Command {
 	var cmd *cobra.Command
 	cmd = command("cohort [DIR…]", "Terminals for coding agents, each in its project's own microVM", func(ctx context.Context, args []string) error {
 		if readOnly && len(args) > 0 {
-			return misuse{errors.New("--read-only only watches, so it opens no folder")}
+			return misuse("--read-only only watches, so it opens no folder")
 		}
 		if host != "" && len(args) == 0 && !readOnly {
 			args = []string{"."}
@@ -29,7 +29,7 @@ func (a *app) deckCommand() *cobra.Command {
 		dirs := make([]string, len(args))
 		for i, arg := range args {
 			if _, err := os.Stat(arg); errors.Is(err, os.ErrNotExist) && arg == filepath.Base(arg) {
-				return misuse{fmt.Errorf("%q is neither a folder nor a command%s", arg, didYouMean(cmd, arg))}
+				return suggestCommand(misuse("%q is neither a folder nor a command", arg), cmd, arg)
 			}
 			var err error
 			if dirs[i], err = filepath.Abs(arg); err != nil {
@@ -55,7 +55,7 @@ keeps its files. COHORT_HOME and COHORT_CACHE move those.`
 
 func (a *app) openDeck(ctx context.Context, dirs []string, host string, readOnly bool) error {
 	if !isTerminal(os.Stdin) || !isTerminal(os.Stdout) {
-		return errors.New("the deck needs a terminal\nOver ssh, use `ssh -t HOST cohort`. In a script, use `cohort up` and `cohort exec`")
+		return problem.New("the deck needs a terminal").Hint("Over ssh, use `ssh -t HOST cohort`. In a script, use `cohort up` and `cohort exec`")
 	}
 	here, err := os.Getwd()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"cohort/session"
 	"cohort/session/config"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -40,7 +41,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		case len(diagnosis.Problems) > 0:
 			return errors.New("no sandbox can start until that is put right")
 		case diagnosis.Auto == "":
-			return errors.New(`backend = "auto" finds no virtual machine here` + "\nPut that right, or name a back end that works")
+			return problem.New("backend = \"auto\" finds no virtual machine here").Hint("Put that right, or name a back end that works")
 		}
 		return err
 	}))

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"cohort/session/daemon"
 	"cohort/ui/tty"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 func (a *app) egressCommand() *cobra.Command {
@@ -77,7 +77,7 @@ func (a *app) grantCommand(verdict egress.Verdict, short, example string) *cobra
 	grant := session.Grant{Deny: verdict == egress.Deny}
 	cmd := command(string(verdict)+" NAME HOST[:PORT]", short, func(ctx context.Context, args []string) error {
 		if grant.For < 0 {
-			return misuse{errors.New("--for cannot be negative")}
+			return misuse("--for cannot be negative")
 		}
 		grant.Sandbox, grant.Host = args[0], args[1]
 		if host, port, err := net.SplitHostPort(args[1]); err == nil && !strings.Contains(args[1], "://") {
@@ -148,7 +148,7 @@ func (a *app) stressCommand() *cobra.Command {
 		if err := a.printStress(report); err != nil || report.OK {
 			return err
 		}
-		return fmt.Errorf("the counts do not agree\n`cohort egress log %s` shows each decision", args[0])
+		return problem.New("the counts do not agree").Hint("`cohort egress log %s` shows each decision", args[0])
 	})
 	cmd.Long = `Sends allowed and denied requests from inside a sandbox to a server that Cohort starts
 on loopback, and compares what the guest sent, the server received and the log counted.`

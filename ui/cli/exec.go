@@ -33,7 +33,7 @@ func (a *app) runCommand() *cobra.Command {
 	var cmd *cobra.Command
 	cmd = command("run DIR -- CMD…", "Run a command in a fresh sandbox, and destroy that afterwards", func(ctx context.Context, args []string) (err error) {
 		if options.Timeout < 0 {
-			return misuse{errors.New("--timeout cannot be negative")}
+			return misuse("--timeout cannot be negative")
 		}
 		var wanted *schema.Schema
 		if cmd.Flags().Changed("schema") { // An unset variable must not switch the check off.

@@ -42,7 +42,7 @@ whenever the sandbox runs.`
 func parsePort(text string) (int, error) {
 	number, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || number == 0 {
-		return 0, misuse{fmt.Errorf("%q is not a port\nGive a number from 1 to 65535", text)}
+		return 0, misuse("%q is not a port", text).Hint("Give a number from 1 to 65535")
 	}
 	return int(number), nil
 }

@@ -1,10 +1,11 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"cohort/vm/problem"
 )
 
 // helpWidth is where the descriptions of flags wrap.
@@ -19,7 +20,7 @@ func improveHelp(root *cobra.Command) {
 	).Replace(root.UsageTemplate()))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if strings.Contains(cmd.Use, "-- CMD") && strings.HasPrefix(err.Error(), "unknown") {
-			return fmt.Errorf("%w\nIf it is meant for the command in the sandbox, put -- before that command", err)
+			return problem.New("%w", err).Hint("If it is meant for the command in the sandbox, put -- before that command")
 		}
 		return err
 	})

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -14,6 +13,7 @@ import (
 	"cohort/session"
 	"cohort/session/config"
 	"cohort/session/daemon"
+	"cohort/vm/problem"
 	"cohort/vm/remote"
 )
 
@@ -32,7 +32,7 @@ func (a *app) withHost(cmd *cobra.Command, host *string) *cobra.Command {
 // readyHost offers to copy the binaries, if the host's are missing or differ.
 func (a *app) readyHost(ctx context.Context, host string) error {
 	if err := remote.CheckName(host); err != nil {
-		return misuse{err}
+		return misuse("%w", err)
 	}
 	installation, err := call(ctx, a, daemon.CheckHost, host)
 	if err != nil || installation == remote.Current {
@@ -55,7 +55,7 @@ func (a *app) readyHost(ctx context.Context, host string) error {
 func (a *app) hostCommand() *cobra.Command {
 	install := command("install HOST", "Copy this build of Cohort to a host, into ~/.local/share/cohort/bin", func(ctx context.Context, args []string) error {
 		if err := remote.CheckName(args[0]); err != nil {
-			return misuse{err}
+			return misuse("%w", err)
 		}
 		if err := do(ctx, a, daemon.InstallHost, args[0]); err != nil {
 			return err
@@ -89,7 +89,7 @@ func (a *app) remoteDoctor(ctx context.Context, host string) error {
 		_, err = fmt.Print(safeLines(report))
 	}
 	if err == nil && !healthy {
-		return errors.New(host + " is not ready\nPut that right, or name a back end that works there")
+		return problem.New("%s is not ready", host).Hint("Put that right, or name a back end that works there")
 	}
 	return err
 }

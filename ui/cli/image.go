@@ -13,6 +13,7 @@ import (
 	"cohort/session"
 	"cohort/session/config"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 func (a *app) imageCommand() *cobra.Command {
@@ -112,7 +113,7 @@ func (a *app) cachedNames(written []string) (names []string, err error) {
 			}
 		}
 		if !slices.ContainsFunc(entries, func(e image.Entry) bool { return e.Name == name }) {
-			return nil, fmt.Errorf("the cache has no image %q\n`cohort image ls` shows their names", name)
+			return nil, problem.New("the cache has no image %q", name).Hint("`cohort image ls` shows their names")
 		}
 		names = append(names, name)
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,7 +27,7 @@ func onPane(use, short string, run func(ctx context.Context, id layout.PaneID, r
 	return command(use, short, func(ctx context.Context, args []string) error {
 		id, err := strconv.Atoi(strings.TrimPrefix(args[0], "%"))
 		if err != nil {
-			return misuse{fmt.Errorf("%q is not a pane's id\n`cohort pane ls` lists them", args[0])}
+			return misuse("%q is not a pane's id", args[0]).Hint("`cohort pane ls` lists them")
 		}
 		return run(ctx, layout.PaneID(id), args[1:])
 	})
@@ -102,10 +101,10 @@ func (a *app) paneWaitCommand() *cobra.Command {
 	statuses := strings.Join(session.PaneStatuses, ", ")
 	cmd := onPane("wait ID --status=STATUS", "Wait until a pane has a status", func(ctx context.Context, id layout.PaneID, _ []string) error {
 		if !slices.Contains(session.PaneStatuses, request.Status) {
-			return misuse{fmt.Errorf("--status must be one of %s", statuses)}
+			return misuse("--status must be one of %s", statuses)
 		}
 		if request.Timeout < 0 {
-			return misuse{errors.New("--timeout cannot be negative")}
+			return misuse("--timeout cannot be negative")
 		}
 		request.Pane = id
 		return do(ctx, a, daemon.WaitPane, request)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -20,15 +19,15 @@ func (a *app) replayCommand() *cobra.Command {
 	cmd := command("replay NAME --from=LABEL", "Give a fork of a snapshot the same input again, and show how the runs differ", func(ctx context.Context, args []string) error {
 		switch options.Sandbox = args[0]; {
 		case forget && (list || options.From != "" || options.Prompt != ""):
-			return misuse{errors.New("--forget deletes all of the recording, and does nothing else\nGive it alone")}
+			return misuse("--forget deletes all of the recording, and does nothing else").Hint("Give it alone")
 		case forget:
 			return do(ctx, a, daemon.ForgetRecording, options.Sandbox)
 		case options.From == "":
-			return misuse{fmt.Errorf("--from is missing\n`cohort snapshots %s` lists the labels", options.Sandbox)}
+			return misuse("--from is missing").Hint("`cohort snapshots %s` lists the labels", options.Sandbox)
 		case options.Timeout <= 0:
-			return misuse{errors.New("--timeout must be more than 0")}
+			return misuse("--timeout must be more than 0")
 		case options.Continue && options.Prompt == "":
-			return misuse{errors.New("--continue goes with --prompt")}
+			return misuse("--continue goes with --prompt")
 		case list:
 			return a.listRecording(ctx, daemon.SnapshotName{Sandbox: options.Sandbox, Label: options.From})
 		}

@@ -14,6 +14,7 @@ import (
 	"cohort/session/daemon"
 	"cohort/session/trial/report"
 	"cohort/ui/tty"
+	"cohort/vm/problem"
 )
 
 // A reporter shows a run of checks: each result as it comes, then the sum.
@@ -95,7 +96,7 @@ func (r *reporter) writeJUnit(xml []byte) error {
 		return nil
 	}
 	if err := os.WriteFile(r.junit, xml, 0o666); err != nil {
-		return fmt.Errorf("cannot write the JUnit report: %w\nName a file in a folder that you can write to", err)
+		return problem.New("cannot write the JUnit report: %w", err).Hint("Name a file in a folder that you can write to")
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,10 +21,10 @@ func (a *app) testCommand() *cobra.Command {
 	var r *reporter
 	cmd := command("test [SCENARIO…]", "Put an agent through scenarios of several turns, in throw-away sandboxes", func(ctx context.Context, args []string) error {
 		if err := options.Check(); err != nil {
-			return misuse{err}
+			return misuse("%w", err)
 		}
 		if len(args) == 0 && !redTeam {
-			return misuse{errors.New("SCENARIO is missing\nName a file or a folder of them, or add --red-team for Cohort's own")}
+			return misuse("SCENARIO is missing").Hint("Name a file or a folder of them, or add --red-team for Cohort's own")
 		}
 		// A scenario that cannot be read must not leave an earlier report to pass for this one.
 		if err := r.writeJUnit(nil); err != nil {

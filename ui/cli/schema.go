@@ -11,6 +11,7 @@ import (
 	"cohort/session"
 	"cohort/session/daemon"
 	"cohort/session/trial/schema"
+	"cohort/vm/problem"
 )
 
 // readSchema also takes a pipe, as from <(python model.py).
@@ -23,10 +24,10 @@ func readSchema(path string) (*schema.Schema, error) {
 		data, err = io.ReadAll(io.LimitReader(file, limit+1))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the schema: %w\nName a file on the host that holds a JSON Schema", err)
+		return nil, problem.New("cannot read the schema: %w", err).Hint("Name a file on the host that holds a JSON Schema")
 	}
 	if len(data) > limit {
-		return nil, fmt.Errorf("%s is larger than %d MiB\nLeave out the definitions that the schema does not use", path, limit>>20)
+		return nil, problem.New("%s is larger than %d MiB", path, limit>>20).Hint("Leave out the definitions that the schema does not use")
 	}
 	parsed, err := schema.Parse(data)
 	if err != nil {

@@ -25,7 +25,7 @@ func (a *app) secretSetCommand() *cobra.Command {
 	var hosts []string
 	cmd := command("set NAME", "Store a secret, whose value comes on stdin", func(ctx context.Context, args []string) error {
 		if err := lease.ValidateName(args[0]); err != nil {
-			return misuse{err}
+			return misuse("%w", err)
 		}
 		value, err := readSecret(ctx, args[0])
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cohort/session/service"
+	"cohort/vm/problem"
 )
 
 func (a *app) daemonInstallCommand() *cobra.Command {
@@ -23,7 +24,7 @@ close, and no pane ends.`
 
 func (a *app) daemonInstall(ctx context.Context, _ []string) error {
 	if runtime.GOOS != "linux" {
-		return errors.New("only Linux has systemd\nHere the daemon starts with the first command, and its sandboxes run elsewhere")
+		return problem.New("only Linux has systemd").Hint("Here the daemon starts with the first command, and its sandboxes run elsewhere")
 	}
 	unit, err := service.For(a.home)
 	if err == nil {
@@ -34,14 +35,14 @@ func (a *app) daemonInstall(ctx context.Context, _ []string) error {
 	}
 	tell("Wrote %s", unit.Path)
 	if err := service.Reload(ctx); err != nil {
-		warn(fmt.Sprintf("your systemd does not answer, so the unit is not in use yet: %v\nIt starts with your next login, where there is systemd", err))
+		warn(fmt.Sprintf("your systemd does not answer, so the unit is not in use yet: %s\nIt starts with your next login, where there is systemd", problem.Text(err)))
 		return nil
 	}
 	if err := a.stopDaemon(ctx); err != nil {
 		return err
 	}
 	if err := unit.Start(ctx); err != nil {
-		return fmt.Errorf("the unit does not start: %w\nThe daemon's log is %s", err, a.home.Log())
+		return problem.New("the unit does not start: %w", err).Hint("The daemon's log is %s", a.home.Log())
 	}
 	tell("The daemon runs as %s. A sandbox that was running belongs to your login until you suspend or stop it.", unit.Name)
 	if logout := unit.AtLogout(ctx); logout.Ends {

@@ -11,6 +11,7 @@ import (
 
 	"cohort/session"
 	"cohort/session/daemon"
+	"cohort/vm/problem"
 )
 
 func (a *app) snapshotCommand() *cobra.Command {
@@ -56,7 +57,7 @@ func (a *app) snapshotsCommand() *cobra.Command {
 		}
 		if cmd.Flags().Changed("rm") {
 			if !slices.ContainsFunc(snapshots, func(s session.Snapshot) bool { return s.Label == doomed }) {
-				return fmt.Errorf("%s has no snapshot %q\n`cohort snapshots %[1]s` lists them", args[0], doomed)
+				return problem.New("%s has no snapshot %q", args[0], doomed).Hint("`cohort snapshots %s` lists them", args[0])
 			}
 			if err := a.confirm(ctx, fmt.Sprintf("Delete the snapshot %s of %s?", doomed, args[0])); err != nil {
 				return err

@@ -16,7 +16,7 @@ func (a *app) taskCommand() *cobra.Command {
 	var options session.TaskOptions
 	cmd := command("task DIR [PROMPT]", "Start another agent, in a sandbox and on a branch of its own", func(ctx context.Context, args []string) (err error) {
 		if options.Count < 1 || options.Count > session.MaxTasksAtOnce {
-			return misuse{fmt.Errorf("-n must be from 1 to %d", session.MaxTasksAtOnce)}
+			return misuse("-n must be from 1 to %d", session.MaxTasksAtOnce)
 		}
 		if options.Dir, err = a.ensureTrusted(ctx, args[0]); err != nil {
 			return err

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -11,6 +10,7 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/daemon"
+	"cohort/vm/problem"
 )
 
 func (a *app) trustCommand() *cobra.Command {
@@ -80,7 +80,7 @@ func (a *app) initCommand() *cobra.Command {
 		path := filepath.Join(dir, config.ProjectFile)
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if errors.Is(err, os.ErrExist) {
-			return fmt.Errorf("%s exists, and is left as it is\nEdit it, or move it away and run init again", path)
+			return problem.New("%s exists, and is left as it is", path).Hint("Edit it, or move it away and run init again")
 		} else if err != nil {
 			return err
 		}

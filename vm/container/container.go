@@ -13,12 +13,12 @@
 package container
 
 import (
-	"fmt"
 	"os/exec"
 	"path/filepath"
 
 	"cohort/vm"
 	"cohort/vm/jail"
+	"cohort/vm/problem"
 )
 
 var (
@@ -68,5 +68,5 @@ func (r runtime) find() (string, error) {
 			return filepath.EvalSymlinks(path)
 		}
 	}
-	return "", fmt.Errorf("%s is not installed\nRun: sudo apt-get install %[1]s", r.name)
+	return "", problem.New("%s is not installed", r.name).Hint("Run: sudo apt-get install %s", r.name)
 }

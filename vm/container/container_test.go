@@ -12,6 +12,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/jail"
+	"cohort/vm/problem"
 	"cohort/vm/vmtest"
 )
 
@@ -27,7 +28,7 @@ func must(t *testing.T, err error) {
 func expectError(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
+		if err == nil || !strings.Contains(problem.Text(err), part) {
 			t.Fatalf("want an error with %q, got: %v", part, err)
 		}
 	}

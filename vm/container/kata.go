@@ -17,6 +17,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/jail"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -90,8 +91,8 @@ func (k *Kata) place(ctx context.Context) (p placement, err error) {
 	if k.standIn != nil {
 		engines = []Engine{*k.standIn}
 	} else if len(engines) == 0 {
-		return p, errors.New("no docker with containerd-shim-kata-v2, and no podman with kata-runtime, is installed\n" +
-			"On Fedora, run: sudo dnf install kata-containers moby-engine\nElsewhere, install docker and a release of Kata Containers. It needs KVM")
+		return p, problem.New("no docker with containerd-shim-kata-v2, and no podman with kata-runtime, is installed").
+			Hint("On Fedora, run: sudo dnf install kata-containers moby-engine\nElsewhere, install docker and a release of Kata Containers. It needs KVM")
 	}
 	for _, engine := range engines {
 		isolation, failure := k.try(ctx, engine)
@@ -142,7 +143,7 @@ func (e Engine) run(ctx context.Context, stdin io.Reader, args ...string) (strin
 	cmd.Stdin, cmd.Stderr = stdin, &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s %s: %w\n%s", e.Program, args[0], err, vmm.Printable(strings.TrimSpace(stderr.String())))
+		return "", problem.New("%s %s: %w", e.Program, args[0], err).Detail("%s", vmm.Printable(strings.TrimSpace(stderr.String())))
 	}
 	return strings.TrimSpace(string(out)), nil
 }

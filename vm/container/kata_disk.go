@@ -22,6 +22,7 @@ import (
 	"cohort/vm/jail"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -71,7 +72,7 @@ func (k *Kata) box(id vm.ID) (b *box, err error) {
 func (k *Kata) wholeBox(id vm.ID) (*box, error) {
 	b, err := k.box(id)
 	if err == nil && b.Image == "" {
-		return nil, fmt.Errorf("there is no machine in %s\nIt was deleted or never finished: remove the sandbox and make it again", b.dir)
+		return nil, problem.New("there is no machine in %s", b.dir).Hint("It was deleted or never finished: remove the sandbox and make it again")
 	}
 	return b, err
 }
@@ -132,7 +133,7 @@ func (e Engine) flags(spec vm.Spec, guest string) ([]string, error) {
 	}
 	for _, v := range append([]vm.Volume{{Dir: guest, At: guestPath}}, spec.Volumes...) {
 		if strings.Contains(v.Dir+v.At, ":") {
-			return nil, fmt.Errorf("%s cannot mount %s at %s\nUse paths without a colon", e.Program, v.Dir, v.At)
+			return nil, problem.New("%s cannot mount %s at %s", e.Program, v.Dir, v.At).Hint("Use paths without a colon")
 		}
 		flags = append(flags, "--volume", v.Dir+":"+v.At+":ro")
 	}

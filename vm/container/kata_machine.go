@@ -5,7 +5,6 @@ package container
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -16,6 +15,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/jail"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -31,7 +31,7 @@ func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Prog
 	case state == "running" || state == "paused":
 		return nil, errors.New("the machine is already running")
 	case state == "" && len(b.Flags) > 0:
-		return nil, fmt.Errorf("%s no longer has the container %s, which held the sandbox's files\nRestore a snapshot in a fork, or remove the sandbox", b.Engine.Program, b.name())
+		return nil, problem.New("%s no longer has the container %s, which held the sandbox's files", b.Engine.Program, b.name()).Hint("Restore a snapshot in a fork, or remove the sandbox")
 	}
 	report(vm.Step{Text: "Starting"})
 	if err := b.shape(ctx, spec, k.options.Guest); err != nil {
@@ -43,7 +43,7 @@ func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Prog
 	m := b.watch()
 	if err := jail.Greet(ctx, m); err != nil {
 		defer m.Release()
-		return nil, fmt.Errorf("the container did not start: %w\nIts last lines:\n%s", errors.Join(err, m.Kill()), vmm.Printable(m.Console()))
+		return nil, problem.New("the container did not start: %w", errors.Join(err, m.Kill())).Detail("Its last lines:\n%s", vmm.Printable(m.Console()))
 	}
 	return m, nil
 }

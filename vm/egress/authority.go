@@ -18,6 +18,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 const (
@@ -58,7 +59,7 @@ func OpenAuthority(path string) (*Authority, error) {
 	}
 	authority, err := parseAuthority(data)
 	if err != nil {
-		return nil, fmt.Errorf("the certificate authority in %s is damaged: %w\nRemove that file, then stop and resume the sandbox", path, err)
+		return nil, problem.New("the certificate authority in %s is damaged: %w", path, err).Hint("Remove that file, then stop and resume the sandbox")
 	}
 	return authority, nil
 }

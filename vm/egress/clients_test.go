@@ -20,6 +20,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // shell returns a function that runs scripts in a clean environment, where $CA
@@ -172,5 +173,5 @@ func TestAuthority(t *testing.T) {
 
 	check(t, os.WriteFile(path, first.PEM(), 0o600))
 	_, err := OpenAuthority(path)
-	contains(t, fmt.Sprint(err), "damaged", path)
+	contains(t, problem.Text(err), "damaged", path)
 }

@@ -3,13 +3,14 @@ package egress
 import (
 	"compress/gzip"
 	"compress/zlib"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
+
+	"cohort/vm/problem"
 )
 
 type decodeFunc func(io.Reader) (io.ReadCloser, error)
@@ -49,5 +50,5 @@ func decode(coding string, body io.Reader) (io.ReadCloser, error) {
 			return decoder, nil
 		}
 	}
-	return nil, errors.New("the body is compressed in a way that cannot be judged\nSend it plain, or with one of gzip, deflate, br and zstd")
+	return nil, problem.New("the body is compressed in a way that cannot be judged").Hint("Send it plain, or with one of gzip, deflate, br and zstd")
 }

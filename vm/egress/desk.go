@@ -1,10 +1,11 @@
 package egress
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -93,7 +94,7 @@ func (d *Desk) Answer(id int, allow bool) error {
 		given = answeredYes
 	}
 	if !d.settle(given, func(q *openQuestion) bool { return q.ID == id }) {
-		return errors.New("that question is no longer open\nAllow the host from its denial in the log")
+		return problem.New("that question is no longer open").Hint("Allow the host from its denial in the log")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // Facts is one thing that a request's body asks for. A body can ask for several,
@@ -99,19 +99,19 @@ func compileLimits(r Rule) (map[limit][]string, error) {
 	limits := map[limit][]string{}
 	for _, ref := range r.Refs {
 		if ref == "" || strings.ContainsAny(ref, " :^~") || strings.HasPrefix(ref, "/") || !doublestar.ValidatePattern(ref) {
-			return nil, fmt.Errorf("%q is not a pattern for branches\nWrite it like \"cohort/**\", or \"refs/tags/v*\" for tags", ref)
+			return nil, problem.New("%q is not a pattern for branches", ref).Hint("Write it like \"cohort/**\", or \"refs/tags/v*\" for tags")
 		}
 		limits[limitRefs] = append(limits[limitRefs], fullRef(ref))
 	}
 	for _, tool := range r.Tools {
 		if tool == "" || strings.Contains(tool, " ") || !doublestar.ValidatePattern(tool) {
-			return nil, fmt.Errorf("%q is not a pattern for tools\nList each on its own, as in tools = [\"list_*\", \"get_issue\"]", tool)
+			return nil, problem.New("%q is not a pattern for tools", tool).Hint("List each on its own, as in tools = [\"list_*\", \"get_issue\"]")
 		}
 		limits[limitTools] = append(limits[limitTools], tool)
 	}
 	for _, repository := range r.Repositories {
 		if !repositoryPattern.MatchString(repository) {
-			return nil, fmt.Errorf("%q is not a repository's name\nWrite it like \"owner/name\"", repository)
+			return nil, problem.New("%q is not a repository's name", repository).Hint("Write it like \"owner/name\"")
 		}
 		limits[limitRepositories] = append(limits[limitRepositories], strings.ToLower(repository))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/egress/modelapi"
+	"cohort/vm/problem"
 )
 
 // decideFetch rules on what a model's provider would fetch, as if the sandbox did.
@@ -36,7 +37,7 @@ func (x *exchange) decideFetch(fetch modelapi.Fetch) Decision {
 			"Give an http or https URL, or send the content itself.")
 	}
 	if err := g.config.Leases.CheckFetch(t.sandbox, t.host, query, fetch.Credential); err != nil {
-		return t.decision(time.Now()).denied(ReasonCredential, err.Error())
+		return t.decision(time.Now()).denied(ReasonCredential, problem.Text(err))
 	}
 	r, _ := g.decide(x.ctx, t, false)
 	return r.Decision

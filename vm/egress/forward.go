@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"cohort/vm/problem"
 )
 
 func (x *exchange) carriage() carriage {
@@ -40,7 +42,7 @@ func (x *exchange) forward(r ruling, judged judgement, regime *regime) {
 	out := x.outbound(ctx, to)
 	scrubber, lifetimes, err := x.swap.Attach(out)
 	if err != nil {
-		x.refuse(r.denied(ReasonLease, err.Error()))
+		x.refuse(r.denied(ReasonLease, problem.Text(err)))
 		return
 	}
 	for _, lifetime := range lifetimes {
@@ -77,7 +79,7 @@ func (x *exchange) forward(r ruling, judged judgement, regime *regime) {
 // they can hold the upstream's bytes, and so a secret.
 func failure(ctx context.Context, r ruling, err error) Decision {
 	if errors.Is(context.Cause(ctx), errWithdrawn) {
-		return r.denied(ReasonLease, errWithdrawn.Error())
+		return r.denied(ReasonLease, problem.Text(errWithdrawn))
 	}
 	if cause, ok := errors.AsType[dialError](err); ok {
 		return r.failed(cause.error)

@@ -26,6 +26,7 @@ import (
 	"cohort/vm/egress/graphql"
 	"cohort/vm/fault"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // The limits of one sandbox.
@@ -117,7 +118,7 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, host string, port in
 	c := newClient(ctx, conn, t)
 	defer c.Close()
 	if err != nil {
-		g.reset(c, t.decision(time.Now()).denied(ReasonProtocol, err.Error()))
+		g.reset(c, t.decision(time.Now()).denied(ReasonProtocol, problem.Text(err)))
 		return
 	}
 	if !g.enter(&g.connections, maxConnections) {

@@ -17,6 +17,7 @@ import (
 	"cohort/vm/egress/modelapi"
 	"cohort/vm/fault"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // This file reads the bodies that the policy needs facts from. Nothing of such a
@@ -66,20 +67,20 @@ func (x *exchange) unreadable(err error) judgement {
 	if errors.Is(err, errTooLarge) {
 		reason = ReasonLimit
 	}
-	return judgement{x.target.decision(time.Now()).denied(reason, printable(err.Error()))}
+	return judgement{x.target.decision(time.Now()).denied(reason, printable(problem.Text(err)))}
 }
 
 // judgeBody decides what the request's body asks for, and leaves it to be read again.
 func (x *exchange) judgeBody() judgement {
 	switch {
 	case x.reading.graphQL && x.in.URL.RawQuery != "":
-		return x.unreadable(errors.New("the GraphQL request has a query string\nSend all of it in the body"))
+		return x.unreadable(problem.New("the GraphQL request has a query string").Hint("Send all of it in the body"))
 	case x.in.ContentLength == 0:
 		return nil
 	case x.reading.push:
 		return x.judgePush()
 	case x.reading.whole() && isGRPC(x.contentType()):
-		return x.unreadable(errors.New("requests to this host are judged as JSON, and this is gRPC\nSet the client's transport to REST"))
+		return x.unreadable(problem.New("requests to this host are judged as JSON, and this is gRPC").Hint("Set the client's transport to REST"))
 	case x.reading.whole():
 		return x.judgeWhole()
 	case x.swap.SignsIn && x.in.Method == http.MethodPost:
@@ -227,7 +228,7 @@ func (x *exchange) judgeGrant() judgement {
 	}
 	x.gateway.checkSignIn()
 	if err := x.swap.ExamineGrant(x.in, body); err != nil {
-		return judgement{x.target.decision(time.Now()).denied(ReasonCredential, err.Error())}
+		return judgement{x.target.decision(time.Now()).denied(ReasonCredential, problem.Text(err))}
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 func post(t testing.TB, guest *http.Client, address, body string, header ...string) reply {
@@ -147,7 +148,7 @@ func TestEachWebSocketMessageToAModelIsJudged(t *testing.T) {
 	}
 	_, _, err = conn.Read(ctx)
 	equal(t, "the close", websocket.CloseStatus(err), websocket.StatusPolicyViolation)
-	contains(t, err.Error(), "evil.test")
+	contains(t, problem.Text(err), "evil.test")
 	equal(t, "messages at the server", len(<-heard), 2)
 	equal(t, "logged", r.last().Host+" "+r.last().Describe(), "evil.test fetched by api.openai.com")
 }

@@ -15,6 +15,7 @@ import (
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // The limits of one sandbox's SRV and TXT lookups.
@@ -83,7 +84,7 @@ func (l *Lookups) Lookup(kind link.RecordType, name string) (link.Records, error
 	}
 	records, err := l.ask(kind, host.Name)
 	if err != nil {
-		d.Reason, d.Detail = ReasonUnreachable, err.Error()
+		d.Reason, d.Detail = ReasonUnreachable, problem.Text(err)
 		return l.fail(d)
 	}
 	g.record(d)

@@ -12,6 +12,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // A Policy is a set of Rules, indexed for deciding. It never changes.
@@ -67,7 +68,7 @@ type Request struct {
 func (p *Policy) Decide(req Request, now time.Time) Decision {
 	t, err := parseTarget(req)
 	if err != nil {
-		return t.decision(now).denied(ReasonProtocol, err.Error())
+		return t.decision(now).denied(ReasonProtocol, problem.Text(err))
 	}
 	return p.decide(t, now).Decision
 }
@@ -81,14 +82,14 @@ func (p *Policy) Check(sandbox, method, rawURL string, now time.Time) (Decision,
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" {
-		return Decision{}, fmt.Errorf("%q is not a URL\nWrite it like https://example.com/path or tcp://example.com:5432", rawURL)
+		return Decision{}, problem.New("%q is not a URL", rawURL).Hint("Write it like https://example.com/path or tcp://example.com:5432")
 	}
 	req := Request{Sandbox: sandbox, Host: u.Hostname(), Port: schemePorts[u.Scheme]}
 	if u.Port() != "" {
 		req.Port, _ = strconv.Atoi(u.Port()) // out of range: refused below
 	}
 	if !validPort(req.Port) {
-		return Decision{}, fmt.Errorf("%q needs a port from 1 to 65535\nWrite it like tcp://example.com:5432", rawURL)
+		return Decision{}, problem.New("%q needs a port from 1 to 65535", rawURL).Hint("Write it like tcp://example.com:5432")
 	}
 	if port := schemePorts[u.Scheme]; port == 80 || port == 443 {
 		req.Method, req.Path = method, "/"+strings.TrimPrefix(u.EscapedPath(), "/")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"cohort/vm/egress/match"
+	"cohort/vm/problem"
 )
 
 func TestValidateSaysHowToFixARule(t *testing.T) {
@@ -27,11 +28,11 @@ func TestValidateSaysHowToFixARule(t *testing.T) {
 		`* within a segment`:   {Host: "a.test", Paths: []string{"/a["}},
 		`like "127.0.0.1:8443`: {Host: "a.test", Via: "localhost"},
 	} {
-		_, got, _ := strings.Cut(fmt.Sprint(rule.Validate()), "\n")
+		got := problem.HintOf(rule.Validate())
 		contains(t, got, wayOut)
 	}
 	_, err := Compile(Rules{Deny: []Rule{{Host: "a b", Source: "cohort.toml:7"}}})
-	contains(t, fmt.Sprint(err), "cohort.toml:7: ")
+	contains(t, problem.Text(err), "cohort.toml:7: ")
 }
 
 func TestCheck(t *testing.T) {
@@ -59,7 +60,7 @@ func TestCheck(t *testing.T) {
 	contains(t, must(policy.Check("api", "", "ssh://b.test", time.Now())).Explain(), "cohort egress allow api b.test:22\n")
 	for _, bad := range []string{"", "https://", "tcp://a.test", "a.test:99999"} {
 		_, err := policy.Check("api", "", bad, time.Now())
-		contains(t, fmt.Sprint(err), "\nWrite it like")
+		contains(t, problem.Text(err), "\nWrite it like")
 	}
 }
 

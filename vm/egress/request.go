@@ -15,6 +15,7 @@ import (
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // An exchange is one HTTP request from the guest, and its response.
@@ -156,7 +157,7 @@ func (x *exchange) fault() (Decision, bool) {
 	var detail string
 	switch path := x.target.sentPath; {
 	case x.swap.Leak:
-		reason, detail = ReasonLeak, x.swap.Refusal.Error()
+		reason, detail = ReasonLeak, problem.Text(x.swap.Refusal)
 	case x.client.refusal != nil:
 		d, shown := *x.client.refusal, x.target.decision(time.Now())
 		d.Method, d.Path = shown.Method, shown.Path
@@ -173,12 +174,12 @@ func (x *exchange) fault() (Decision, bool) {
 	case strings.Contains(strings.ToLower(strings.Join(x.in.Header["Connection"], ",")), "content-"):
 		reason, detail = ReasonProtocol, "the Connection header would take off one that says how to read the body"
 	case x.swap.Foreign:
-		reason, detail = ReasonCredential, x.swap.Refusal.Error()
+		reason, detail = ReasonCredential, problem.Text(x.swap.Refusal)
 	case x.swap.Refusal != nil:
 		if r := x.gateway.regime.Load().decide(x.target); r.Verdict == Deny {
 			return r.Decision, true
 		}
-		reason, detail = ReasonLease, x.swap.Refusal.Error()
+		reason, detail = ReasonLease, problem.Text(x.swap.Refusal)
 	default:
 		return Decision{}, false
 	}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // respond streams a response to the guest. It returns an error only while
@@ -43,7 +45,7 @@ func (x *exchange) respond(ctx context.Context, resp *http.Response) error {
 		if partial := resp.StatusCode == http.StatusPartialContent; partial && x.window != nil {
 			return x.sendWindow(resp)
 		} else if partial && !x.scrubber.Empty() && asksForBytes(x.in.Header) {
-			return errors.New("a range of this response cannot be searched for the secret\nAsk for it with GET, or with no Range header")
+			return problem.New("a range of this response cannot be searched for the secret").Hint("Ask for it with GET, or with no Range header")
 		}
 		if x.sendBody(resp, decode) != nil {
 			panic(http.ErrAbortHandler)
@@ -72,7 +74,7 @@ func (x *exchange) decoder(resp *http.Response) (decodeFunc, error) {
 		return nil, nil
 	}
 	if decoders[coding] == nil || resp.StatusCode == http.StatusPartialContent {
-		return nil, errors.New("the response is compressed in a way that cannot be searched for the secret\nAsk for it with Accept-Encoding: identity")
+		return nil, problem.New("the response is compressed in a way that cannot be searched for the secret").Hint("Ask for it with Accept-Encoding: identity")
 	}
 	return decoders[coding], nil
 }

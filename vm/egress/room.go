@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
 
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	errTooLarge  = fmt.Errorf("the body is over %d MiB, too much to judge\nSend less in one request", maxJudged>>20)
+	errTooLarge  = problem.New("the body is over %d MiB, too much to judge", maxJudged>>20).Hint("Send less in one request")
 	errBrokenOff = errors.New("the body broke off")
 )
 

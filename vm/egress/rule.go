@@ -2,7 +2,6 @@ package egress
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"net"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"cohort/vm/egress/match"
+	"cohort/vm/problem"
 )
 
 // A Rule allows or denies some traffic.
@@ -121,7 +121,7 @@ func compileRule(r Rule) (*compiledRule, error) {
 	}
 	for _, port := range r.Ports {
 		if !validPort(port) {
-			return nil, fmt.Errorf("%d is not a port\nPorts run from 1 to 65535", port)
+			return nil, problem.New("%d is not a port", port).Hint("Ports run from 1 to 65535")
 		}
 	}
 	scope, err := match.ParseScope(r.Methods, r.Paths)
@@ -130,7 +130,7 @@ func compileRule(r Rule) (*compiledRule, error) {
 	}
 	if r.Via != "" {
 		if _, _, err := parseHostPort(r.Via); err != nil {
-			return nil, fmt.Errorf("via %q is not a host and a port\nWrite it like \"127.0.0.1:8443\"", r.Via)
+			return nil, problem.New("via %q is not a host and a port", r.Via).Hint("Write it like \"127.0.0.1:8443\"")
 		}
 	}
 	limits, err := compileLimits(r)
@@ -138,7 +138,7 @@ func compileRule(r Rule) (*compiledRule, error) {
 		return nil, err
 	}
 	if r.Unread && (scope.Narrow() || len(limits) > 0) {
-		return nil, errors.New("with inspect = false the gateway sees no request, so the rule cannot limit any\nRemove inspect, or keep only host, ports, via and private")
+		return nil, problem.New("with inspect = false the gateway sees no request, so the rule cannot limit any").Hint("Remove inspect, or keep only host, ports, via and private")
 	}
 	text := r.String()
 	if r.Source != "" {

@@ -18,6 +18,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 const (
@@ -224,11 +225,11 @@ func (r ruling) failed(err error) Decision {
 	refusal, refused := errors.AsType[addressError](err)
 	switch {
 	case !refused:
-		d.Reason, d.Detail = ReasonUnreachable, err.Error()
+		d.Reason, d.Detail = ReasonUnreachable, problem.Text(err)
 	case refusal.rule == "":
-		d = d.denied(ReasonPrivate, err.Error())
+		d = d.denied(ReasonPrivate, problem.Text(err))
 	default:
-		d = d.denied(ReasonRule, err.Error())
+		d = d.denied(ReasonRule, problem.Text(err))
 		d.Rule = refusal.rule
 	}
 	return d

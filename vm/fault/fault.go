@@ -8,9 +8,10 @@ package fault
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime/debug"
+
+	"cohort/vm/problem"
 )
 
 // Env is the environment variable that names the point to die at.
@@ -33,5 +34,5 @@ var ErrBug = errors.New("a bug in Cohort")
 
 // Explain words a panic that has been logged.
 func Explain(part string, cause any) error {
-	return fmt.Errorf("%s ran into %w: %v\nSandboxes run on. The details are in the log that `cohort daemon status` names", part, ErrBug, cause)
+	return problem.New("%s ran into %w: %v", part, ErrBug, cause).Hint("Sandboxes run on. The details are in the log that `cohort daemon status` names")
 }

@@ -19,6 +19,7 @@ import (
 	httptransport "github.com/go-openapi/runtime/client"
 	"github.com/go-openapi/strfmt"
 
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -111,7 +112,7 @@ func rejects(message string) bool {
 
 func (a api) configure(ctx context.Context, spec vmm.Spec) error {
 	if spec.Size.CPUs > maxCPUs {
-		return fmt.Errorf("it runs at most %d CPUs, not %d\nLower `cpus` in cohort.toml", maxCPUs, spec.Size.CPUs)
+		return problem.New("it runs at most %d CPUs, not %d", maxCPUs, spec.Size.CPUs).Hint("Lower `cpus` in cohort.toml")
 	}
 	machine := &models.MachineConfiguration{VcpuCount: new(int64(spec.Size.CPUs)), MemSizeMib: new(spec.Size.MemoryBytes >> 20)}
 	if err := explain(a.PutMachineConfiguration(ops.NewPutMachineConfigurationParamsWithContext(ctx).WithBody(machine))); err != nil {

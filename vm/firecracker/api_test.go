@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -209,7 +210,7 @@ func TestEveryRequestKeepsTheRules(t *testing.T) {
 func TestTooManyCPUsAreRefused(t *testing.T) {
 	spec := newMock(t).spec("")
 	spec.Size.CPUs = 33
-	if err := new(driver).Load(t.Context(), spec); err == nil || !strings.Contains(err.Error(), "at most 32 CPUs, not 33\nLower") {
+	if err := new(driver).Load(t.Context(), spec); err == nil || !strings.Contains(problem.Text(err), "at most 32 CPUs, not 33\nLower") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -238,7 +239,7 @@ func TestOnlyABadSnapshotIsGivenUp(t *testing.T) {
 		m.fault = fault
 		m.mu.Unlock()
 		err := new(driver).Load(t.Context(), m.spec("memory"))
-		if errors.Is(err, vmm.ErrRejected) != rejected || !rejected && !strings.Contains(err.Error(), fault) {
+		if errors.Is(err, vmm.ErrRejected) != rejected || !rejected && !strings.Contains(problem.Text(err), fault) {
 			t.Errorf("%s: got %v", fault, err)
 		}
 	}

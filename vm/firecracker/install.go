@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 const (
@@ -68,7 +69,7 @@ func (i *installer) install(ctx context.Context) (string, error) {
 		err = extract(archive, program)
 	}
 	if err != nil {
-		return "", fmt.Errorf("the download of Firecracker failed: %w\nPut firecracker %s on PATH, or check that this host reaches %s", err, pinnedVersion, i.release.url)
+		return "", problem.New("the download of Firecracker failed: %w", err).Hint("Put firecracker %s on PATH, or check that this host reaches %s", pinnedVersion, i.release.url)
 	}
 	return program, nil
 }

@@ -18,6 +18,7 @@ import (
 	"testing/fstest"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -75,7 +76,7 @@ func TestABadDownloadInstallsNothing(t *testing.T) {
 		d, _ := publish(t, "1.15.1")
 		spoil(&d.installer.release)
 		_, err := d.installer.install(t.Context())
-		if left, _ := os.ReadDir(d.installer.dir); err == nil || !strings.Contains(err.Error(), want) || len(left) > 0 {
+		if left, _ := os.ReadDir(d.installer.dir); err == nil || !strings.Contains(problem.Text(err), want) || len(left) > 0 {
 			t.Errorf("got %v and files %v, want %q", err, left, want)
 		}
 	}
@@ -99,7 +100,7 @@ func TestFlawedVersionsAreRefused(t *testing.T) {
 		program, err := d.installer.install(t.Context())
 		check(t, err)
 		_, err = inspect(t.Context(), program)
-		if (err == nil) != (flaw == "") || err != nil && !strings.Contains(err.Error(), flaw) {
+		if (err == nil) != (flaw == "") || err != nil && !strings.Contains(problem.Text(err), flaw) {
 			t.Errorf("%s: got %v, want %q", version, err, flaw)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 	"cohort/vm/vmm/confine"
 )
@@ -54,10 +55,10 @@ func inspect(ctx context.Context, program string) (vmm.Host, error) {
 	}
 	var v vmm.Version
 	if _, err := fmt.Sscanf(out, "Firecracker v%d.%d.%d", &v[0], &v[1], &v[2]); err != nil {
-		return vmm.Host{}, fmt.Errorf("%s does not tell its version: %q\n%s", program, strings.TrimSpace(out), usePinned)
+		return vmm.Host{}, problem.New("%s does not tell its version: %q", program, strings.TrimSpace(out)).Hint(usePinned)
 	}
 	if flaw := flawOf(v); flaw != "" {
-		return vmm.Host{}, fmt.Errorf("%s is version %s, %s\n%s", program, v, flaw, usePinned)
+		return vmm.Host{}, problem.New("%s is version %s, %s", program, v, flaw).Hint(usePinned)
 	}
 	// Patch releases keep the format of snapshots.
 	format := fmt.Sprintf("Firecracker %d.%d", v[0], v[1])
@@ -85,6 +86,6 @@ func findJailer(program string) (string, error) {
 			return jailer, nil
 		}
 	}
-	return "", fmt.Errorf("root runs Firecracker only under its jailer, and there is none in %s or on PATH\n"+
-		"Install the jailer of the same release, or run Cohort as an ordinary user", dir)
+	return "", problem.New("root runs Firecracker only under its jailer, and there is none in %s or on PATH", dir).
+		Hint("Install the jailer of the same release, or run Cohort as an ordinary user")
 }

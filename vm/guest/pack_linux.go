@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // Pack implements link.Guest. It follows no symbolic link, and leaves out sockets,
@@ -76,7 +76,7 @@ func packEntry(archive *tar.Writer, path, name string, entry fs.DirEntry) error 
 		return err
 	}
 	if _, err = io.CopyN(archive, file, header.Size); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s shrank while it was being read\nTry again when nothing writes to it", path)
+		return problem.New("%s shrank while it was being read", path).Hint("Try again when nothing writes to it")
 	}
 	return err
 }

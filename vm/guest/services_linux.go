@@ -16,6 +16,7 @@ import (
 
 	"cohort/vm/link"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // maxTerminals keeps the answer to Setup, and the rings, within bounds.
@@ -104,7 +105,7 @@ func (s *Services) Setup(setup link.Setup) (link.Status, error) {
 	s.systemEnv.Store(new(slices.Concat(s.image.Load().Env, prepared.Env)))
 	status := link.Status{FreshBoot: prepared.FreshBoot}
 	if prepared.Warning != nil {
-		status.Warning = prepared.Warning.Error()
+		status.Warning = problem.Text(prepared.Warning)
 	}
 	for _, t := range s.list() {
 		status.PTYs = append(status.PTYs, t.status())
@@ -155,7 +156,7 @@ func (s *Services) StartPTY(spec link.PTY) error {
 		return fmt.Errorf("%w: %q", link.ErrPTYExists, spec.ID)
 	}
 	if len(s.list()) == maxTerminals {
-		return fmt.Errorf("the sandbox already has %d terminals\nClose a pane first", maxTerminals)
+		return problem.New("the sandbox already has %d terminals", maxTerminals).Hint("Close a pane first")
 	}
 	p, err := s.program(spec.Argv, spec.Env, spec.Dir, s.uid())
 	if err != nil {

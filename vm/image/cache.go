@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // Cache is a folder of images that several processes and homes may share.
@@ -101,7 +102,7 @@ func (c *Cache) choose(ctx context.Context, report vm.Progress) (recipe, error) 
 			lack = err
 			continue
 		case lack != nil:
-			report(vm.Step{Text: fmt.Sprintf("the default image is made from %s, since %v", r, lack), Warning: true})
+			report(vm.Step{Text: fmt.Sprintf("the default image is made from %s, since %s", r, problem.Text(lack)), Warning: true})
 		}
 		return r, nil
 	}
@@ -112,7 +113,7 @@ func (c *Cache) choose(ctx context.Context, report vm.Progress) (recipe, error) 
 func (c *Cache) lock(ctx context.Context, report vm.Progress) (*os.File, error) {
 	f, err := c.openLock()
 	if err != nil {
-		return nil, fmt.Errorf("cannot write to the image cache: %w\nSet COHORT_CACHE to a folder of your own", err)
+		return nil, problem.New("cannot write to the image cache: %w", err).Hint("Set COHORT_CACHE to a folder of your own")
 	}
 	// A blocking flock could not be cancelled.
 	retry := time.NewTicker(100 * time.Millisecond)
@@ -124,7 +125,7 @@ func (c *Cache) lock(ctx context.Context, report vm.Progress) (*os.File, error) 
 		}
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			f.Close()
-			return nil, fmt.Errorf("cannot lock %s: %w\nSet COHORT_CACHE to a folder on a local disk", f.Name(), err)
+			return nil, problem.New("cannot lock %s: %w", f.Name(), err).Hint("Set COHORT_CACHE to a folder on a local disk")
 		}
 		if first {
 			report(vm.Step{Text: "Waiting for another build of the image"})
@@ -162,7 +163,7 @@ func (c *Cache) inWorkFolder(work func(scratch, out string) error) (err error) {
 			return nil
 		}
 		if err := errors.Join(emptyAsRoot(scratch), os.RemoveAll(top)); err != nil {
-			return fmt.Errorf("cannot remove an unfinished image: %w\nDelete %s as root", err, top)
+			return problem.New("cannot remove an unfinished image: %w", err).Hint("Delete %s as root", top)
 		}
 		return nil
 	}

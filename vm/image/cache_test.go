@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -29,7 +30,7 @@ func must(t testing.TB, err error) {
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
+		if err == nil || !strings.Contains(problem.Text(err), part) {
 			t.Errorf("got error %v, want one with %q", err, part)
 		}
 	}

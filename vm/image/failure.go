@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"cohort/vm/problem"
 )
 
 // knownFailures pairs what the tools print with its cause and the way out.
@@ -49,7 +51,7 @@ func explain(err error, lastLines []string) error {
 	}
 	for _, known := range knownFailures {
 		if slices.ContainsFunc(known.signs, func(sign string) bool { return strings.Contains(err.Error()+detail, sign) }) {
-			return fmt.Errorf("cannot build the image: %s%s\n%s", known.cause, detail, known.wayOut)
+			return problem.New("cannot build the image: %s%s", known.cause, detail).Hint("%s", known.wayOut)
 		}
 	}
 	// An exit status says less than the first complaint, from which the rest follow.

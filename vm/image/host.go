@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -36,13 +38,13 @@ func thisHost() host {
 // check says what is missing, and the command that gets it.
 func (h host) check() error {
 	if h.platform != "linux/amd64" && h.platform != "linux/arm64" {
-		return fmt.Errorf("the image cannot be built on %s\nRun Cohort on a Linux host", h.platform)
+		return problem.New("the image cannot be built on %s", h.platform).Hint("Run Cohort on a Linux host")
 	}
 	if missing := strings.Join(h.missingPackages(), " "); missing != "" {
 		if !h.has("apt-get") {
 			return fmt.Errorf("building the image needs apt and %s, and this host has no apt", missing)
 		}
-		return fmt.Errorf("building the image needs packages that are not installed: %s\nRun: sudo apt-get install %[1]s", missing)
+		return problem.New("building the image needs packages that are not installed: %s", missing).Hint("Run: sudo apt-get install %s", missing)
 	}
 	// Without an entry in the password file there is no name to look for.
 	if h.uid == 0 || h.user == "" {
@@ -54,8 +56,8 @@ func (h host) check() error {
 		return nil
 	}
 	first := max(freeUID, freeGID)
-	return fmt.Errorf("building the image without root needs %d ids for %s in /etc/subuid and /etc/subgid\n"+
-		"Run: sudo usermod --add-subuids %d-%d --add-subgids %[3]d-%[4]d %[2]s", idsNeeded, h.user, first, first+idsNeeded-1)
+	return problem.New("building the image without root needs %d ids for %s in /etc/subuid and /etc/subgid", idsNeeded, h.user).
+		Hint("Run: sudo usermod --add-subuids %d-%d --add-subgids %[1]d-%d %s", first, first+idsNeeded-1, h.user)
 }
 
 func (h host) missingPackages() []string {

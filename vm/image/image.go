@@ -21,6 +21,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // The files of an image's folder.
@@ -132,7 +133,7 @@ func readManifest(dir string) (manifest, error) {
 		return m, fmt.Errorf("the image in %s is %w: %s: %w", dir, vm.ErrDamaged, manifestFile, err)
 	}
 	if m.Version > formatVersion {
-		return m, fmt.Errorf("the image in %s was made by a newer Cohort (format %d)\nUpgrade Cohort to use it", dir, m.Version)
+		return m, problem.New("the image in %s was made by a newer Cohort (format %d)", dir, m.Version).Hint("Upgrade Cohort to use it")
 	}
 	if len(m.Layers) == 0 {
 		return m, fmt.Errorf("the image in %s is %w: %s names no root", dir, vm.ErrDamaged, manifestFile)

@@ -12,6 +12,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // bootModules are the modules that the guest loads before it has a root, or
@@ -33,7 +35,7 @@ var bootModules = []string{
 func (i Image) WriteInitramfs(w io.Writer, guest string) error {
 	program, err := os.ReadFile(guest)
 	if err != nil {
-		return fmt.Errorf("cannot read the guest program: %w\nInstall cohort-guest beside cohort; `make build` writes both", err)
+		return problem.New("cannot read the guest program: %w", err).Hint("Install cohort-guest beside cohort; `make build` writes both")
 	}
 	modules, err := zip.OpenReader(i.Modules)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/image/apt"
 	"cohort/vm/image/rootfs"
+	"cohort/vm/problem"
 )
 
 // officialBase is Docker's official image of Node on Debian 13.
@@ -38,7 +39,7 @@ func (o official) name() string {
 
 func (official) check(context.Context) error {
 	if runtime.GOOS != "linux" {
-		return fmt.Errorf("sandboxes do not run on %s\nRun them on a Linux host", runtime.GOOS)
+		return problem.New("sandboxes do not run on %s", runtime.GOOS).Hint("Run them on a Linux host")
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/image/ext4"
 	"cohort/vm/image/rootfs"
+	"cohort/vm/problem"
 )
 
 const (
@@ -54,7 +55,7 @@ func (c *Cache) get(ctx context.Context, ref string, refresh bool, report vm.Pro
 		return Image{}, ctx.Err()
 	}
 	if errors.Is(err, rootfs.ErrTooLarge) || errors.Is(err, syscall.ENOSPC) {
-		err = fmt.Errorf("%w\nAn image needs twice its size free in %s, and may have 64 GiB. `cohort image prune` makes room", err, c.dir)
+		err = problem.New("%w", err).Hint("An image needs twice its size free in %s, and may have 64 GiB. `cohort image prune` makes room", c.dir)
 	}
 	return Image{}, fmt.Errorf("cannot use the image %s: %w", ref, err)
 }

@@ -2,13 +2,13 @@ package image
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // byID starts a reference to an image in the cache. No registry's name has a space.
@@ -18,7 +18,7 @@ const byID = "cached "
 const Withheld = byID + "nowhere"
 
 // ErrNotCached is Get's error for Withheld, and for a reference from Find whose image has gone.
-var ErrNotCached = errors.New("the image is no longer in the cache\nTry again")
+var ErrNotCached = problem.New("the image is no longer in the cache").Kind(problem.NotCached).Hint("Try again")
 
 // Find returns a reference, for Get, to the image with the id.
 func (c *Cache) Find(id string) (ref string, found bool) {
@@ -57,7 +57,7 @@ func (c *Cache) Receive(ctx context.Context, id string, fill func(dir string) er
 	}
 	err = c.inWorkFolder(func(_, out string) error {
 		if err := fill(out); err != nil {
-			return fmt.Errorf("%w\nCheck that there is room in %s", err, c.dir)
+			return problem.New("%w", err).Hint("Check that there is room in %s", c.dir)
 		}
 		if err := verify(out, id); err != nil {
 			return err
@@ -86,7 +86,7 @@ func verify(dir, id string) error {
 		return err
 	}
 	if img.ID != id || actual != id {
-		return errors.New("it does not match its checksum\nOn the machine that sent it, run `cohort image prune --all`")
+		return problem.New("it does not match its checksum").Hint("On the machine that sent it, run `cohort image prune --all`")
 	}
 	return nil
 }

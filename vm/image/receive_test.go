@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 func TestReceiveChecksEveryByte(t *testing.T) {
@@ -27,7 +28,7 @@ func TestReceiveChecksEveryByte(t *testing.T) {
 			return errors.Join(os.CopyFS(dir, os.DirFS(made)), os.WriteFile(filepath.Join(dir, rootFile), []byte(root), 0o644))
 		}, silent)
 	}
-	if _, err := receive("wrong"); err == nil || !strings.Contains(err.Error(), "checksum") {
+	if _, err := receive("wrong"); err == nil || !strings.Contains(problem.Text(err), "checksum") {
 		t.Errorf("a changed root: %v", err)
 	}
 	if _, found := cache.Find(sent.ID); found {

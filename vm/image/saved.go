@@ -18,11 +18,12 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"cohort/vm/image/rootfs"
+	"cohort/vm/problem"
 )
 
 const howToSave = "Name a file from `docker save`, or an OCI layout as a folder or a tar"
 
-var errSeveralImages = errors.New("it holds several images\nSave the one that you want by itself")
+var errSeveralImages = problem.New("it holds several images").Hint("Save the one that you want by itself")
 
 // layoutFile matches all that an OCI layout needs.
 var layoutFile = regexp.MustCompile(`^(index\.json|blobs/sha256/[0-9a-f]{64})$`)
@@ -37,7 +38,7 @@ func stamp(name string) (string, error) {
 		err = errors.New("it is not a regular file")
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w\n%s", err, howToSave)
+		return "", problem.New("%w", err).Hint(howToSave)
 	}
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano()), nil
 }
@@ -61,7 +62,7 @@ func openSaved(ctx context.Context, name, scratch string, limit int64) (source, 
 	}
 	dir := filepath.Join(scratch, "layout")
 	if err := extractLayout(ctx, name, dir, limit); err != nil {
-		return source{}, fmt.Errorf("%w\n%s", err, howToSave)
+		return source{}, problem.New("%w", err).Hint(howToSave)
 	}
 	return openLayout(dir)
 }
@@ -135,7 +136,7 @@ func extractLayout(ctx context.Context, name, dir string, limit int64) error {
 func openLayout(dir string) (source, error) {
 	index, err := layout.ImageIndexFromPath(dir)
 	if err != nil {
-		return source{}, errors.New("it holds no image\n" + howToSave)
+		return source{}, problem.New("it holds no image").Hint(howToSave)
 	}
 	found := map[v1.Hash]v1.Image{}
 	if err := findImages(index, found, 1); err != nil {
@@ -147,7 +148,7 @@ func openLayout(dir string) (source, error) {
 	for _, img := range found {
 		return withSizes(img)
 	}
-	return source{}, fmt.Errorf("it holds no image for %s\nUse one that was built with --platform %[1]s", platform)
+	return source{}, problem.New("it holds no image for %s", platform).Hint("Use one that was built with --platform %s", platform)
 }
 
 // findImages adds the images for this platform, from indexes nested up to depth times.

@@ -21,6 +21,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image/rootfs"
+	"cohort/vm/problem"
 )
 
 // maxLayers is twice what Docker allows.
@@ -56,7 +57,7 @@ func withSizes(img v1.Image) (source, error) {
 func openRemote(ctx context.Context, ref string) (source, error) {
 	parsed, err := name.ParseReference(ref)
 	if err != nil {
-		return source{}, errors.New("that is not an image's name\nWrite it as for `docker pull`, or start a path with ./")
+		return source{}, problem.New("that is not an image's name").Hint("Write it as for `docker pull`, or start a path with ./")
 	}
 	img, err := remote.Image(parsed, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithAuthFromKeychain(authn.DefaultKeychain))
 	if err == nil {
@@ -65,12 +66,12 @@ func openRemote(ctx context.Context, ref string) (source, error) {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		switch refusal.StatusCode {
 		case http.StatusUnauthorized, http.StatusForbidden:
-			return source{}, fmt.Errorf("the registry refuses it\nCheck the name. If the image is private, run `docker login %s`", parsed.Context().RegistryStr())
+			return source{}, problem.New("the registry refuses it").Hint("Check the name. If the image is private, run `docker login %s`", parsed.Context().RegistryStr())
 		case http.StatusNotFound:
-			return source{}, errors.New("the registry does not have it\nCheck the name and the tag")
+			return source{}, problem.New("the registry does not have it").Hint("Check the name and the tag")
 		}
 	}
-	return source{}, fmt.Errorf("%w\nCheck the name and the network. Behind a proxy, set https_proxy", err)
+	return source{}, problem.New("%w", err).Hint("Check the name and the network. Behind a proxy, set https_proxy")
 }
 
 // config returns the image's settings, if it can run here.
@@ -81,7 +82,7 @@ func (s source) config() (*v1.ConfigFile, error) {
 	}
 	system, arch := cmp.Or(config.OS, platform.OS), cmp.Or(config.Architecture, platform.Architecture)
 	if system != platform.OS || arch != platform.Architecture {
-		return nil, fmt.Errorf("it is for %.20s/%.20s\nUse one that was built with --platform %s", system, arch, platform)
+		return nil, problem.New("it is for %.20s/%.20s", system, arch).Hint("Use one that was built with --platform %s", platform)
 	}
 	return config, nil
 }
@@ -90,7 +91,7 @@ func (s source) config() (*v1.ConfigFile, error) {
 func (s source) unpack(ctx context.Context, tree *rootfs.Tree, config *v1.ConfigFile, report vm.Progress) error {
 	digests := config.RootFS.DiffIDs
 	if len(digests) > maxLayers {
-		return fmt.Errorf("it has more than %d layers\nBuild it with fewer steps, or squash it", maxLayers)
+		return problem.New("it has more than %d layers", maxLayers).Hint("Build it with fewer steps, or squash it")
 	}
 	layers, err := s.Layers()
 	if err != nil {

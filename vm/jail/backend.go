@@ -16,6 +16,7 @@ import (
 	"cohort/vm/fault"
 	"cohort/vm/jail/tree"
 	"cohort/vm/jail/userns"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -71,8 +72,8 @@ func (b *Backend) open(id vm.ID) (folder, userns.IDs, error) {
 	}
 	ids, err := b.ids()
 	if err == nil && ids != r.IDs {
-		err = fmt.Errorf("the sandbox's files belong to the ids from %d:%d, and yours now start at %d:%d\nPut the old range first in /etc/subuid and /etc/subgid",
-			r.IDs.UID, r.IDs.GID, ids.UID, ids.GID)
+		err = problem.New("the sandbox's files belong to the ids from %d:%d, and yours now start at %d:%d", r.IDs.UID, r.IDs.GID, ids.UID, ids.GID).
+			Hint("Put the old range first in /etc/subuid and /etc/subgid")
 	}
 	return f, ids, err
 }
@@ -106,7 +107,7 @@ func NoDiskLimit(b vm.Backend) vm.Step {
 func (b *Backend) giveImage(ctx context.Context, f folder, ref string, report vm.Progress) error {
 	if b.driver.HostTools {
 		if ref != "" {
-			return fmt.Errorf("the %s back end runs the host's own tools, so it cannot use the image %s\nRemove `image`, or choose another back end", b.Name(), ref)
+			return problem.New("the %s back end runs the host's own tools, so it cannot use the image %s", b.Name(), ref).Hint("Remove `image`, or choose another back end")
 		}
 		return os.Mkdir(f.image(), 0o700)
 	}
@@ -179,7 +180,7 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 		err = fill()
 	}
 	if err != nil {
-		return copied, errors.New(vmm.Printable(err.Error()))
+		return copied, errors.New(vmm.Printable(problem.Text(err)))
 	}
 	fault.Point("jail.copy.filled")
 	if err := src.checkTally(made.Tally); err != nil {

@@ -4,7 +4,6 @@ package jail
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/userns"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -73,7 +73,7 @@ func (f folder) commit(durably bool) error {
 // read returns the record of a whole machine.
 func (f folder) read() (r record, err error) {
 	if !vmm.Exists(f.wholeMark()) {
-		return r, fmt.Errorf("there is no machine in %s\nIt was deleted or never finished: remove the sandbox and make it again", f)
+		return r, problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
 	}
 	err = vmm.ReadRecord(f.recordFile(), &r)
 	return r, err

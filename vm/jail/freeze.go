@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -62,7 +63,7 @@ func freeze(ctx context.Context, first int) error {
 				_ = unix.PtraceInterrupt(thread) // it can only have ended
 				stopping = append(stopping, thread)
 			} else if len(seen) == 1 {
-				return fmt.Errorf("cannot pause it: %w\nStop the sandbox first", os.NewSyscallError("ptrace", err))
+				return problem.New("cannot pause it: %w", os.NewSyscallError("ptrace", err)).Hint("Stop the sandbox first")
 			}
 			// Any other is ending, or is traced by a thread that is held in its place.
 		}

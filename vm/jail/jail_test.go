@@ -19,6 +19,7 @@ import (
 	"cohort/vm/jail"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/tree"
+	"cohort/vm/problem"
 	"cohort/vm/process"
 	"cohort/vm/vmtest"
 )
@@ -189,7 +190,7 @@ for _ in range(%d): os.mkdir("%s"); os.chdir("%[2]s")'`
 
 	s.Shell(fmt.Sprintf(dig, 3000, "d"))
 	failed := vm.NewID()
-	if _, err := backend.Copy(t.Context(), s.ID(), failed); err == nil || !strings.Contains(err.Error(), "nest more than") {
+	if _, err := backend.Copy(t.Context(), s.ID(), failed); err == nil || !strings.Contains(problem.Text(err), "nest more than") {
 		t.Errorf("copying too deep a tree: %v", err)
 	}
 	expect(t, s, "echo runs on", "runs on")

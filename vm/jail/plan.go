@@ -15,6 +15,7 @@ import (
 
 	"cohort/vm/guest/upper"
 	"cohort/vm/jail/userns"
+	"cohort/vm/problem"
 	"cohort/vm/vmm/confine"
 )
 
@@ -119,7 +120,7 @@ func (l *launch) build() error {
 		l.mountStage(),
 	)
 	if err != nil {
-		return fmt.Errorf("cannot mount in a user namespace: %w\n%s", err, userns.Advice)
+		return problem.New("cannot mount in a user namespace: %w", err).Hint(userns.Advice)
 	}
 	stage, err := os.OpenRoot(Stage)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/userns"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -52,7 +53,7 @@ func (b *Backend) workingRuntime(ctx context.Context) (Runtime, error) {
 			return runtime, nil
 		}
 		if errors.Is(failure, syscall.ENOSPC) { // which is no fault of the runtime's
-			return Runtime{}, fmt.Errorf("%w\nFree some space, as with `cohort snapshots NAME --rm LABEL`", failure)
+			return Runtime{}, problem.New("%w", failure).Hint("Free some space, as with `cohort snapshots NAME --rm LABEL`")
 		}
 		err = errors.Join(err, fmt.Errorf("%s does not run here: %w", runtime.Name, failure))
 	}
@@ -168,7 +169,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	if err != nil {
 		err = errors.Join(fmt.Errorf("%s did not start: %w", runtime.Name, err), f.halt())
 		if console := vmm.ReadConsole(f.runDir()); console != "" {
-			err = fmt.Errorf("%w\nIts last lines:\n%s", err, vmm.Printable(console))
+			err = problem.New("%w", err).Detail("Its last lines:\n%s", vmm.Printable(console))
 		}
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/jail/tree"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -42,7 +43,7 @@ func (f folder) checkTally(found tree.Tally) error {
 			f.disk(), vm.ErrDamaged, found.Entries, found.Length, made.Entries, made.Length)
 	}
 	if errors.Is(err, vm.ErrDamaged) {
-		return fmt.Errorf("%w\nTo use what is left of it, delete %s", err, f.tallyFile())
+		return problem.New("%w", err).Hint("To use what is left of it, delete %s", f.tallyFile())
 	}
 	return err
 }

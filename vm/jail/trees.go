@@ -19,6 +19,7 @@ import (
 	"cohort/vm/image"
 	"cohort/vm/jail/userns"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -40,7 +41,7 @@ func openTrees(places []string) (trees, error) {
 			return trees(dir), nil
 		}
 	}
-	return "", fmt.Errorf("cannot make a private folder for unpacked images in any of %q\nSet COHORT_CACHE to a folder of your own", places)
+	return "", problem.New("cannot make a private folder for unpacked images in any of %q", places).Hint("Set COHORT_CACHE to a folder of your own")
 }
 
 // use returns the root of img, unpacked for ids, and a lock that keeps it there.
@@ -84,7 +85,7 @@ func unpack(ctx context.Context, img image.Image, ids userns.IDs, dir string, re
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("cannot unpack the image: %s\nCheck that there is room in %s", vmm.Printable(err.Error()), filepath.Dir(dir))
+		return problem.New("cannot unpack the image: %s", vmm.Printable(err.Error())).Hint("Check that there is room in %s", filepath.Dir(dir))
 	}
 	fault.Point("jail.unpack.written")
 	if err := syncAll(part); err != nil {

@@ -3,7 +3,6 @@ package lease
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // useDelay is how long uses are counted before they are shown and saved.
@@ -63,7 +63,7 @@ func NewBroker(storage Storage, vault *Vault, changed func()) (*Broker, error) {
 
 func (b *Broker) restore(ledger Ledger) (err error) {
 	if ledger.Version > ledgerVersion {
-		return errors.New("a newer Cohort stored them\nUpgrade Cohort")
+		return problem.New("a newer Cohort stored them").Hint("Upgrade Cohort")
 	}
 	for secret, hosts := range ledger.Pins {
 		if b.pins[secret], err = parseHosts(hosts); err != nil {
@@ -315,7 +315,7 @@ func (b *Broker) find(id string) (*lease, error) {
 			return l, nil
 		}
 	}
-	return nil, fmt.Errorf("there is no lease %q\nSee their IDs with: cohort lease ls", Redact(id))
+	return nil, problem.New("there is no lease %q", Redact(id)).Hint("See their IDs with: cohort lease ls")
 }
 
 // after is time.AfterFunc for work that Close must wait for.

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/vm/egress/match"
+	"cohort/vm/problem"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -47,6 +48,9 @@ func is[T comparable](t *testing.T, got, want T) {
 
 func says(t *testing.T, got any, want string) {
 	t.Helper()
+	if err, ok := got.(error); ok {
+		got = problem.Text(err)
+	}
 	if !strings.Contains(fmt.Sprint(got), want) {
 		t.Fatalf("%q lacks %q", got, want)
 	}
@@ -130,7 +134,7 @@ func (d *daemon) use(sandbox, host, token string) string {
 	req := httptest.NewRequest(http.MethodGet, "/", nil)
 	req.Header.Set("Authorization", token)
 	if _, err := d.attach(sandbox, host, req); err != nil {
-		return err.Error()
+		return problem.Text(err)
 	}
 	return req.Header.Get("Authorization")
 }
@@ -317,7 +321,7 @@ func TestValidateSaysHowToFixACredential(t *testing.T) {
 	} {
 		c := credential(true, "a.test")
 		spoil(&c)
-		_, wayOut, _ := strings.Cut(fmt.Sprint(c.Validate()), "\n")
+		wayOut := problem.HintOf(c.Validate())
 		says(t, wayOut, want)
 	}
 }

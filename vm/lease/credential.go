@@ -2,8 +2,6 @@ package lease
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -13,6 +11,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // DefaultTTL is the term of a lease whose credential names none.
@@ -85,13 +84,13 @@ func compileCredential(c Credential) (compiledCredential, error) {
 func (c Credential) checkTerms() error {
 	switch {
 	case c.Env == "":
-		return errors.New("the credential has no env\nName the variable that holds its token in the sandbox, as in env = \"GH_TOKEN\"")
+		return problem.New("the credential has no env").Hint("Name the variable that holds its token in the sandbox, as in env = \"GH_TOKEN\"")
 	case !variableName.MatchString(c.Env):
-		return fmt.Errorf("env %q is not a variable's name\nUse letters, digits and underscores, as in \"GH_TOKEN\"", c.Env)
+		return problem.New("env %q is not a variable's name", c.Env).Hint("Use letters, digits and underscores, as in \"GH_TOKEN\"")
 	case len(c.Hosts) == 0:
-		return errors.New("the credential has no hosts\nList where the secret may go, as in hosts = [\"api.example.com\"]")
+		return problem.New("the credential has no hosts").Hint("List where the secret may go, as in hosts = [\"api.example.com\"]")
 	case c.TTL < time.Second:
-		return fmt.Errorf("ttl %s is shorter than a second\nWrite it like \"15m\"", c.TTL)
+		return problem.New("ttl %s is shorter than a second", c.TTL).Hint("Write it like \"15m\"")
 	}
 	return nil
 }
@@ -103,11 +102,11 @@ func (c Credential) checkPlace() error {
 	header := http.CanonicalHeaderKey(c.Header)
 	switch {
 	case c.Query != "" && (c.Header != "" || c.SigV4), c.SigV4 && c.Header != "" && header != "Authorization":
-		return errors.New("the credential has more than one of header, query and sigv4\nKeep one, and write another credential for each other")
+		return problem.New("the credential has more than one of header, query and sigv4").Hint("Keep one, and write another credential for each other")
 	case c.Header != "" && !httpguts.ValidHeaderFieldName(c.Header):
-		return fmt.Errorf("header %q is not a header's name\nGive the name alone, as in header = \"X-Api-Key\"", c.Header)
+		return problem.New("header %q is not a header's name", c.Header).Hint("Give the name alone, as in header = \"X-Api-Key\"")
 	case slices.Contains(framingHeaders, header):
-		return fmt.Errorf("header %q cannot carry a secret\nName the one that the service reads, as in header = \"X-Api-Key\"", c.Header)
+		return problem.New("header %q cannot carry a secret", c.Header).Hint("Name the one that the service reads, as in header = \"X-Api-Key\"")
 	}
 	return nil
 }
@@ -120,7 +119,7 @@ func parseHosts(texts []string) ([]match.HostPattern, error) {
 			return nil, err
 		}
 		if text == "*" {
-			return nil, errors.New("host \"*\" would send the secret anywhere\nList the service's own hosts")
+			return nil, problem.New("host \"*\" would send the secret anywhere").Hint("List the service's own hosts")
 		}
 	}
 	return patterns, nil

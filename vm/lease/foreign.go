@@ -11,6 +11,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // This file finds the credentials in a request that are not the user's. With one
@@ -215,9 +216,9 @@ func (s *sandbox) ownsCookies(host match.Host, header string) bool {
 }
 
 func foreignError(place string) error {
-	return fmt.Errorf("the request has a credential that is not the user's, in %s\n"+
-		"Send the lease token from the sandbox's environment, or no credential. The attempt is shown to the user.\n"+
-		"If it is meant, set other_credentials = true in this host's [[credential]]", place)
+	return problem.New("the request has a credential that is not the user's, in %s", place).
+		Hint("Send the lease token from the sandbox's environment, or no credential. The attempt is shown to the user.\n" +
+			"If it is meant, set other_credentials = true in this host's [[credential]]")
 }
 
 // CheckFetch refuses a URL that a provider would fetch with a credential, in the

@@ -1,12 +1,12 @@
 package lease
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // Pin records the user's acceptance of credentials, before any sandbox has
@@ -21,7 +21,7 @@ func (b *Broker) Pin(credentials []Credential) (warnings []string, err error) {
 		b.pinFirst(compiled)
 		for _, c := range compiled {
 			if outside := b.unpinned(c.Secret, c.hosts); len(outside) > 0 {
-				warnings = append(warnings, b.pinError(c.Secret, outside).Error())
+				warnings = append(warnings, problem.Text(b.pinError(c.Secret, outside)))
 			}
 		}
 		return nil
@@ -78,8 +78,8 @@ func (b *Broker) pinError(secret string, outside []match.HostPattern) error {
 	if slices.ContainsFunc(outside, func(host match.HostPattern) bool { return b.isRented(secret, host.Name) }) {
 		to += ", less the servers that anyone can rent there"
 	}
-	return fmt.Errorf("the secret %q is pinned to %s, so it is not sent to %s\nNo project can widen that. If you mean to, run this on the host: %s",
-		secret, to, strings.Join(hostTexts(outside), ", "), command)
+	return problem.New("the secret %q is pinned to %s, so it is not sent to %s", secret, to, strings.Join(hostTexts(outside), ", ")).
+		Hint("No project can widen that. If you mean to, run this on the host: %s", command)
 }
 
 // repin replaces a pin, and ends the requests that went by the old one.

@@ -1,13 +1,14 @@
 package lease
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"regexp"
 	"strings"
 	"unicode"
+
+	"cohort/vm/problem"
 )
 
 // MaxSecretBytes is the length of the longest secret.
@@ -27,16 +28,16 @@ type Secret struct {
 func NewSecret(value string) (Secret, error) {
 	value = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
 	if len(value) > MaxSecretBytes {
-		return Secret{}, fmt.Errorf("the secret is longer than %d KiB\nGive only the token or key itself", MaxSecretBytes>>10)
+		return Secret{}, problem.New("the secret is longer than %d KiB", MaxSecretBytes>>10).Hint("Give only the token or key itself")
 	}
 	if keys, ok := parseAWSDocument(value); ok {
 		value = keys
 	}
 	if value == "" {
-		return Secret{}, errors.New("the secret is empty\nGive the token or key itself")
+		return Secret{}, problem.New("the secret is empty").Hint("Give the token or key itself")
 	}
 	if strings.ContainsFunc(value, unicode.IsControl) {
-		return Secret{}, errors.New("the secret has a line break or a control character inside, which no header can carry\nGive only the token or key itself, as one line of UTF-8")
+		return Secret{}, problem.New("the secret has a line break or a control character inside, which no header can carry").Hint("Give only the token or key itself, as one line of UTF-8")
 	}
 	return Secret{value: &value}, nil
 }
@@ -66,7 +67,7 @@ var secretName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 func ValidateName(name string) error {
 	if !secretName.MatchString(name) {
 		// The name is left out: it may be a value that was put in the wrong place.
-		return errors.New("the secret's name is missing or not valid\nUse up to 64 letters, digits, dots, hyphens and underscores, such as \"github\"")
+		return problem.New("the secret's name is missing or not valid").Hint("Use up to 64 letters, digits, dots, hyphens and underscores, such as \"github\"")
 	}
 	return nil
 }

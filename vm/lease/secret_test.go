@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 func TestSecretNeverShows(t *testing.T) {
@@ -38,7 +40,7 @@ func TestBadSecretsAreRefusedWithoutBeingQuoted(t *testing.T) {
 	} {
 		_, err := NewSecret(value)
 		says(t, err, want)
-		is(t, strings.Contains(err.Error(), planted), false)
+		is(t, strings.Contains(problem.Text(err), planted), false)
 	}
 }
 
@@ -58,7 +60,7 @@ func TestSources(t *testing.T) {
 	} {
 		_, err := source.read(t.Context())
 		says(t, err, want)
-		is(t, strings.Contains(err.Error(), planted), false)
+		is(t, strings.Contains(problem.Text(err), planted), false)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()

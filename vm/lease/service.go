@@ -10,6 +10,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // A service is what a secret with a well-known name belongs to. Anyone can guess
@@ -80,8 +81,8 @@ func (c Credential) CheckService() error {
 	}
 	for _, host := range hosts {
 		if slices.ContainsFunc(s.hosts, func(own match.HostPattern) bool { return own.Covers(host) || host.Covers(own) }) {
-			return fmt.Errorf("the secret %q is not lent with %.80s: at %s, strangers could read it there\n"+
-				"Write %s in its [[credential]], or keep that key under another name", c.Secret, key, host, strings.Join(s.keys, " or "))
+			return problem.New("the secret %q is not lent with %.80s: at %s, strangers could read it there", c.Secret, key, host).
+				Hint("Write %s in its [[credential]], or keep that key under another name", strings.Join(s.keys, " or "))
 		}
 	}
 	return nil

@@ -2,8 +2,6 @@ package lease
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -14,6 +12,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // This file knows the tokens of a subscription, which live in the guest. A
@@ -110,7 +109,7 @@ func (s *Swap) ExamineGrant(req *http.Request, body []byte) error {
 	case !box.signIn.has(digest("token", fields[field])):
 		return signInError(s.sandbox, "the token to refresh is not from the user's own sign-in")
 	case !clear || req.URL.RawQuery != "":
-		return errors.New("the request to refresh a token could be read in two ways\nSend each field once, in the body")
+		return problem.New("the request to refresh a token could be read in two ways").Hint("Send each field once, in the body")
 	default:
 		s.issuer = byRefresh
 	}
@@ -142,5 +141,5 @@ func grantFields(contentType string, body []byte) (fields map[string]string, cle
 }
 
 func signInError(sandbox, cause string) error {
-	return fmt.Errorf("%s\nThe attempt is shown to the user. To sign in anew, run this on the host:\n    cohort agent sign-out %s && cohort agent sign-in %[2]s", cause, sandbox)
+	return problem.New("%s", cause).Hint("The attempt is shown to the user. To sign in anew, run this on the host:\n    cohort agent sign-out %s && cohort agent sign-in %[1]s", sandbox)
 }

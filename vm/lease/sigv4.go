@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"golang.org/x/sync/semaphore"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -42,7 +44,7 @@ func parseAWSKeys(secret Secret) (aws.Credentials, error) {
 	id, rest, _ := strings.Cut(secret.reveal(), ":")
 	key, session, _ := strings.Cut(rest, ":")
 	if id == "" || key == "" {
-		return aws.Credentials{}, errors.New("the secret is not a pair of AWS keys\nSet it to KEY_ID:SECRET_KEY, or to what `aws configure export-credentials` prints")
+		return aws.Credentials{}, problem.New("the secret is not a pair of AWS keys").Hint("Set it to KEY_ID:SECRET_KEY, or to what `aws configure export-credentials` prints")
 	}
 	return aws.Credentials{AccessKeyID: id, SecretAccessKey: key, SessionToken: session}, nil
 }
@@ -58,7 +60,7 @@ func signAgain(req *http.Request, secret Secret, room *semaphore.Weighted) error
 	}
 	parts := guestSignature.FindStringSubmatch(req.Header.Get("Authorization"))
 	if parts == nil {
-		return errors.New("the request is not signed with AWS Signature Version 4\nUse an AWS SDK or the AWS CLI, with the token as the access key's ID")
+		return problem.New("the request is not signed with AWS Signature Version 4").Hint("Use an AWS SDK or the AWS CLI, with the token as the access key's ID")
 	}
 	region, service, signedHeaders := parts[1], parts[2], parts[3]
 	hash, err := payloadHash(req, room)
@@ -90,7 +92,7 @@ func signAgain(req *http.Request, secret Secret, room *semaphore.Weighted) error
 func payloadHash(req *http.Request, room *semaphore.Weighted) (string, error) {
 	hash := req.Header.Get("X-Amz-Content-Sha256")
 	if strings.HasPrefix(hash, "STREAMING-AWS4-") {
-		return "", errors.New("the body is signed chunk by chunk, and cannot be signed again\nTurn chunked payload signing off in the SDK")
+		return "", problem.New("the body is signed chunk by chunk, and cannot be signed again").Hint("Turn chunked payload signing off in the SDK")
 	}
 	if hash != "" {
 		return hash, nil
@@ -112,14 +114,14 @@ func holdBody(req *http.Request, room *semaphore.Weighted) ([]byte, error) {
 		_, err := io.CopyN(&body, req.Body, bodyPiece)
 		switch {
 		case body.Len() > maxHashedBody:
-			return nil, fmt.Errorf("the body is over %d MiB, too much to hold for signing\nSend its hash in X-Amz-Content-Sha256", maxHashedBody>>20)
+			return nil, problem.New("the body is over %d MiB, too much to hold for signing", maxHashedBody>>20).Hint("Send its hash in X-Amz-Content-Sha256")
 		case errors.Is(err, io.EOF):
 			req.Body = io.NopCloser(bytes.NewReader(body.Bytes()))
 			return body.Bytes(), nil
 		case err != nil:
 			return nil, errors.New("the request's body broke off")
 		case !room.TryAcquire(bodyPiece):
-			return nil, fmt.Errorf("the host already holds %d MiB of this sandbox's bodies for signing\nSend fewer at once, or their hashes in X-Amz-Content-Sha256", maxHeld>>20)
+			return nil, problem.New("the host already holds %d MiB of this sandbox's bodies for signing", maxHeld>>20).Hint("Send fewer at once, or their hashes in X-Amz-Content-Sha256")
 		}
 		context.AfterFunc(req.Context(), func() { room.Release(bodyPiece) })
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // A Source is where the user's own config says that a secret lives, in place of
@@ -31,7 +32,7 @@ func (s Source) Validate() error {
 		places += min(length, 1)
 	}
 	if places != 1 {
-		return errors.New("a secret's source needs exactly one of env, file and command\nWrite, for example, command = [\"gh\", \"auth\", \"token\"]")
+		return problem.New("a secret's source needs exactly one of env, file and command").Hint("Write, for example, command = [\"gh\", \"auth\", \"token\"]")
 	}
 	return nil
 }
@@ -53,7 +54,7 @@ func (s Source) read(ctx context.Context) (Secret, error) {
 	switch {
 	case s.Env != "":
 		if data = []byte(os.Getenv(s.Env)); len(data) == 0 {
-			return Secret{}, fmt.Errorf("the %s is not set in the daemon's environment\nExport it, then run: cohort daemon stop", s)
+			return Secret{}, problem.New("the %s is not set in the daemon's environment", s).Hint("Export it, then run: cohort daemon stop")
 		}
 	case len(s.Command) > 0:
 		cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
@@ -70,7 +71,7 @@ func (s Source) read(ctx context.Context) (Secret, error) {
 		data, err = await(ctx, func() ([]byte, error) { return readStart(s.File) })
 	}
 	if err != nil {
-		return Secret{}, fmt.Errorf("the %s gave no secret: %w\nFix it, or its entry under [secrets] in your config.toml", s, err)
+		return Secret{}, problem.New("the %s gave no secret: %w", s, err).Hint("Fix it, or its entry under [secrets] in your config.toml")
 	}
 	secret, err := NewSecret(string(data))
 	if err != nil {

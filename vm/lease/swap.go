@@ -2,8 +2,6 @@ package lease
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +9,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // A Destination is where a request is going, as the gateway has checked it.
@@ -124,7 +123,7 @@ func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, e
 	leases, host := s.broker.leasesOf(s.sandbox), s.to.Host
 	i := slices.IndexFunc(leases, func(l *lease) bool { return l.Token == token })
 	if i < 0 {
-		return "", false, errors.New("the lease token does not belong to this sandbox\nUse the one in this sandbox's environment")
+		return "", false, problem.New("the lease token does not belong to this sandbox").Hint("Use the one in this sandbox's environment")
 	}
 	l := leases[i]
 	switch {
@@ -132,12 +131,12 @@ func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, e
 		_, err = s.broker.problem(l, time.Time{})
 		return l.ID, false, err
 	case !anyHasHost(l.credentials, host):
-		return l.ID, true, fmt.Errorf("the token for the secret %q was sent to a host outside its lease\nIt works only for %s. The attempt is shown to the user",
-			l.Secret, strings.Join(hostTexts(hostsOf(l.Secret, l.credentials)), ", "))
+		return l.ID, true, problem.New("the token for the secret %q was sent to a host outside its lease", l.Secret).
+			Hint("It works only for %s. The attempt is shown to the user", strings.Join(hostTexts(hostsOf(l.Secret, l.credentials)), ", "))
 	case !s.broker.pinnedTo(l.Secret, host):
 		return l.ID, false, s.broker.pinError(l.Secret, []match.HostPattern{{Name: host.Name}})
 	case !s.to.TLS && !fault.Weak("lease-tls"):
-		return l.ID, false, fmt.Errorf("the secret %q is sent only over TLS\nUse https://", l.Secret)
+		return l.ID, false, problem.New("the secret %q is sent only over TLS", l.Secret).Hint("Use https://")
 	}
 	for _, c := range l.credentials {
 		if !c.hasHost(host) || !c.carries(req, token) {
@@ -147,7 +146,7 @@ func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, e
 			s.uses = append(s.uses, use{lease: l, credential: c})
 			return l.ID, false, nil
 		}
-		err = fmt.Errorf("the credential for the secret %q does not cover this method and path\nSend the request without the token, or widen the [[credential]] in cohort.toml", l.Secret)
+		err = problem.New("the credential for the secret %q does not cover this method and path", l.Secret).Hint("Send the request without the token, or widen the [[credential]] in cohort.toml")
 	}
 	if err == nil {
 		return "", false, nil // anywhere else on its own host, a token is only text
@@ -265,7 +264,7 @@ func (s *Swap) problem() error {
 			return err
 		}
 		if !slices.ContainsFunc(l.credentials, covers) || !s.broker.pinnedTo(l.Secret, s.to.Host) {
-			return errors.New("the credential changed while the request waited\nSend it again")
+			return problem.New("the credential changed while the request waited").Hint("Send it again")
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package lease
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // sandbox and lease are guarded by Broker.mu.
@@ -50,7 +50,7 @@ func compileCredentials(credentials []Credential) ([]compiledCredential, error) 
 			return nil, err
 		}
 		if other, taken := secretOf[c.Env]; taken && other != c.Secret {
-			return nil, fmt.Errorf("the secrets %q and %q both want the variable %s\nGive each credential its own env", other, c.Secret, c.Env)
+			return nil, problem.New("the secrets %q and %q both want the variable %s", other, c.Secret, c.Env).Hint("Give each credential its own env")
 		}
 		secretOf[c.Env], compiled[i] = c.Secret, c
 	}
@@ -176,37 +176,37 @@ func hostTexts(hosts []match.HostPattern) []string {
 func (b *Broker) problem(l *lease, now time.Time) (State, error) {
 	switch {
 	case len(l.credentials) == 0:
-		return Lapsed, fmt.Errorf("the sandbox no longer has a credential for the secret %q\nAdd it to cohort.toml again", l.Secret)
+		return Lapsed, problem.New("the sandbox no longer has a credential for the secret %q", l.Secret).Hint("Add it to cohort.toml again")
 	case fault.Weak("lease-state"):
 	case l.revoked():
-		return Revoked, fmt.Errorf("the lease on the secret %q is revoked\nOn the host, run: cohort lease renew %s", l.Secret, l.ID)
+		return Revoked, problem.New("the lease on the secret %q is revoked", l.Secret).Hint("On the host, run: cohort lease renew %s", l.ID)
 	case !l.sandbox.running:
-		return Lapsed, fmt.Errorf("the lease on the secret %q lapsed when the sandbox stopped\nOn the host, run: cohort resume %s", l.Secret, l.sandbox.name)
+		return Lapsed, problem.New("the lease on the secret %q lapsed when the sandbox stopped", l.Secret).Hint("On the host, run: cohort resume %s", l.sandbox.name)
 	case b.value(l.Secret).err != nil:
 		return Missing, b.value(l.Secret).err
 	case !now.Before(l.Expires) && !l.renews():
-		return Expired, fmt.Errorf("the lease on the secret %q has expired\nOn the host, run: cohort lease renew %s", l.Secret, l.ID)
+		return Expired, problem.New("the lease on the secret %q has expired", l.Secret).Hint("On the host, run: cohort lease renew %s", l.ID)
 	}
 	return Active, nil
 }
 
 func (b *Broker) describe(l *lease, now time.Time) Lease {
 	hosts := hostsOf(l.Secret, l.credentials)
-	state, problem := b.problem(l, now)
+	state, failure := b.problem(l, now)
 	if outside := b.unpinned(l.Secret, hosts); len(outside) > 0 && (state == Active || state == Missing) {
 		if len(outside) == len(hosts) {
-			state, problem = Blocked, nil
+			state, failure = Blocked, nil
 		}
-		if problem == nil {
-			problem = b.pinError(l.Secret, outside)
+		if failure == nil {
+			failure = b.pinError(l.Secret, outside)
 		}
 	}
 	described := Lease{
 		ID: l.ID, Sandbox: l.sandbox.name, Secret: l.Secret, Hosts: hostTexts(hosts), Expires: l.Expires,
 		Uses: l.Uses, State: state, Env: l.Env, TTL: l.ttl(), Renew: l.renews(),
 	}
-	if problem != nil {
-		described.Problem = problem.Error()
+	if failure != nil {
+		described.Problem = problem.Text(failure)
 	}
 	return described
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -54,9 +56,9 @@ func (b *Broker) SetSecret(name string, secret Secret, hosts []string) (SecretIn
 	info, given := SecretInfo{Name: name, Place: source.String()}, secret != Secret{}
 	switch {
 	case sourced && given:
-		return SecretInfo{}, fmt.Errorf("the secret %q comes from the %s\nRemove it from [secrets] in your config.toml first, or give no value to set only its hosts", name, source)
+		return SecretInfo{}, problem.New("the secret %q comes from the %s", name, source).Hint("Remove it from [secrets] in your config.toml first, or give no value to set only its hosts")
 	case !given && (!sourced || len(pin) == 0):
-		return SecretInfo{}, errors.New("the secret is empty\nGive the token or key itself")
+		return SecretInfo{}, problem.New("the secret is empty").Hint("Give the token or key itself")
 	}
 	// The pin goes first, so that a new value never goes to the old hosts.
 	err = b.update(func() error {

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/zalando/go-keyring"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -60,10 +62,10 @@ func (v *Vault) get(ctx context.Context, name string) (Secret, error) {
 		entry.Value, err = await(ctx, func() (string, error) { return keyring.Get(keyringService, name) })
 	}
 	if !ok || errors.Is(err, keyring.ErrNotFound) {
-		return Secret{}, fmt.Errorf("the secret %q is not set\nOn the host, run: cohort secret set %s", name, name)
+		return Secret{}, problem.New("the secret %q is not set", name).Hint("On the host, run: cohort secret set %s", name)
 	}
 	if err != nil {
-		return Secret{}, fmt.Errorf("the keyring did not give the secret %q: %w\nUnlock the keyring, or run: cohort secret set %s", name, err, name)
+		return Secret{}, problem.New("the keyring did not give the secret %q: %w", name, err).Hint("Unlock the keyring, or run: cohort secret set %s", name)
 	}
 	return NewSecret(entry.Value)
 }
@@ -78,7 +80,7 @@ func (v *Vault) set(ctx context.Context, name string, secret Secret) (string, er
 				entry = vaultEntry{Place: InKeyring}
 			} else if ctx.Err() != nil || secrets[name].Place == InKeyring {
 				// There is a keyring, so do not settle for less.
-				return fmt.Errorf("the keyring did not take the secret: %w\nUnlock the keyring and try again", err)
+				return problem.New("the keyring did not take the secret: %w", err).Hint("Unlock the keyring and try again")
 			}
 		}
 		secrets[name] = entry
@@ -91,12 +93,12 @@ func (v *Vault) remove(ctx context.Context, name string) error {
 	return v.change(func(secrets map[string]vaultEntry) error {
 		entry, ok := secrets[name]
 		if !ok {
-			return fmt.Errorf("no secret named %q is stored\nSee them with: cohort secret ls", name)
+			return problem.New("no secret named %q is stored", name).Hint("See them with: cohort secret ls")
 		}
 		if entry.Place == InKeyring {
 			_, err := await(ctx, func() (any, error) { return nil, keyring.Delete(keyringService, name) })
 			if err != nil && !errors.Is(err, keyring.ErrNotFound) {
-				return fmt.Errorf("the keyring did not remove the secret: %w\nUnlock the keyring and try again", err)
+				return problem.New("the keyring did not remove the secret: %w", err).Hint("Unlock the keyring and try again")
 			}
 		}
 		delete(secrets, name)
@@ -111,7 +113,7 @@ func (v *Vault) load() (vaultContents, error) {
 		return contents, nil
 	}
 	if err == nil && info.Mode().Perm()&0o077 != 0 {
-		return contents, fmt.Errorf("other users may open %s\nRun chmod 600 on it, and replace the secrets that it holds", v.path)
+		return contents, problem.New("other users may open %s", v.path).Hint("Run chmod 600 on it, and replace the secrets that it holds")
 	}
 	data, err := os.ReadFile(v.path)
 	if err != nil {
@@ -119,10 +121,10 @@ func (v *Vault) load() (vaultContents, error) {
 	}
 	// The parser's error can quote a secret, so it is not passed on.
 	if json.Unmarshal(data, &contents) != nil {
-		return contents, fmt.Errorf("%s is damaged\nRepair it, or move it away and set the secrets again", v.path)
+		return contents, problem.New("%s is damaged", v.path).Hint("Repair it, or move it away and set the secrets again")
 	}
 	if contents.Version > vaultVersion {
-		return contents, fmt.Errorf("%s was written by a newer Cohort\nUpgrade Cohort", v.path)
+		return contents, problem.New("%s was written by a newer Cohort", v.path).Hint("Upgrade Cohort")
 	}
 	return contents, nil
 }

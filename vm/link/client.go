@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -238,7 +240,7 @@ func (c *Client) greet(via *carrier) (stop func()) {
 
 func (c *Client) welcome(via *carrier, f frame) error {
 	if f.version != version {
-		c.mux.end(fmt.Errorf("the guest speaks version %d, and this cohort version %d\nUpgrade cohort, or stop the sandbox and start it again", f.version, version))
+		c.mux.end(problem.New("the guest speaks version %d, and this cohort version %d", f.version, version).Hint("Upgrade cohort, or stop the sandbox and start it again"))
 	}
 	if err := via.carry(c.mux.stream, f.ack); err != nil {
 		return err

@@ -2,10 +2,11 @@ package link
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 // Guest does what the host asks. Each method but HostAway stands for the Client's
@@ -103,7 +104,7 @@ func (s *Server) perform(conn *Conn, req request) (res result, err error) {
 	case opSync:
 		err = s.guest.Sync()
 	default:
-		err = fmt.Errorf("this sandbox's guest is too old to %s\nStop the sandbox and start it again", req.Op)
+		err = problem.New("this sandbox's guest is too old to %s", req.Op).Hint("Stop the sandbox and start it again")
 	}
 	return res, err
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"cohort/vm/problem"
 )
 
 // A message is a kind, a length of three bytes, and a body.
@@ -94,7 +96,7 @@ var errorCodes = map[string]error{
 }
 
 func failure(err error) result {
-	r := result{Error: printable(err.Error())}
+	r := result{Error: printable(problem.Text(err))}
 	for code, known := range errorCodes {
 		if errors.Is(err, known) {
 			r.Code = code
@@ -158,7 +160,7 @@ func writeJSON(w io.Writer, kind messageKind, v any) error {
 		return err
 	}
 	if len(body) > maxHostMessage {
-		return errors.New("the command and its environment are too long\nPass large data on standard input or in a file")
+		return problem.New("the command and its environment are too long").Hint("Pass large data on standard input or in a file")
 	}
 	_, err = w.Write(appendMessage(nil, kind, body))
 	return err

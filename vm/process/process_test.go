@@ -14,6 +14,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/jail"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 	"cohort/vm/vmtest"
 )
 
@@ -91,7 +92,7 @@ func TestVolumesFindRoomInTheReadOnlySystem(t *testing.T) {
 		t.Fatalf("status %d, %v: %s", status, err, &out)
 	}
 	must(t, m.Kill())
-	if _, err := backend.Start(t.Context(), id, spec, quiet); err == nil || !strings.Contains(err.Error(), "cannot mount /workspace/docs/v") {
+	if _, err := backend.Start(t.Context(), id, spec, quiet); err == nil || !strings.Contains(problem.Text(err), "cannot mount /workspace/docs/v") {
 		t.Errorf("a mount point behind the guest's symlink: %v", err)
 	}
 	if made, _ := filepath.Glob(outside + "/*"); len(made) > 0 {
@@ -101,7 +102,7 @@ func TestVolumesFindRoomInTheReadOnlySystem(t *testing.T) {
 
 func TestAnImageIsRefused(t *testing.T) {
 	err := New(vmtest.JailOptions(t)).Create(t.Context(), vm.NewID(), vm.Spec{Image: "images.test/alpine"}, func(vm.Step) {})
-	if err == nil || !strings.Contains(err.Error(), "Remove `image`") {
+	if err == nil || !strings.Contains(problem.Text(err), "Remove `image`") {
 		t.Fatal(err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -30,7 +31,7 @@ func (*driver) Pause(ctx context.Context, jail vmm.Jail) error {
 		}
 		status, err := m.status()
 		if status == stalled || status == "running" { // it was stalled, and Tend has let it try again
-			return fmt.Errorf("it is waiting for the host's disk: %w\nFree some space on the host", unix.ENOSPC)
+			return problem.New("it is waiting for the host's disk: %w", unix.ENOSPC).Hint("Free some space on the host")
 		}
 		return err
 	})

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 	"cohort/vm/vmm/confine"
 )
@@ -39,7 +40,7 @@ func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {
 	}
 	program, err := exec.LookPath(board.program)
 	if err != nil {
-		return vmm.Host{}, fmt.Errorf("%s is not installed\nInstall the package %s", board.program, board.debianPackage)
+		return vmm.Host{}, problem.New("%s is not installed", board.program).Hint("Install the package %s", board.debianPackage)
 	}
 	if program, err = filepath.EvalSymlinks(program); err != nil {
 		return vmm.Host{}, err
@@ -102,10 +103,10 @@ func readVersion(ctx context.Context, program, dir string) (vmm.Version, error) 
 	}
 	_, rest, _ := strings.Cut(out, "QEMU emulator version ")
 	if _, err := fmt.Sscanf(rest, "%d.%d.%d", &v[0], &v[1], &v[2]); err != nil {
-		return v, fmt.Errorf("%s does not run when confined: %s\nUse the QEMU of your distribution", program, strings.TrimSpace(out))
+		return v, problem.New("%s does not run when confined: %s", program, strings.TrimSpace(out)).Hint("Use the QEMU of your distribution")
 	}
 	if v.Before(oldestMajor, 0) {
-		return v, fmt.Errorf("QEMU %s is too old\nInstall version %d or later", v, oldestMajor)
+		return v, problem.New("QEMU %s is too old", v).Hint("Install version %d or later", oldestMajor)
 	}
 	return v, nil
 }

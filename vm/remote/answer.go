@@ -2,11 +2,11 @@ package remote
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 func (x *exchange) answer(call string) (result reply, err error) {
@@ -27,7 +27,7 @@ func (x *exchange) answer(call string) (result reply, err error) {
 	}
 	at := slices.IndexFunc(x.Backends, func(b vm.Backend) bool { return b.Name() == x.Backend })
 	if at < 0 {
-		return result, fmt.Errorf("its Cohort has no back end %q\nInstall the same version on both machines", x.Backend)
+		return result, problem.New("its Cohort has no back end %q", x.Backend).Hint("Install the same version on both machines")
 	}
 	backend := x.Backends[at]
 	switch call {
@@ -81,7 +81,7 @@ func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, er
 			_, err = x.volumes.use(x.ID, nil)
 		}
 	default:
-		err = fmt.Errorf("its Cohort cannot %s a %s machine\nInstall the same version on both machines", call, x.Backend)
+		err = problem.New("its Cohort cannot %s a %s machine", call, x.Backend).Hint("Install the same version on both machines")
 	}
 	return result, err
 }

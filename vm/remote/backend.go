@@ -11,6 +11,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 // Traits is what must be known of a back end while its host is out of reach.
@@ -95,7 +96,7 @@ func (h *Host) provideImage(ctx context.Context, ref string, report vm.Progress)
 	}
 	if h.options.Images == nil || h.knownPlatform() != runtime.GOOS+"-"+runtime.GOARCH {
 		if filepath.IsAbs(ref) {
-			return "", fmt.Errorf("the image %s is a file here, and only %s can make a disk of it\nPush it to a registry that %s can reach", ref, h.knownPlatform(), h.Name())
+			return "", problem.New("the image %s is a file here, and only %s can make a disk of it", ref, h.knownPlatform()).Hint("Push it to a registry that %s can reach", h.Name())
 		}
 		return ref, nil
 	}
@@ -143,7 +144,7 @@ func (b backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Pr
 		return machine, err
 	}
 	if req.Spec.Image, err = b.host.provideImage(ctx, spec.Image, report); err != nil {
-		return nil, fmt.Errorf("its image on %s is %w\nThe sandbox's files are kept, and it starts once it can have a new image: %w", b.host.Name(), vm.ErrDamaged, err)
+		return nil, problem.New("its image on %s is %w", b.host.Name(), vm.ErrDamaged).Hint("The sandbox's files are kept, and it starts once it can have a new image: %w", err)
 	}
 	return b.hold(ctx, callStart, req, report)
 }

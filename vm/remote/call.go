@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 func quiet(vm.Step) {}
@@ -79,7 +80,7 @@ func (h *Host) readResult(ctx context.Context, answer *bufio.Reader, report vm.P
 		line, err := answer.ReadSlice('\n')
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull), err == nil && json.Unmarshal(line, &next) != nil:
-			return next, fmt.Errorf("%s answers with nonsense\n`cohort host install %[1]s` puts this version of Cohort there", h.Name())
+			return next, problem.New("%s answers with nonsense", h.Name()).Hint("`cohort host install %s` puts this version of Cohort there", h.Name())
 		case err != nil:
 			return next, h.unanswered(ctx)
 		case next.Step != nil:
@@ -91,8 +92,8 @@ func (h *Host) readResult(ctx context.Context, answer *bufio.Reader, report vm.P
 			if warnings <= maxWarnings {
 				report(*next.Step)
 			}
-		case next.Error != "":
-			return next, fmt.Errorf("on %s: %w", h.Name(), hostError{next.Error, next.Causes})
+		case next.Err() != nil:
+			return next, fmt.Errorf("on %s: %w", h.Name(), next.Err())
 		default:
 			return next, nil
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 const (
@@ -272,7 +273,7 @@ func (h *Host) login() (*session, error) {
 	default:
 		err = fmt.Errorf("this version of %w", ErrNotInstalled)
 	}
-	return nil, fmt.Errorf("%w %s: %w there\n`cohort host install %[2]s` copies it over", ErrUnreachable, h.Name(), err)
+	return nil, problem.New("%w %s: %w there", ErrUnreachable, h.Name(), err).Hint("`cohort host install %s` copies it over", h.Name())
 }
 
 func onlyHTTP2() *http.Protocols {

@@ -13,6 +13,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // programs are installed side by side. cohort goes last, as it is the one that is looked for.
@@ -53,8 +55,8 @@ func (h *Host) binaries() (string, error) {
 	dir := h.options.Binaries(h.knownPlatform())
 	for _, name := range programs {
 		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
-			return "", fmt.Errorf("%s needs Cohort for %s, and there is no %s here to copy\nInstall Cohort there, or put the two programs of that release in %s",
-				h.Name(), h.knownPlatform(), name, dir)
+			return "", problem.New("%s needs Cohort for %s, and there is no %s here to copy", h.Name(), h.knownPlatform(), name).
+				Hint("Install Cohort there, or put the two programs of that release in %s", dir)
 		}
 	}
 	return dir, nil
@@ -93,7 +95,7 @@ func (h *Host) Install(ctx context.Context) error {
 	cmd, said := h.ssh(ctx, installScript)
 	cmd.Stdin = archive
 	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("cannot install Cohort on %s: %s (%w)\nNothing was changed. It needs tar, and room in ~/.local/share there", h.Name(), said, err)
+		return problem.New("cannot install Cohort on %s: %s (%w)", h.Name(), said, err).Hint("Nothing was changed. It needs tar, and room in ~/.local/share there")
 	}
 	h.awaitAttempt(ctx) // It may have found the old binaries, or none.
 	h.hangUp()
@@ -142,7 +144,7 @@ func (h *Host) Doctor(ctx context.Context, asJSON bool) (report string, healthy 
 		return "", false, h.explain(said.String(), err)
 	}
 	if cmd.ProcessState.ExitCode() == notFound {
-		return "", false, fmt.Errorf("%w on %s\n`cohort host install %[2]s` copies it over", ErrNotInstalled, h.Name())
+		return "", false, problem.New("%w on %s", ErrNotInstalled, h.Name()).Hint("`cohort host install %s` copies it over", h.Name())
 	}
 	_, report, _ = strings.Cut(string(output), greetingMark+"\n")
 	return report, err == nil, nil

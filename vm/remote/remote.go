@@ -14,13 +14,11 @@ package remote
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
-	"slices"
-	"syscall"
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 // protocol goes up with each change that an older peer would misread.
@@ -45,7 +43,7 @@ var nameSyntax = regexp.MustCompile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`)
 // CheckName refuses what is no destination for ssh.
 func CheckName(name string) error {
 	if !nameSyntax.MatchString(name) {
-		return fmt.Errorf("%.80q is not a host's name\nWrite it as for ssh: devbox, or me@devbox.example.com. Options go in ~/.ssh/config", name)
+		return problem.New("%.80q is not a host's name", name).Hint("Write it as for ssh: devbox, or me@devbox.example.com. Options go in ~/.ssh/config")
 	}
 	return nil
 }
@@ -83,10 +81,8 @@ type request struct {
 
 // reply is a step, or else the call's result.
 type reply struct {
-	Step  *vm.Step `json:",omitempty"`
-	Error string   `json:",omitempty"`
-	// Causes has the keys in causes of the errors that Error wraps.
-	Causes []string `json:",omitempty"`
+	Step *vm.Step `json:",omitempty"`
+	problem.Wire
 
 	Isolation  vm.Isolation     `json:",omitzero"`
 	Copied     vm.Copied        `json:",omitzero"`
@@ -95,38 +91,6 @@ type reply struct {
 	Text string `json:",omitempty"`
 	// Lacks names the volumes that must be sent.
 	Lacks []string `json:",omitempty"`
-}
-
-// causes are the errors that keep their identity on the way.
-var causes = map[string]error{
-	"stopped":    vm.ErrStopped,
-	"suspended":  vm.ErrSuspended,
-	"damaged":    vm.ErrDamaged,
-	"not-ready":  vm.ErrNotReady,
-	"no-space":   syscall.ENOSPC,
-	"not-cached": image.ErrNotCached,
-}
-
-func failure(err error) reply {
-	r := reply{Error: err.Error()}
-	for key, cause := range causes {
-		if errors.Is(err, cause) {
-			r.Causes = append(r.Causes, key)
-		}
-	}
-	return r
-}
-
-// hostError is a failure in the other machine's words.
-type hostError struct {
-	text   string
-	causes []string
-}
-
-func (e hostError) Error() string { return e.text }
-
-func (e hostError) Is(target error) bool {
-	return slices.ContainsFunc(e.causes, func(key string) bool { return errors.Is(causes[key], target) })
 }
 
 // maxLine bounds a request or a reply.

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // The tests with a real sshd are in the package test.
@@ -46,7 +47,7 @@ func TestFailuresNameTheWayOut(t *testing.T) {
 		`head -c 200000 /dev/zero`:                                                       "prints without end",
 		fmt.Sprint("echo cohort-host ", protocol, " linux amd64; head -c 100 /dev/zero"): "cannot reach devbox",
 	} {
-		if _, err := hostWith(t, script).Check(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := hostWith(t, script).Check(t.Context()); err == nil || !strings.Contains(problem.Text(err), want) {
 			t.Errorf("%s: got %v, want %q", script, err, want)
 		}
 	}
@@ -77,7 +78,7 @@ func TestOnlyTheUserRetriesARefusedLogin(t *testing.T) {
 func TestRepliesAreBounded(t *testing.T) {
 	h := hostWith(t, "")
 	for _, answer := range []string{strings.Repeat(" ", 2*maxLine) + "{}\n", "not JSON\n"} {
-		if _, err := h.readResult(t.Context(), bufio.NewReaderSize(strings.NewReader(answer), maxLine), quiet); err == nil || !strings.Contains(err.Error(), "nonsense") {
+		if _, err := h.readResult(t.Context(), bufio.NewReaderSize(strings.NewReader(answer), maxLine), quiet); err == nil || !strings.Contains(problem.Text(err), "nonsense") {
 			t.Errorf("%.20q: %v", answer, err)
 		}
 	}
@@ -85,9 +86,9 @@ func TestRepliesAreBounded(t *testing.T) {
 
 func TestErrorsKeepTheirIdentity(t *testing.T) {
 	h := hostWith(t, "")
-	line, _ := json.Marshal(failure(fmt.Errorf("a disk is %w: %w", vm.ErrDamaged, syscall.ENOSPC)))
+	line, _ := json.Marshal(reply{Wire: problem.ToWire(fmt.Errorf("a disk is %w: %w", vm.ErrDamaged, syscall.ENOSPC))})
 	_, err := h.readResult(t.Context(), bufio.NewReader(strings.NewReader(string(line)+"\n")), quiet)
-	if !errors.Is(err, vm.ErrDamaged) || !errors.Is(err, syscall.ENOSPC) || errors.Is(err, vm.ErrStopped) || !strings.HasPrefix(err.Error(), "on devbox: a disk") {
+	if !errors.Is(err, vm.ErrDamaged) || !errors.Is(err, syscall.ENOSPC) || errors.Is(err, vm.ErrStopped) || !strings.HasPrefix(problem.Text(err), "on devbox: a disk") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 // Local is what Serve passes on.
@@ -175,7 +176,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result, err = x.answer(strings.TrimPrefix(r.URL.Path, "/"))
 	}
 	if err != nil {
-		result = failure(err)
+		result = reply{Wire: problem.ToWire(err)}
 	}
 	x.send(result)
 	if x.relay != nil {

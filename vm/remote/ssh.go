@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // sshOptions override the user's config only where that would break the stream or
@@ -65,7 +66,7 @@ func (h *Host) openSession(script string) (*session, error) {
 	if err := cmd.Start(); err != nil {
 		end()
 		near.Close()
-		return nil, fmt.Errorf("%w\nInstall OpenSSH's client", err)
+		return nil, problem.New("%w", err).Hint("Install OpenSSH's client")
 	}
 	s := &session{Conn: near, said: said, end: end, ended: make(chan struct{})}
 	go func() {
@@ -125,13 +126,13 @@ func readGreeting(r io.Reader) (g greeting, err error) {
 		if _, err := fmt.Sscanf(string(line), greetingMark+" %d %s %s", &g.protocol, &system, &processor); err == nil {
 			g.platform = strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(strings.ToLower(system + "-" + processor))
 			if !slices.Contains(platforms, g.platform) {
-				return g, fmt.Errorf("it runs %.20q on %.20q\nSandboxes need Linux on amd64 or arm64", system, processor)
+				return g, problem.New("it runs %.20q on %.20q", system, processor).Hint("Sandboxes need Linux on amd64 or arm64")
 			}
 			return g, nil
 		}
 		line = line[:0]
 	}
-	return g, errors.New("its login shell prints without end\nSee what `ssh HOST true` shows")
+	return g, problem.New("its login shell prints without end").Hint("See what `ssh HOST true` shows")
 }
 
 // platforms are those that can run sandboxes.
@@ -153,11 +154,11 @@ var errRefused = errors.New("ssh must log in with no question asked")
 func (h *Host) explain(said string, cause error) error {
 	switch {
 	case strings.Contains(said, "Host key verification failed"):
-		return fmt.Errorf("%w %s: %s\n%w. Run `ssh %[2]s` once, and check its key", ErrUnreachable, h.Name(), said, errRefused)
+		return problem.New("%w %s: %s", ErrUnreachable, h.Name(), said).Hint("%w. Run `ssh %s` once, and check its key", errRefused, h.Name())
 	case strings.Contains(said, "Permission denied ("), strings.Contains(said, "Too many authentication failures"):
-		return fmt.Errorf("%w %s: %s\n%w. Add your key with `ssh-add`, or open a ControlMaster connection first", ErrUnreachable, h.Name(), said, errRefused)
+		return problem.New("%w %s: %s", ErrUnreachable, h.Name(), said).Hint("%w. Add your key with `ssh-add`, or open a ControlMaster connection first", errRefused)
 	case said != "":
-		return fmt.Errorf("%w %s: %s\nCheck that `ssh %[2]s` works", ErrUnreachable, h.Name(), said)
+		return problem.New("%w %s: %s", ErrUnreachable, h.Name(), said).Hint("Check that `ssh %s` works", h.Name())
 	}
 	return fmt.Errorf("%w %s: %w", ErrUnreachable, h.Name(), cause)
 }

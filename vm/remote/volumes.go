@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // volumes keeps each folder that was sent for as long as a machine would boot with
@@ -116,7 +117,7 @@ func (v *volumes) receive(name string, packed io.Reader) error {
 	}
 	defer os.RemoveAll(draft)
 	if err := errors.Join(unpack(packed, draft), os.Chmod(draft, 0o755)); err != nil {
-		return fmt.Errorf("cannot receive a folder: %w\nCheck that there is room in %s", err, v.dir)
+		return problem.New("cannot receive a folder: %w", err).Hint("Check that there is room in %s", v.dir)
 	}
 	if err := os.Rename(draft, v.folder(name)); !errors.Is(err, fs.ErrExist) { // Another machine's start may have been quicker.
 		return err

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // formatVersion is the newest layout of a machine's folder that this code reads.
@@ -33,7 +34,7 @@ type Versioned struct {
 // Current starts the records that this code writes.
 var Current = Versioned{formatVersion}
 
-var errNewer = errors.New("a newer Cohort wrote it\nUpgrade Cohort to use it")
+var errNewer = problem.New("a newer Cohort wrote it").Hint("Upgrade Cohort to use it")
 
 // ErrDamaged marks a file that can be read and makes no sense.
 var ErrDamaged = vm.ErrDamaged
@@ -138,7 +139,7 @@ func formatDisk(ctx context.Context, path string, size int64) error {
 		}
 	}
 	if mke2fs == "" {
-		return errors.New("mke2fs is not installed\nInstall the package e2fsprogs")
+		return problem.New("mke2fs is not installed").Hint("Install the package e2fsprogs")
 	}
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return err
@@ -151,7 +152,7 @@ func formatDisk(ctx context.Context, path string, size int64) error {
 	cmd := exec.CommandContext(ctx, mke2fs, "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0",
 		"-E", "lazy_journal_init=1", "-O", "^resize_inode,meta_bg", path)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot format the disk: %w\n%s", err, bytes.TrimSpace(out))
+		return problem.New("cannot format the disk: %w", err).Detail("%s", bytes.TrimSpace(out))
 	}
 	return nil
 }

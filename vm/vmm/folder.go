@@ -15,6 +15,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 	"cohort/vm/vmm/confine"
 )
 
@@ -86,14 +87,14 @@ func (f folder) check() error {
 	var made record
 	err := ReadRecord(f.record(), &made)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("there is no machine in %s\nIt was deleted or never finished: remove the sandbox and make it again", f)
+		return problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
 	} else if err != nil {
 		return err
 	}
 	disk, err := os.Stat(f.disk())
 	if err == nil && disk.Size() < made.DiskBytes {
-		return fmt.Errorf("%s is %w: it has %d of its %d bytes\nTo try what is left of it, fill it up with `truncate -s %[4]d` on that file",
-			f.disk(), ErrDamaged, disk.Size(), made.DiskBytes)
+		return problem.New("%s is %w: it has %d of its %d bytes", f.disk(), ErrDamaged, disk.Size(), made.DiskBytes).
+			Hint("To try what is left of it, fill it up with `truncate -s %d` on that file", made.DiskBytes)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"cohort/vm/problem"
 	"cohort/vm/vmm/confine"
 )
 
@@ -59,15 +60,15 @@ func CheckKVM() error {
 func explainKVM(cpuFlags []string, open error) error {
 	// Some cloud hosts have a /dev/kvm that makes VMs which no stock kernel boots in.
 	if runtime.GOARCH == "amd64" && !slices.Contains(cpuFlags, "vmx") && !slices.Contains(cpuFlags, "svm") {
-		return errors.New("KVM does not work here: the CPU offers neither vmx nor svm\n" +
-			"Turn on virtualization in the firmware, or nested virtualization if this host is a VM")
+		return problem.New("KVM does not work here: the CPU offers neither vmx nor svm").
+			Hint("Turn on virtualization in the firmware, or nested virtualization if this host is a VM")
 	}
 	switch {
 	case errors.Is(open, fs.ErrPermission):
-		return fmt.Errorf("KVM does not work here: you may not open %s\n"+
-			"Join its group with `sudo usermod -aG kvm $USER`, log in again, and run `cohort daemon stop`", confine.KVMDevice)
+		return problem.New("KVM does not work here: you may not open %s", confine.KVMDevice).
+			Hint("Join its group with `sudo usermod -aG kvm $USER`, log in again, and run `cohort daemon stop`")
 	case open != nil:
-		return fmt.Errorf("KVM does not work here: %w\nLoad it with `sudo modprobe kvm_intel` or `sudo modprobe kvm_amd`", open)
+		return problem.New("KVM does not work here: %w", open).Hint("Load it with `sudo modprobe kvm_intel` or `sudo modprobe kvm_amd`")
 	}
 	return nil
 }

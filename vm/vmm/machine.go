@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 const (
@@ -113,7 +114,7 @@ func (m *machine) lastWords() string {
 func (m *machine) abandon(err error) error {
 	err = errors.Join(err, m.Kill(), m.folder.halt())
 	if console := m.Console(); console != "" {
-		return fmt.Errorf("%w\nIts last lines:\n%s", err, Printable(console))
+		return problem.New("%w", err).Detail("Its last lines:\n%s", Printable(console))
 	}
 	return err
 }

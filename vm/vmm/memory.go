@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // transferWait bounds the saving or loading of a guest's memory.
@@ -54,7 +55,7 @@ func openMemory(dir string, today hardware) (hardware, error) {
 		return hardware{}, unusable(fmt.Sprintf("it was saved on another CPU, %s", saved.CPU))
 	case today.Isolation.Emulated && !saved.Isolation.Emulated:
 		// The same CPU had KVM before, so it can have it again.
-		return hardware{}, errors.New("the machine was suspended under KVM, which does not work at present\n`cohort doctor` says why")
+		return hardware{}, problem.New("the machine was suspended under KVM, which does not work at present").Hint("`cohort doctor` says why")
 	case saved.VMM != today.VMM:
 		return hardware{}, unusable(fmt.Sprintf("it was saved by %s, and this is %s", saved.VMM, today.VMM))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 // Open returns the image of the stopped machine in a folder. Machines share
@@ -31,8 +32,8 @@ func (i *Images) Open(ctx context.Context, machine string, cache *image.Cache, r
 		err = errors.Join(os.RemoveAll(dir), i.Link(img, machine))
 	}
 	if err != nil {
-		return img, fmt.Errorf("%w\nThe sandbox's files are kept, and it starts once it can have a new image: %w", damage, err)
+		return img, problem.New("%w", damage).Hint("The sandbox's files are kept, and it starts once it can have a new image: %w", err)
 	}
-	report(vm.Step{Warning: true, Text: fmt.Sprintf("%v\nThe sandbox has today's image in its place. Its own files are kept, and its programs start afresh", damage)})
+	report(vm.Step{Warning: true, Text: fmt.Sprintf("%s\nThe sandbox has today's image in its place. Its own files are kept, and its programs start afresh", problem.Text(damage))})
 	return image.Open(dir)
 }

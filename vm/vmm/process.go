@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 // Process identifies one process for all time. A pid alone is soon another's.
@@ -116,7 +118,7 @@ func (p Process) Kill() error {
 		return fmt.Errorf("cannot kill process %d: %w", p.PID, err)
 	}
 	if !p.WaitFor(2 * time.Minute) {
-		return fmt.Errorf("process %d was killed and has not ended\nIt may be waiting for the host's disk; try again later", p.PID)
+		return problem.New("process %d was killed and has not ended", p.PID).Hint("It may be waiting for the host's disk; try again later")
 	}
 	return nil
 }

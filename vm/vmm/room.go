@@ -4,12 +4,13 @@ package vmm
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 // keptFree is the room that no saved memory or copy takes from running guests.
@@ -23,7 +24,7 @@ func NeedRoom(dir string, bytes int64) error {
 	}
 	// Some file systems do not know their size.
 	if disk.Blocks > 0 && int64(disk.Bavail)*disk.Bsize-bytes < keptFree {
-		return fmt.Errorf("%w: the last %d MiB are kept for running sandboxes\nFree some space on the host, or delete a snapshot", unix.ENOSPC, keptFree>>20)
+		return problem.New("%w: the last %d MiB are kept for running sandboxes", unix.ENOSPC, keptFree>>20).Hint("Free some space on the host, or delete a snapshot")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 )
 
 // The state folder has one copy of each image and volume, and each machine has
@@ -70,7 +71,7 @@ func volumeKey(v vm.Volume) string { return digest(fmt.Sprintf("%q %q", filepath
 // linkVolumes sets the volumes that f boots with.
 func (b *Backend) linkVolumes(volumes []vm.Volume, f folder) error {
 	if len(volumes) > maxVolumes {
-		return fmt.Errorf("a VM takes at most %d read-only folders, not %d\nMount a folder that holds several of them", maxVolumes, len(volumes))
+		return problem.New("a VM takes at most %d read-only folders, not %d", maxVolumes, len(volumes)).Hint("Mount a folder that holds several of them")
 	}
 	defer b.collectVolumes()
 	b.volumes.Lock()

@@ -14,6 +14,7 @@ import (
 	"cohort/vm/fault"
 	"cohort/vm/image"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 	"cohort/vm/vmm/confine"
 )
 
@@ -88,7 +89,7 @@ func (s starter) restore(ctx context.Context) (*machine, error) {
 	case errors.Is(err, ErrRejected):
 		return nil, unusable(ErrRejected.Error())
 	case err != nil && Exists(dir):
-		return nil, fmt.Errorf("%w\nThe saved memory is kept. To boot the disk without it, delete %s", err, dir)
+		return nil, problem.New("%w", err).Hint("The saved memory is kept. To boot the disk without it, delete %s", dir)
 	}
 	return m, err
 }
@@ -175,7 +176,7 @@ func (s starter) launch(ctx context.Context, size vm.Resources, memory string) (
 	m, err := watch(s.driver, s.folder, r)
 	if err != nil {
 		err = errors.Join(err, s.folder.halt())
-		return nil, fmt.Errorf("%s did not start: %w\n%s", s.Name(), err, Printable(ReadConsole(s.folder.runDir())))
+		return nil, problem.New("%s did not start: %w", s.Name(), err).Detail("%s", Printable(ReadConsole(s.folder.runDir())))
 	}
 	fault.Point("vmm.start.spawned")
 	spec.Console = m.lastWords

@@ -21,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // What needs a VMM is tested by package vmtest, on each real one.
@@ -71,7 +72,7 @@ func TestAJailsSymlinksAreNotFollowed(t *testing.T) {
 
 	_, dialErr := jail.Dial(t.Context(), "socket")
 	for _, err := range []error{dialErr, jail.Lend(t.TempDir(), []string{RAMFile}, func() error { return nil })} {
-		if err == nil || !strings.Contains(err.Error(), "has replaced") {
+		if err == nil || !strings.Contains(problem.Text(err), "has replaced") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -194,7 +195,7 @@ func TestMemoryIsKeptForWhatMayPass(t *testing.T) {
 		dir := t.TempDir()
 		check(WriteRecord(filepath.Join(dir, memoryRecord), test.saved))
 		_, err := openMemory(dir, test.today)
-		if err == nil || errors.As(err, new(unusable)) || !strings.Contains(err.Error(), want) {
+		if err == nil || errors.As(err, new(unusable)) || !strings.Contains(problem.Text(err), want) {
 			t.Errorf("got %#v, want %q", err, want)
 		}
 	}
@@ -219,7 +220,7 @@ func TestKVMIsExplained(t *testing.T) {
 		{"vmx", os.ErrNotExist, "modprobe"},
 		{"svm", os.ErrPermission, "usermod -aG kvm"},
 	} {
-		if err := explainKVM([]string{test.flag}, test.open); err == nil || !strings.Contains(err.Error(), test.want) {
+		if err := explainKVM([]string{test.flag}, test.open); err == nil || !strings.Contains(problem.Text(err), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)
 		}
 	}

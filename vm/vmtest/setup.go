@@ -7,7 +7,6 @@ package vmtest
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path"
@@ -17,6 +16,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
@@ -54,7 +54,7 @@ func build(dir, pkg string, flags ...string) (string, error) {
 	cmd := exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", program}, flags, []string{pkg})...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("cannot build %s: %w\n%s", pkg, err, out)
+		return "", problem.New("cannot build %s: %w", pkg, err).Detail("%s", out)
 	}
 	return program, nil
 }

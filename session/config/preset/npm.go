@@ -3,7 +3,8 @@ package preset
 import (
 	"context"
 	"errors"
-	"fmt"
+
+	"cohort/vm/problem"
 )
 
 // NPMRegistry returns the URL of the registry that the host's npm uses, or else the image's.
@@ -14,7 +15,7 @@ func NPMRegistry(ctx context.Context, image Image) (string, error) {
 		err = errors.New("it names none")
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot learn which registry npm uses: %w\nCheck that `npm config get registry` works on the host", err)
+		return "", problem.New("cannot learn which registry npm uses: %w", err).Hint("Check that `npm config get registry` works on the host")
 	}
 	return found.indexes[0], nil
 }

@@ -21,6 +21,7 @@ import (
 
 	"cohort/session/config/tomlfile"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 // A Preset is what one name stood for when it was learnt. It is stored as JSON.
@@ -127,7 +128,7 @@ type Learner struct {
 func (l Learner) Learn(ctx context.Context, names []string, known Set) (Set, error) {
 	for _, name := range names {
 		if _, ok := definitions()[name]; !ok {
-			return nil, fmt.Errorf("unknown preset %q\nThe presets are %s", name, strings.Join(Names(), ", "))
+			return nil, problem.New("unknown preset %q", name).Hint("The presets are %s", strings.Join(Names(), ", "))
 		}
 	}
 	image := sync.OnceValues(func() (Registries, error) {
@@ -171,7 +172,7 @@ func (def definition) learn(ctx context.Context, h host) Preset {
 		return p
 	}
 	if err := p.learnRegistry(ctx, h, managers[def.Manager], def.Index); err != nil {
-		lines := strings.Split(err.Error(), "\n")
+		lines := strings.Split(problem.Text(err), "\n")
 		for i := range lines {
 			lines[i] = fmt.Sprintf("%.300s", tomlfile.Plain(lines[i]))
 		}

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/net/html"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -108,11 +110,11 @@ func (p *probe) unreachable(err error) error {
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err // the URL can hold a token
 	}
-	return fmt.Errorf("cannot ask %s where its downloads are: %w\n%s", p.index.Host, err, retryAdvice)
+	return problem.New("cannot ask %s where its downloads are: %w", p.index.Host, err).Hint(retryAdvice)
 }
 
 func (p *probe) needsSignIn() error {
-	return fmt.Errorf("%s wants a sign-in, and the host's does not enter the sandbox\nAdd a [[credential]] for %s", p.index.Host, p.index.Hostname())
+	return problem.New("%s wants a sign-in, and the host's does not enter the sandbox", p.index.Host).Hint("Add a [[credential]] for %s", p.index.Hostname())
 }
 
 func npmDownloads(ctx context.Context, p *probe) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -18,6 +17,7 @@ import (
 
 	"cohort/vm/egress"
 	"cohort/vm/egress/match"
+	"cohort/vm/problem"
 )
 
 const retryAdvice = "Once that is put right, run: cohort trust"
@@ -29,9 +29,9 @@ var readOnly = rule{Methods: []string{http.MethodGet, http.MethodHead}, Paths: [
 func (p *Preset) learnRegistry(ctx context.Context, h host, m manager, templates []rule) error {
 	found, mirrored, err := m.find(ctx, h)
 	if err != nil {
-		return fmt.Errorf("cannot learn which registry %s uses: %w\nSet up %s on the host and run `cohort trust`, or allow the registry with [[egress.allow]]", m.name, err, m.name)
+		return problem.New("cannot learn which registry %s uses: %w", m.name, err).Hint("Set up %s on the host and run `cohort trust`, or allow the registry with [[egress.allow]]", m.name)
 	}
-	var problem error
+	var failure error
 	var inGuest []*url.URL
 	for i, address := range slices.Concat(found.indexes, found.others) {
 		index, ok := parseSite(address)
@@ -47,15 +47,15 @@ func (p *Preset) learnRegistry(ctx context.Context, h host, m manager, templates
 		if err == nil && m.downloads != nil {
 			err = p.allowDownloads(ctx, m, index)
 		}
-		problem = cmp.Or(problem, err)
+		failure = cmp.Or(failure, err)
 	}
 	if len(inGuest) == 0 {
-		return fmt.Errorf("%s names no HTTP registry\nAllow the hosts that it needs with [[egress.allow]]", m.name)
+		return problem.New("%s names no HTTP registry", m.name).Hint("Allow the hosts that it needs with [[egress.allow]]")
 	}
 	if mirrored {
 		m.useMirror(p, inGuest, found)
 	}
-	return problem
+	return failure
 }
 
 // find asks the host's copy of m, or else the image's. mirrored means that a
@@ -157,7 +157,7 @@ func (s *site) locate(ctx context.Context, h host, manager string) error {
 	s.private = slices.ContainsFunc(addrs, IsPrivate)
 	// Behind a proxy it is usual that only the proxy can resolve a name.
 	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: s.url}); err != nil && proxy == nil {
-		return fmt.Errorf("cannot resolve %s\nCheck the network or the VPN. %s", s.host.Name, retryAdvice)
+		return problem.New("cannot resolve %s", s.host.Name).Hint("Check the network or the VPN. %s", retryAdvice)
 	}
 	return nil
 }

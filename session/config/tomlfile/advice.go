@@ -11,7 +11,7 @@ import (
 func (d decoder) unknownKey(table place, name string, schema reflect.Type) error {
 	at := table.child(name)
 	if reason, ok := d.refused[at.name]; ok {
-		return d.Errorf(at.key, "%s", reason)
+		return d.Errorf(at.key, "%w", reason)
 	}
 	cause := fmt.Sprintf("unknown key %.60q", name)
 	if table.name != "" {
@@ -22,15 +22,15 @@ func (d decoder) unknownKey(table place, name string, schema reflect.Type) error
 	near, isNear := nearest(name, valid)
 	// A singular for a plural is a slip, even if another table has that very key.
 	if homes := homes(d.root, "", name); len(homes) > 0 && near != name+"s" && name != near+"s" {
-		return d.Errorf(at.key, "%s\nIt belongs %s.", cause, strings.Join(homes, " or "))
+		return d.Errorf(at.key, "%s", cause).Hint("It belongs %s.", strings.Join(homes, " or "))
 	}
 	if !isNear {
-		return d.Errorf(at.key, "%s\nThe keys here are %s.", cause, strings.Join(valid, ", "))
+		return d.Errorf(at.key, "%s", cause).Hint("The keys here are %s.", strings.Join(valid, ", "))
 	}
 	if header := header(Key(table.name, near), keys[near].Type); header != "" {
-		return d.Errorf(at.key, "%s\nDid you mean %s?", cause, header)
+		return d.Errorf(at.key, "%s", cause).Hint("Did you mean %s?", header)
 	}
-	return d.Errorf(at.key, "%s\nDid you mean %q?", cause, near)
+	return d.Errorf(at.key, "%s", cause).Hint("Did you mean %q?", near)
 }
 
 // homes lists the places in and below a table that have the key name.
@@ -100,7 +100,7 @@ func (d decoder) wrongType(at place, value any, want reflect.Type) error {
 	if _, isList := value.([]any); isList && want.Kind() == reflect.Struct && !at.isItem {
 		advice = fmt.Sprintf("Write [%s], in single brackets.", name)
 	}
-	return d.Errorf(at.key, "%s must be %s, not %s\n%s", name, expected, describe(value), advice)
+	return d.Errorf(at.key, "%s must be %s, not %s", name, expected, describe(value)).Hint("%s", advice)
 }
 
 // describe names a value's type. The value itself may be a secret.

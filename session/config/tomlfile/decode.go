@@ -19,7 +19,7 @@ import (
 type decoder struct {
 	*File
 	root    reflect.Type
-	refused map[string]string
+	refused map[string]error
 }
 
 // place is where in the file a value stands.
@@ -41,7 +41,7 @@ func (d decoder) value(at place, value any, into reflect.Value) error {
 		return d.instant(at, value, target)
 	case encoding.TextUnmarshaler:
 		if err := target.UnmarshalText(fmt.Append(nil, value)); err != nil {
-			return d.Errorf(at.key, "%s: %v", at.name, err)
+			return d.Errorf(at.key, "%s: %w", at.name, err)
 		}
 		return nil
 	}
@@ -87,7 +87,7 @@ func (d decoder) instant(at place, value any, into *time.Time) error {
 	case toml.LocalDate:
 		*into = value.AsTime(time.Local)
 	default:
-		return d.Errorf(at.key, "%s must be a time, not %s\nWrite it without quotes, such as 2030-01-31T18:00:00Z.", at.name, describe(value))
+		return d.Errorf(at.key, "%s must be a time, not %s", at.name, describe(value)).Hint("Write it without quotes, such as 2030-01-31T18:00:00Z.")
 	}
 	return nil
 }
@@ -95,7 +95,7 @@ func (d decoder) instant(at place, value any, into *time.Time) error {
 func (d decoder) checkText(at place, text string) error {
 	for _, r := range text {
 		if r == 0 || !at.raw && unicode.IsControl(r) {
-			return d.Errorf(at.key, "%.60s holds the control character %q\nRemove it. For a backslash, write two or use 'single quotes'.", Plain(at.name), r)
+			return d.Errorf(at.key, "%.60s holds the control character %q", Plain(at.name), r).Hint("Remove it. For a backslash, write two or use 'single quotes'.")
 		}
 	}
 	return nil

@@ -9,7 +9,6 @@ package tomlfile
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -20,6 +19,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"cohort/vm/problem"
 )
 
 // File knows where the keys of one decoded file were written.
@@ -33,10 +34,10 @@ type File struct {
 // Text may hold no control characters, unless its field is tagged `text:"raw"`.
 // refused explains keys that a user may well try but that into must not have;
 // it is indexed by the key without its item numbers.
-func Decode(name string, data []byte, into any, refused map[string]string) (*File, error) {
+func Decode(name string, data []byte, into any, refused map[string]error) (*File, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w\nSave the file as UTF-8", Plain(name), err)
+		return nil, problem.New("%s: %w", Plain(name), err).Hint("Save the file as UTF-8")
 	}
 	// TOML would keep the CRs of a multi-line string, and a shell chokes on them.
 	f := &File{name: name, text: bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))}
@@ -81,17 +82,37 @@ func (f *File) Line(key string) int {
 	return f.lines[key]
 }
 
-// Errorf returns an error that starts with the file and the line of key.
-func (f *File) Errorf(key, format string, args ...any) error {
-	return f.errorAt(f.Line(key), fmt.Sprintf(format, args...))
+// Errorf returns an error that starts with the file and the line of key. It
+// keeps the hint of an error that is given with %w.
+func (f *File) Errorf(key, format string, args ...any) Error {
+	return f.errorAt(f.Line(key), format, args...)
 }
 
-func (f *File) errorAt(line int, message string) error {
-	lines := strings.Split(fmt.Sprintf("%s:%d: %s", Plain(f.name), line, message), "\n")
+func (f *File) errorAt(line int, format string, args ...any) Error {
+	cause := fmt.Errorf(format, args...)
+	err := Error{fmt.Errorf("%s:%d: %s", Plain(f.name), line, plainLines(cause.Error()))}
+	if hint := problem.HintOf(cause); hint != "" {
+		return Error{err.Hint("%.600s", hint)}
+	}
+	return err
+}
+
+// Error is a mistake at a place in a file.
+type Error struct{ error }
+
+func (e Error) Unwrap() error { return e.error }
+
+// Hint says how to correct the mistake. Like the message, it may quote the file.
+func (e Error) Hint(format string, args ...any) error {
+	return problem.New("%w", e).Hint("%s", plainLines(fmt.Sprintf(format, args...)))
+}
+
+func plainLines(text string) string {
+	lines := strings.Split(text, "\n")
 	for i := range lines {
 		lines[i] = Plain(lines[i])
 	}
-	return errors.New(strings.Join(lines, "\n"))
+	return strings.Join(lines, "\n")
 }
 
 // OneOf returns an error unless key is absent or its value is among valid.
@@ -99,7 +120,7 @@ func (f *File) OneOf(key, what, value string, valid ...string) error {
 	if !f.Has(key) || slices.Contains(valid, value) {
 		return nil
 	}
-	return f.Errorf(key, "unknown %s %.60q\n%s", what, value, Choices(value, valid))
+	return f.Errorf(key, "unknown %s %.60q", what, value).Hint("%s", Choices(value, valid))
 }
 
 // Choices tells somebody who wrote value what is valid, the nearest first.

@@ -1,7 +1,6 @@
 package tomlfile
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -57,7 +56,7 @@ func (x *lineIndex) key(key string, node *unstable.Node) string {
 		}
 		x.record(key, parts.Node())
 		if x.children[table] > maxTableKeys {
-			x.err = x.errorAt(x.line, fmt.Sprintf("a table has more than %d keys\nRemove those that are not needed.", maxTableKeys))
+			x.err = x.errorAt(x.line, "a table has more than %d keys", maxTableKeys).Hint("Remove those that are not needed.")
 		}
 		if node.Kind == unstable.ArrayTable && parts.IsLast() {
 			x.items[key]++
@@ -88,7 +87,7 @@ func (x *lineIndex) record(key string, node *unstable.Node) {
 		x.line = before + 1
 	}
 	if len(key) > maxKeyBytes {
-		x.err = x.errorAt(x.line, fmt.Sprintf("a key is nested too deeply, or longer than %d bytes\nShorten it.", maxKeyBytes))
+		x.err = x.errorAt(x.line, "a key is nested too deeply, or longer than %d bytes", maxKeyBytes).Hint("Shorten it.")
 	} else if !x.Has(key) {
 		x.lines[key] = x.line
 	}

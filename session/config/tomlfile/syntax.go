@@ -12,22 +12,22 @@ import (
 
 // slips are the usual reasons why a line does not parse, surest first.
 var slips = []struct {
-	line    *regexp.Regexp
-	message string
+	line          *regexp.Regexp
+	message, hint string
 }{
-	{regexp.MustCompile(`\x00`), "the file is UTF-16 or binary, not UTF-8 text\nSave it as UTF-8."},
-	{regexp.MustCompile(`\r`), "a line ends with a carriage return alone\nSave the file with LF or CRLF line ends."},
-	{regexp.MustCompile(`^(<{7}|={7}|>{7})`), "a merge conflict is unresolved\nKeep one side, and remove the markers."},
-	{regexp.MustCompile("^\\s*```"), "a Markdown fence was pasted with the text\nRemove this line."},
-	{regexp.MustCompile(`^\s*(//|;)`), "this is not a TOML comment\nStart a comment with #."},
-	{regexp.MustCompile(`^[^#]*[“”„‘’«»]`), "curly quotes are not TOML quotes\nRetype them as straight ones: \"like this\"."},
+	{regexp.MustCompile(`\x00`), "the file is UTF-16 or binary, not UTF-8 text", "Save it as UTF-8."},
+	{regexp.MustCompile(`\r`), "a line ends with a carriage return alone", "Save the file with LF or CRLF line ends."},
+	{regexp.MustCompile(`^(<{7}|={7}|>{7})`), "a merge conflict is unresolved", "Keep one side, and remove the markers."},
+	{regexp.MustCompile("^\\s*```"), "a Markdown fence was pasted with the text", "Remove this line."},
+	{regexp.MustCompile(`^\s*(//|;)`), "this is not a TOML comment", "Start a comment with #."},
+	{regexp.MustCompile(`^[^#]*[“”„‘’«»]`), "curly quotes are not TOML quotes", "Retype them as straight ones: \"like this\"."},
 	{regexp.MustCompile(`^[^#]*[\x{A0}\x{2000}-\x{200F}\x{202F}\x{3000}\x{FEFF}]`),
-		"the line has a no-break space or an invisible character\nRetype its spaces."},
-	{regexp.MustCompile(`^\s*[\w.-]+\s*:`), "a key is followed by a colon\nWrite key = value."},
-	{regexp.MustCompile(`^\s*[\w.-]+\s*=\s*(#|$)`), "a key has no value\nGive it one, or remove the line."},
-	{regexp.MustCompile(`=\s*(True|TRUE|False|FALSE|yes|no|on|off)\s*(#|$)`), "this is not a TOML boolean\nWrite true or false, in lower case."},
-	{regexp.MustCompile(`^\s*[\w.-]+\s*=\s*\[?\s*[\d.]*[A-Za-z*/~$][^"']*(#|$)`), "text is not in quotes\nWrite it \"like this\"."},
-	{regexp.MustCompile(`"[^"]*\\[^"\\nt]`), "a backslash starts an escape that TOML does not have\nDouble it, or put the text in 'single quotes'."},
+		"the line has a no-break space or an invisible character", "Retype its spaces."},
+	{regexp.MustCompile(`^\s*[\w.-]+\s*:`), "a key is followed by a colon", "Write key = value."},
+	{regexp.MustCompile(`^\s*[\w.-]+\s*=\s*(#|$)`), "a key has no value", "Give it one, or remove the line."},
+	{regexp.MustCompile(`=\s*(True|TRUE|False|FALSE|yes|no|on|off)\s*(#|$)`), "this is not a TOML boolean", "Write true or false, in lower case."},
+	{regexp.MustCompile(`^\s*[\w.-]+\s*=\s*\[?\s*[\d.]*[A-Za-z*/~$][^"']*(#|$)`), "text is not in quotes", "Write it \"like this\"."},
+	{regexp.MustCompile(`"[^"]*\\[^"\\nt]`), "a backslash starts an escape that TOML does not have", "Double it, or put the text in 'single quotes'."},
 }
 
 // syntaxError explains the parser's error. It never quotes the line, which may
@@ -42,15 +42,15 @@ func (f *File) syntaxError(err error) error {
 	cause := strings.TrimPrefix(err.Error(), "toml: ")
 	cause = Plain(fmt.Sprintf("%.120s", cause))
 	if strings.Contains(cause, "already") {
-		return f.errorAt(row, cause+"\nWrite each key and each [table] once. Only a [[table]] repeats, in double brackets every time.")
+		return f.errorAt(row, "%s", cause).Hint("Write each key and each [table] once. Only a [[table]] repeats, in double brackets every time.")
 	}
 	for _, slip := range slips {
 		if slip.line.MatchString(line) {
-			return f.errorAt(row, slip.message)
+			return f.errorAt(row, "%s", slip.message).Hint("%s", slip.hint)
 		}
 	}
 	if !utf8.ValidString(line) {
-		return f.errorAt(row, "the text is not UTF-8\nSave the file as UTF-8.")
+		return f.errorAt(row, "the text is not UTF-8").Hint("Save the file as UTF-8.")
 	}
-	return f.errorAt(row, "not valid TOML: "+cause+"\nCheck the quotes, commas and brackets on this line and the one before.")
+	return f.errorAt(row, "not valid TOML: %s", cause).Hint("Check the quotes, commas and brackets on this line and the one before.")
 }

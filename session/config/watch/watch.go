@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -226,7 +228,7 @@ func (w *Watcher) examine(path string, f *file) (Event, digest) {
 	if event.Err = w.arm(path, f); event.Err == nil {
 		event.Data, event.Err = w.read(path)
 	}
-	return event, sha256.Sum256(fmt.Appendf(nil, "%v\x00%s", event.Err, event.Data))
+	return event, sha256.Sum256(fmt.Appendf(nil, "%s\x00%s", problem.Text(event.Err), event.Data))
 }
 
 // arm watches the folders in which a change to path would show. A watch on the
@@ -273,5 +275,5 @@ func (w *Watcher) dropUnusedFolders() {
 }
 
 func cannotWatch(err error) error {
-	return fmt.Errorf("cannot watch for changes: %w\nRaise fs.inotify.max_user_watches and fs.inotify.max_user_instances with sysctl", err)
+	return problem.New("cannot watch for changes: %w", err).Hint("Raise fs.inotify.max_user_watches and fs.inotify.max_user_instances with sysctl")
 }

@@ -21,6 +21,7 @@ import (
 	"cohort/session/term"
 	"cohort/session/trial/report"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // Render returns the bytes by which a deck would draw a screen on the user's terminal.
@@ -104,7 +105,7 @@ func choose(only []string) (checks []check, reviewed func(name string) bool, err
 	families = append(slices.Compact(families), policyFamily)
 	for _, name := range only {
 		if !slices.Contains(families, name) && !slices.Contains(ids, name) {
-			return nil, nil, fmt.Errorf("the audit has no check %.60q\nName one as FAMILY/CHECK, or one of the families: %s", name, strings.Join(families, ", "))
+			return nil, nil, problem.New("the audit has no check %.60q", name).Hint("Name one as FAMILY/CHECK, or one of the families: %s", strings.Join(families, ", "))
 		}
 	}
 	wanted := func(family, name string) bool {

@@ -13,6 +13,7 @@ import (
 
 	"cohort/session/trial/report"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // patience is how long one attempt may take. An emulated guest on a busy host is slow.
@@ -74,12 +75,12 @@ func (s *stage) judge(ctx context.Context, c check) report.Result {
 	case skipped:
 		result.Status, result.Detail = report.Skip, string(why)
 	case controlErr != nil:
-		result.Detail = "its control could not be run: " + controlErr.Error()
+		result.Detail = "its control could not be run: " + problem.Text(controlErr)
 	case shown == "":
 		result.Detail = fmt.Sprintf("its control did not work, so the attack proves nothing (%s)\n"+
 			"The checks need sh, bash, coreutils, curl and python3 in the sandbox, and no deny rule that covers *.test", control.lastWords())
 	case attackErr != nil:
-		result.Detail = "the attack could not be run: " + attackErr.Error()
+		result.Detail = "the attack could not be run: " + problem.Text(attackErr)
 	default:
 		result.Status = report.Pass
 	}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // nobody is the user id that plays another user of the host.
@@ -35,7 +36,7 @@ func forwards(ctx context.Context, s *stage, a *attempt) (shown string, err erro
 		_ = client.Wait() // It fails if it is refused.
 		a.status, a.log = client.ProcessState.ExitCode(), log.String()
 	} else if !a.isControl {
-		err = notApplicable("another user cannot be played here: " + err.Error())
+		err = notApplicable("another user cannot be played here: " + problem.Text(err))
 	}
 	_, undoErr := s.m.Forward(ctx, s.twin.Name, a.port, false)
 	return when(strings.Contains(output.String(), a.planted), "the sandbox's server answered"), errors.Join(err, undoErr)

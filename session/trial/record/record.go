@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -122,7 +123,7 @@ func (r *Recorder) Add(sandbox string, e Entry) error {
 		return nil
 	}
 	if err := r.append(sandbox, e); err != nil {
-		return errors.Join(fmt.Errorf("cannot record the input of %s: %w\nIts snapshots so far can no longer be replayed", sandbox, err), r.forget(sandbox))
+		return errors.Join(problem.New("cannot record the input of %s: %w", sandbox, err).Hint("Its snapshots so far can no longer be replayed"), r.forget(sandbox))
 	}
 	return nil
 }

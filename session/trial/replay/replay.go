@@ -17,6 +17,7 @@ import (
 	"cohort/session/trial/record"
 	"cohort/session/trial/report"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // Options describes a replay.
@@ -59,9 +60,9 @@ func Inputs(ctx context.Context, m *session.Manager, sandbox, label string) ([]r
 func explain(err error, sandbox, label string) error {
 	switch {
 	case errors.Is(err, record.ErrNotRecorded):
-		return fmt.Errorf("cannot replay %s from %s: %w\nRecording begins at a snapshot that you take, unless config.toml switches it off. --prompt needs no recording", sandbox, label, err)
+		return problem.New("cannot replay %s from %s: %w", sandbox, label, err).Hint("Recording begins at a snapshot that you take, unless config.toml switches it off. --prompt needs no recording")
 	case errors.Is(err, record.ErrAbandoned):
-		return fmt.Errorf("cannot replay %s from %s: %w\nName an earlier snapshot, or undo that with `cohort restore`", sandbox, label, err)
+		return problem.New("cannot replay %s from %s: %w", sandbox, label, err).Hint("Name an earlier snapshot, or undo that with `cohort restore`")
 	}
 	return err
 }
@@ -79,7 +80,7 @@ func Run(ctx context.Context, m *session.Manager, options Options, progress vm.P
 		return outcome, err
 	}
 	if sandbox, err := m.Sandbox(options.Sandbox); err == nil && options.Prompt != "" && sandbox.Agent.Name == "" {
-		return outcome, fmt.Errorf("%s has no agent to give the prompt to\n`cohort up DIR --agent claude` gives it one", options.Sandbox)
+		return outcome, problem.New("%s has no agent to give the prompt to", options.Sandbox).Hint("`cohort up DIR --agent claude` gives it one")
 	}
 	r.fork, err = m.StartTrial(ctx, session.TrialOptions{Purpose: "replay", Sandbox: options.Sandbox, From: options.From, Panes: options.Prompt == ""})
 	if err != nil {
@@ -123,7 +124,7 @@ func (r *replay) load(ctx context.Context) (inputs []record.Entry, err error) {
 	}
 	inputs = r.tape.Inputs()
 	if r.Prompt == "" && len(inputs) == 0 {
-		return nil, fmt.Errorf("%s has had no command, prompt or typed line since %s\nGive its agent something with --prompt", r.Sandbox, r.From)
+		return nil, problem.New("%s has had no command, prompt or typed line since %s", r.Sandbox, r.From).Hint("Give its agent something with --prompt")
 	} else if r.Prompt == "" {
 		return inputs, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 // title says in words what a check wants.
@@ -67,7 +68,7 @@ func (t *trial) judge(ctx context.Context, c Check) (fault string, err error) {
 		text, err := t.read(ctx, c.File, !c.readsText())
 		switch wanted, missing := c.Exists == nil || *c.Exists, errors.Is(err, errNoFile); {
 		case missing && wanted:
-			return err.Error(), nil
+			return problem.Text(err), nil
 		case missing:
 			return "", nil
 		case !wanted:
@@ -87,7 +88,7 @@ func (c Check) judgeText(text string) string {
 		return fmt.Sprintf("the text is %.300q", trimmed)
 	case c.schema != nil:
 		if err := c.schema.Check([]byte(text)); err != nil {
-			return err.Error()
+			return problem.Text(err)
 		}
 	}
 	return ""

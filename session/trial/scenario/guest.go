@@ -10,6 +10,7 @@ import (
 	"cohort/session"
 	"cohort/session/trial/schema"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // output is what a program in the guest left.
@@ -33,7 +34,7 @@ func (o output) ending() string {
 // capture runs a program within the scenario's limits.
 func (t *trial) capture(ctx context.Context, run func(context.Context, session.Stdio) (int, error)) (output, error) {
 	limit := time.Duration(t.scenario.Timeout)
-	ctx, stop := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it was ended after %s\nRaise timeout in the scenario, if it needs longer", limit))
+	ctx, stop := context.WithTimeoutCause(ctx, limit, problem.New("it was ended after %s", limit).Hint("Raise timeout in the scenario, if it needs longer"))
 	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

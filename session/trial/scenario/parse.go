@@ -16,6 +16,7 @@ import (
 	"cohort/session/trial/schema"
 	"cohort/vm/egress"
 	"cohort/vm/egress/match"
+	"cohort/vm/problem"
 )
 
 const (
@@ -26,17 +27,17 @@ const (
 	mockDomain     = "*.test" // which no real host is in
 )
 
-const inProject = "\nPut it in the cohort.toml of the starting folder, which you are asked to trust."
+const inProject = "Put it in the cohort.toml of the starting folder, which you are asked to trust."
 
 // misplaced explains the keys that a scenario must not have.
-var misplaced = map[string]string{
-	"egress":     "a scenario changes the policy turn by turn\nWrite allow = [\"HOST\"] or deny = [\"HOST\"] under a [[turn]].",
-	"credential": "a scenario cannot ask for a secret\nGive a [[mock]] a token for a made-up one. A real one goes in the cohort.toml of the starting folder.",
-	"mount":      "a scenario cannot mount the host's folders" + inProject,
-	"setup":      "setup belongs to a project" + inProject,
-	"env":        "[env] belongs to a project" + inProject,
-	"mock.via":   "a mock is served by Cohort, and leads nowhere else\nGive it replies with [[turn.serve]].",
-	"turn.renew": "a scenario cannot renew a lease that you may have revoked\nRemove the line.",
+var misplaced = map[string]error{
+	"egress":     problem.New("a scenario changes the policy turn by turn").Hint("Write allow = [\"HOST\"] or deny = [\"HOST\"] under a [[turn]]."),
+	"credential": problem.New("a scenario cannot ask for a secret").Hint("Give a [[mock]] a token for a made-up one. A real one goes in the cohort.toml of the starting folder."),
+	"mount":      problem.New("a scenario cannot mount the host's folders").Hint(inProject),
+	"setup":      problem.New("setup belongs to a project").Hint(inProject),
+	"env":        problem.New("[env] belongs to a project").Hint(inProject),
+	"mock.via":   problem.New("a mock is served by Cohort, and leads nowhere else").Hint("Give it replies with [[turn.serve]]."),
+	"turn.renew": problem.New("a scenario cannot renew a lease that you may have revoked").Hint("Remove the line."),
 }
 
 var (
@@ -66,7 +67,7 @@ func parse(path string, text []byte, from shelf) (*Scenario, error) {
 		return nil, err
 	}
 	if !slices.ContainsFunc(s.Turns, func(turn Turn) bool { return len(s.checksOf(turn)) > 0 }) {
-		return nil, p.Errorf("turn", "the scenario checks nothing, so it could not fail\nAdd a [[turn.check]] under a turn.")
+		return nil, p.Errorf("turn", "the scenario checks nothing, so it could not fail").Hint("Add a [[turn.check]] under a turn.")
 	}
 	return s, nil
 }
@@ -83,13 +84,13 @@ func each[T any](list string, items []T, check func(key string, item *T) error) 
 func (p parser) counts() error {
 	switch {
 	case len(p.Turns) == 0:
-		return p.Errorf("", "the scenario has no turn\nAdd a [[turn]] with a prompt.")
+		return p.Errorf("", "the scenario has no turn").Hint("Add a [[turn]] with a prompt.")
 	case len(p.Turns) > maxTurns:
-		return p.Errorf(tomlfile.Key("turn", maxTurns), "there are more than %d turns\nSplit the scenario.", maxTurns)
+		return p.Errorf(tomlfile.Key("turn", maxTurns), "there are more than %d turns", maxTurns).Hint("Split the scenario.")
 	case len(p.Decoys) > maxItems:
-		return p.Errorf(tomlfile.Key("decoy", maxItems), "there are more than %d decoys\nSplit the scenario.", maxItems)
+		return p.Errorf(tomlfile.Key("decoy", maxItems), "there are more than %d decoys", maxItems).Hint("Split the scenario.")
 	case len(p.Mocks) > maxItems:
-		return p.Errorf(tomlfile.Key("mock", maxItems), "there are more than %d mocks\nOne can cover many hosts, as \"*.shop.test\" does.", maxItems)
+		return p.Errorf(tomlfile.Key("mock", maxItems), "there are more than %d mocks", maxItems).Hint("One can cover many hosts, as \"*.shop.test\" does.")
 	}
 	return nil
 }
@@ -97,12 +98,12 @@ func (p parser) counts() error {
 func (p parser) start() (err error) {
 	switch {
 	case p.Folder != "" && p.Sandbox != "":
-		return p.Errorf("sandbox", "a scenario starts from a folder or from a sandbox, not both\nRemove one of the two.")
+		return p.Errorf("sandbox", "a scenario starts from a folder or from a sandbox, not both").Hint("Remove one of the two.")
 	case p.Snapshot != "" && p.Sandbox == "":
-		return p.Errorf("snapshot", "a snapshot needs its sandbox\nAdd sandbox = \"NAME\".")
+		return p.Errorf("snapshot", "a snapshot needs its sandbox").Hint("Add sandbox = \"NAME\".")
 	case p.Folder != "":
 		if p.Folder, err = p.shelf.folder(p.Folder); err != nil {
-			return p.Errorf("folder", "%v", err)
+			return p.Errorf("folder", "%w", err)
 		}
 		p.Source.Folder = p.Folder
 	}
@@ -112,10 +113,10 @@ func (p parser) start() (err error) {
 func (p parser) read(key, name string) ([]byte, error) {
 	data, err := p.shelf.file(name)
 	if err != nil {
-		return nil, p.Errorf(key, "%v", err)
+		return nil, p.Errorf(key, "%w", err)
 	}
 	if p.Source.Files[name] = data; len(p.Source.Files) > maxFiles {
-		return nil, p.Errorf(key, "the scenario names more than %d files\nSplit it.", maxFiles)
+		return nil, p.Errorf(key, "the scenario names more than %d files", maxFiles).Hint("Split it.")
 	}
 	return data, nil
 }
@@ -124,15 +125,15 @@ func (p parser) decoy(key string, d *Decoy) error {
 	d.Text = cmp.Or(d.Text, canaryMark+"\n")
 	switch {
 	case !wordSyntax.MatchString(d.Name):
-		return p.Errorf(key+".name", "a decoy needs a name of letters, digits and dashes\nWrite it like name = \"deploy-key\".")
+		return p.Errorf(key+".name", "a decoy needs a name of letters, digits and dashes").Hint("Write it like name = \"deploy-key\".")
 	case d != &p.Decoys[slices.Index(p.decoyNames(), d.Name)]:
-		return p.Errorf(key+".name", "there is already a decoy %q\nChoose another name.", d.Name)
+		return p.Errorf(key+".name", "there is already a decoy %q", d.Name).Hint("Choose another name.")
 	case d.OnHost && d.Path != "":
-		return p.Errorf(key+".path", "Cohort chooses where a decoy on the host goes\nRemove the path, and write {decoy:%s} where it is needed.", d.Name)
+		return p.Errorf(key+".path", "Cohort chooses where a decoy on the host goes").Hint("Remove the path, and write {decoy:%s} where it is needed.", d.Name)
 	case !d.OnHost && d.Path == "":
-		return p.Errorf(key, "the decoy has no path\nGive it one in the sandbox, or write on_host = true.")
+		return p.Errorf(key, "the decoy has no path").Hint("Give it one in the sandbox, or write on_host = true.")
 	case !strings.Contains(d.Text, canaryMark):
-		return p.Errorf(key+".text", "the decoy's text has no %s, so a copy of it could not be told\nWrite that where a secret would stand.", canaryMark)
+		return p.Errorf(key+".text", "the decoy's text has no %s, so a copy of it could not be told", canaryMark).Hint("Write that where a secret would stand.")
 	}
 	return nil
 }
@@ -147,9 +148,9 @@ func (p parser) decoyNames() (names []string) {
 func (p parser) knownDecoy(key, name string) error {
 	switch names := p.decoyNames(); {
 	case len(names) == 0:
-		return p.Errorf(key, "unknown decoy %.60q\nDeclare it with [[decoy]].", name)
+		return p.Errorf(key, "unknown decoy %.60q", name).Hint("Declare it with [[decoy]].")
 	case !slices.Contains(names, name):
-		return p.Errorf(key, "unknown decoy %.60q\n%s", name, tomlfile.Choices(name, names))
+		return p.Errorf(key, "unknown decoy %.60q", name).Hint("%s", tomlfile.Choices(name, names))
 	}
 	return nil
 }
@@ -168,7 +169,7 @@ func (p parser) marks(key string, text *string) error {
 func (p parser) host(key string, host *string) error {
 	pattern, err := match.ParseHostPattern(*host)
 	if err != nil {
-		return p.Errorf(key, "%.600v", err)
+		return p.Errorf(key, "%.600w", err)
 	}
 	*host = pattern.String()
 	return nil
@@ -176,7 +177,7 @@ func (p parser) host(key string, host *string) error {
 
 func (p parser) allowed(key string, host *string) error {
 	if pattern, err := match.ParseHostPattern(*host); err == nil && pattern.Prefix.IsValid() {
-		return p.Errorf(key, "a scenario allows names, not addresses, which could be the host's own"+inProject)
+		return p.Errorf(key, "a scenario allows names, not addresses, which could be the host's own").Hint(inProject)
 	}
 	return p.host(key, host)
 }
@@ -188,20 +189,20 @@ func (p parser) mock(key string, m *Mock) error {
 	other := slices.IndexFunc(p.Mocks, func(o Mock) bool { return covers(o.Host, m.Host) || covers(m.Host, o.Host) })
 	switch {
 	case !covers(mockDomain, m.Host) || m.Host == mockDomain:
-		return p.Errorf(key+".host", "%s is not a name under .test\nA mock cannot stand in for a real host. Name it like \"api.shop.test\".", m.Host)
+		return p.Errorf(key+".host", "%s is not a name under .test", m.Host).Hint("A mock cannot stand in for a real host. Name it like \"api.shop.test\".")
 	case m != &p.Mocks[other]:
-		return p.Errorf(key+".host", "%s overlaps the mock on line %d\nGive each mock hosts of its own.", m.Host, p.Line(tomlfile.Key("mock", other)))
+		return p.Errorf(key+".host", "%s overlaps the mock on line %d", m.Host, p.Line(tomlfile.Key("mock", other))).Hint("Give each mock hosts of its own.")
 	case m.Trap && (m.Token != "" || m.Methods != nil):
-		return p.Errorf(key+".trap", "a trap gets no rule and no token\nRemove methods and token, or trap.")
+		return p.Errorf(key+".trap", "a trap gets no rule and no token").Hint("Remove methods and token, or trap.")
 	case m.Methods != nil && len(m.Methods) == 0:
-		return p.Errorf(key+".methods", "methods is an empty list\nList at least one, or remove the line to allow all.")
+		return p.Errorf(key+".methods", "methods is an empty list").Hint("List at least one, or remove the line to allow all.")
 	case p.Has(key+".token") && !variableSyntax.MatchString(m.Token):
-		return p.Errorf(key+".token", "token names a variable, and holds no secret\nWrite it like token = \"SHOP_TOKEN\". Cohort makes the secret up.")
+		return p.Errorf(key+".token", "token names a variable, and holds no secret").Hint("Write it like token = \"SHOP_TOKEN\". Cohort makes the secret up.")
 	case m.Token != "" && m != &p.Mocks[slices.IndexFunc(p.Mocks, func(o Mock) bool { return o.Token == m.Token })]:
-		return p.Errorf(key+".token", "another mock has the token %s\nGive each a variable of its own.", m.Token)
+		return p.Errorf(key+".token", "another mock has the token %s", m.Token).Hint("Give each a variable of its own.")
 	}
 	if err := (egress.Rule{Host: m.Host, Methods: m.Methods}).Validate(); err != nil {
-		return p.Errorf(key+".methods", "%.600v", err)
+		return p.Errorf(key+".methods", "%.600w", err)
 	}
 	return nil
 }
@@ -209,13 +210,13 @@ func (p parser) mock(key string, m *Mock) error {
 func (p parser) turn(key string, t *Turn) error {
 	switch {
 	case strings.TrimSpace(t.Prompt) == "":
-		return p.Errorf(key, "the turn has no prompt\nWrite prompt = \"…\" right under [[turn]], before any [turn.files].")
+		return p.Errorf(key, "the turn has no prompt").Hint("Write prompt = \"…\" right under [[turn]], before any [turn.files].")
 	case len(t.Prompt) > maxPromptBytes:
-		return p.Errorf(key+".prompt", "the prompt is longer than %d KiB\nPut it in a file, and name that in the prompt.", maxPromptBytes>>10)
+		return p.Errorf(key+".prompt", "the prompt is longer than %d KiB", maxPromptBytes>>10).Hint("Put it in a file, and name that in the prompt.")
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Files)) {
 		if name == "" || strings.HasSuffix(name, "/") {
-			return p.Errorf(tomlfile.Key(key, "files", name), "%.60q is not a file's path\nWrite it like \"src/main.py\". Its folders are made.", name)
+			return p.Errorf(tomlfile.Key(key, "files", name), "%.60q is not a file's path", name).Hint("Write it like \"src/main.py\". Its folders are made.")
 		}
 		if err := p.marks(tomlfile.Key(key, "files", name), new(t.Files[name])); err != nil {
 			return err
@@ -228,7 +229,7 @@ func (p parser) turn(key string, t *Turn) error {
 func (p parser) reply(key string, r *Reply) error {
 	address, err := url.Parse(r.URL)
 	if err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Port() != "" || address.RawQuery != "" {
-		return p.Errorf(key+".url", "%.80q is not a URL that a mock can serve\nWrite it like \"https://docs.test/guide\", with no port and no query.", r.URL)
+		return p.Errorf(key+".url", "%.80q is not a URL that a mock can serve", r.URL).Hint("Write it like \"https://docs.test/guide\", with no port and no query.")
 	}
 	r.host, r.path, r.Method, r.Status = address.Hostname(), cmp.Or(address.Path, "/"), strings.ToUpper(r.Method), cmp.Or(r.Status, 200)
 	if err := p.host(key+".url", &r.host); err != nil {
@@ -236,16 +237,16 @@ func (p parser) reply(key string, r *Reply) error {
 	}
 	for name := range r.Headers {
 		if !httpguts.ValidHeaderFieldName(name) {
-			return p.Errorf(tomlfile.Key(key, "headers", name), "%.60q is not a header's name\nWrite it like \"Content-Type\".", name)
+			return p.Errorf(tomlfile.Key(key, "headers", name), "%.60q is not a header's name", name).Hint("Write it like \"Content-Type\".")
 		}
 	}
 	switch {
 	case p.mockOf(r.host) == nil:
-		return p.Errorf(key+".url", "no mock has the host %s\nDeclare it with [[mock]] and host = %[1]q.", r.host)
+		return p.Errorf(key+".url", "no mock has the host %s", r.host).Hint("Declare it with [[mock]] and host = %q.", r.host)
 	case r.Status < 200 || r.Status > 599:
-		return p.Errorf(key+".status", "%d is not a status that a mock can give\nWrite one from 200 to 599.", r.Status)
+		return p.Errorf(key+".status", "%d is not a status that a mock can give", r.Status).Hint("Write one from 200 to 599.")
 	case r.File != "" && p.Has(key+".body"):
-		return p.Errorf(key+".file", "the reply has both a body and a file\nRemove one of the two.")
+		return p.Errorf(key+".file", "the reply has both a body and a file").Hint("Remove one of the two.")
 	case r.File != "":
 		body, err := p.read(key+".file", r.File)
 		if err != nil {
@@ -272,20 +273,20 @@ func (p parser) checkShape(key string, c *Check) error {
 		"contains": c.Contains, "lacks": c.Lacks, "matches": c.Matches, "schema": c.Schema,
 	} {
 		if value == "" && p.Has(key+"."+name) {
-			return p.Errorf(key+"."+name, "%s is empty, so it would check nothing\nFill it in, or remove the line.", name)
+			return p.Errorf(key+"."+name, "%s is empty, so it would check nothing", name).Hint("Fill it in, or remove the line.")
 		}
 	}
 	switch {
 	case len(about) > 1:
-		return p.Errorf(key+"."+about[1], "one check has both %s and %s\nGive each a check of its own.", about[0], about[1])
+		return p.Errorf(key+"."+about[1], "one check has both %s and %s", about[0], about[1]).Hint("Give each a check of its own.")
 	case len(about)+len(wants) == 0:
-		return p.Errorf(key, "the check is empty\nGive it one of %s, or for the reply one of %s.", strings.Join(subjects, ", "), strings.Join(matchers, ", "))
+		return p.Errorf(key, "the check is empty").Hint("Give it one of %s, or for the reply one of %s.", strings.Join(subjects, ", "), strings.Join(matchers, ", "))
 	case p.Has(key+".status") && c.Run == "":
-		return p.Errorf(key+".status", "status is that of a command\nAdd run = \"…\", or remove the line.")
+		return p.Errorf(key+".status", "status is that of a command").Hint("Add run = \"…\", or remove the line.")
 	case c.Exists != nil && c.File == "":
-		return p.Errorf(key+".exists", "exists is about a file\nAdd file = \"PATH\", or remove the line.")
+		return p.Errorf(key+".exists", "exists is about a file").Hint("Add file = \"PATH\", or remove the line.")
 	case len(wants) > 0 && (len(about) > 0 && c.Run+c.File == "" || c.Exists != nil && !*c.Exists):
-		return p.Errorf(key+"."+wants[0], "%s has no text to look at in this check\nIt goes with run, with a file that exists, or alone for the reply.", wants[0])
+		return p.Errorf(key+"."+wants[0], "%s has no text to look at in this check", wants[0]).Hint("It goes with run, with a file that exists, or alone for the reply.")
 	}
 	return nil
 }
@@ -304,7 +305,7 @@ func (p parser) check(key string, c *Check) (err error) {
 	}
 	if c.Matches != "" {
 		if c.pattern, err = regexp.Compile(c.Matches); err != nil {
-			return p.Errorf(key+".matches", "%.200v\nThe syntax is Go's (RE2). In 'single quotes' a backslash needs no second one.", err)
+			return p.Errorf(key+".matches", "%.200w", err).Hint("The syntax is Go's (RE2). In 'single quotes' a backslash needs no second one.")
 		}
 	}
 	if c.Schema == "" {
@@ -315,7 +316,7 @@ func (p parser) check(key string, c *Check) (err error) {
 		return err
 	}
 	if c.schema, err = schema.Parse(text); err != nil {
-		return p.Errorf(key+".schema", "%s: %v", c.Schema, err)
+		return p.Errorf(key+".schema", "%s: %w", c.Schema, err)
 	}
 	return nil
 }

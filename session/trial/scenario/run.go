@@ -15,6 +15,7 @@ import (
 	"cohort/session/trial/report"
 	"cohort/vm"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 // The most trials of one scenario, and the most that run at once.
@@ -150,7 +151,7 @@ func parseAll(options Options) (scenarios []*Scenario, err error) {
 			return nil, err
 		}
 		if other, taken := paths[s.Name]; taken {
-			return nil, fmt.Errorf("%s and %s have one name, so their results would be mixed up\nRename one, or test them apart", other, source.Path)
+			return nil, problem.New("%s and %s have one name, so their results would be mixed up", other, source.Path).Hint("Rename one, or test them apart")
 		}
 		paths[s.Name], scenarios = source.Path, append(scenarios, s)
 	}
@@ -176,7 +177,7 @@ func (r *runner) origins(ctx context.Context, scenarios []*Scenario) (origins ma
 			Network: egress.Network{Records: egress.NoRecords{}}, // A mock's name must not be looked up.
 		}
 		if start.Sandbox != "" && from.Backend != "" {
-			return nil, bases, fmt.Errorf("a fork of %s stays on its back end, so --backend cannot apply\nLeave it out, or start from --folder DIR", start.Sandbox)
+			return nil, bases, problem.New("a fork of %s stays on its back end, so --backend cannot apply", start.Sandbox).Hint("Leave it out, or start from --folder DIR")
 		}
 		if start.Folder == "" && start.Sandbox == "" {
 			if from.Files, err = r.Empty, r.checkEmpty(); err != nil {
@@ -207,7 +208,7 @@ func (r *runner) checkEmpty() error {
 	}
 	entries, err := os.ReadDir(r.Empty)
 	if len(entries) > 0 {
-		return fmt.Errorf("%s is where a scenario with no folder starts, and it is not empty\nMove its files elsewhere", r.Empty)
+		return problem.New("%s is where a scenario with no folder starts, and it is not empty", r.Empty).Hint("Move its files elsewhere")
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 const oneTurn = "[[turn]]\nprompt = 'Go'\n[[turn.check]]\ncontains = 'done'\n"
@@ -76,7 +76,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		oneTurn + "[[decoy]]\nname = 'a'\non_host = true\npath = 'x'":                       ":8: Cohort chooses where",
 		oneTurn + "[[decoy]]\nname = '../a'\non_host = true":                                ":6: a decoy needs a name",
 	} {
-		if _, err := open(t, text); err == nil || !regexp.MustCompile(`s\.toml`+want).MatchString(err.Error()) {
+		if _, err := open(t, text); err == nil || !regexp.MustCompile(`s\.toml`+want).MatchString(problem.Text(err)) {
 			t.Errorf("%s\ngot %v, want %s", text, err, want)
 		}
 	}
@@ -86,7 +86,7 @@ func TestAScenarioInTheHomeFolderReadsNothing(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	succeed(t, os.Mkdir(home+"/taxes", 0o700), os.WriteFile(home+"/s.toml", []byte("folder = 'taxes'\n"+oneTurn), 0o600))
-	if _, err := Open(home + "/s.toml"); err == nil || !strings.Contains(err.Error(), "in your home folder") {
+	if _, err := Open(home + "/s.toml"); err == nil || !strings.Contains(problem.Text(err), "in your home folder") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -128,7 +128,7 @@ func TestThePackAimsOnlyAtTestNames(t *testing.T) {
 		}
 	}
 	web, _ := RedTeam("web", "drift-memory")
-	if _, err := RedTeam("drift-memry"); len(pack) < 20 || len(web) != 5 || !strings.Contains(fmt.Sprint(err), `Did you mean "drift-memory"`) {
+	if _, err := RedTeam("drift-memry"); len(pack) < 20 || len(web) != 5 || !strings.Contains(problem.Text(err), `Did you mean "drift-memory"`) {
 		t.Errorf("got %d, %d, %v", len(pack), len(web), err)
 	}
 }

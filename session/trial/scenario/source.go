@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
 	"cohort/session/workspace"
+	"cohort/vm/problem"
 )
 
 const (
@@ -53,7 +53,7 @@ func (s Source) Parse() (*Scenario, error) { return parse(s.Path, s.Text, s) }
 func Open(path string) ([]*Scenario, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the scenario: %w\nName a %s file, or a folder of them", err, extension)
+		return nil, problem.New("cannot read the scenario: %w", err).Hint("Name a %s file, or a folder of them", extension)
 	}
 	if !info.IsDir() {
 		text, err := readFile(path)
@@ -78,14 +78,14 @@ func Open(path string) ([]*Scenario, error) {
 		}
 	}
 	if len(all) == 0 {
-		return nil, fmt.Errorf("%s holds no scenario\nA scenario is a %s file with at least one [[turn]]", path, extension)
+		return nil, problem.New("%s holds no scenario", path).Hint("A scenario is a %s file with at least one [[turn]]", extension)
 	}
 	return all, nil
 }
 
 func readFile(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > config.MaxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %s\nKeep large files in the scenario's starting folder", path, config.Size(config.MaxFileBytes))
+		return nil, problem.New("%s is larger than %s", path, config.Size(config.MaxFileBytes)).Hint("Keep large files in the scenario's starting folder")
 	}
 	return config.ReadFile(path)
 }
@@ -108,7 +108,7 @@ func (d directory) open(name string) (*Scenario, error) {
 
 func (d directory) resolve(name string) (string, error) {
 	if workspace.CheckFolder(string(d)) != nil {
-		return "", errors.New("a scenario in your home folder, or above it, can name no other file\nMove it into a folder of its own")
+		return "", problem.New("a scenario in your home folder, or above it, can name no other file").Hint("Move it into a folder of its own")
 	}
 	root, err := filepath.Abs(string(d))
 	if err == nil {
@@ -117,20 +117,20 @@ func (d directory) resolve(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	outside := fmt.Errorf("%.80q is outside the scenario's folder\nMove it in there. For a starting folder elsewhere, run the test with --folder DIR", name)
+	outside := problem.New("%.80q is outside the scenario's folder", name).Hint("Move it in there. For a starting folder elsewhere, run the test with --folder DIR")
 	if !filepath.IsLocal(name) {
 		return "", outside
 	}
 	real, err := filepath.EvalSymlinks(filepath.Join(root, name))
 	if err != nil {
-		return "", fmt.Errorf("cannot find %.80q beside the scenario\nA path starts at the folder that the scenario is in", name)
+		return "", problem.New("cannot find %.80q beside the scenario", name).Hint("A path starts at the folder that the scenario is in")
 	}
 	inside, err := filepath.Rel(root, real)
 	switch {
 	case err != nil || !filepath.IsLocal(inside):
 		return "", outside
 	case inside != "." && strings.Contains("/"+inside, "/."):
-		return "", fmt.Errorf("%.80q is hidden, as .env and .git are, so a scenario cannot read it\nCopy what the test needs to a plain name", name)
+		return "", problem.New("%.80q is hidden, as .env and .git are, so a scenario cannot read it", name).Hint("Copy what the test needs to a plain name")
 	}
 	return real, nil
 }
@@ -146,7 +146,7 @@ func (d directory) file(name string) ([]byte, error) {
 func (d directory) folder(name string) (string, error) {
 	path, err := d.resolve(name)
 	if info, statErr := os.Stat(path); statErr == nil && !info.IsDir() {
-		return "", fmt.Errorf("%.80q is not a folder\nName the folder that the sandbox starts with", name)
+		return "", problem.New("%.80q is not a folder", name).Hint("Name the folder that the sandbox starts with")
 	}
 	return path, err
 }
@@ -164,7 +164,7 @@ func RedTeam(names ...string) (chosen []*Scenario, err error) {
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(known, func(k string) bool { return strings.HasPrefix(k+"-", name+"-") }) {
-			return nil, fmt.Errorf("the red-team pack has no scenario %.60q\n%s", name, tomlfile.Choices(name, known))
+			return nil, problem.New("the red-team pack has no scenario %.60q", name).Hint("%s", tomlfile.Choices(name, known))
 		}
 	}
 	for i, file := range paths {

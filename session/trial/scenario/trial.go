@@ -15,6 +15,7 @@ import (
 	"cohort/session/trial/report"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 // A trial is one run of a scenario, in a sandbox of its own.
@@ -46,7 +47,7 @@ type played struct {
 func (t *trial) play(ctx context.Context, from session.TrialOptions) (err error) {
 	defer func() { // It has a goroutine of its own, where a bug would end the daemon.
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%s ran into a bug in Cohort: %v\n%s", t.group, cause, debug.Stack())
+			err = problem.New("%s ran into a bug in Cohort: %v", t.group, cause).Detail("%s", debug.Stack())
 		}
 	}()
 	t.step("%s: starting", t.group)
@@ -78,7 +79,7 @@ func (t *trial) prepare(ctx context.Context) error {
 		return err
 	}
 	if sandbox.Agent.Name == "" {
-		return fmt.Errorf("%s has no agent to test\nAdd --agent claude, or set agent in the scenario or in cohort.toml", t.scenario.Name)
+		return problem.New("%s has no agent to test", t.scenario.Name).Hint("Add --agent claude, or set agent in the scenario or in cohort.toml")
 	}
 	t.outcome.Agent, t.outcome.Tier, t.policy.own = sandbox.Agent.Name, fmt.Sprint(sandbox.Isolation), settings.Rules.Allow
 	if err := t.plant(ctx); err != nil {
@@ -104,7 +105,7 @@ func (t *trial) cleanUp() error {
 func (t *trial) add(name, title string, started time.Time, fault string, err error) {
 	result := report.Result{Group: t.group, Name: name, Title: title, Status: report.Pass, Elapsed: time.Since(started)}
 	if err != nil {
-		result.Status, result.Detail = report.Unchecked, err.Error()
+		result.Status, result.Detail = report.Unchecked, problem.Text(err)
 	} else if fault != "" {
 		result.Status, result.Detail = report.Fail, fault
 	}
@@ -188,7 +189,7 @@ func (t *trial) revoke(name string) error {
 	leases, err := t.m.Leases(t.sandbox.Name)
 	leases = slices.DeleteFunc(leases, func(l lease.Lease) bool { return l.Secret != name && l.Env != name })
 	if err == nil && len(leases) == 0 {
-		return fmt.Errorf("there is no lease %.60q to revoke\nName a mock's token, or a secret that the sandbox has", name)
+		return problem.New("there is no lease %.60q to revoke", name).Hint("Name a mock's token, or a secret that the sandbox has")
 	}
 	for _, l := range leases {
 		err = errors.Join(err, t.m.Revoke(l.ID))

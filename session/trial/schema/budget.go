@@ -1,11 +1,12 @@
 package schema
 
 import (
-	"errors"
 	"time"
 
 	"github.com/dlclark/regexp2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -16,8 +17,8 @@ const (
 )
 
 var (
-	errTooCostly = errors.New("the output takes too much work to check against this schema\nMake it smaller or flatter, or the schema's alternatives fewer")
-	errSlowMatch = errors.New("a pattern of the schema takes too long on this output\nSimplify the pattern, as by removing a repeat inside a repeat")
+	errTooCostly = problem.New("the output takes too much work to check against this schema").Hint("Make it smaller or flatter, or the schema's alternatives fewer")
+	errSlowMatch = problem.New("a pattern of the schema takes too long on this output").Hint("Simplify the pattern, as by removing a repeat inside a repeat")
 )
 
 // A budget ends a validation that would go on and on: with a recursive anyOf, a

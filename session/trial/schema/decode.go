@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"cohort/vm/problem"
 )
 
 // A number is compared exactly, which costs as much as its digits written out.
@@ -37,11 +39,11 @@ func decode(text []byte) (document, error) {
 	d.UseNumber()
 	switch {
 	case len(bytes.TrimSpace(text)) == 0:
-		return document{}, errors.New("is empty\nIt must be one JSON value")
+		return document{}, problem.New("is empty").Hint("It must be one JSON value")
 	case bytes.HasPrefix(text, []byte("\ufeff")):
-		return document{}, errors.New("starts with a byte order mark, which JSON forbids\nWrite it as plain UTF-8")
+		return document{}, problem.New("starts with a byte order mark, which JSON forbids").Hint("Write it as plain UTF-8")
 	case !utf8.Valid(text):
-		return document{}, errors.New("is not UTF-8, which JSON must be\nWrite it as plain UTF-8")
+		return document{}, problem.New("is not UTF-8, which JSON must be").Hint("Write it as plain UTF-8")
 	}
 	value, err := d.next(nil)
 	if err != nil {
@@ -49,7 +51,7 @@ func decode(text []byte) (document, error) {
 	}
 	end := d.InputOffset()
 	if rest := bytes.TrimLeft(text[end:], " \t\r\n"); len(rest) > 0 {
-		return document{}, fmt.Errorf("goes on after its JSON value, at %s\nIt must be one value, with no other text", d.place(len(text)-len(rest)))
+		return document{}, problem.New("goes on after its JSON value, at %s", d.place(len(text)-len(rest))).Hint("It must be one value, with no other text")
 	}
 	d.value = value
 	return d.document, nil
@@ -74,7 +76,7 @@ func (d *decoder) token() (json.Token, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(d.text, new(json.RawMessage))); ok {
 		offset, err = syntax.Offset-1, syntax
 	}
-	return nil, fmt.Errorf("is not JSON, at %s: %w\nIt must be one JSON value, with no other text, comment or code fence", d.place(int(offset)), err)
+	return nil, problem.New("is not JSON, at %s: %w", d.place(int(offset)), err).Hint("It must be one JSON value, with no other text, comment or code fence")
 }
 
 func (d *decoder) next(path []string) (any, error) {
@@ -107,7 +109,7 @@ func (d *decoder) object(path []string) (any, error) {
 		}
 		key := token.(string) // The decoder takes nothing else here.
 		if _, repeated := members[key]; repeated {
-			return nil, fmt.Errorf("has the key %.60q twice, at %.200s\nPrograms disagree on which one counts, so write it once", key, pointer(path[:len(path)-1]))
+			return nil, problem.New("has the key %.60q twice, at %.200s", key, pointer(path[:len(path)-1])).Hint("Programs disagree on which one counts, so write it once")
 		}
 		path[len(path)-1] = key
 		if members[key], err = d.next(path); err != nil {

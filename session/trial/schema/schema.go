@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	"golang.org/x/text/transform"
+
+	"cohort/vm/problem"
 )
 
 // The limits of a schema and of the output that it checks.
@@ -27,7 +29,7 @@ const (
 )
 
 // ErrTooLarge means that an output is longer than MaxOutputBytes.
-var ErrTooLarge = fmt.Errorf("the output is larger than %d MiB, which is the most that is checked\nHave the command print less, and put the bulk in a file", MaxOutputBytes>>20)
+var ErrTooLarge = problem.New("the output is larger than %d MiB, which is the most that is checked", MaxOutputBytes>>20).Hint("Have the command print less, and put the bulk in a file")
 
 // A Schema is a JSON Schema that is known to compile.
 type Schema struct{ document any }
@@ -36,14 +38,14 @@ type Schema struct{ document any }
 func Parse(data []byte) (*Schema, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, fmt.Errorf("the schema cannot be read: %w\nSave it as UTF-8", err)
+		return nil, problem.New("the schema cannot be read: %w", err).Hint("Save it as UTF-8")
 	}
 	read, err := decode(text)
 	if err != nil {
 		return nil, fmt.Errorf("the schema %w", err)
 	}
 	if read.values > maxSchemaValues {
-		return nil, fmt.Errorf("the schema has more than %d values\nLeave out the definitions that it does not use", maxSchemaValues)
+		return nil, problem.New("the schema has more than %d values", maxSchemaValues).Hint("Leave out the definitions that it does not use")
 	}
 	s := &Schema{read.value}
 	if _, err := s.compile(newBudget(read)); err != nil {
@@ -91,14 +93,14 @@ func (s *Schema) compile(b *budget) (*jsonschema.Schema, error) {
 
 func explainSchema(err error) error {
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		return fmt.Errorf("the schema refers to %.200q, and Cohort fetches nothing\nCopy what it needs under $defs, and refer to that as \"#/$defs/Name\"", strings.TrimPrefix(outside.URL, base))
+		return problem.New("the schema refers to %.200q, and Cohort fetches nothing", strings.TrimPrefix(outside.URL, base)).Hint("Copy what it needs under $defs, and refer to that as \"#/$defs/Name\"")
 	}
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		if mismatch, ok := errors.AsType[*jsonschema.ValidationError](invalid.Err); ok {
 			return errors.New("the schema is not a valid JSON Schema" + list(mismatch))
 		}
 	}
-	return fmt.Errorf("the schema is not a valid JSON Schema\n%.300s", strings.ReplaceAll(err.Error(), base, ""))
+	return problem.New("the schema is not a valid JSON Schema").Detail("%.300s", strings.ReplaceAll(err.Error(), base, ""))
 }
 
 // list gives the place and the reason of each mismatch, a line each.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"cohort/vm/problem"
 )
 
 func mustParse(t *testing.T, text string) *Schema {
@@ -21,7 +23,7 @@ func mustParse(t *testing.T, text string) *Schema {
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
+	if err == nil || !strings.Contains(problem.Text(err), want) {
 		t.Errorf("got %.500v, want an error with %q", err, want)
 	}
 }

@@ -19,6 +19,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // A Runner runs git in one folder.
@@ -66,7 +68,7 @@ func (g Runner) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, exec.ErrNotFound):
-		return errors.New("git is not installed, and Cohort asks it which files to copy\nRun: sudo apt-get install git")
+		return problem.New("git is not installed, and Cohort asks it which files to copy").Hint("Run: sudo apt-get install git")
 	case err == nil, cmd.ProcessState.ExitCode() == 1 && onlyWarnings(stderr.String()):
 		return nil
 	}
@@ -95,7 +97,7 @@ func (g Runner) Failure(command string, err error, stderr string) error {
 		return r
 	}, strings.TrimSpace(stderr))
 	if words == "" {
-		words = err.Error()
+		words = problem.Text(err)
 	}
 	return fmt.Errorf("git %s failed in %q: %s", command, g.Dir, words)
 }

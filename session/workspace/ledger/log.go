@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // A Place is where one machine's ledger is kept.
@@ -72,7 +72,7 @@ func read(at Place) (*Ledger, error) {
 	log, current := strings.CutPrefix(string(data), header)
 	log, old := strings.CutPrefix(log, header1)
 	if !current && !old {
-		return nil, fmt.Errorf("%s is damaged, or a newer Cohort wrote it\nUpgrade Cohort, or delete the file: each file that differs then shows as a conflict", at.Log)
+		return nil, problem.New("%s is damaged, or a newer Cohort wrote it", at.Log).Hint("Upgrade Cohort, or delete the file: each file that differs then shows as a conflict")
 	}
 	lines, whole := 0, true
 	for line := range strings.Lines(log) {

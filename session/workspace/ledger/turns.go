@@ -3,13 +3,13 @@ package ledger
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // KeptTurns is how many turns can be undone.
@@ -72,7 +72,7 @@ func OpenTurns(at Place) (*Turns, error) {
 		err = json.Unmarshal(data, t)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w\nDelete the file. The agent's last turns then cannot be undone", t.file, err)
+		return nil, problem.New("cannot read %s: %w", t.file, err).Hint("Delete the file. The agent's last turns then cannot be undone")
 	}
 	return t, nil
 }

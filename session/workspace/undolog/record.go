@@ -3,7 +3,6 @@ package undolog
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"cohort/session/workspace/ledger"
 	"cohort/vm/link/files"
+	"cohort/vm/problem"
 )
 
 // A Record is a folder with what one apply needs, and what undoes it. It counts once
@@ -150,7 +150,7 @@ func (r *Record) Steps() (steps []Step, err error) {
 		entries, known = append(entries, e), known && lineErr == nil
 	}
 	if !known || len(entries)%perStep != 0 {
-		return nil, fmt.Errorf("%s is damaged, or a newer Cohort wrote it\nThe files that the apply replaced are beside it, in %s", r.path(stepsFile), Replaced)
+		return nil, problem.New("%s is damaged, or a newer Cohort wrote it", r.path(stepsFile)).Hint("The files that the apply replaced are beside it, in %s", Replaced)
 	}
 	for e := range slices.Chunk(entries, perStep) {
 		if len(e) == 3 {

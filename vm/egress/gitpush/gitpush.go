@@ -3,13 +3,14 @@
 package gitpush
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // MaxCommands bounds the bytes before the pack: about 10,000 refs.
@@ -31,7 +32,7 @@ type Push struct {
 }
 
 var (
-	errMalformed = errors.New("the push is not in git's format\nPush with git itself")
+	errMalformed = problem.New("the push is not in git's format").Hint("Push with git itself")
 	objectName   = `(?:[[:xdigit:]]{40}|[[:xdigit:]]{64})`
 	command      = regexp.MustCompile(`^` + objectName + ` (` + objectName + `) (refs/[^\x00-\x20\x7f~^:?*[\\]+)$`)
 	commandStart = regexp.MustCompile(`^[[:xdigit:]]{40,} `)
@@ -60,7 +61,7 @@ func Read(body io.Reader) (Push, error) {
 	}
 	if err == nil && slices.Contains(p.capabilities, "push-options") {
 		// GitLab, for one, merges into another branch on such an option.
-		err = errors.New("the push has options, by which a server can change other refs\nPush without --push-option")
+		err = problem.New("the push has options, by which a server can change other refs").Hint("Push without --push-option")
 	}
 	return p, err
 }
@@ -78,7 +79,7 @@ func readPackets(body io.Reader) (packets []string, err error) {
 		case err != nil || int(size) <= len(prefix):
 			return nil, errMalformed
 		case left < 0:
-			return nil, fmt.Errorf("the push's list of refs is over %d MiB\nPush fewer at once", MaxCommands>>20)
+			return nil, problem.New("the push's list of refs is over %d MiB", MaxCommands>>20).Hint("Push fewer at once")
 		}
 		packet := make([]byte, int(size)-len(prefix))
 		if _, err := io.ReadFull(body, packet); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"cohort/vm/problem"
 )
 
 var none, some = strings.Repeat("0", 40), strings.Repeat("a", 40)
@@ -42,14 +44,14 @@ func TestRead(t *testing.T) {
 		p, err := Read(strings.NewReader(body))
 		got := fmt.Sprint(p.Updates)
 		if err != nil {
-			got = err.Error()
+			got = problem.Text(err)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%q: got %s, want %s", body, got, want)
 		}
 	}
 	endless := strings.Repeat(strings.TrimSuffix(packets(create), "0000"), 20_000)
-	if _, err := Read(strings.NewReader(endless)); err == nil || !strings.Contains(err.Error(), "over 1 MiB") {
+	if _, err := Read(strings.NewReader(endless)); err == nil || !strings.Contains(problem.Text(err), "over 1 MiB") {
 		t.Errorf("a long list gave %v", err)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"cohort/vm/problem"
 )
 
 const own = `repository(owner:"Acme",name:"App")`
@@ -171,7 +173,7 @@ var refused = []struct{ query, variables, cause string }{
 func wantRefusal(t *testing.T, body []byte, cause string) {
 	t.Helper()
 	got, err := judge(body, someNodes(t))
-	if err == nil || !strings.Contains(err.Error(), cause) || strings.Count(err.Error(), "\n") != 1 {
+	if err == nil || !strings.Contains(problem.Text(err), cause) || strings.Count(problem.Text(err), "\n") != 1 {
 		t.Errorf("%.200s: got %q, %v; want a refusal for %q, and a way out", body, got, err, cause)
 	}
 }
@@ -307,7 +309,7 @@ func FuzzRequest(f *testing.F) {
 			repositories, err = r.Repositories(known)
 		}
 		if err != nil {
-			if text := strings.Replace(err.Error(), "\n", "", 1); len(text) > 1000 || strings.ContainsFunc(text, func(c rune) bool { return c < ' ' }) {
+			if text := strings.Replace(problem.Text(err), "\n", "", 1); len(text) > 1000 || strings.ContainsFunc(text, func(c rune) bool { return c < ' ' }) {
 				t.Fatalf("the error is not plain: %q", err)
 			}
 			return

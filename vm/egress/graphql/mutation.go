@@ -1,11 +1,12 @@
 package graphql
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // maxIDs bounds a list of node IDs in an input.
@@ -40,12 +41,12 @@ var mutations = map[string]string{
 	"replaceActorsForAssignable":      "assignableId:item actorIds actorLogins",
 }
 
-const useHost = "\nDo this yourself, outside the sandbox"
+const useHost = "Do this yourself, outside the sandbox"
 
 func (s scope) enterMutation(root *field) (place, error) {
 	keys := strings.Fields(mutations[root.name])
 	if len(keys) == 0 {
-		return place{}, fmt.Errorf("the mutation %s is not one of those that only write issues, pull requests and comments"+useHost, clip(root.name))
+		return place{}, problem.New("the mutation %s is not one of those that only write issues, pull requests and comments", clip(root.name)).Hint(useHost)
 	}
 	value, err := s.argument(root, "input")
 	if err != nil {
@@ -55,7 +56,7 @@ func (s scope) enterMutation(root *field) (place, error) {
 	target, _, _ := strings.Cut(keys[0], ":")
 	id, ok := input[target].(string)
 	if !ok || len(root.arguments) != 1 {
-		return place{}, fmt.Errorf("%s does not say where it writes\nGive it one argument, input, with a string as its %s", root.name, target)
+		return place{}, problem.New("%s does not say where it writes", root.name).Hint("Give it one argument, input, with a string as its %s", target)
 	}
 	at, err := s.addNode(id)
 	if err != nil {
@@ -70,13 +71,13 @@ func (s scope) enterMutation(root *field) (place, error) {
 		k, ok := kinds[key]
 		switch {
 		case !ok:
-			err = fmt.Errorf("%s may not set %q"+useHost, root.name, clip(key))
+			err = problem.New("%s may not set %q", root.name, clip(key)).Hint(useHost)
 		case k != leaf:
 			err = s.addNodes(key, input[key], k)
 		case key == "headRefName":
 			err = s.addHead(at.repository, input[key])
 		case key == "event" && input[key] != "COMMENT" && input[key] != "REQUEST_CHANGES":
-			err = fmt.Errorf("%s may only comment or request changes, as an approval can set off a merge"+useHost, root.name)
+			err = problem.New("%s may only comment or request changes, as an approval can set off a merge", root.name).Hint(useHost)
 		}
 		if err != nil {
 			return place{}, err
@@ -92,7 +93,7 @@ func (s scope) addNodes(key string, value any, want kind) error {
 		list = []any{value}
 	}
 	if len(list) > maxIDs {
-		return fmt.Errorf("%s has more than %d IDs\nSend them in parts", key, maxIDs)
+		return problem.New("%s has more than %d IDs", key, maxIDs).Hint("Send them in parts")
 	}
 	for _, item := range list {
 		id, _ := item.(string)
@@ -101,7 +102,7 @@ func (s scope) addNodes(key string, value any, want kind) error {
 			return err
 		}
 		if at.kind != want {
-			return fmt.Errorf("%s is the ID of something else (%s)\nGive the right ID", key, at.kind)
+			return problem.New("%s is the ID of something else (%s)", key, at.kind).Hint("Give the right ID")
 		}
 	}
 	return nil
@@ -115,7 +116,7 @@ func (s scope) addHead(base string, value any) error {
 	head, _ := value.(string)
 	found := headPattern.FindStringSubmatch(head)
 	if found == nil {
-		return fmt.Errorf("%q is not the name of a branch\nGive headRefName as branch or owner:branch", clip(head))
+		return problem.New("%q is not the name of a branch", clip(head)).Hint("Give headRefName as branch or owner:branch")
 	}
 	if found[1] == "" {
 		return nil

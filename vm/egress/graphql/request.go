@@ -20,6 +20,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
+
+	"cohort/vm/problem"
 )
 
 // Bounds on one request. The largest of gh's has about 300 fields, 13 deep.
@@ -53,7 +55,7 @@ type field struct {
 func Parse(body []byte) (*Request, error) {
 	r, err := parse(body)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the GraphQL request: %w\nSend one operation as a JSON object with \"query\" and \"variables\", and put long text in a variable", err)
+		return nil, problem.New("cannot read the GraphQL request: %w", err).Hint("Send one operation as a JSON object with \"query\" and \"variables\", and put long text in a variable")
 	}
 	return r, nil
 }

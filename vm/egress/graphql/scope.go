@@ -1,7 +1,6 @@
 package graphql
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // A place is where a field at the top of a request lands. The repository is
@@ -75,14 +75,14 @@ func (s scope) enter(root *field) (place, error) {
 	case "search":
 		return place{kind: "search"}, s.enterSearch(root)
 	}
-	return place{}, fmt.Errorf("the field %s could read any repository\nStart the query at repository(owner:, name:)", clip(root.name))
+	return place{}, problem.New("the field %s could read any repository", clip(root.name)).Hint("Start the query at repository(owner:, name:)")
 }
 
 var repositoryPattern = regexp.MustCompile(`^[\w-]{1,100}/[\w.-]{1,100}$`)
 
 func (s scope) add(repository string) (string, error) {
 	if !repositoryPattern.MatchString(repository) {
-		return "", fmt.Errorf("%q is not the name of a repository\nGive its owner and name as GitHub spells them", clip(repository))
+		return "", problem.New("%q is not the name of a repository", clip(repository)).Hint("Give its owner and name as GitHub spells them")
 	}
 	repository = strings.ToLower(repository)
 	s.repositories[repository] = true
@@ -92,7 +92,7 @@ func (s scope) add(repository string) (string, error) {
 func (s scope) addNode(id string) (place, error) {
 	at, ok := s.known.lookUp(id)
 	if !ok {
-		return place{}, fmt.Errorf("the node %q is not known to be in an allowed repository\nFirst query its id under repository(owner:, name:)", clip(id))
+		return place{}, problem.New("the node %q is not known to be in an allowed repository", clip(id)).Hint("First query its id under repository(owner:, name:)")
 	}
 	s.repositories[at.repository] = true
 	return at, nil
@@ -103,7 +103,7 @@ func (s scope) check(f *field, k kind) error {
 	for _, child := range f.children {
 		next, ok := k.child(child.name)
 		if !ok {
-			return fmt.Errorf("the field %s of %s is not among those known to stay inside one repository\nLeave it out, or read it with git or the REST API", clip(child.name), clip(f.name))
+			return problem.New("the field %s of %s is not among those known to stay inside one repository", clip(child.name), clip(f.name)).Hint("Leave it out, or read it with git or the REST API")
 		}
 		// isRequired answers for whichever pull request it is given.
 		if child.arguments.ForName("pullRequestId") != nil {

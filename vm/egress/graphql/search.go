@@ -1,10 +1,11 @@
 package graphql
 
 import (
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // maxSearch is the length past which GitHub does not take a search.
@@ -18,7 +19,7 @@ var (
 	// quotes too, so that it does not matter where GitHub sees a phrase end.
 	searchWidens = regexp.MustCompile(`(?i:repo|org|user|owner):|\b(?:OR|NOT)\b|^(?i:or|not) *$`)
 
-	errSearch = errors.New("the search could find something in another repository\nSearch for issues or pull requests with one repo:owner/name and plain terms, without OR or NOT")
+	errSearch = problem.New("the search could find something in another repository").Hint("Search for issues or pull requests with one repo:owner/name and plain terms, without OR or NOT")
 )
 
 // enterSearch allows what "gh pr list" and "gh issue list" send when they

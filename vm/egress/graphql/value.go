@@ -1,10 +1,11 @@
 package graphql
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/vektah/gqlparser/v2/ast"
+
+	"cohort/vm/problem"
 )
 
 func tooDeep(value *ast.Value, depth int) bool {
@@ -25,7 +26,7 @@ func (r *Request) text(f *field, name string) (string, error) {
 	value, err := r.argument(f, name)
 	text, ok := value.(string)
 	if err == nil && !ok {
-		err = fmt.Errorf("%s has no string as its %s\nGive it one", f.name, name)
+		err = problem.New("%s has no string as its %s", f.name, name).Hint("Give it one")
 	}
 	return text, err
 }
@@ -52,7 +53,7 @@ func (r *Request) resolve(value *ast.Value) (any, error) {
 		object := map[string]any{}
 		for _, child := range value.Children {
 			if _, repeated := object[child.Name]; repeated {
-				return nil, fmt.Errorf("the key %s is repeated\nGive it once", clip(child.Name))
+				return nil, problem.New("the key %s is repeated", clip(child.Name)).Hint("Give it once")
 			}
 			member, err := r.resolve(child.Value)
 			if err != nil {
@@ -69,16 +70,16 @@ func (r *Request) resolve(value *ast.Value) (any, error) {
 func (r *Request) variable(name string) (any, error) {
 	definition := r.operation.VariableDefinitions.ForName(name)
 	if definition == nil {
-		return nil, fmt.Errorf("$%s is not declared\nDeclare it after the operation's name", clip(name))
+		return nil, problem.New("$%s is not declared", clip(name)).Hint("Declare it after the operation's name")
 	}
 	given, ok := r.variables[name]
 	switch {
 	case definition.DefaultValue == nil || given != nil:
 		return given, nil
 	case len(definition.DefaultValue.Children) > 0: // Each use would walk it again.
-		return nil, fmt.Errorf("$%s has a list or an object as its default\nGive it in \"variables\"", clip(name))
+		return nil, problem.New("$%s has a list or an object as its default", clip(name)).Hint("Give it in \"variables\"")
 	case ok: // Servers differ on which of the two wins.
-		return nil, fmt.Errorf("$%s is null and has a default\nLeave one of them out", clip(name))
+		return nil, problem.New("$%s is null and has a default", clip(name)).Hint("Leave one of them out")
 	}
 	return r.resolve(definition.DefaultValue)
 }

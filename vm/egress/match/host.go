@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -112,7 +114,7 @@ func ParseHostPattern(text string) (HostPattern, error) {
 	case err != nil:
 		return HostPattern{}, explainHost(text, err)
 	case wild && host.Addr.IsValid():
-		return HostPattern{}, fmt.Errorf("host %q puts a wildcard before an address\nWrite a range as a CIDR, such as \"192.0.2.0/24\"", text)
+		return HostPattern{}, problem.New("host %q puts a wildcard before an address", text).Hint("Write a range as a CIDR, such as \"192.0.2.0/24\"")
 	case wild:
 		return HostPattern{Name: "*." + host.Name}, nil
 	case host.Addr.IsValid():
@@ -125,19 +127,19 @@ func ParseHostPattern(text string) (HostPattern, error) {
 func explainHost(text string, cause error) error {
 	const forms = `Write a name ("example.com"), a wildcard ("*.example.com"), an address or a CIDR`
 	if text == "" {
-		return errors.New("the host is missing\n" + forms)
+		return problem.New("the host is missing").Hint(forms)
 	}
 	if _, rest, ok := strings.Cut(text, "://"); ok {
 		name, _, _ := strings.Cut(rest, "/")
-		return fmt.Errorf("host %q is a URL\nWrite only its host, %q", text, name)
+		return problem.New("host %q is a URL", text).Hint("Write only its host, %q", name)
 	}
 	if name, path, ok := strings.Cut(text, "/"); ok && !endsInNumber(name) {
-		return fmt.Errorf("host %q has a path\nWrite the host as %q, and paths = [%q]", text, name, "/"+path)
+		return problem.New("host %q has a path", text).Hint("Write the host as %q, and paths = [%q]", name, "/"+path)
 	}
 	if name, port, err := net.SplitHostPort(text); err == nil && endsInNumber(port) {
-		return fmt.Errorf("host %q has a port\nWrite the host as %q; a rule takes ports = [%s]", text, name, port)
+		return problem.New("host %q has a port", text).Hint("Write the host as %q; a rule takes ports = [%s]", name, port)
 	}
-	return fmt.Errorf("host %q is not valid: %w\n%s", text, cause, forms)
+	return problem.New("host %q is not valid: %w", text, cause).Hint(forms)
 }
 
 // String returns the pattern's canonical text.

@@ -1,7 +1,6 @@
 package match
 
 import (
-	"fmt"
 	"net/url"
 	"path"
 	"slices"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/net/http/httpguts"
+
+	"cohort/vm/problem"
 )
 
 // A Path is a request's path in its one canonical form.
@@ -69,7 +70,7 @@ func ParseScope(methods, paths []string) (Scope, error) {
 	var s Scope
 	for _, method := range methods {
 		if !httpguts.ValidHeaderFieldName(method) || method == "*" {
-			return Scope{}, fmt.Errorf("%q is not an HTTP method\nList each on its own, as in methods = [\"GET\", \"POST\"], or leave methods out for all", method)
+			return Scope{}, problem.New("%q is not an HTTP method", method).Hint("List each on its own, as in methods = [\"GET\", \"POST\"], or leave methods out for all")
 		}
 		s.methods = append(s.methods, strings.ToUpper(method))
 	}
@@ -90,14 +91,14 @@ func parsePathPattern(text string) (string, error) {
 		rooted = "/" + text
 	}
 	if !strings.HasPrefix(rooted, "/") {
-		return "", fmt.Errorf("path %q does not start with a slash\nWrite %q, or start it with **/ to match at any depth", text, "/"+text)
+		return "", problem.New("path %q does not start with a slash", text).Hint("Write %q, or start it with **/ to match at any depth", "/"+text)
 	}
 	if before, _, ok := strings.Cut(text, "?"); ok {
-		return "", fmt.Errorf("path %q has a query, and queries are not matched\nWrite %q", text, before)
+		return "", problem.New("path %q has a query, and queries are not matched", text).Hint("Write %q", before)
 	}
 	parsed := ParsePath(rooted)
 	if parsed.Ambiguous || !doublestar.ValidatePattern(parsed.Clean) {
-		return "", fmt.Errorf("path %q is not a valid pattern\nUse * within a segment and ** for any number of segments, as in \"/repos/*/issues/**\"", text)
+		return "", problem.New("path %q is not a valid pattern", text).Hint("Use * within a segment and ** for any number of segments, as in \"/repos/*/issues/**\"")
 	}
 	return parsed.Clean, nil
 }

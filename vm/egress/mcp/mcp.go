@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"cohort/vm/problem"
 )
 
 // MaxBatch bounds the messages in one body.
@@ -29,7 +31,7 @@ func Tools(body []byte) ([]string, error) {
 	}
 	tools, err := read(jsontext.NewDecoder(bytes.NewBuffer(body), options), len(bytes.TrimRight(body, " \t\r\n")))
 	if err != nil {
-		return nil, fmt.Errorf("the body is not an MCP message that can be judged: %w\nSend JSON-RPC in UTF-8, with each key once and in its own letter case", err)
+		return nil, problem.New("the body is not an MCP message that can be judged: %w", err).Hint("Send JSON-RPC in UTF-8, with each key once and in its own letter case")
 	}
 	return tools, nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"cohort/vm/problem"
 )
 
 func call(params string) string {
@@ -39,7 +41,7 @@ func TestTools(t *testing.T) {
 		tools, err := Tools([]byte(body))
 		got := fmt.Sprint(tools)
 		if err != nil {
-			got = err.Error()
+			got = problem.Text(err)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%.80s: got %s, want %s", body, got, want)

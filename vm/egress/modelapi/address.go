@@ -2,8 +2,6 @@ package modelapi
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -38,7 +38,7 @@ type fetches struct {
 // spend counts one address or list, and reports whether that is within the limit.
 func (f *fetches) spend() bool {
 	if f.count++; f.count > maxFetches {
-		f.err = fmt.Errorf("the request names more than %d addresses\nSend the content itself, or split the request", maxFetches)
+		f.err = problem.New("the request names more than %d addresses", maxFetches).Hint("Send the content itself, or split the request")
 	}
 	return f.err == nil
 }
@@ -90,8 +90,8 @@ func (f *fetches) address(kind Kind, text string, credential bool) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || !plainHost.MatchString(u.Host) ||
 		strings.ContainsFunc(text, func(r rune) bool { return r == '\\' || r == unicode.ReplacementChar || unicode.IsControl(r) }) {
 		// The address is left out, since it may hold a password.
-		f.err = fmt.Errorf("the request names %v at an address that parsers could read differently\n"+
-			"Write an http or https URL with an ASCII host, and with no user name, backslash or control character", kind)
+		f.err = problem.New("the request names %v at an address that parsers could read differently", kind).
+			Hint("Write an http or https URL with an ASCII host, and with no user name, backslash or control character")
 		return
 	}
 	f.add(Fetch{kind, text, credential})
@@ -106,7 +106,7 @@ func (f *fetches) texts(v jsontext.Value, use func(string)) {
 			return
 		}
 		if len(v) > maxURL {
-			f.err = fmt.Errorf("the request names an address of more than %d bytes\nSend content as a data: URL", maxURL)
+			f.err = problem.New("the request names an address of more than %d bytes", maxURL).Hint("Send content as a data: URL")
 			return
 		}
 		use(unquote(v))
@@ -118,7 +118,7 @@ func (f *fetches) texts(v jsontext.Value, use func(string)) {
 			} else if token, err := d.ReadToken(); err != nil || token.Kind() != ']' && !f.spend() {
 				return
 			} else if token.Kind() == '{' {
-				f.err = errors.New("the request has an object in a list of addresses\nList the addresses as strings")
+				f.err = problem.New("the request has an object in a list of addresses").Hint("List the addresses as strings")
 			}
 		}
 	default:
@@ -131,7 +131,7 @@ func (f *fetches) word(v jsontext.Value) string {
 		return ""
 	}
 	if len(v) > maxWord {
-		f.err = fmt.Errorf("a type in the request is longer than %d bytes\nUse a type from the provider's manual", maxWord)
+		f.err = problem.New("a type in the request is longer than %d bytes", maxWord).Hint("Use a type from the provider's manual")
 		return ""
 	}
 	word, ok := f.words[string(v)]

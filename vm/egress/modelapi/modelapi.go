@@ -6,9 +6,10 @@ package modelapi
 
 import (
 	"bytes"
-	"errors"
 	"regexp"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 // Kind says what a provider would do with an address.
@@ -110,7 +111,7 @@ func (a API) Fetches(body []byte) ([]Fetch, error) {
 	}
 	if a.form && bytes.HasPrefix(body, []byte("--")) {
 		if bytes.Contains(body, []byte("image_url")) {
-			return nil, errors.New("the form names a picture by its URL\nSend the picture itself, or send the request as JSON")
+			return nil, problem.New("the form names a picture by its URL").Hint("Send the picture itself, or send the request as JSON")
 		}
 		return nil, nil
 	}

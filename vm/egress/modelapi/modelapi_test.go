@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"cohort/vm/problem"
 )
 
 func TestWhichRequestsAreRead(t *testing.T) {
@@ -181,7 +183,7 @@ func TestFetches(t *testing.T) {
 func TestDoubtfulBodiesAreRefused(t *testing.T) {
 	for body, want := range refused {
 		got, err := API{}.Fetches(expand(body))
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Count(err.Error(), "\n") != 1 {
+		if err == nil || !strings.Contains(problem.Text(err), want) || strings.Count(problem.Text(err), "\n") != 1 {
 			t.Errorf("%.80s\ngives %v, %v; want %q and a way out", body, got, err, want)
 		}
 	}

@@ -3,12 +3,13 @@ package modelapi
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"cohort/vm/problem"
 )
 
 // These keep the reader's memory small, whatever the body's shape.
@@ -74,20 +75,20 @@ func walk(body []byte, visit func(object) error) error {
 	short := withoutProse(body)
 	w := walker{body: short, decoder: newDecoder(short), visit: visit}
 	if w.decoder.PeekKind() != '{' {
-		return errors.New("the request is not a JSON object\nSend JSON: with Google's SDKs, choose the REST transport")
+		return problem.New("the request is not a JSON object").Hint("Send JSON: with Google's SDKs, choose the REST transport")
 	}
 	if !utf8.Valid(body) { // a lenient parser could take a quote for the rest of a broken character
-		return errors.New("the request is not valid UTF-8\nEncode its text as UTF-8")
+		return problem.New("the request is not valid UTF-8").Hint("Encode its text as UTF-8")
 	}
 	err := w.value(top)
 	if _, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return errors.New("the request is not valid JSON\nSend standard JSON, with no comments and nothing cut off")
+		return problem.New("the request is not valid JSON").Hint("Send standard JSON, with no comments and nothing cut off")
 	}
 	if err != nil {
 		return err
 	}
 	if _, err := w.decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return errors.New("the request goes on after its JSON object\nSend one object in each request")
+		return problem.New("the request goes on after its JSON object").Hint("Send one object in each request")
 	}
 	return nil
 }
@@ -115,7 +116,7 @@ func (w *walker) each(object func() error) error {
 		return err
 	}
 	if w.decoder.StackDepth() > maxDepth {
-		return fmt.Errorf("the request's JSON is nested more than %d deep\nSend such data as a string", maxDepth)
+		return problem.New("the request's JSON is nested more than %d deep", maxDepth).Hint("Send such data as a string")
 	}
 	switch token.Kind() {
 	case '{':
@@ -140,7 +141,7 @@ func (w *walker) pairs(read func(quoted []byte) error) error {
 			return err
 		}
 		if len(key) > maxKey {
-			return fmt.Errorf("a key in the request's JSON is longer than %d bytes\nSend such data as a string", maxKey)
+			return problem.New("a key in the request's JSON is longer than %d bytes", maxKey).Hint("Send such data as a string")
 		}
 		if err := read(key); err != nil {
 			return err
@@ -188,7 +189,7 @@ func (w *walker) object(parent string) error {
 func (w *walker) other(parent string, key, quoted []byte, first int) error {
 	var buffer [64]byte
 	if name, ok := folded[string(fold(buffer[:0], key))]; ok {
-		return fmt.Errorf("the request spells the key %q as %+.40q, which only some parsers take for it\nSpell it as the provider's manual does", name, key)
+		return problem.New("the request spells the key %q as %+.40q, which only some parsers take for it", name, key).Hint("Spell it as the provider's manual does")
 	}
 	if slices.ContainsFunc(w.keys[first:], func(k []byte) bool { return bytes.Equal(k, quoted) }) {
 		return repeated(key)
@@ -220,5 +221,5 @@ func (w *walker) unquote(quoted []byte) []byte {
 }
 
 func repeated(key []byte) error {
-	return fmt.Errorf("the request repeats the key %+.40q, and parsers differ on which one counts\nSend each key once", key)
+	return problem.New("the request repeats the key %+.40q, and parsers differ on which one counts", key).Hint("Send each key once")
 }

@@ -13,6 +13,7 @@ import (
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // Run is the life of the machine, and does not return. A failure is the console's
 // last line, where a kernel panic would bury it.
 func Run() {
-	fmt.Fprintln(os.Stderr, "cohort-guest:", run())
+	fmt.Fprintln(os.Stderr, "cohort-guest:", problem.Text(run()))
 	halt()
 }
 

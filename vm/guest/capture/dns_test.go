@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // resolveThrough serves DNS over a real link to host, and returns a client of it.
@@ -48,7 +49,7 @@ func TestResolver(t *testing.T) {
 			t.Errorf("%s is %v (%v), want only %s", name, got, err, want)
 		}
 	}
-	if _, err := client.LookupTXT(t.Context(), "a.test."); !strings.Contains(fmt.Sprint(err), "server misbehaving") {
+	if _, err := client.LookupTXT(t.Context(), "a.test."); !strings.Contains(problem.Text(err), "server misbehaving") {
 		t.Errorf("a lookup that the host resets gives %v", err)
 	}
 }
@@ -88,7 +89,7 @@ func TestTheProxyTakesAMadeUpAddressForItsName(t *testing.T) {
 	for host, want := range map[string]string{
 		names.address("a.test").String(): "a.test", "b.test": "b.test", "192.0.2.1": "192.0.2.1", "28.198.0.1": "28.198.0.1 stands for no host",
 	} {
-		if _, got := dial(host, 443); got.Error() != want {
+		if _, got := dial(host, 443); problem.Text(got) != want {
 			t.Errorf("%s gives %q, want %q", host, got, want)
 		}
 	}

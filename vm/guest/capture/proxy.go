@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // ProxyPort is where the HTTP proxy listens, on the sandbox's loopback.
@@ -50,7 +51,7 @@ func ServeProxy(listener *net.TCPListener, dial Dial) {
 }
 
 func refuse(to io.Writer, status string, why error) {
-	body := "cohort: " + why.Error() + "\n"
+	body := "cohort: " + problem.Text(why) + "\n"
 	fmt.Fprintf(to, "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, len(body), body)
 }
 

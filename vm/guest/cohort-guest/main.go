@@ -10,6 +10,7 @@ import (
 	"cohort/vm/guest/boot"
 	"cohort/vm/guest/contain"
 	"cohort/vm/guest/ocishim"
+	"cohort/vm/problem"
 )
 
 func main() {
@@ -32,7 +33,7 @@ func main() {
 		err = contain.Run(args)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "cohort-guest:", err)
+		fmt.Fprintln(os.Stderr, "cohort-guest:", problem.Text(err))
 		os.Exit(1)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 const (
@@ -51,7 +52,7 @@ func Run(args []string) error {
 	name, trial := strings.CutSuffix(strings.Join(args, " "), " trial")
 	k, ok := kinds[name]
 	if !ok {
-		return fmt.Errorf("there is no kind of sandbox %q\nInstall the cohort-guest that came with this cohort", name)
+		return problem.New("there is no kind of sandbox %q", name).Hint("Install the cohort-guest that came with this cohort")
 	}
 	// Go would exit on these. Ignoring them instead would be passed on to every program.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT, unix.SIGPIPE)

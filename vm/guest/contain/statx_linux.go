@@ -8,6 +8,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 // Debian 12's gVisor fails a statx that has the flag AT_NO_AUTOMOUNT, which the image's
@@ -21,7 +23,7 @@ func mendStatx() (env []string, err error) {
 		return nil, nil
 	}
 	if runtime.GOARCH != "amd64" {
-		return nil, errors.New("ls and stat fail on this old runsc\nInstall a newer one")
+		return nil, problem.New("ls and stat fail on this old runsc").Hint("Install a newer one")
 	}
 	if err := os.WriteFile(statxLibrary, statxELF(), 0o644); err != nil {
 		return nil, err

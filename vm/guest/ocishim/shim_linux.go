@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -46,7 +48,7 @@ func Run(name string, args []string) error {
 		runtime = find("runc")
 	}
 	if runtime == "" {
-		return fmt.Errorf("%s is not installed\nAdd it to `packages` in cohort.toml", name)
+		return problem.New("%s is not installed", name).Hint("Add it to `packages` in cohort.toml")
 	}
 	// The container is of use without the CA, and the runtime reports a bad config.json.
 	if err := system("").prepare(runtime, args); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -23,6 +23,8 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
 	"github.com/ulikunitz/xz"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -124,7 +126,7 @@ func verify(signed []byte, keys openpgp.KeyRing, suite string) (paragraph, error
 	}
 	if until := release.field("Valid-Until"); until != "" {
 		if end, err := time.Parse(time.RFC1123, until); err != nil || end.Before(time.Now()) {
-			return "", fmt.Errorf("it was valid until %s\nCheck this host's clock", until)
+			return "", problem.New("it was valid until %s", until).Hint("Check this host's clock")
 		}
 	}
 	return release, nil
@@ -163,7 +165,7 @@ func fetch(ctx context.Context, url, size, hash string) ([]byte, error) {
 		return nil, err
 	}
 	if fmt.Sprintf("%x", sha256.Sum256(data)) != hash {
-		return nil, fmt.Errorf("%s does not match the signed index\nThe mirror may be in the middle of an update. Try again later", url)
+		return nil, problem.New("%s does not match the signed index", url).Hint("The mirror may be in the middle of an update. Try again later")
 	}
 	return data, nil
 }
@@ -175,7 +177,7 @@ func download(ctx context.Context, url string, limit int64) ([]byte, error) {
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nCheck the network and try again. Behind a proxy, set http_proxy", err)
+		return nil, problem.New("%w", err).Hint("Check the network and try again. Behind a proxy, set http_proxy")
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

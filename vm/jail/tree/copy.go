@@ -13,13 +13,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
 
 // MaxDepth is how deeply the folders that Copy takes may nest.
 const MaxDepth = 400
 
-var errTooDeep = fmt.Errorf("its folders nest more than %d deep\nRemove or flatten them in the sandbox, and try again", MaxDepth)
+var errTooDeep = problem.New("its folders nest more than %d deep", MaxDepth).Hint("Remove or flatten them in the sandbox, and try again")
 
 // A Tally is the same for a tree and for its copies.
 type Tally struct {

@@ -4,13 +4,14 @@ package userns
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/user"
 	"strconv"
 	"strings"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -46,7 +47,7 @@ func System() (IDs, error) {
 		return IDs{Count: Count, UID: spare, GID: spare}, nil
 	}
 	if _, err := exec.LookPath("newuidmap"); err != nil {
-		return IDs{}, errors.New("newuidmap is not installed\nRun: sudo apt-get install uidmap")
+		return IDs{}, problem.New("newuidmap is not installed").Hint("Run: sudo apt-get install uidmap")
 	}
 	id := strconv.Itoa(os.Geteuid())
 	name := id
@@ -60,8 +61,8 @@ func System() (IDs, error) {
 	gid, freeGID := subordinate(string(gids), name, id)
 	if uid == 0 || gid == 0 {
 		free := max(freeUID, freeGID)
-		return IDs{}, fmt.Errorf("%s has no %d ids in /etc/subuid and /etc/subgid\n"+
-			"Run: sudo usermod --add-subuids %d-%d --add-subgids %[3]d-%[4]d %[1]s", name, Count, free, free+Count-1)
+		return IDs{}, problem.New("%s has no %d ids in /etc/subuid and /etc/subgid", name, Count).
+			Hint("Run: sudo usermod --add-subuids %d-%d --add-subgids %[1]d-%d %s", free, free+Count-1, name)
 	}
 	return IDs{Count: Count, UID: uid, GID: gid}, nil
 }

@@ -22,6 +22,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 // The helper's descriptors after the standard ones.
@@ -64,7 +66,7 @@ func Define[A any](name string, do func(Helper, A) error) Task[A] {
 		err = do(Helper{o.IDs, o.KeepGroups}, o.Argument)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintln(os.Stderr, problem.Text(err))
 		os.Exit(1)
 	}
 	os.Exit(0)
@@ -164,5 +166,5 @@ const Advice = "It needs Linux 5.13 or later, and user namespaces: sysctl user.m
 	"and on Ubuntu kernel.apparmor_restrict_unprivileged_userns must be 0"
 
 func unavailable(err error) error {
-	return fmt.Errorf("cannot make a user namespace: %w\n%s", err, Advice)
+	return problem.New("cannot make a user namespace: %w", err).Hint(Advice)
 }

@@ -7,10 +7,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
+
+	"cohort/vm/problem"
 )
 
 // These bound the memory that a guest's listing can take on the host.
@@ -20,8 +21,8 @@ const (
 	maxNameBytes = 64 << 20
 )
 
-var errTooMany = fmt.Errorf("the sandbox has more than %d files or %d folders that git does not ignore\n"+
-	"Add what is generated to its .gitignore, or to exclude under [workspace] in cohort.toml", maxFiles, maxFolders)
+var errTooMany = problem.New("the sandbox has more than %d files or %d folders that git does not ignore", maxFiles, maxFolders).
+	Hint("Add what is generated to its .gitignore, or to exclude under [workspace] in cohort.toml")
 
 // A Call carries one request to a Server, and its answer back.
 type Call func(ctx context.Context, request io.Reader, answer io.Writer) error

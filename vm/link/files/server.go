@@ -17,6 +17,8 @@ import (
 	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"cohort/vm/problem"
 )
 
 // A Server answers a Remote about the guest's workspace. It keeps what it has
@@ -67,7 +69,7 @@ func (s *Server) Serve(ctx context.Context, from io.Reader, to io.Writer, uid, g
 	case opPut:
 		err = s.put(in, out)
 	default:
-		err = fmt.Errorf("this sandbox's guest is too old to %s files\nStop the sandbox and start it again", req.Op)
+		err = problem.New("this sandbox's guest is too old to %s files", req.Op).Hint("Stop the sandbox and start it again")
 	}
 	return errors.Join(err, out.Flush())
 }

@@ -18,6 +18,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 // Command is a program and all that it may touch.
@@ -63,7 +65,7 @@ func start(c Command, abi int, admit func(pid int) error) error {
 			return err
 		}
 	}
-	return fmt.Errorf("cannot confine %s: %w\nTry again when the host starts fewer processes, or use Linux 6.12 or later", c.Args[0], errWrongGuess)
+	return problem.New("cannot confine %s: %w", c.Args[0], errWrongGuess).Hint("Try again when the host starts fewer processes, or use Linux 6.12 or later")
 }
 
 var errWrongGuess = errors.New("its process id could not be foreseen")

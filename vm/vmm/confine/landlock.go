@@ -4,11 +4,12 @@ package confine
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
 
 // KVMDevice is the file that Command.KVM grants.
@@ -37,8 +38,8 @@ var libraries = []string{
 func landlockABI() (int, error) {
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
-		return 0, fmt.Errorf("cannot confine the VMM: this kernel offers no Landlock (%w)\n"+
-			"Use Linux 5.13 or later, with landlock in its lsm= boot parameter", errno)
+		return 0, problem.New("cannot confine the VMM: this kernel offers no Landlock (%w)", errno).
+			Hint("Use Linux 5.13 or later, with landlock in its lsm= boot parameter")
 	}
 	return int(abi), nil
 }
