@@ -117,7 +117,7 @@ func (m *Manager) restartAgents(sb *sandbox) (id layout.PaneID) {
 		if run := p.agentRun(); run != nil {
 			var err error
 			id, err = m.replacePane(p, run)
-			m.complain(sb.name, err)
+			m.Events.Report(sb.name, err)
 		}
 	}
 	return id

@@ -138,7 +138,7 @@ func (m *Manager) fetchAgent(ctx context.Context, p *agent.Profile, version stri
 
 func (m *Manager) downloadAgent(ctx context.Context, p *agent.Profile, release agent.Release, version string, report vm.Progress) (agent.Release, error) {
 	report(vm.Step{Text: "Looking up " + p.Title})
-	address, err := preset.NPMRegistry(ctx, m.imageRegistries)
+	address, err := preset.NPMRegistry(ctx, m.Hosts.Registries)
 	// npm itself never tells a token. A file that cannot be read shows as the registry's refusal.
 	npmrc, _ := os.ReadFile(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"), os.ExpandEnv("$HOME/.npmrc")))
 	registry := agent.NewRegistry(address, string(npmrc))

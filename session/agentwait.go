@@ -12,7 +12,7 @@ import (
 // or the user settles for a shell. It reports whether the pane is to start.
 func (m *Manager) awaitAgent(conn *connection, p *pane) bool {
 	sb, keys := p.sandbox, make(keyPresses, 1)
-	changes := m.Observe()
+	changes := m.Events.Observe()
 	defer changes.Close()
 	var shown error
 	for asked := false; ; {
@@ -31,7 +31,7 @@ func (m *Manager) awaitAgent(conn *connection, p *pane) bool {
 		case problem != nil && !errors.Is(problem, shown):
 			shown = problem
 			p.offerRetry(problem, keys)
-			m.audience.output(p.id, nil)
+			m.Events.Output(p.id, nil)
 			m.caughtUp(conn, p)
 		}
 		select {

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"cohort/session/events"
 	"cohort/session/workspace"
 	"cohort/session/workspace/ledger"
 	"cohort/session/workspace/undolog"
@@ -53,7 +54,7 @@ func (op *operation) pairWorkspace(isNew bool) {
 	m.edit(func() { conn.pair = pair })
 	conn.work.Go(func() {
 		defer pair.Close()
-		defer fault.Recover("following the project", m.complainer(sb.name))
+		defer fault.Recover("following the project", m.Events.Reporter(sb.name))
 		if follows {
 			pair.Follow(func() { close(caughtUp) })
 		}
@@ -80,9 +81,9 @@ func (op *operation) newPair() *workspace.Pair {
 			return options
 		},
 		Live: func() bool { return m.settings(sb).Workspace.Mode == "live" },
-		Tell: func(text string) { m.notify(Notice{Sandbox: sb.name, Text: text}) },
+		Tell: func(text string) { m.Events.Notify(events.Notice{Sandbox: sb.name, Text: text}) },
 		Retract: func(text string) {
-			m.dismissWhere(func(n Notice) bool { return n.Sandbox == sb.name && n.Text == text })
+			m.Events.DismissWhere(func(n events.Notice) bool { return n.Sandbox == sb.name && n.Text == text })
 		},
 		FlowChanged: func(flow workspace.Flow) { m.edit(func() { conn.flow = flow }) },
 	})

@@ -81,7 +81,7 @@ func (op *operation) mourn() {
 	}
 	failure := "its VM has ended\nIts files are kept. `cohort resume " + op.sb.name + "` starts it again" + lastWords(machine)
 	op.powerOff()
-	op.complain(op.sb.name, op.observe())
+	op.Events.Report(op.sb.name, op.observe())
 	op.edit(func() { op.sb.failure = failure })
 }
 
@@ -111,7 +111,7 @@ func (op *operation) connect() error {
 		return err
 	}
 	// The guest's programs may call out as soon as the link is up.
-	op.complain(sb.name, op.leases.Activate(sb.name))
+	op.Events.Report(sb.name, op.leases.Activate(sb.name))
 	roots := slices.Concat(authority.PEM(), privateRoots())
 	if staged := op.stagingOf(sb); staged != nil {
 		roots = append(roots, staged.Roots...)

@@ -21,7 +21,7 @@ func isInputFull(err error) bool { return errors.Is(err, link.ErrInputFull) }
 func (m *Manager) follow(conn *connection, p *pane, inGuest bool) {
 	conn.behind[p] = true
 	conn.work.Go(func() {
-		defer fault.Recover(fmt.Sprintf("pane %d", p.id), m.complainer(p.sandbox.name))
+		defer fault.Recover(fmt.Sprintf("pane %d", p.id), m.Events.Reporter(p.sandbox.name))
 		defer m.caughtUp(conn, p)
 		err := m.runPane(conn, p, inGuest)
 		if errors.Is(err, errAgentLeft) {
@@ -30,12 +30,12 @@ func (m *Manager) follow(conn *connection, p *pane, inGuest bool) {
 		select {
 		case <-p.closed:
 			// A stored pane with no PTY would have its command run again.
-			m.complain("", m.saveDeck())
+			m.Events.Report("", m.saveDeck())
 			// If this fails, the next connection finds the PTY and kills it.
 			_ = conn.link.KillPTY(conn.ctx, p.currentPTY())
 		default:
 			if err != nil && conn.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
-				m.complain(p.sandbox.name, fmt.Errorf("pane %d has lost its program: %w\nClose it and open another", p.id, err))
+				m.Events.Report(p.sandbox.name, fmt.Errorf("pane %d has lost its program: %w\nClose it and open another", p.id, err))
 			}
 		}
 	})
@@ -106,9 +106,9 @@ func (m *Manager) startProgram(conn *connection, p *pane) error {
 	p.pty, p.offset, p.unsaved = rand.Text(), 0, true
 	program := link.PTY{ID: p.pty, Argv: p.nextCommand(profile)}
 	p.mu.Unlock()
-	m.audience.changed()
-	m.audience.output(p.id, nil)
-	m.complain("", m.saveDeck()) // A full disk is no reason to refuse a shell.
+	m.Events.Changed()
+	m.Events.Output(p.id, nil)
+	m.Events.Report("", m.saveDeck()) // A full disk is no reason to refuse a shell.
 	program.Env = m.environment(p.sandbox)
 	program.Cols, program.Rows = p.size()
 	return conn.link.StartPTY(conn.ctx, program)
@@ -145,10 +145,10 @@ func (m *Manager) draw(p *pane, output io.Reader, answered int64) error {
 		n, err := output.Read(buffer)
 		if n > 0 {
 			events, relabelled := p.feed(buffer[:n], answered)
-			m.audience.output(p.id, events)
+			m.Events.Output(p.id, events)
 			if relabelled {
 				m.checkpoint(p)
-				m.audience.changed()
+				m.Events.Changed()
 			}
 			poke(m.unsaved)
 			time.Sleep(m.pacer.delay(p.id, n, time.Now()))
@@ -175,7 +175,7 @@ func (m *Manager) programEnded(conn *connection, p *pane, status int) error {
 	p.mu.Lock()
 	p.exit, p.unsaved = &status, true
 	p.mu.Unlock()
-	m.audience.changed()
+	m.Events.Changed()
 	// The guest keeps the output until it is safe here.
 	if err := m.saveDeck(); err != nil {
 		return err

@@ -8,8 +8,8 @@ import (
 	"cohort/session/workspace/ledger"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/backends"
 	"cohort/vm/fault"
-	"cohort/vm/remote"
 )
 
 // A machine is garbage from before its first file exists until the transaction
@@ -17,8 +17,8 @@ import (
 // away. So a crash at any step leaves nothing that the next daemon cannot name.
 
 // newMachine reserves an id, as garbage.
-func (m *Manager) newMachine(backend vm.Backend) (store.Machine, error) {
-	machine := store.Machine{Backend: backend.Name(), ID: vm.NewID(), Host: hostName(backend)}
+func (m *Manager) newMachine(backend backends.Backend) (store.Machine, error) {
+	machine := store.Machine{Backend: backend.Name, ID: vm.NewID(), Host: backend.HostName()}
 	err := m.db.Update(func(tx *store.Tx) error { return discard(tx, machine) })
 	fault.Point("machine-reserved")
 	return machine, err
@@ -37,10 +37,10 @@ func keep(tx *store.Tx, id vm.ID) error { return store.Garbage.Delete(tx, string
 // discards a machine calls it afterwards, however things went.
 func (m *Manager) collect(machines ...store.Machine) {
 	for _, machine := range machines {
-		if err := m.collectOne(machine); errors.Is(err, remote.ErrUnreachable) {
+		if err := m.collectOne(machine); errors.Is(err, vm.ErrUnreachable) {
 			m.collectLater(machine)
 		} else if err != nil {
-			m.complain("", fmt.Errorf("cannot delete the unused machine %s: %w\nThe next daemon will try again", machine.ID, err))
+			m.Events.Report("", fmt.Errorf("cannot delete the unused machine %s: %w\nThe next daemon will try again", machine.ID, err))
 		}
 	}
 }
@@ -54,14 +54,14 @@ func (m *Manager) collectOne(machine store.Machine) error {
 	if !isGarbage {
 		return err
 	}
-	backend, backendErr := m.backendOn(machine.Host, machine.Backend)
+	backend, backendErr := m.Hosts.Backend(machine.Host, machine.Backend)
 	if err := errors.Join(err, backendErr); err != nil {
 		return err
 	}
-	if host := hostOf(backend); host != nil && host.Trouble() != nil {
-		return remote.ErrUnreachable // Nobody should wait for one more attempt.
+	if host := backend.Host; host != nil && host.Trouble() != nil {
+		return vm.ErrUnreachable // Nobody should wait for one more attempt.
 	}
-	if err := errors.Join(backend.Remove(context.WithoutCancel(m.ctx), machine.ID), ledger.Remove(m.ledger(machine.ID))); err != nil {
+	if err := errors.Join(backend.Driver.Remove(context.WithoutCancel(m.ctx), machine.ID), ledger.Remove(m.ledger(machine.ID))); err != nil {
 		return err
 	}
 	fault.Point("machine-removed")

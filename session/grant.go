@@ -9,6 +9,7 @@ import (
 
 	"cohort/session/agent"
 	"cohort/session/config"
+	"cohort/session/events"
 	"cohort/vm/egress"
 )
 
@@ -114,15 +115,15 @@ func (m *Manager) regrant(sandboxes []*sandbox) {
 	}
 	m.mu.Unlock()
 	for sb := range before {
-		m.complain(sb.name, m.grantNetwork(sb))
+		m.Events.Report(sb.name, m.grantNetwork(sb))
 	}
 	for sb, old := range before {
 		added, err := m.grantCredentials(sb)
-		m.complain(sb.name, err)
+		m.Events.Report(sb.name, err)
 		// This closes the tunnels to hosts that now have a credential.
-		m.complain(sb.name, m.grantNetwork(sb))
+		m.Events.Report(sb.name, m.grantNetwork(sb))
 		for _, variable := range added {
-			m.notify(Notice{Sandbox: sb.name, Text: fmt.Sprintf("$%s is set in new panes. Programs that already run keep their environment", variable)})
+			m.Events.Notify(events.Notice{Sandbox: sb.name, Text: fmt.Sprintf("$%s is set in new panes. Programs that already run keep their environment", variable)})
 		}
 		m.forwardPorts(sb)
 		m.catchUpWithSettings(sb, old)
@@ -139,29 +140,29 @@ func (m *Manager) catchUpWithSettings(sb *sandbox, old config.Settings) {
 	if running && setUpDigest(now) != setUpDigest(old) {
 		m.inBackground(sb, func(op *operation) {
 			if sb.conn != nil {
-				m.complain(sb.name, op.abortably(m.ctx, op.catchUpSetUp))
+				m.Events.Report(sb.name, op.abortably(m.ctx, op.catchUpSetUp))
 			}
 		})
 	}
 	if running && now.Backend != old.Backend {
-		m.inBackground(sb, func(op *operation) { m.complain(sb.name, op.followBackendSetting(m.ctx)) })
+		m.inBackground(sb, func(op *operation) { m.Events.Report(sb.name, op.followBackendSetting(m.ctx)) })
 	}
 	if running && now.Agent != old.Agent {
 		m.inBackground(sb, func(op *operation) {
 			if sb.conn != nil {
-				m.complain(sb.name, op.abortably(m.ctx, op.equip))
+				m.Events.Report(sb.name, op.abortably(m.ctx, op.equip))
 			}
 		})
 	}
 	m.mu.Unlock()
 	if running && now.Resources != old.Resources {
-		m.notify(Notice{Sandbox: sb.name, Text: "Its new size applies once it has been stopped and started"})
+		m.Events.Notify(events.Notice{Sandbox: sb.name, Text: "Its new size applies once it has been stopped and started"})
 	}
 	if running && !slices.Equal(now.Mounts, old.Mounts) {
-		m.notify(Notice{Sandbox: sb.name, Text: "Its mounts change once it has been stopped and started"})
+		m.Events.Notify(events.Notice{Sandbox: sb.name, Text: "Its mounts change once it has been stopped and started"})
 	}
 	if running && now.MinTier != old.MinTier && !isolation.Meets(now.MinTier) {
-		m.complain(sb.name, fmt.Errorf("it runs at %s, which is now below min_tier = %d\nOnce stopped, it will not start again at that tier", isolation, now.MinTier))
+		m.Events.Report(sb.name, fmt.Errorf("it runs at %s, which is now below min_tier = %d\nOnce stopped, it will not start again at that tier", isolation, now.MinTier))
 	}
 }
 

@@ -51,7 +51,7 @@ func (m *Manager) NewHostPane(dir string, env []string, at layout.Place) (layout
 // adoptHostPanes takes up the shells that earlier daemons have left running.
 func (m *Manager) adoptHostPanes() {
 	entries, err := os.ReadDir(m.home.Run())
-	m.complain("", err)
+	m.Events.Report("", err)
 	for _, entry := range entries {
 		var id layout.PaneID
 		if _, err := fmt.Sscanf(entry.Name(), holderSocket, &id); err != nil {
@@ -62,7 +62,7 @@ func (m *Manager) adoptHostPanes() {
 		if errors.Is(err, hostshell.ErrGone) {
 			continue
 		} else if err != nil {
-			m.complain("", fmt.Errorf("cannot take up the host's shell in pane %d: %w\nThe next daemon will try again", id, err))
+			m.Events.Report("", fmt.Errorf("cannot take up the host's shell in pane %d: %w\nThe next daemon will try again", id, err))
 			continue
 		}
 		p := newPane(id, nil, nil)
@@ -92,7 +92,7 @@ func (m *Manager) runHostPane(p *pane, shell *hostshell.Shell, keys hostKeyboard
 	work.Go(func() { keys.typeInto(ctx, shell.Terminal) })
 	work.Go(func() {
 		defer stop()
-		defer fault.Recover(fmt.Sprintf("pane %d", p.id), m.complainer(""))
+		defer fault.Recover(fmt.Sprintf("pane %d", p.id), m.Events.Reporter(""))
 		_ = m.draw(p, shell.Terminal, 0) // A PTY reports its end as an error.
 	})
 	p.followSize(ctx, func(cols, rows int) error {
@@ -105,7 +105,7 @@ func (m *Manager) runHostPane(p *pane, shell *hostshell.Shell, keys hostKeyboard
 		shell.Leave(saved.screen)
 		return
 	}
-	m.complain("", shell.HangUp())
+	m.Events.Report("", shell.HangUp())
 	m.edit(func() { m.dropPane(p) })
 }
 

@@ -23,26 +23,28 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/config/watch"
+	"cohort/session/events"
 	"cohort/session/home"
+	"cohort/session/hosts"
 	"cohort/session/layout"
 	"cohort/session/trial/record"
 	"cohort/store"
+	"cohort/vm/backends"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
 )
 
 // Manager runs one user's sandboxes. It is safe for concurrent use.
 type Manager struct {
-	home     home.Home
-	db       *store.DB
-	backends backends
-	hosts    hosts
-	leases   *lease.Broker
-	log      *egress.Log
-	desk     *egress.Desk
-	files    *watch.Watcher
-	audience audience
-	pacer    pacer
+	home   home.Home
+	db     *store.DB
+	Hosts  *hosts.Hosts
+	leases *lease.Broker
+	log    *egress.Log
+	desk   *egress.Desk
+	files  *watch.Watcher
+	Events *events.Hub
+	pacer  pacer
 	// recordings has what `cohort replay` gives again.
 	recordings *record.Recorder
 
@@ -70,15 +72,13 @@ type Manager struct {
 	firstPane              layout.PaneID // see awaitingChoice
 	user                   config.User
 	grants                 config.Grants
-	notices                []Notice
 	unechoed               int // batches of typed lines that are yet to be recorded
-	lastNotice             int
 	foreground, background color.Color
 }
 
 // Open loads a home's session and adopts the machines that still run. When ctx
 // ends, so does the work in hand; Close must still be called.
-func Open(ctx context.Context, h home.Home) (*Manager, error) {
+func Open(ctx context.Context, h home.Home, local backends.List) (*Manager, error) {
 	m := &Manager{
 		home: h, recordings: openRecorder(h), unsaved: make(chan struct{}, 1),
 		sandboxes: map[string]*sandbox{}, projects: map[string]*project{}, panes: map[layout.PaneID]*pane{},
@@ -86,22 +86,27 @@ func Open(ctx context.Context, h home.Home) (*Manager, error) {
 	// Without the user's own denies and floor, nothing may run.
 	user, userErr := config.LoadUser(h.Config)
 	grants, grantsErr := config.LoadGrants(h.Config)
-	backends, backendsErr := newBackends(h)
-	if err := errors.Join(userErr, grantsErr, backendsErr); err != nil {
+	if err := errors.Join(userErr, grantsErr); err != nil {
 		return nil, err
 	}
-	m.user, m.grants, m.backends = user, grants, backends
+	m.user, m.grants = user, grants
+	m.Events = &events.Hub{}
 	var err error
 	if m.db, err = store.Open(h.Database()); err != nil {
 		return nil, err
 	}
-	if m.leases, err = lease.NewBroker(m.db, lease.NewVault(h.Keys(), h.Moved), m.audience.changed); err != nil {
+	if m.leases, err = lease.NewBroker(m.db, lease.NewVault(h.Keys(), h.Moved), m.Events.Changed); err != nil {
 		return nil, errors.Join(err, m.db.Close())
 	}
 	m.ctx, m.cancel = context.WithCancel(ctx)
-	m.log = egress.NewLog(m.db, m.audience.changed)
-	m.desk = egress.NewDesk(m.audience.changed)
-	m.audience.setAttended = m.desk.SetAttended
+	m.log = egress.NewLog(m.db, m.Events.Changed)
+	m.desk = egress.NewDesk(m.Events.Changed)
+	m.Events.Done, m.Events.Attended = m.ctx.Done(), m.desk.SetAttended
+	m.Hosts = &hosts.Hosts{Context: m.ctx, Home: h, Events: m.Events, Backends: local, Usual: func() string {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.user.Host
+	}}
 	if m.files, err = config.Watch(m.fileChanged); err == nil {
 		err = m.recover()
 	}
@@ -127,7 +132,7 @@ func (m *Manager) Close() error {
 }
 
 func (m *Manager) closeParts() (err error) {
-	m.hosts.close()
+	m.Hosts.Close()
 	if m.files != nil {
 		err = m.files.Close()
 	}
@@ -146,7 +151,7 @@ func (m *Manager) State() State {
 	state := State{Leases: m.allLeases(), Questions: m.desk.Questions()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	state.Layout, state.Notices, state.User = m.deck.Layout.Clone(), slices.Clone(m.notices), m.user
+	state.Layout, state.Notices, state.User = m.deck.Layout.Clone(), m.Events.Notices(), m.user
 	state.FirstRun = m.awaitingChoice() != nil
 	for _, sb := range m.allSandboxes() {
 		state.Sandboxes = append(state.Sandboxes, sb.describe())
@@ -163,3 +168,18 @@ func (m *Manager) State() State {
 
 // ConfigDir is the folder of the user's config.toml and themes.
 func (m *Manager) ConfigDir() string { return m.home.Config }
+
+// edit changes what State shows, and tells the watchers.
+func (m *Manager) edit(change func()) {
+	defer m.Events.Changed()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+}
+
+func poke(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

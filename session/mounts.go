@@ -59,7 +59,7 @@ func (m *Manager) collectMounts() {
 		})) == 0 {
 			// Half a copy must never pass for a whole one.
 			if doomed := dir + ".old"; os.Rename(dir, doomed) == nil {
-				m.complain("", os.RemoveAll(doomed))
+				m.Events.Report("", os.RemoveAll(doomed))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"cohort/session/events"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
@@ -94,7 +95,7 @@ func (m *Manager) inBackground(sb *sandbox, work func(*operation)) {
 		return
 	}
 	go func() {
-		defer fault.Recover("an operation", m.complainer(sb.name))
+		defer fault.Recover("an operation", m.Events.Reporter(sb.name))
 		// This fails only if the sandbox or the daemon has gone in the meantime.
 		_ = op.run(m.ctx, func(op *operation) error {
 			work(op)
@@ -107,7 +108,7 @@ func (m *Manager) inBackground(sb *sandbox, work func(*operation)) {
 func (op *operation) report(step vm.Step) {
 	op.listener(step)
 	if step.Warning {
-		op.notify(Notice{Sandbox: op.sb.name, Text: step.Text, Problem: true})
+		op.Events.Notify(events.Notice{Sandbox: op.sb.name, Text: step.Text, Problem: true})
 		return
 	}
 	op.edit(func() {
@@ -150,6 +151,6 @@ func (op *operation) commit(record store.Sandbox, also ...func(*store.Tx) error)
 func (op *operation) want(wanted bool) {
 	if record := op.sb.record; record.Wanted != wanted {
 		record.Wanted = wanted
-		op.complain(op.sb.name, op.commit(record))
+		op.Events.Report(op.sb.name, op.commit(record))
 	}
 }

@@ -59,7 +59,7 @@ func (m *Manager) Overview(ctx context.Context) []Activity {
 		a.InputTokens, a.OutputTokens = sb.meter.Tokens()
 		if conn := sb.conn; conn != nil && conn.ready && a.Status != string(Unreachable) {
 			asking.Go(func() {
-				defer fault.Recover("the overview", m.complainer(sb.name))
+				defer fault.Recover("the overview", m.Events.Reporter(sb.name))
 				a.glance(ctx, conn.link)
 				a.Changes, _ = conn.pair.Tally(ctx) // A count that cannot be had shows as none.
 			})

@@ -137,7 +137,7 @@ const settleWait = 30 * time.Second
 func (m *Manager) settle(ctx context.Context, id layout.PaneID) error {
 	waiting, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
-	_ = m.await(waiting, func() (bool, error) {
+	_ = m.Events.Await(waiting, func() (bool, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		p := m.panes[id]
@@ -200,7 +200,7 @@ func (m *Manager) Capture(ctx context.Context, id layout.PaneID, history bool) (
 // never blocks. What no program can get is dropped, as on a dead terminal.
 func (m *Manager) Send(id layout.PaneID, input []byte) {
 	if err := m.send(id, input); errors.Is(err, errStillStarting) || isInputFull(err) {
-		m.complain("", fmt.Errorf("input to pane %d was dropped: %w", id, err))
+		m.Events.Report("", fmt.Errorf("input to pane %d was dropped: %w", id, err))
 	}
 }
 
@@ -216,7 +216,7 @@ func (m *Manager) SendKeys(ctx context.Context, id layout.PaneID, keys []string)
 			input = append(input, screen.EncodeKeyName(key)...)
 		}
 	})
-	defer m.audience.changed() // A deck stops asking which agent a pane is for once it is in use.
+	defer m.Events.Changed() // A deck stops asking which agent a pane is for once it is in use.
 	return m.send(id, input)
 }
 
@@ -254,8 +254,8 @@ func (m *Manager) Resize(id layout.PaneID, cols, rows int) {
 	if p.resize(cols, rows) {
 		poke(p.resized)
 		poke(m.unsaved)
-		m.audience.output(id, nil)
-		m.audience.changed()
+		m.Events.Output(id, nil)
+		m.Events.Changed()
 	}
 }
 
@@ -279,7 +279,7 @@ func (m *Manager) EditLayout(edit func(*layout.Layout)) {
 
 // WaitPane waits until a pane has the status.
 func (m *Manager) WaitPane(ctx context.Context, id layout.PaneID, status string) error {
-	return m.await(ctx, func() (bool, error) {
+	return m.Events.Await(ctx, func() (bool, error) {
 		p, err := m.pane(id)
 		if err != nil {
 			return false, err

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"cohort/session/events"
 	"cohort/session/loopback"
 	"cohort/vm/link"
 )
@@ -91,7 +92,7 @@ func (m *Manager) Forward(ctx context.Context, name string, number int, on bool)
 	}
 	m.forwardPorts(sb)
 	port := Port{Port: number}
-	err = m.await(ctx, func() (bool, error) {
+	err = m.Events.Await(ctx, func() (bool, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		port.Listening = slices.Contains(conn.listening, number)
@@ -108,7 +109,7 @@ func (m *Manager) Forward(ctx context.Context, name string, number int, on bool)
 
 // forwardPorts makes the host's loopback listeners match what the sandbox is to have.
 func (m *Manager) forwardPorts(sb *sandbox) {
-	defer m.audience.changed()
+	defer m.Events.Changed()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	conn := sb.conn
@@ -130,7 +131,7 @@ func (m *Manager) forwardPorts(sb *sandbox) {
 			conn.work.Go(func() {
 				err := m.forward(ctx, sb.name, conn.link, port, f)
 				m.edit(func() { f.host, f.err = 0, cmp.Or(err, ctx.Err()) })
-				m.complain(sb.name, err)
+				m.Events.Report(sb.name, err)
 			})
 		}
 	}
@@ -144,7 +145,7 @@ func (m *Manager) forward(ctx context.Context, name string, guest *link.Client, 
 		if host, err = loopback.Listen(0); err != nil {
 			return fmt.Errorf("cannot forward port %d: %w", port, err)
 		}
-		m.notify(Notice{Sandbox: name, Text: fmt.Sprintf("Port %d is taken on the host, so the sandbox's is at 127.0.0.1:%d", port, host.Number())})
+		m.Events.Notify(events.Notice{Sandbox: name, Text: fmt.Sprintf("Port %d is taken on the host, so the sandbox's is at 127.0.0.1:%d", port, host.Number())})
 	}
 	m.edit(func() { f.host = host.Number() })
 	seldom := rate.Sometimes{Interval: time.Minute} // A stranger could fill the log.
@@ -155,7 +156,7 @@ func (m *Manager) forward(ctx context.Context, name string, guest *link.Client, 
 		}
 	}, func(why error) {
 		seldom.Do(func() {
-			m.complain(name, fmt.Errorf("a connection to the forwarded port %d was refused: %w", host.Number(), why))
+			m.Events.Report(name, fmt.Errorf("a connection to the forwarded port %d was refused: %w", host.Number(), why))
 		})
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/config/watch"
+	"cohort/session/events"
 	"cohort/session/workspace"
 	"cohort/store"
 )
@@ -106,7 +107,7 @@ func (m *Manager) Review(ctx context.Context, dir string, relearn bool) (*TrustR
 	p.reviewing.Lock()
 	defer p.reviewing.Unlock()
 	if relearn {
-		manifest, err := config.Load(ctx, p.dir, config.Manifest{}, m.imageRegistries)
+		manifest, err := config.Load(ctx, p.dir, config.Manifest{}, m.Hosts.Registries)
 		if err != nil {
 			return nil, err
 		}
@@ -134,7 +135,7 @@ func (m *Manager) loadProjectFile(ctx context.Context, p *project, read reader) 
 	}
 	var manifest config.Manifest
 	if err == nil {
-		manifest, err = config.NewManifest(ctx, p.dir, data, learnt, m.imageRegistries)
+		manifest, err = config.NewManifest(ctx, p.dir, data, learnt, m.Hosts.Registries)
 	}
 	if err == nil {
 		err = manifest.CheckAgent(m.agentNames())
@@ -208,7 +209,7 @@ func (m *Manager) sandboxesOf(p *project) []*sandbox {
 func (m *Manager) Trust(dir, digest string) error {
 	warnings, err := m.TrustAndPin(dir, digest)
 	for _, warning := range warnings {
-		m.notify(Notice{Text: warning, Problem: true})
+		m.Events.Notify(events.Notice{Text: warning, Problem: true})
 	}
 	return err
 }

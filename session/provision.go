@@ -82,7 +82,7 @@ func (op *operation) setProvisioning(on bool) {
 	on = on && (len(settings.Start) > 0 || setUpDigest(settings) != record.SetUp)
 	if record.Provisioning != on {
 		record.Provisioning = on
-		op.complain(record.Name, op.commit(record))
+		op.Events.Report(record.Name, op.commit(record))
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"cohort/store"
-	"cohort/vm/remote"
+	"cohort/vm"
 )
 
 // A host that does not answer says nothing of its machines. So a sandbox there is
@@ -16,7 +16,7 @@ import (
 // shownState is the sandbox's state for the user, with the reason if it is Unreachable.
 // The caller holds m.mu.
 func (sb *sandbox) shownState() (state SandboxState, why string) {
-	if host := hostOf(sb.backend); host != nil && (sb.state == Running || sb.state == Unknown) {
+	if host := sb.backend.Host; host != nil && (sb.state == Running || sb.state == Unknown) {
 		if trouble := host.Trouble(); trouble != nil {
 			return Unreachable, trouble.Error()
 		}
@@ -26,7 +26,7 @@ func (sb *sandbox) shownState() (state SandboxState, why string) {
 
 // reach comes before any work that needs the sandbox's host.
 func (op *operation) reach(ctx context.Context) error {
-	host := hostOf(op.sb.backend)
+	host := op.sb.backend.Host
 	if host == nil {
 		return nil
 	}
@@ -42,7 +42,7 @@ func (op *operation) reach(ctx context.Context) error {
 // reachFor is reach for work that takes no turn.
 func (m *Manager) reachFor(ctx context.Context, sb *sandbox) error {
 	m.mu.Lock()
-	host, away := hostOf(sb.backend), sb.stopWaiting != nil
+	host, away := sb.backend.Host, sb.stopWaiting != nil
 	m.mu.Unlock()
 	if host == nil {
 		return nil
@@ -55,7 +55,7 @@ func (m *Manager) reachFor(ctx context.Context, sb *sandbox) error {
 
 // loseSight notes that the back end could not say what state the machine is in.
 func (op *operation) loseSight(err error) {
-	if hostOf(op.sb.backend) != nil {
+	if op.sb.backend.Host != nil {
 		op.edit(func() { op.sb.state = Unknown })
 		op.rejoinAfter(err)
 	}
@@ -64,8 +64,8 @@ func (op *operation) loseSight(err error) {
 // rejoinAfter takes the sandbox up again once its host is back, if that was the cause of err.
 func (op *operation) rejoinAfter(err error) {
 	sb := op.sb
-	if host := hostOf(sb.backend); host != nil && (sb.state == Running || sb.state == Unknown) &&
-		(errors.Is(err, remote.ErrUnreachable) || host.Trouble() != nil) {
+	if host := sb.backend.Host; host != nil && (sb.state == Running || sb.state == Unknown) &&
+		(errors.Is(err, vm.ErrUnreachable) || host.Trouble() != nil) {
 		op.edit(func() { op.awaitHost(sb) })
 	}
 }
@@ -76,11 +76,11 @@ func (m *Manager) awaitHost(sb *sandbox) {
 		return
 	}
 	ctx, stop := context.WithCancel(m.ctx)
-	host := hostOf(sb.backend)
+	host := sb.backend.Host
 	sb.stopWaiting = stop
 	m.spawn(func() {
 		defer stop()
-		if host.Await(ctx) != nil {
+		if host.KeepDialing(ctx) != nil {
 			return
 		}
 		m.edit(func() {
@@ -116,7 +116,7 @@ func (op *operation) adoptRemote() error {
 	op.edit(func() {
 		switch {
 		case sb.record.ThrowAway:
-			op.inBackground(sb, func(op *operation) { op.complain(sb.name, op.remove()) })
+			op.inBackground(sb, func(op *operation) { op.Events.Report(sb.name, op.remove()) })
 		case sb.record.Machine != "":
 			sb.state = Unknown
 			op.awaitHost(sb)
@@ -127,7 +127,7 @@ func (op *operation) adoptRemote() error {
 
 // warnIfOutOfReach comes before a removal, which must work even if the host is gone for good.
 func (op *operation) warnIfOutOfReach() {
-	if host := hostOf(op.sb.backend); host != nil && host.Reach(op.ctx) != nil {
+	if host := op.sb.backend.Host; host != nil && host.Reach(op.ctx) != nil {
 		op.warn("%s is out of reach, so what %s has there is deleted at the next connection", host.Name(), op.sb.name)
 	}
 }
@@ -136,7 +136,7 @@ func (op *operation) warnIfOutOfReach() {
 func (m *Manager) collectLater(machine store.Machine) {
 	m.edit(func() {
 		m.spawn(func() {
-			if host, err := m.host(machine.Host); err == nil && host.Meet(m.ctx) == nil {
+			if backend, err := m.Hosts.Backend(machine.Host, machine.Backend); err == nil && backend.Host.WaitConnected(m.ctx) == nil {
 				m.collect(machine)
 			}
 		})

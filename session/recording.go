@@ -41,7 +41,7 @@ func (m *Manager) recordLevel() config.Recording {
 func (m *Manager) obeyRecordSetting() {
 	if m.recordLevel() == config.RecordOff {
 		for _, name := range m.recordings.Sandboxes() {
-			m.complain(name, m.recordings.Forget(name))
+			m.Events.Report(name, m.recordings.Forget(name))
 		}
 	}
 }
@@ -56,7 +56,7 @@ func (op *operation) beginRecording() {
 // endIdleRecording deletes a recording once no snapshot is left to replay it from.
 func (op *operation) endIdleRecording() {
 	if left, err := op.Snapshots(op.sb.name); err == nil && len(left) == 0 {
-		op.complain(op.sb.name, op.recordings.Forget(op.sb.name))
+		op.Events.Report(op.sb.name, op.recordings.Forget(op.sb.name))
 	}
 }
 
@@ -64,7 +64,7 @@ func (m *Manager) note(sandbox string, e record.Entry) {
 	if e.Time.IsZero() {
 		e.Time = time.Now()
 	}
-	m.complain(sandbox, m.recordings.Add(sandbox, e))
+	m.Events.Report(sandbox, m.recordings.Add(sandbox, e))
 }
 
 func (op *operation) noteSnapshot(snapshot store.Snapshot) {
@@ -192,7 +192,7 @@ func (m *Manager) Recording(ctx context.Context, name, label string) (record.Tap
 	// A line that was just typed may still wait for its echo.
 	waiting, cancel := context.WithTimeout(ctx, 2*echoWait)
 	defer cancel()
-	_ = m.await(waiting, func() (bool, error) {
+	_ = m.Events.Await(waiting, func() (bool, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.unechoed == 0, nil

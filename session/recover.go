@@ -49,12 +49,12 @@ func (m *Manager) recover() error {
 	m.obeyRecordSetting()
 	for _, name := range append(names, m.recordings.Sandboxes()...) {
 		if m.sandboxes[name] == nil {
-			m.complain("", m.forgetName(name))
+			m.Events.Report("", m.forgetName(name))
 		}
 	}
-	m.complain("", errors.Join(m.removeDraftKeys(), m.collectAuthorities()))
+	m.Events.Report("", errors.Join(m.removeDraftKeys(), m.collectAuthorities()))
 	for _, sb := range m.sandboxesWhere(func(*sandbox) bool { return true }) {
-		m.complain(sb.name, m.operateHere(m.ctx, sb.name, (*operation).adopt))
+		m.Events.Report(sb.name, m.operateHere(m.ctx, sb.name, (*operation).adopt))
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (m *Manager) loadSandboxes(tx *store.Tx) error {
 		return err
 	}
 	for _, record := range records {
-		backend, backendErr := m.backendOn(record.Host, record.Backend)
+		backend, backendErr := m.Hosts.Backend(record.Host, record.Backend)
 		project, err := m.loadProject(tx, record.Project)
 		if err := errors.Join(backendErr, err); err != nil {
 			return err

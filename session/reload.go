@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"cohort/session/config"
-	"cohort/session/config/preset"
 	"cohort/session/config/watch"
+	"cohort/session/events"
 	"cohort/vm/fault"
 )
 
@@ -47,7 +47,7 @@ func (m *Manager) watchFiles() {
 
 // fileChanged applies a saved file. What is wrong with it shows as a notice.
 func (m *Manager) fileChanged(event watch.Event) {
-	defer fault.Recover("reading "+event.Path, m.complainer(""))
+	defer fault.Recover("reading "+event.Path, m.Events.Reporter(""))
 	m.mu.Lock()
 	p := m.projects[filepath.Dir(event.Path)]
 	m.mu.Unlock()
@@ -60,7 +60,7 @@ func (m *Manager) fileChanged(event watch.Event) {
 	case event.Path == filepath.Join(m.home.Config, config.GrantsFile):
 		_ = m.loadGrantsFile(event.Confirm)
 	default:
-		m.audience.changed() // Decks read themes for themselves.
+		m.Events.Changed() // Decks read themes for themselves.
 	}
 }
 
@@ -84,8 +84,8 @@ func (m *Manager) loadUserFile(ctx context.Context, read reader) error {
 		if err != nil {
 			return err
 		}
-		user, err = user.WithPresets(ctx, m.imageRegistries)
-		m.complain("", err)
+		user, err = user.WithPresets(ctx, m.Hosts.Registries)
+		m.Events.Report("", err)
 		m.edit(func() { m.user = user })
 		m.leases.SetSources(user.Secrets)
 		m.obeyRecordSetting()
@@ -123,16 +123,10 @@ func (m *Manager) applyUserFile(file *userFile, read reader, apply func([]byte) 
 // showFileProblem keeps one notice for a file, which goes once the file is mended.
 func (m *Manager) showFileProblem(notice *int, err error, worthShowing bool) {
 	if *notice != 0 {
-		m.Dismiss(*notice)
+		m.Events.Dismiss(*notice)
 		*notice = 0
 	}
 	if err != nil && worthShowing {
-		*notice = m.notify(Notice{Text: fmt.Sprintf("%v\nThe last good settings stay in force", err), Problem: true})
+		*notice = m.Events.Notify(events.Notice{Text: fmt.Sprintf("%v\nThe last good settings stay in force", err), Problem: true})
 	}
-}
-
-// imageRegistries tells presets where the image's package managers download.
-func (m *Manager) imageRegistries(ctx context.Context) (preset.Registries, error) {
-	registries, err := m.defaultRegistries(ctx)
-	return preset.Registries(registries), err
 }

@@ -19,7 +19,7 @@ func TestAnOlderSaveNeverReplacesALaterOne(t *testing.T) {
 		}
 	}
 	must(h.Create())
-	m, err := Open(t.Context(), h)
+	m, err := Open(t.Context(), h, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

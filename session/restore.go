@@ -88,7 +88,7 @@ func (op *operation) retire(label string) (string, error) {
 		return "", nil
 	}
 	halt := op.stop
-	if _, ok := op.sb.backend.(vm.Suspender); ok {
+	if _, ok := op.sb.backend.Driver.(vm.Suspender); ok {
 		halt = op.suspend
 	}
 	label, err := op.freeLabel(label)

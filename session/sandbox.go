@@ -11,6 +11,7 @@ import (
 	"cohort/session/agent"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/backends"
 )
 
 // sandbox is one machine of a project, running or not.
@@ -23,7 +24,7 @@ type sandbox struct {
 	signIn signInState
 
 	// Writing these takes the turn and m.mu; reading them takes either.
-	backend vm.Backend
+	backend backends.Backend
 	record  store.Sandbox
 	state   SandboxState
 	machine vm.Machine  // nil unless running
@@ -43,8 +44,10 @@ type sandbox struct {
 	grants
 }
 
-func newSandbox(record store.Sandbox, project *project, backend vm.Backend) *sandbox {
-	record.Host, record.Arch = hostName(backend), cmp.Or(record.Arch, hostArch(backend))
+func newSandbox(record store.Sandbox, project *project, backend backends.Backend) *sandbox {
+	if backend.Host != nil {
+		record.Host, record.Arch = backend.Host.Name(), cmp.Or(record.Arch, backend.Host.Arch())
+	}
 	return &sandbox{name: record.Name, project: project, backend: backend, turn: make(chan struct{}, 1), record: record, state: Stopped}
 }
 
@@ -77,7 +80,7 @@ func (sb *sandbox) notRunning() error {
 
 // own names one of the back end's machines.
 func (sb *sandbox) own(id vm.ID) store.Machine {
-	return store.Machine{Backend: sb.backend.Name(), ID: id, Host: sb.record.Host}
+	return store.Machine{Backend: sb.backend.Name, ID: id, Host: sb.record.Host}
 }
 
 func (m *Manager) sandbox(name string) (*sandbox, error) {
@@ -134,7 +137,7 @@ func (m *Manager) connected(ctx context.Context, name string) (sb *sandbox, conn
 	if err := m.reachFor(ctx, sb); err != nil {
 		return nil, nil, err
 	}
-	err = m.await(ctx, func() (bool, error) {
+	err = m.Events.Await(ctx, func() (bool, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if conn = sb.conn; conn != nil && conn.ready {

@@ -46,7 +46,7 @@ func (m *Manager) saveChanges() {
 		// A failure that lasts is shown once, or it would fill the log.
 		failing := m.saveFailure.Load() != nil
 		if err := m.saveDeck(); !failing {
-			m.complain("", err)
+			m.Events.Report("", err)
 		}
 		if m.lastSaved.Load() >= largeSave {
 			time.AfterFunc(settleTime, debug.FreeOSMemory)
@@ -156,7 +156,7 @@ func (m *Manager) installPanes(sb *sandbox, saved []savedPane) {
 	for _, s := range saved {
 		p, err := s.revive(sb)
 		if err != nil {
-			m.complain(sb.name, fmt.Errorf("the stored screen of pane %d cannot be read: %w", s.ID, err))
+			m.Events.Report(sb.name, fmt.Errorf("the stored screen of pane %d cannot be read: %w", s.ID, err))
 		}
 		m.edit(func() {
 			if old := m.panes[p.id]; old != nil {
@@ -165,6 +165,6 @@ func (m *Manager) installPanes(sb *sandbox, saved []savedPane) {
 			}
 			m.insertPane(p, layout.Place{})
 		})
-		m.audience.output(p.id, nil)
+		m.Events.Output(p.id, nil)
 	}
 }

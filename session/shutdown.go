@@ -30,7 +30,7 @@ func (op *operation) putAway() error {
 	if op.sb.machine == nil {
 		return nil
 	}
-	if _, savesMemory := op.sb.backend.(vm.Suspender); savesMemory {
+	if _, savesMemory := op.sb.backend.Driver.(vm.Suspender); savesMemory {
 		return op.suspend()
 	}
 	defer op.want(op.sb.record.Wanted)

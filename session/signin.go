@@ -91,7 +91,7 @@ func (m *Manager) adoptSignIn(sb *sandbox) {
 		return
 	}
 	if content, err := readSignIn(conn.ctx, conn, p); err == nil {
-		m.complain(sb.name, m.leases.AdoptSignIn(sb.name, content))
+		m.Events.Report(sb.name, m.leases.AdoptSignIn(sb.name, content))
 	}
 }
 

@@ -65,9 +65,9 @@ func screenKey(snapshot store.Snapshot, p store.Pane) string {
 // withCopy copies an instant's machine and hands the copy to use, which must
 // keep it in a transaction. Otherwise the copy is deleted.
 func (op *operation) withCopy(of instant, use func(instant, vm.Copied) error) error {
-	copier, ok := op.sb.backend.(vm.Copier)
+	copier, ok := op.sb.backend.Driver.(vm.Copier)
 	if !ok {
-		return fmt.Errorf("the %s back end cannot copy a sandbox", op.sb.backend.Name())
+		return fmt.Errorf("the %s back end cannot copy a sandbox", op.sb.backend.Name)
 	}
 	machine, err := op.newMachine(op.sb.backend)
 	if err != nil {

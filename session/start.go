@@ -29,7 +29,7 @@ func (m *Manager) wake(sb *sandbox) {
 	m.inBackground(sb, func(op *operation) {
 		m.edit(func() { sb.waking = false })
 		if err := op.start(m.ctx); errors.Is(err, errSetUp) {
-			m.complain(sb.name, err) // Any other error shows as the sandbox's Failure.
+			m.Events.Report(sb.name, err) // Any other error shows as the sandbox's Failure.
 		}
 	})
 }
@@ -156,7 +156,7 @@ func (op *operation) checkIsolation(ctx context.Context, floor vm.Tier) error {
 	if op.sb.state == Suspended && !record.Isolation.Meets(floor) {
 		return fmt.Errorf("%s was suspended at %s, which is below min_tier = %d\n`cohort stop %[1]s` lets it boot afresh; or lower min_tier", record.Name, record.Isolation, floor)
 	}
-	_, err := probe(ctx, op.sb.backend, floor)
+	_, err := op.sb.backend.Check(ctx, floor)
 	return err
 }
 
@@ -174,7 +174,7 @@ func (op *operation) create(ctx context.Context) (err error) {
 			op.powerOff()
 		}
 	}()
-	if err := sb.backend.Create(ctx, machine.ID, op.spec(), op.report); err != nil {
+	if err := sb.backend.Driver.Create(ctx, machine.ID, op.spec(), op.report); err != nil {
 		return err
 	}
 	copyIn, finish := op.packProject(ctx, machine.ID)
@@ -200,7 +200,7 @@ func (op *operation) spec() vm.Spec {
 // machine that is half resumed would be lost.
 func (op *operation) launch(id vm.ID) error {
 	sb := op.sb
-	machine, err := sb.backend.Start(context.WithoutCancel(op.ctx), id, op.spec(), op.report)
+	machine, err := sb.backend.Driver.Start(context.WithoutCancel(op.ctx), id, op.spec(), op.report)
 	if err != nil {
 		if errors.Is(err, syscall.ENOSPC) && !strings.Contains(err.Error(), "\n") {
 			err = fmt.Errorf("cannot start %s: %w\nFree some space, and try again", sb.name, err)
@@ -216,7 +216,7 @@ func (op *operation) launch(id vm.ID) error {
 		op.warn("%s now runs at %s, where it had %s\n`cohort doctor` says why. min_tier in cohort.toml refuses such a start", sb.name, now, was)
 	}
 	op.edit(func() { sb.record = record }) // The label must be true even if it cannot be stored.
-	op.complain(sb.name, op.commit(record))
+	op.Events.Report(sb.name, op.commit(record))
 	return nil
 }
 
@@ -224,7 +224,7 @@ func (op *operation) launch(id vm.ID) error {
 func (op *operation) observe() error {
 	state := Stopped
 	if id := op.sb.record.Machine; id != "" {
-		machine, err := op.sb.backend.Adopt(context.WithoutCancel(op.ctx), id)
+		machine, err := op.sb.backend.Driver.Adopt(context.WithoutCancel(op.ctx), id)
 		switch {
 		case err == nil:
 			op.hold(machine)

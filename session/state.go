@@ -1,9 +1,11 @@
 package session
 
 import (
+	"os"
 	"time"
 
 	"cohort/session/config"
+	"cohort/session/events"
 	"cohort/session/layout"
 	"cohort/vm"
 	"cohort/vm/egress"
@@ -19,7 +21,7 @@ type State struct {
 	Leases    []lease.Lease
 	Questions []egress.Question // connections that are held for an answer
 	Trust     []TrustRequest
-	Notices   []Notice // oldest first, until dismissed
+	Notices   []events.Notice // oldest first, until dismissed
 	User      config.User
 	// FirstRun means that the user has yet to choose an agent. See ChooseFirstAgent.
 	FirstRun bool
@@ -115,15 +117,6 @@ type TrustRequest struct {
 	Changes []config.Change `json:"changes"`
 }
 
-// Notice is something that the user should know but need not answer.
-type Notice struct {
-	ID      int       `json:"id"`
-	Time    time.Time `json:"time"`
-	Sandbox string    `json:"sandbox,omitempty"`
-	Text    string    `json:"text"`
-	Problem bool      `json:"problem,omitempty"`
-}
-
 // Snapshot describes a sandbox's disk, memory and screens at one instant.
 type Snapshot struct {
 	Label     string        `json:"label"`
@@ -145,4 +138,15 @@ type Grant struct {
 	// For limits the rule's life. 0 means always.
 	For         time.Duration `json:"for"`
 	AllProjects bool          `json:"all_projects"`
+}
+
+// Client is a terminal that has been handed over to show the deck.
+type Client struct {
+	Terminal *os.File
+	Env      []string
+	Dir      string
+	Resized  <-chan struct{}
+	ReadOnly bool
+	// Focus is the pane that the user asked for, or 0.
+	Focus layout.PaneID
 }

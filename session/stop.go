@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/session/events"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
 	"cohort/vm/link"
-	"cohort/vm/remote"
 )
 
 const (
@@ -90,10 +90,10 @@ func (op *operation) powerOff() {
 	if machine := op.sb.machine; machine != nil {
 		op.closePanes()
 		err := machine.Kill()
-		if op.letGo(Stopped); errors.Is(err, remote.ErrUnreachable) {
+		if op.letGo(Stopped); errors.Is(err, vm.ErrUnreachable) {
 			op.loseSight(err)
 		} else {
-			op.complain(op.sb.name, err)
+			op.Events.Report(op.sb.name, err)
 		}
 	}
 }
@@ -104,8 +104,8 @@ func (op *operation) letGo(state SandboxState) {
 	op.disconnect()
 	sb.machine.Release()
 	op.edit(func() { sb.machine, sb.state = nil, state })
-	op.complain(sb.name, op.leases.Lapse(sb.name))
-	op.complain(sb.name, op.saveDeck())
+	op.Events.Report(sb.name, op.leases.Lapse(sb.name))
+	op.Events.Report(sb.name, op.saveDeck())
 }
 
 // Suspend puts a sandbox's memory on disk and ends its VM.
@@ -127,9 +127,9 @@ func (op *operation) suspend() error {
 	if sb.machine == nil {
 		return nil
 	}
-	suspender, ok := sb.backend.(vm.Suspender)
+	suspender, ok := sb.backend.Driver.(vm.Suspender)
 	if !ok {
-		return fmt.Errorf("the %s back end cannot save memory, so it cannot suspend\n`cohort stop %s` ends its programs and keeps its files", sb.backend.Name(), sb.name)
+		return fmt.Errorf("the %s back end cannot save memory, so it cannot suspend\n`cohort stop %s` ends its programs and keeps its files", sb.backend.Name, sb.name)
 	}
 	if err := op.checkRoom(); err != nil {
 		return err
@@ -166,7 +166,7 @@ func (op *operation) flushDisk() {
 	ctx, cancel := whileRunning(op.ctx, op.sb.machine, syncWait)
 	defer cancel()
 	// With its host out of reach, the work that follows fails and says why.
-	if err, host := op.sb.conn.link.Sync(ctx), hostOf(op.sb.backend); err != nil && (host == nil || host.Trouble() == nil) {
+	if err, host := op.sb.conn.link.Sync(ctx), op.sb.backend.Host; err != nil && (host == nil || host.Trouble() == nil) {
 		op.warn("%s did not flush its disk, which may lack its latest writes: %v", op.sb.name, err)
 	}
 }
@@ -180,7 +180,7 @@ func (m *Manager) Remove(ctx context.Context, name string) error {
 func (op *operation) remove() error {
 	sb := op.sb
 	op.step("Removing")
-	op.dismissWhere(func(n Notice) bool { return n.Sandbox == sb.name })
+	op.Events.DismissWhere(func(n events.Notice) bool { return n.Sandbox == sb.name })
 	op.warnIfOutOfReach()
 	machines := []store.Machine{sb.own(sb.record.Machine)}
 	err := op.db.Update(func(tx *store.Tx) error {
@@ -210,7 +210,7 @@ func (op *operation) forget() {
 	sb := op.sb
 	sb.leasing.Lock()
 	defer sb.leasing.Unlock()
-	op.complain("", op.forgetName(sb.name))
+	op.Events.Report("", op.forgetName(sb.name))
 	op.edit(func() {
 		for _, p := range op.panesOf(sb) {
 			op.dropPane(p)
@@ -221,8 +221,9 @@ func (op *operation) forget() {
 		sb.removed = true
 		delete(op.sandboxes, sb.name)
 	})
-	op.complain("", op.saveDeck())
-	op.complain("", op.collectAuthorities())
+	op.Events.Report("", op.saveDeck())
+	op.Events.Report("", op.collectAuthorities())
+	op.Events.Mute(sb.name, false)
 	op.collectMounts()
 	op.watchFiles()
 }

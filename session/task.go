@@ -194,7 +194,7 @@ func (m *Manager) checkOut(ctx context.Context, task Task) error {
 // sandbox's set-up. With nothing to set up, a fresh sandbox is as good.
 func (op *operation) keepPrepared() {
 	record := op.sb.record
-	_, copies := op.sb.backend.(vm.Copier)
+	_, copies := op.sb.backend.Driver.(vm.Copier)
 	if !copies || record.SetUp == "" || op.sb.conn.agent == nil || record.Forked || record.ThrowAway {
 		return
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"slices"
 
+	"cohort/session/events"
 	"cohort/store"
 	"cohort/vm"
 )
@@ -29,16 +30,16 @@ func (m *Manager) offerGVisor() {
 		return err
 	})
 	if err == nil && !offered {
-		m.notify(Notice{Text: gVisorOffer})
+		m.Events.Notify(events.Notice{Text: gVisorOffer})
 		err = m.db.Update(func(tx *store.Tx) error { return gVisorOffered.Put(tx, true) })
 	}
-	m.complain("", err)
+	m.Events.Report("", err)
 }
 
 // warnIfDiskAlone says that a copy of the sandbox will boot afresh, where its back
 // end never copies memory.
 func (op *operation) warnIfDiskAlone() {
-	if _, savesMemory := op.sb.backend.(vm.Suspender); !savesMemory {
-		op.warn("A copy on the %s back end holds the disk alone: its programs start afresh", op.sb.backend.Name())
+	if _, savesMemory := op.sb.backend.Driver.(vm.Suspender); !savesMemory {
+		op.warn("A copy on the %s back end holds the disk alone: its programs start afresh", op.sb.backend.Name)
 	}
 }

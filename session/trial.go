@@ -13,6 +13,7 @@ import (
 	"cohort/session/config"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/backends"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
 	"cohort/vm/link"
@@ -77,6 +78,7 @@ func (m *Manager) StartTrial(ctx context.Context, options TrialOptions) (*Trial,
 		return nil, err
 	}
 	t.Name, t.sb = op.sb.name, op.sb
+	m.Events.Mute(t.Name, true)
 	m.edit(func() { op.sb.staging, op.sb.record.Agent = staged, cmp.Or(options.Agent, op.sb.record.Agent) })
 	if err := op.runInTurn(func(op *operation) error { return op.startTrial(ctx, options) }); err != nil {
 		return nil, errors.Join(err, t.Close())
@@ -88,7 +90,7 @@ func (m *Manager) StartTrial(ctx context.Context, options TrialOptions) (*Trial,
 func (m *Manager) addTrial(ctx context.Context, options TrialOptions) (*operation, error) {
 	record := store.Sandbox{Authority: string(vm.NewID())}
 	var p *project
-	var backend vm.Backend
+	var backend backends.Backend
 	var err error
 	if options.Sandbox != "" {
 		parent, err := m.sandbox(options.Sandbox)
@@ -107,10 +109,10 @@ func (m *Manager) addTrial(ctx context.Context, options TrialOptions) (*operatio
 			return nil, err
 		}
 		settings := m.trustedSettings(p)
-		if backend, record.Isolation, err = m.chooseBackend(ctx, "", cmp.Or(options.Backend, settings.Backend), settings.MinTier); err != nil {
+		if backend, record.Isolation, err = m.Hosts.Choose(ctx, "", cmp.Or(options.Backend, settings.Backend), settings.MinTier); err != nil {
 			return nil, err
 		}
-		record.Name, record.Project, record.Backend = filepath.Base(p.dir), p.dir, backend.Name()
+		record.Name, record.Project, record.Backend = filepath.Base(p.dir), p.dir, backend.Name
 	}
 	// With no BackendSetting, it stays on this back end whatever the files come to say.
 	record.Created, record.BackendSetting, record.ThrowAway, record.Forked = time.Now(), "", true, true
@@ -227,6 +229,7 @@ func (t *Trial) Keep(ctx context.Context) error {
 		if err := op.commit(record); err != nil {
 			return err
 		}
+		t.m.Events.Mute(t.Name, false)
 		wasRunning := op.sb.conn != nil
 		op.disconnect() // The next gateway has the host's own network and roots.
 		if err := t.restage(nil); err != nil || !wasRunning {

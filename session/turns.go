@@ -64,7 +64,7 @@ func (m *Manager) markTurn(sb *sandbox, conn *connection, pane int, begins bool)
 		err = conn.pair.EndTurn(conn.ctx, pane)
 	}
 	if err != nil && conn.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
-		m.complain(sb.name, fmt.Errorf("the agent's latest turn was not recorded, so `cohort undo` cannot take it back: %w", err))
+		m.Events.Report(sb.name, fmt.Errorf("the agent's latest turn was not recorded, so `cohort undo` cannot take it back: %w", err))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cohort/session/agent"
+	"cohort/session/hosts"
 	"cohort/session/layout"
 	"cohort/session/workspace"
 	"cohort/store"
@@ -88,7 +89,7 @@ func (m *Manager) findOrAdd(ctx context.Context, p *project, options UpOptions) 
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if host := storedHost(options.Host); options.Host != "" && host != sb.record.Host {
+	if host := hosts.Stored(options.Host); options.Host != "" && host != sb.record.Host {
 		return nil, fmt.Errorf("%s was made on %s, and stays there\nFor a second sandbox on %s: cohort up DIR --host %s --name NEW", sb.name, place(sb.record.Host), place(host), options.Host)
 	}
 	if !suits(options.Backend, sb.record) {
@@ -107,7 +108,7 @@ func (m *Manager) plan(ctx context.Context, p *project, options UpOptions, throw
 	}
 	m.mu.Unlock()
 	settings := m.merge(p.dir, manifest)
-	backend, isolation, err := m.chooseBackend(ctx, options.Host, cmp.Or(options.Backend, settings.Backend), settings.MinTier)
+	backend, isolation, err := m.Hosts.Choose(ctx, options.Host, cmp.Or(options.Backend, settings.Backend), settings.MinTier)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +123,7 @@ func (m *Manager) plan(ctx context.Context, p *project, options UpOptions, throw
 	defer m.mu.Unlock()
 	return m.addSandbox(ctx, newSandbox(store.Sandbox{
 		Name: cmp.Or(options.Name, firstFree(name, m.nameTaken)), Project: p.dir, Created: time.Now(),
-		Backend: backend.Name(), BackendSetting: settings.Backend, Isolation: isolation,
+		Backend: backend.Name, BackendSetting: settings.Backend, Isolation: isolation,
 		Authority: string(vm.NewID()), ThrowAway: throwAway,
 	}, p, backend))
 }
@@ -239,3 +240,6 @@ func (m *Manager) defaultProjects(here string) ([]string, error) {
 	}
 	return []string{here}, nil
 }
+
+// place names where a sandbox runs, in a sentence.
+func place(host string) string { return cmp.Or(host, "this machine") }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cohort/session/config/tomlfile"
+	"cohort/vm/backends"
 	"cohort/vm/egress"
 	"cohort/vm/egress/match"
 	"cohort/vm/lease"
@@ -238,7 +239,7 @@ func (d *diff) reach(before, after Project) {
 
 func (d *diff) isolation(before, after Sandbox) {
 	switch was, is := before.Backend, after.Backend; {
-	case was != is && slices.Contains(sharedKernels, is):
+	case was != is && backends.SharesKernel(is):
 		d.add(opensHost, "backend: %s, which shares the host's kernel", transition(was, is))
 	case was != is:
 		d.add(alters, "backend: %s", transition(was, is))

@@ -13,6 +13,7 @@ import (
 	"cohort/session/config/preset"
 	"cohort/session/config/tomlfile"
 	"cohort/vm"
+	"cohort/vm/backends"
 )
 
 // Limits on what a file may ask for.
@@ -28,8 +29,6 @@ const (
 )
 
 var (
-	backends       = []string{"auto", "firecracker", "qemu", "kata", "gvisor", "container", "process"}
-	sharedKernels  = []string{"gvisor", "container", "process"}
 	agentSyntax    = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
 	variableSyntax = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// A name with an optional :architecture, and =version or /release. It must
@@ -112,7 +111,7 @@ func (p Project) checkSandbox() error {
 		return p.file.Errorf("sandbox.ports", "there are more than %d ports", maxPorts).Hint("List those that you open from the host.")
 	}
 	return cmp.Or(
-		p.file.OneOf("sandbox.backend", "backend", s.Backend, backends...),
+		p.file.OneOf("sandbox.backend", "backend", s.Backend, backends.Settings()...),
 		within(p.file, "sandbox.min_tier", "min_tier", s.MinTier, vm.TierProcess, vm.TierMicroVM),
 		within(p.file, "sandbox.cpus", "cpus", s.CPUs, 1, maxCPUs),
 		within(p.file, "sandbox.memory", "memory", s.Memory, minMemory, maxMemory),

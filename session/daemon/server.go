@@ -18,6 +18,7 @@ import (
 
 	"cohort/session"
 	"cohort/session/home"
+	"cohort/session/hosts"
 	"cohort/session/service"
 	"cohort/session/socket"
 	"cohort/session/trial/audit"
@@ -61,7 +62,11 @@ func Serve(ctx context.Context, h home.Home, attach AttachFunc, render audit.Ren
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	manager, err := session.Open(ctx, h)
+	local, err := hosts.Local(h)
+	if err != nil {
+		return err
+	}
+	manager, err := session.Open(ctx, h, local)
 	if err != nil {
 		return err
 	}
@@ -206,7 +211,7 @@ func (c *call) answer(daemon context.Context, req request) (last reply) {
 			Hint("Run `cohort daemon stop`, then try again. Sandboxes run on")
 		return reply{Wire: problem.ToWire(err)}
 	}
-	c.manager.UseSSHAgent(req.SSHAgent)
+	c.manager.Hosts.UseSSHAgent(req.SSHAgent)
 	result, err := handle(c, req.Params)
 	if err == nil {
 		last.Result, err = json.Marshal(result)

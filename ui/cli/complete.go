@@ -10,6 +10,7 @@ import (
 
 	"cohort/session"
 	"cohort/session/daemon"
+	"cohort/vm/backends"
 	"cohort/vm/lease"
 )
 
@@ -65,7 +66,7 @@ func (a *app) choices(cmd *cobra.Command, word string, args []string) ([]string,
 	case word == "AGENT":
 		found = listed(ctx, a, daemon.Agents, daemon.None{}, func(agent session.Agent) string { return agent.Name })
 	case word == "BACKEND":
-		found = []string{"auto", "firecracker", "qemu", "kata", "gvisor", "container", "process"}
+		found = backends.Settings()
 	case word == "STATUS":
 		found = session.PaneStatuses
 	}

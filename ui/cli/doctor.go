@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/hosts"
 	"cohort/vm"
 	"cohort/vm/problem"
 )
@@ -26,7 +26,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return a.remoteDoctor(ctx, host)
 		}
 		bar := newProgressBar()
-		diagnosis, err := session.Diagnose(vm.WithProgress(ctx, bar.show), a.home)
+		diagnosis, err := hosts.Diagnose(vm.WithProgress(ctx, bar.show), a.home)
 		bar.clear()
 		if err != nil {
 			return err
@@ -52,7 +52,7 @@ func (a *app) doctorCommand() *cobra.Command {
 const emulationNote = `Its kernel is its own, but it is slow, and QEMU does not count emulation as a
 security boundary. min_tier = 4 refuses it. With working KVM it is no longer emulated.`
 
-func (a *app) explain(diagnosis session.Diagnosis) string {
+func (a *app) explain(diagnosis hosts.Diagnosis) string {
 	var out strings.Builder
 	line := func(mark, name, text string) {
 		fmt.Fprintf(&out, "%s %-12s %s\n", mark, name, strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 15)))

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cohort/session"
 	"cohort/session/config"
 	"cohort/session/daemon"
+	"cohort/session/hosts"
 	"cohort/vm/problem"
 	"cohort/vm/remote"
 )
@@ -66,7 +66,7 @@ func (a *app) hostCommand() *cobra.Command {
 	serve := command("serve OWNER", "Lend this machine's back ends to the Cohort at the other end of ssh", func(ctx context.Context, args []string) error {
 		// A broken connection must not end the process in the middle of a call.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGTERM)
-		return session.ServeHost(ctx, a.home, args[0], os.Stdin, os.Stdout)
+		return hosts.Serve(ctx, a.home, args[0], os.Stdin, os.Stdout)
 	})
 	serve.Hidden = true
 	cmd := group("host", "Prepare another machine to run sandboxes, over ssh", install, serve)
@@ -80,7 +80,7 @@ review stay on this one. HOST is whatever "ssh HOST" reaches without a question.
 
 // remoteDoctor prints another machine's diagnosis, which is that machine's text.
 func (a *app) remoteDoctor(ctx context.Context, host string) error {
-	report, healthy, err := session.DiagnoseHost(ctx, host, a.json)
+	report, healthy, err := hosts.DiagnoseRemote(ctx, host, a.json)
 	switch {
 	case err != nil:
 	case a.json:

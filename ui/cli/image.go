@@ -10,8 +10,8 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/hosts"
 	"cohort/vm/image"
 	"cohort/vm/problem"
 )
@@ -87,7 +87,7 @@ func (a *app) imagePruneCommand() *cobra.Command {
 			return all || slices.Contains(names, e.Name) || len(names) == 0 && !e.Current
 		}, bar.show)
 		if err == nil {
-			err = session.PruneUnpacked(ctx, a.home)
+			err = hosts.PruneUnpacked(ctx, a.home)
 		}
 		bar.clear()
 		if err != nil {

@@ -14,9 +14,16 @@ import (
 	"cohort/session"
 	"cohort/session/config"
 	"cohort/session/daemon"
+	"cohort/vm/backends"
 )
 
-const backendHelp = "the `BACKEND`: auto, firecracker (T5), qemu or kata (T4), gvisor (T3), container (T2) or process (T1), in place of cohort.toml's"
+var backendHelp = func() string {
+	help := "the `BACKEND`, in place of cohort.toml's: " + backends.Auto
+	for _, backend := range backends.All {
+		help += fmt.Sprintf(", %s (T%d)", backend.Name, backend.Tier)
+	}
+	return help
+}()
 
 func (a *app) upCommand() *cobra.Command {
 	var options session.UpOptions

@@ -55,9 +55,6 @@ func NewKata(options jail.Options) *Kata { return &Kata{options: options} }
 // Name implements vm.Backend.
 func (k *Kata) Name() string { return "kata" }
 
-// KataCaveat says how far the back end is known to work.
-const KataCaveat = "Never run with Kata itself, nor with docker: tested only through podman, with runc in Kata's place"
-
 // Probe implements vm.Backend.
 func (k *Kata) Probe(ctx context.Context) (vm.Isolation, error) {
 	p, err := k.place(ctx)

@@ -14,42 +14,12 @@ import (
 	"cohort/vm/problem"
 )
 
-// Traits is what must be known of a back end while its host is out of reach.
-type Traits struct {
-	Name         string
-	SavesMemory  bool
-	SharesKernel bool
-	NeedsNoImage bool
-}
-
-// known has every back end of a Linux host, the strongest first.
-var known = []Traits{
-	{Name: "firecracker", SavesMemory: true},
-	{Name: "qemu", SavesMemory: true},
-	{Name: "kata"},
-	{Name: "gvisor", SharesKernel: true},
-	{Name: "container", SharesKernel: true},
-	{Name: "process", SharesKernel: true, NeedsNoImage: true},
-}
-
-// A Backend is one of a Host's.
-type Backend interface {
-	vm.Backend
-	vm.Copier
-	Host() *Host
-	Traits() Traits
-}
-
-// Backends returns the host's back ends, the strongest first. It does not connect.
-func (h *Host) Backends() (all []vm.Backend) {
-	for _, traits := range known {
-		var b Backend = backend{h, traits}
-		if traits.SavesMemory {
-			b = suspender{backend{h, traits}}
-		}
-		all = append(all, b)
+// Backend returns one of the host's back ends. It does not connect.
+func (h *Host) Backend(traits vm.Descriptor) vm.Backend {
+	if traits.SavesMemory {
+		return suspender{backend{h, traits}}
 	}
-	return all
+	return backend{h, traits}
 }
 
 // Registries says where the package managers of the host's default image download.
@@ -60,14 +30,12 @@ func (h *Host) Registries(ctx context.Context) (image.Registries, error) {
 
 type backend struct {
 	host   *Host
-	traits Traits
+	traits vm.Descriptor
 }
 
 type suspender struct{ backend }
 
-func (b backend) Name() string   { return b.traits.Name }
-func (b backend) Host() *Host    { return b.host }
-func (b backend) Traits() Traits { return b.traits }
+func (b backend) Name() string { return b.traits.Name }
 
 func (b backend) about(id vm.ID) request { return request{Backend: b.Name(), ID: id} }
 

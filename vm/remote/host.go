@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/image"
 	"cohort/vm/problem"
 )
@@ -97,14 +98,14 @@ func (h *Host) Reach(ctx context.Context) error {
 	return err
 }
 
-// Await keeps trying until there is a connection. It fails only when ctx or the Host ends.
-func (h *Host) Await(ctx context.Context) error {
+// KeepDialing keeps trying until there is a connection. It fails only when ctx or the Host ends.
+func (h *Host) KeepDialing(ctx context.Context) error {
 	_, err := h.connection(ctx, insist)
 	return err
 }
 
-// Meet is Await that leaves the trying to others.
-func (h *Host) Meet(ctx context.Context) error {
+// WaitConnected blocks until the host is connected. It does not dial.
+func (h *Host) WaitConnected(ctx context.Context) error {
 	_, err := h.connection(ctx, never)
 	return err
 }
@@ -178,7 +179,7 @@ func (h *Host) connection(ctx context.Context, effort effort) (*http.ClientConn,
 		case <-retry:
 		case <-ctx.Done():
 		case <-h.ctx.Done():
-			return nil, fmt.Errorf("%w %s: %w", ErrUnreachable, h.Name(), net.ErrClosed)
+			return nil, fmt.Errorf("%w %s: %w", vm.ErrUnreachable, h.Name(), net.ErrClosed)
 		}
 	}
 	return nil, context.Cause(ctx)
@@ -273,7 +274,7 @@ func (h *Host) login() (*session, error) {
 	default:
 		err = fmt.Errorf("this version of %w", ErrNotInstalled)
 	}
-	return nil, problem.New("%w %s: %w there", ErrUnreachable, h.Name(), err).Hint("`cohort host install %s` copies it over", h.Name())
+	return nil, problem.New("%w %s: %w there", vm.ErrUnreachable, h.Name(), err).Hint("`cohort host install %s` copies it over", h.Name())
 }
 
 func onlyHTTP2() *http.Protocols {

@@ -36,7 +36,7 @@ func watch(host *Host, about request, isolation vm.Isolation) *machine {
 	ctx, m.release = context.WithCancel(m.life)
 	go func() {
 		defer close(m.watched)
-		for host.Await(ctx) == nil {
+		for host.KeepDialing(ctx) == nil {
 			result, err := host.call(ctx, callAwaitEnd, about, quiet)
 			if err == nil || errors.Is(err, vm.ErrStopped) || errors.Is(err, vm.ErrSuspended) {
 				m.endWith(result.Text)
@@ -100,7 +100,7 @@ func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	if m.life.Err() != nil {
 		return nil, errEnded
 	}
-	if err := m.host.Await(ctx); err != nil {
+	if err := m.host.KeepDialing(ctx); err != nil {
 		return nil, err
 	}
 	// The pipe lets Close unblock a Read and a Write even while the connection stalls.

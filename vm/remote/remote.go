@@ -30,9 +30,6 @@ const protocol = 2
 const greetingMark = "cohort-host"
 
 var (
-	// ErrUnreachable is in the error of each call that the host did not answer.
-	// Such a call may have been done, or not.
-	ErrUnreachable = errors.New("cannot reach")
 	// ErrNotInstalled means that ssh works, but finds no Cohort that this one can talk to.
 	ErrNotInstalled = errors.New("Cohort is not installed") //nolint:staticcheck // It starts with a name.
 )

@@ -55,7 +55,7 @@ func TestFailuresNameTheWayOut(t *testing.T) {
 
 func TestAHostThatGoesAfterItsGreetingIsUnreachable(t *testing.T) {
 	h := hostWith(t, fmt.Sprint("perl -e 'shutdown STDIN, 0'; echo cohort-host ", protocol, " linux amd64"))
-	if _, err := h.Check(t.Context()); !errors.Is(err, ErrUnreachable) {
+	if _, err := h.Check(t.Context()); !errors.Is(err, vm.ErrUnreachable) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -63,7 +63,7 @@ func TestAHostThatGoesAfterItsGreetingIsUnreachable(t *testing.T) {
 func TestOnlyTheUserRetriesARefusedLogin(t *testing.T) {
 	h := hostWith(t, `echo >>"$0.log"; echo 'Permission denied (publickey).' >&2`)
 	for range 2 {
-		if err := h.Reach(t.Context()); !errors.Is(err, ErrUnreachable) {
+		if err := h.Reach(t.Context()); !errors.Is(err, vm.ErrUnreachable) {
 			t.Fatal(err)
 		}
 	}

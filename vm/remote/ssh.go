@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
 )
@@ -154,11 +155,11 @@ var errRefused = errors.New("ssh must log in with no question asked")
 func (h *Host) explain(said string, cause error) error {
 	switch {
 	case strings.Contains(said, "Host key verification failed"):
-		return problem.New("%w %s: %s", ErrUnreachable, h.Name(), said).Hint("%w. Run `ssh %s` once, and check its key", errRefused, h.Name())
+		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), said).Hint("%w. Run `ssh %s` once, and check its key", errRefused, h.Name())
 	case strings.Contains(said, "Permission denied ("), strings.Contains(said, "Too many authentication failures"):
-		return problem.New("%w %s: %s", ErrUnreachable, h.Name(), said).Hint("%w. Add your key with `ssh-add`, or open a ControlMaster connection first", errRefused)
+		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), said).Hint("%w. Add your key with `ssh-add`, or open a ControlMaster connection first", errRefused)
 	case said != "":
-		return problem.New("%w %s: %s", ErrUnreachable, h.Name(), said).Hint("Check that `ssh %s` works", h.Name())
+		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), said).Hint("Check that `ssh %s` works", h.Name())
 	}
-	return fmt.Errorf("%w %s: %w", ErrUnreachable, h.Name(), cause)
+	return fmt.Errorf("%w %s: %w", vm.ErrUnreachable, h.Name(), cause)
 }

@@ -1,23 +1,20 @@
-package session
+package backends
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // probed stands for a back end on a host that the tests' own may not be like.
 type probed struct {
 	vm.Backend
-	name string
-	err  error
+	err error
 }
-
-func (p probed) Name() string { return p.name }
 
 func (p probed) Probe(context.Context) (vm.Isolation, error) {
 	return vm.Isolation{Tier: vm.TierVM}, p.err
@@ -26,7 +23,7 @@ func (p probed) Probe(context.Context) (vm.Isolation, error) {
 func TestAutoWarnsOnlyOfWhatCanBeMended(t *testing.T) {
 	for failure, want := range map[error][]string{
 		errors.New("no KVM"): nil,
-		fmt.Errorf("%w, but it is too old\nUpgrade it", vm.ErrNotReady): {
+		problem.New("%w, but it is too old", vm.ErrNotReady).Hint("Upgrade it"): {
 			"New sandboxes get weak (T4) and keep it, as a stronger back end failed\nstrong: this host could run it, but it is too old\nUpgrade it",
 		},
 	} {
@@ -36,8 +33,8 @@ func TestAutoWarnsOnlyOfWhatCanBeMended(t *testing.T) {
 				warnings = append(warnings, step.Text)
 			}
 		})
-		chosen, _, err := backends{probed{name: "strong", err: failure}, probed{name: "weak"}}.choose(ctx, "auto", 0)
-		if err != nil || chosen.Name() != "weak" || !slices.Equal(warnings, want) {
+		chosen, _, err := List{{vm.Descriptor{Name: "strong", Tier: vm.TierMicroVM}, probed{err: failure}}, {vm.Descriptor{Name: "weak", Tier: vm.TierVM}, probed{}}}.Choose(ctx, Auto, 0)
+		if err != nil || chosen.Name != "weak" || !slices.Equal(warnings, want) {
 			t.Errorf("after %q: chose %v (%v), and warned %q", failure, chosen, err, warnings)
 		}
 	}

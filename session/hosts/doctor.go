@@ -1,9 +1,8 @@
-package session
+package hosts
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 
@@ -11,6 +10,9 @@ import (
 	"cohort/session/home"
 	"cohort/session/service"
 	"cohort/vm"
+	"cohort/vm/backends"
+	"cohort/vm/problem"
+	"cohort/vm/remote"
 )
 
 // Diagnosis says what this host can run.
@@ -37,7 +39,7 @@ type BackendCheck struct {
 
 // Diagnose probes the host. It needs no daemon, so it works when that does not.
 func Diagnose(ctx context.Context, h home.Home) (Diagnosis, error) {
-	all, err := newBackends(h)
+	all, err := Local(h)
 	if err != nil {
 		return Diagnosis{}, err
 	}
@@ -49,18 +51,18 @@ func Diagnose(ctx context.Context, h home.Home) (Diagnosis, error) {
 	_, grantsErr := config.LoadGrants(h.Config)
 	for _, err := range []error{h.Create(), checkGuest(), userErr, grantsErr} {
 		if err != nil {
-			diagnosis.Problems = append(diagnosis.Problems, err.Error())
+			diagnosis.Problems = append(diagnosis.Problems, problem.Text(err))
 		}
 	}
 	if len(all) == 0 {
-		diagnosis.Problems = append(diagnosis.Problems, errNotLinux.Error())
+		diagnosis.Problems = append(diagnosis.Problems, problem.Text(backends.ErrNotLinux))
 	}
 	for _, backend := range all {
-		isolation, err := backend.Probe(ctx)
-		check := BackendCheck{Name: backend.Name(), Works: err == nil, Isolation: isolation, Caveat: caveat(backend)}
+		isolation, err := backend.Driver.Probe(ctx)
+		check := BackendCheck{Name: backend.Name, Works: err == nil, Isolation: isolation, Caveat: backend.Caveat}
 		if err != nil {
-			check.Reason = err.Error()
-		} else if diagnosis.Auto == "" && autoMayPick(isolation) {
+			check.Reason = problem.Text(err)
+		} else if diagnosis.Auto == "" && backends.AutoMayPick(isolation) {
 			diagnosis.Auto = check.Name
 		}
 		diagnosis.Backends = append(diagnosis.Backends, check)
@@ -77,7 +79,17 @@ func checkGuest() error {
 		_, err = os.Stat(path)
 	}
 	if errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("%s is missing\ncohort and cohort-guest are installed side by side. `make build` makes both", path)
+		return problem.New("%s is missing", path).Hint("cohort and cohort-guest are installed side by side. `make build` makes both")
 	}
 	return err
+}
+
+// DiagnoseRemote returns what `cohort doctor` prints on a host. It needs no daemon.
+func DiagnoseRemote(ctx context.Context, name string, asJSON bool) (report string, healthy bool, err error) {
+	if err := remote.CheckName(name); err != nil {
+		return "", false, err
+	}
+	host := remote.NewHost(ctx, remote.Options{Name: name})
+	defer host.Close()
+	return host.Doctor(ctx, asJSON)
 }
