@@ -8,6 +8,7 @@ import (
 	"cohort/session/agent"
 	"cohort/session/layout"
 	"cohort/store"
+	"cohort/vm/problem"
 )
 
 // errAgentLeft means that a pane's agent has ended, and a shell is to take its place.
@@ -41,7 +42,7 @@ func (op *operation) startWith(ctx context.Context, name string) error {
 }
 
 func errNoAgent(sandbox string) error {
-	return fmt.Errorf("%s has no agent\n`cohort up DIR --agent claude` gives it one", sandbox)
+	return problem.New("%s has no agent", sandbox).Hint("`cohort up DIR --agent claude` gives it one")
 }
 
 func (m *Manager) agentOf(conn *connection) *agent.Profile {

@@ -13,6 +13,7 @@ import (
 	"cohort/session/config/preset"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // pinnedAgents has the release that each agent is held at, by pinKey.
@@ -64,7 +65,7 @@ func (m *Manager) Agents() (agents []Agent) {
 			described.Version = pin.Version
 		}
 		if err != nil {
-			described.Problem = err.Error()
+			described.Problem = problem.Text(err)
 		}
 		agents = append(agents, described)
 	}
@@ -91,7 +92,7 @@ func (m *Manager) UpdateAgent(ctx context.Context, name, version string) (string
 		return "", err
 	}
 	if p == nil || p.Package == "" {
-		return "", fmt.Errorf("%s has no package, so Cohort does not fetch it\n`cohort agent ls` shows those that have", name)
+		return "", problem.New("%s has no package, so Cohort does not fetch it", name).Hint("`cohort agent ls` shows those that have")
 	}
 	release, err := m.fetchAgent(ctx, p, cmp.Or(version, "latest"), vm.ProgressOf(ctx))
 	// A host with another processor has a pin of its own.

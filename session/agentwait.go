@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"cohort/session/agent"
+	"cohort/vm/problem"
 )
 
 // awaitAgent holds a pane that is meant for an agent until that is installed,
@@ -17,7 +18,7 @@ func (m *Manager) awaitAgent(conn *connection, p *pane) bool {
 	var shown error
 	for asked := false; ; {
 		m.mu.Lock()
-		name, equipped, problem := sb.settings.Agent, conn.agent != nil, conn.noAgent
+		name, equipped, failure := sb.settings.Agent, conn.agent != nil, conn.noAgent
 		m.mu.Unlock()
 		switch {
 		case equipped, name == "", name == agent.Shell, p.agentRun() == nil:
@@ -25,12 +26,12 @@ func (m *Manager) awaitAgent(conn *connection, p *pane) bool {
 				p.endOffer()
 			}
 			return true
-		case problem == nil && !asked:
+		case failure == nil && !asked:
 			asked = true
 			m.equipAgain(sb, conn)
-		case problem != nil && !errors.Is(problem, shown):
-			shown = problem
-			p.offerRetry(problem, keys)
+		case failure != nil && !errors.Is(failure, shown):
+			shown = failure
+			p.offerRetry(failure, keys)
 			m.Events.Output(p.id, nil)
 			m.caughtUp(conn, p)
 		}
@@ -66,12 +67,12 @@ func (m *Manager) equipAgain(sb *sandbox, conn *connection) {
 }
 
 // offerRetry says why the pane has no agent, and has its keys go to keys.
-func (p *pane) offerRetry(problem error, keys keyPresses) {
+func (p *pane) offerRetry(failure error, keys keyPresses) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.screen.Restart()
 	// The text can quote the guest or a registry.
-	for _, line := range strings.FieldsFunc(problem.Error(), unicode.IsControl) {
+	for _, line := range strings.FieldsFunc(problem.Text(failure), unicode.IsControl) {
 		p.remark(line)
 	}
 	p.remark("Enter tries again, and s opens a shell")

@@ -3,7 +3,6 @@ package session
 import (
 	"archive/tar"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -14,6 +13,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/link"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // Copy names a file or a folder on each side.
@@ -64,7 +64,7 @@ func (m *Manager) CopyOut(ctx context.Context, c Copy) error {
 		from = path.Join("/workspace", from)
 	}
 	if from == "/" {
-		return errors.New("cannot copy the sandbox's whole root\nName a file or a folder in it")
+		return problem.New("cannot copy the sandbox's whole root").Hint("Name a file or a folder in it")
 	}
 	archive := conn.link.Pack(ctx, c.Guest)
 	defer archive.Close()

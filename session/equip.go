@@ -12,6 +12,7 @@ import (
 	"cohort/vm/lease"
 	"cohort/vm/link"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // chooseAgent makes an agent the sandbox's own, whatever its files say.
@@ -110,7 +111,7 @@ func (op *operation) install(ctx context.Context, p *agent.Profile) error {
 		}
 	}
 	if err == nil && status != 0 {
-		return fmt.Errorf("its settings could not be written in the sandbox\n%s", output.Lines(4))
+		return problem.New("its settings could not be written in the sandbox").Hint("%s", output.Lines(4))
 	}
 	return err
 }

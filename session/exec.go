@@ -12,6 +12,7 @@ import (
 	"cohort/session/workspace"
 	"cohort/vm"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // Stdio is a command's input and output.
@@ -28,7 +29,7 @@ func (m *Manager) Exec(ctx context.Context, name string, command []string, stdio
 	}
 	status, err := conn.link.Exec(ctx, link.Command{Argv: command, Env: m.environment(sb), Stdin: stdio.In, Stdout: stdio.Out, Stderr: stdio.Err})
 	if errors.Is(err, link.ErrDown) {
-		return 0, fmt.Errorf("%s went away while the command ran: %w\n`cohort ls` shows its state", name, err)
+		return 0, problem.New("%s went away while the command ran: %w", name, err).Hint("`cohort ls` shows its state")
 	}
 	return status, err
 }
@@ -58,7 +59,7 @@ var keepLimit = workspace.Limit{Bytes: 4 << 30, Entries: 200_000}
 func (m *Manager) Run(ctx context.Context, options RunOptions, stdio Stdio) (status int, err error) {
 	for _, kept := range options.Keep {
 		if !filepath.IsLocal(kept) || path.Clean(kept) == "." {
-			return 0, fmt.Errorf("cannot keep %q\nName a file or a folder inside the project, such as dist", kept)
+			return 0, problem.New("cannot keep %q", kept).Hint("Name a file or a folder inside the project, such as dist")
 		}
 	}
 	p, err := m.openTrustedProject(ctx, options.Dir)
@@ -93,7 +94,7 @@ func (m *Manager) Run(ctx context.Context, options RunOptions, stdio Stdio) (sta
 		err = errors.Join(err, m.bringOut(keeping, name, path.Clean(kept)))
 	}
 	if err != nil && status != 0 { // The command's own failure is the likely cause.
-		op.listener(vm.Step{Text: err.Error(), Warning: true})
+		op.listener(vm.Step{Text: problem.Text(err), Warning: true})
 		return status, nil
 	}
 	return status, err

@@ -12,6 +12,7 @@ import (
 
 	"cohort/vm/fault"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 func isInputFull(err error) bool { return errors.Is(err, link.ErrInputFull) }
@@ -35,7 +36,7 @@ func (m *Manager) follow(conn *connection, p *pane, inGuest bool) {
 			_ = conn.link.KillPTY(conn.ctx, p.currentPTY())
 		default:
 			if err != nil && conn.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
-				m.Events.Report(p.sandbox.name, fmt.Errorf("pane %d has lost its program: %w\nClose it and open another", p.id, err))
+				m.Events.Report(p.sandbox.name, problem.New("pane %d has lost its program: %w", p.id, err).Hint("Close it and open another"))
 			}
 		}
 	})

@@ -3,13 +3,13 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"cohort/session/workspace/ledger"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/backends"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // A machine is garbage from before its first file exists until the transaction
@@ -40,7 +40,7 @@ func (m *Manager) collect(machines ...store.Machine) {
 		if err := m.collectOne(machine); errors.Is(err, vm.ErrUnreachable) {
 			m.collectLater(machine)
 		} else if err != nil {
-			m.Events.Report("", fmt.Errorf("cannot delete the unused machine %s: %w\nThe next daemon will try again", machine.ID, err))
+			m.Events.Report("", problem.New("cannot delete the unused machine %s: %w", machine.ID, err).Hint("The next daemon will try again"))
 		}
 	}
 }

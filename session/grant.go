@@ -11,6 +11,7 @@ import (
 	"cohort/session/config"
 	"cohort/session/events"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 // grants is what a sandbox may do, as the config files stand. It is guarded by m.mu.
@@ -162,7 +163,7 @@ func (m *Manager) catchUpWithSettings(sb *sandbox, old config.Settings) {
 		m.Events.Notify(events.Notice{Sandbox: sb.name, Text: "Its mounts change once it has been stopped and started"})
 	}
 	if running && now.MinTier != old.MinTier && !isolation.Meets(now.MinTier) {
-		m.Events.Report(sb.name, fmt.Errorf("it runs at %s, which is now below min_tier = %d\nOnce stopped, it will not start again at that tier", isolation, now.MinTier))
+		m.Events.Report(sb.name, problem.New("it runs at %s, which is now below min_tier = %d", isolation, now.MinTier).Hint("Once stopped, it will not start again at that tier"))
 	}
 }
 

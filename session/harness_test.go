@@ -13,6 +13,7 @@ import (
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/backends"
+	"cohort/vm/problem"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -82,7 +83,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) fails(err error, want string) {
-	if w.Helper(); err == nil || !strings.Contains(err.Error(), want) {
+	if w.Helper(); err == nil || !strings.Contains(problem.Text(err), want) {
 		w.Fatalf("got the error %v, want one with %q", err, want)
 	}
 }

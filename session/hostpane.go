@@ -18,6 +18,7 @@ import (
 	"cohort/session/layout"
 	"cohort/vm/fault"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // holderSocket, with a pane's id, names the one record that a shell on the host has.
@@ -62,7 +63,7 @@ func (m *Manager) adoptHostPanes() {
 		if errors.Is(err, hostshell.ErrGone) {
 			continue
 		} else if err != nil {
-			m.Events.Report("", fmt.Errorf("cannot take up the host's shell in pane %d: %w\nThe next daemon will try again", id, err))
+			m.Events.Report("", problem.New("cannot take up the host's shell in pane %d: %w", id, err).Hint("The next daemon will try again"))
 			continue
 		}
 		p := newPane(id, nil, nil)

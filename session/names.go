@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"cohort/vm/problem"
 )
 
 const maxNameLength = 48
@@ -21,8 +23,8 @@ var (
 // checkName vets what the user calls a sandbox or a snapshot.
 func checkName(kind, name string) error {
 	if !validName.MatchString(name) || utf8.RuneCountInString(name) > maxNameLength {
-		return fmt.Errorf("%.60q cannot name a %s\nUse up to %d letters, digits, dots, dashes and underscores, starting with a letter or a digit",
-			name, kind, maxNameLength)
+		return problem.New("%.60q cannot name a %s", name, kind).
+			Hint("Use up to %d letters, digits, dots, dashes and underscores, starting with a letter or a digit", maxNameLength)
 	}
 	return nil
 }
@@ -49,14 +51,14 @@ func firstFree(name string, taken func(string) bool) string {
 func realProject(dir string) (string, error) {
 	path, err := filepath.EvalSymlinks(dir)
 	if errors.Is(err, os.ErrNotExist) {
-		return "", fmt.Errorf("there is no folder %s\nName a project's folder, or make it first", dir)
+		return "", problem.New("there is no folder %s", dir).Hint("Name a project's folder, or make it first")
 	} else if err != nil {
 		return "", err
 	}
 	if info, err := os.Stat(path); err != nil {
 		return "", err
 	} else if !info.IsDir() {
-		return "", fmt.Errorf("%s is a file\nName the project's folder, such as %s", dir, filepath.Dir(dir))
+		return "", problem.New("%s is a file", dir).Hint("Name the project's folder, such as %s", filepath.Dir(dir))
 	}
 	return path, nil
 }

@@ -10,6 +10,7 @@ import (
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // maxSteps is how many of an operation's latest steps State shows.
@@ -140,7 +141,7 @@ func (op *operation) commit(record store.Sandbox, also ...func(*store.Tx) error)
 		return store.Sandboxes.Put(tx, record.Name, record)
 	})
 	if err != nil {
-		return fmt.Errorf("cannot store %s: %w\nNothing was changed. Check that there is room in %s", record.Name, err, op.home.State)
+		return problem.New("cannot store %s: %w", record.Name, err).Hint("Nothing was changed. Check that there is room in %s", op.home.State)
 	}
 	op.edit(func() { op.sb.record = record })
 	return nil

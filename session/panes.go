@@ -14,11 +14,12 @@ import (
 	"cohort/session/term"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 const maxPanes = 256
 
-var errStillStarting = errors.New("too much input for a pane that is still starting\nWait for its prompt, then send it again")
+var errStillStarting = problem.New("too much input for a pane that is still starting").Hint("Wait for its prompt, then send it again")
 
 func (m *Manager) pane(id layout.PaneID) (*pane, error) {
 	m.mu.Lock()
@@ -26,7 +27,7 @@ func (m *Manager) pane(id layout.PaneID) (*pane, error) {
 	if p := m.panes[id]; p != nil {
 		return p, nil
 	}
-	return nil, fmt.Errorf("there is no pane %d\n`cohort pane ls` lists them", id)
+	return nil, problem.New("there is no pane %d", id).Hint("`cohort pane ls` lists them")
 }
 
 // allPanes lists the panes by id. The caller holds m.mu.
@@ -69,7 +70,7 @@ func (m *Manager) dropPane(p *pane) {
 // roomForPanes refuses more panes than the limit. The caller holds m.mu.
 func (m *Manager) roomForPanes(more int) error {
 	if len(m.panes)+more > maxPanes {
-		return fmt.Errorf("a session has at most %d panes\nClose some first", maxPanes)
+		return problem.New("a session has at most %d panes", maxPanes).Hint("Close some first")
 	}
 	return nil
 }
@@ -231,7 +232,7 @@ func (m *Manager) send(id layout.PaneID, input []byte) error {
 		return err
 	}
 	if p.describe().ExitStatus != nil {
-		return fmt.Errorf("the command in pane %d has ended\n`cohort pane new %s` opens another", id, p.sandbox.name)
+		return problem.New("the command in pane %d has ended", id).Hint("`cohort pane new %s` opens another", p.sandbox.name)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

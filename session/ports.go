@@ -15,6 +15,7 @@ import (
 	"cohort/session/events"
 	"cohort/session/loopback"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // Port is a TCP port in a sandbox.
@@ -78,7 +79,7 @@ func (m *Manager) Forward(ctx context.Context, name string, number int, on bool)
 		return Port{}, err
 	}
 	if !on && slices.Contains(m.settings(sb).Ports, number) {
-		return Port{}, fmt.Errorf("port %d is forwarded because the settings say so\nTake it out of ports under [sandbox] in cohort.toml", number)
+		return Port{}, problem.New("port %d is forwarded because the settings say so", number).Hint("Take it out of ports under [sandbox] in cohort.toml")
 	}
 	if err := m.operate(ctx, name, func(op *operation) error {
 		record := sb.record

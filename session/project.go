@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"cohort/session/events"
 	"cohort/session/workspace"
 	"cohort/store"
+	"cohort/vm/problem"
 )
 
 // trustedFiles has, by a project's real path, the cohort.toml that it runs from.
@@ -56,7 +56,7 @@ func (p *project) request() *TrustRequest {
 }
 
 func (p *project) untrusted() error {
-	return fmt.Errorf("%s %w\nRun `cohort trust` on its folder to see what it asks for", p.file(), errUntrusted)
+	return problem.New("%s %w", p.file(), errUntrusted).Hint("Run `cohort trust` on its folder to see what it asks for")
 }
 
 func (m *Manager) loadProject(tx *store.Tx, dir string) (*project, error) {
@@ -181,7 +181,7 @@ func (m *Manager) accept(p *project, manifest config.Manifest) error {
 		return nil
 	}
 	if err := m.db.Update(func(tx *store.Tx) error { return trustedFiles.Put(tx, p.dir, manifest) }); err != nil {
-		return fmt.Errorf("cannot store %s: %w\nCheck that there is room in %s", p.file(), err, m.home.State)
+		return problem.New("cannot store %s: %w", p.file(), err).Hint("Check that there is room in %s", m.home.State)
 	}
 	m.edit(func() { p.trusted, p.accepted = manifest, true })
 	m.regrant(m.sandboxesOf(p))
@@ -220,7 +220,7 @@ func (m *Manager) TrustAndPin(dir, digest string) (warnings []string, err error)
 	m.mu.Lock()
 	p := m.projects[dir]
 	m.mu.Unlock()
-	changed := fmt.Errorf("the cohort.toml in %s has changed since you saw it\nLook at it again", dir)
+	changed := problem.New("the cohort.toml in %s has changed since you saw it", dir).Hint("Look at it again")
 	if p == nil {
 		return nil, changed
 	}

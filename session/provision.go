@@ -17,6 +17,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/link"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 const (
@@ -128,7 +129,7 @@ func (op *operation) setUp(ctx context.Context) error {
 		return nil
 	}
 	if len(settings.Packages) > 0 && record.Isolation.Tier == vm.TierProcess {
-		return fmt.Errorf("packages %w: the process back end runs the host's own tools\nInstall them on the host and remove `packages`, or choose another back end", errSetUp)
+		return problem.New("packages %w: the process back end runs the host's own tools", errSetUp).Hint("Install them on the host and remove `packages`, or choose another back end")
 	}
 	if len(settings.Packages) > 0 {
 		if err := op.runLogged(ctx, "packages: "+strings.Join(settings.Packages, " "), packagesLog, runScript, append([]string{installPackages}, settings.Packages...)...); err != nil {
@@ -156,10 +157,10 @@ func (op *operation) runLogged(ctx context.Context, what, log, script string, ar
 	if err != nil {
 		return fmt.Errorf("%s %w: %w", what, errSetUp, err)
 	} else if strings.HasPrefix(output.Lines(1), `cohort: "sh":`) {
-		return fmt.Errorf("%s %w: the image has no shell\nRemove packages, setup and start from cohort.toml, or use an image that has sh", what, errSetUp)
+		return problem.New("%s %w: the image has no shell", what, errSetUp).Hint("Remove packages, setup and start from cohort.toml, or use an image that has sh")
 	} else if status != 0 {
-		return fmt.Errorf("%s %w with status %d\n%s\nThe sandbox runs, and its whole log is in %s. `cohort egress log %s` shows what was denied",
-			what, errSetUp, status, output.Lines(8), log, op.sb.name)
+		return problem.New("%s %w with status %d", what, errSetUp, status).
+			Hint("%s\nThe sandbox runs, and its whole log is in %s. `cohort egress log %s` shows what was denied", output.Lines(8), log, op.sb.name)
 	}
 	return nil
 }

@@ -3,10 +3,10 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // A host that does not answer says nothing of its machines. So a sandbox there is
@@ -18,7 +18,7 @@ import (
 func (sb *sandbox) shownState() (state SandboxState, why string) {
 	if host := sb.backend.Host; host != nil && (sb.state == Running || sb.state == Unknown) {
 		if trouble := host.Trouble(); trouble != nil {
-			return Unreachable, trouble.Error()
+			return Unreachable, problem.Text(trouble)
 		}
 	}
 	return sb.state, ""
@@ -87,7 +87,7 @@ func (m *Manager) awaitHost(sb *sandbox) {
 			sb.stopWaiting = nil
 			m.inBackground(sb, func(op *operation) {
 				if err := op.rejoin(); err != nil && sb.state == Unknown {
-					m.edit(func() { sb.failure = err.Error() })
+					m.edit(func() { sb.failure = problem.Text(err) })
 				}
 			})
 		})
@@ -144,5 +144,5 @@ func (m *Manager) collectLater(machine store.Machine) {
 }
 
 func errUnsure(sb *sandbox) error {
-	return fmt.Errorf("%s went out of reach, so %s may still run\n`cohort ls` shows its state once the connection is back", sb.record.Host, sb.name)
+	return problem.New("%s went out of reach, so %s may still run", sb.record.Host, sb.name).Hint("`cohort ls` shows its state once the connection is back")
 }

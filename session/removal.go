@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cohort/session/workspace"
+	"cohort/vm/problem"
 )
 
 // lossesWait is how long a guest may delay its own removal. One that is woken has to boot too.
@@ -32,7 +33,7 @@ func (m *Manager) Losses(ctx context.Context, name string) (losses Losses) {
 	switch {
 	case err != nil:
 	case len(described.Steps) > 0 || described.State == Unknown || described.State == Unreachable:
-		err = fmt.Errorf("it is busy or out of reach\n`cohort diff %s` looks", name)
+		err = problem.New("it is busy or out of reach").Hint("`cohort diff %s` looks", name)
 	case m.recordOf(sb).Machine != "":
 		left, err = m.leftovers(ctx, name)
 	}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // Restore takes a sandbox back to a snapshot and starts it. What it replaces
@@ -75,7 +75,7 @@ func (op *operation) replace(next instant, label, undoLabel string) (undo string
 	}
 	op.noteRestore(label)
 	if err := op.start(op.ctx); err != nil && undo != "" {
-		return undo, fmt.Errorf("%w\nTo go back: cohort restore %s %s", err, sb.name, undo)
+		return undo, problem.New("%w", err).Hint("To go back: cohort restore %s %s", sb.name, undo)
 	} else if err != nil {
 		return "", err
 	}

@@ -12,6 +12,7 @@ import (
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/backends"
+	"cohort/vm/problem"
 )
 
 // sandbox is one machine of a project, running or not.
@@ -70,12 +71,12 @@ func (sb *sandbox) checkPresent() error {
 
 func (sb *sandbox) notRunning() error {
 	if sb.state == Unknown {
-		return fmt.Errorf("%s has not said whether %s runs\n`cohort resume %[2]s` asks again", sb.record.Host, sb.name)
+		return problem.New("%s has not said whether %s runs", sb.record.Host, sb.name).Hint("`cohort resume %s` asks again", sb.name)
 	}
 	if sb.state == Running {
-		return fmt.Errorf("%s runs but does not answer\n`cohort resume %[1]s` tries again, and `cohort stop %[1]s` ends it", sb.name)
+		return problem.New("%s runs but does not answer", sb.name).Hint("`cohort resume %s` tries again, and `cohort stop %[1]s` ends it", sb.name)
 	}
-	return fmt.Errorf("%s is %s\n`cohort resume %[1]s` starts it", sb.name, sb.state)
+	return problem.New("%s is %s", sb.name, sb.state).Hint("`cohort resume %s` starts it", sb.name)
 }
 
 // own names one of the back end's machines.
@@ -90,9 +91,9 @@ func (m *Manager) sandbox(name string) (*sandbox, error) {
 		return sb, nil
 	}
 	if len(m.sandboxes) == 0 {
-		return nil, fmt.Errorf("there is no sandbox %q\n`cohort up DIR` makes one", name)
+		return nil, problem.New("there is no sandbox %q", name).Hint("`cohort up DIR` makes one")
 	}
-	return nil, fmt.Errorf("there is no sandbox %q\nThe sandboxes are: %s", name, strings.Join(slices.Sorted(maps.Keys(m.sandboxes)), ", "))
+	return nil, problem.New("there is no sandbox %q", name).Hint("The sandboxes are: %s", strings.Join(slices.Sorted(maps.Keys(m.sandboxes)), ", "))
 }
 
 // Sandbox describes the sandbox with the given name.

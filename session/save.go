@@ -9,6 +9,7 @@ import (
 
 	"cohort/session/layout"
 	"cohort/store"
+	"cohort/vm/problem"
 )
 
 // deckRecord is the layout, and the count that keeps pane ids from being reused.
@@ -80,7 +81,7 @@ func (m *Manager) saveDeck() error {
 		for _, p := range changed {
 			p.setUnsaved(true)
 		}
-		failure := fmt.Errorf("cannot store the panes' screens: %w\nThey are safe while the daemon runs. Make room in %s", err, m.home.State)
+		failure := problem.New("cannot store the panes' screens: %w", err).Hint("They are safe while the daemon runs. Make room in %s", m.home.State)
 		m.saveFailure.Store(&failure)
 		poke(m.unsaved) // Quiet panes must be stored too, once there is room.
 		return failure

@@ -14,6 +14,7 @@ import (
 	"cohort/vm/lease"
 	"cohort/vm/link"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 // signInWait is how long a guest may take over its credential's file.
@@ -37,9 +38,9 @@ func (m *Manager) SignIn(ctx context.Context, name string, on bool) (id layout.P
 		case p == nil:
 			return errNoAgent(name)
 		case !p.CanSignIn():
-			return fmt.Errorf("%s has no sign-in for a subscription\nIts profile needs a [sign_in] table. `cohort secret set %s` gives it a key", p.Title, p.Key().Secret)
+			return problem.New("%s has no sign-in for a subscription", p.Title).Hint("Its profile needs a [sign_in] table. `cohort secret set %s` gives it a key", p.Key().Secret)
 		case !on && !p.SignsIn():
-			return fmt.Errorf("%s in %s is not on a subscription\n`cohort lease ls %[2]s` shows what it uses", p.Title, name)
+			return problem.New("%s in %s is not on a subscription", p.Title, name).Hint("`cohort lease ls %s` shows what it uses", name)
 		}
 		record, signedIn := op.sb.record, p.SignsIn()
 		if record.SignsIn = ""; on {
@@ -130,7 +131,7 @@ func (m *Manager) signIns() (held []lease.Lease) {
 // notALease refuses the ID of a sign-in, over which the gateway has no say.
 func notALease(id string) error {
 	if name, ok := strings.CutPrefix(id, lease.SignInPrefix); ok {
-		return fmt.Errorf("that credential lives in the sandbox, so it has no lease to revoke or renew\n`cohort agent sign-out %s` deletes it there. Only its issuer can revoke a copy", name)
+		return problem.New("that credential lives in the sandbox, so it has no lease to revoke or renew").Hint("`cohort agent sign-out %s` deletes it there. Only its issuer can revoke a copy", name)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // An instant is a machine and the screens that go with it. The screens may be
@@ -24,7 +25,7 @@ type instant struct {
 // present returns the sandbox as it is now, ready to be copied.
 func (op *operation) present() (instant, error) {
 	if op.sb.record.Machine == "" {
-		return instant{}, fmt.Errorf("%s has never run, so there is nothing to copy\n`cohort resume %[1]s` starts it", op.sb.name)
+		return instant{}, problem.New("%s has never run, so there is nothing to copy", op.sb.name).Hint("`cohort resume %s` starts it", op.sb.name)
 	}
 	if err := op.checkRoom(); err != nil {
 		return instant{}, err
@@ -53,7 +54,7 @@ func (op *operation) past(label string) (then instant, err error) {
 func findSnapshot(tx *store.Tx, sb *sandbox, label string) (store.Snapshot, error) {
 	snapshot, found, err := store.Snapshots.Get(tx, store.SnapshotKey(sb.name, label))
 	if !found {
-		err = fmt.Errorf("%s has no snapshot %q\n`cohort snapshots %[1]s` lists them", sb.name, label)
+		err = problem.New("%s has no snapshot %q", sb.name, label).Hint("`cohort snapshots %s` lists them", sb.name)
 	}
 	return snapshot, err
 }
@@ -71,7 +72,7 @@ func (op *operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 	}
 	machine, err := op.newMachine(op.sb.backend)
 	if err != nil {
-		return fmt.Errorf("cannot copy %s: %w\nCheck that there is room in %s", op.sb.name, err, op.home.State)
+		return problem.New("cannot copy %s: %w", op.sb.name, err).Hint("Check that there is room in %s", op.home.State)
 	}
 	defer op.collect(machine)
 	if err := ledger.Copy(op.ledger(of.Machine), op.ledger(machine.ID)); err != nil {
@@ -80,9 +81,9 @@ func (op *operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 	copied, err := copier.Copy(op.ctx, of.Machine, machine.ID)
 	switch {
 	case errors.Is(err, vm.ErrDamaged) && of.label != "":
-		return fmt.Errorf("cannot use the snapshot %s: %w\nNothing was changed. `cohort snapshots %s --rm %[1]s` deletes it", of.label, err, op.sb.name)
+		return problem.New("cannot use the snapshot %s: %w", of.label, err).Hint("Nothing was changed. `cohort snapshots %s --rm %s` deletes it", op.sb.name, of.label)
 	case errors.Is(err, vm.ErrDamaged):
-		return fmt.Errorf("cannot copy %s: %w\nOr start one of its snapshots beside it: cohort fork %[1]s --from LABEL", op.sb.name, err)
+		return problem.New("cannot copy %s: %w", op.sb.name, err).Hint("Or start one of its snapshots beside it: cohort fork %s --from LABEL", op.sb.name)
 	case err != nil: // What was copied is still there, so a disk that it has filled shows.
 		return errors.Join(fmt.Errorf("cannot copy %s: %w", op.sb.name, err), op.checkRoom())
 	}
@@ -114,7 +115,7 @@ func (op *operation) checkLabel(label string) error {
 	}
 	free, err := op.freeLabel(label)
 	if err == nil && free != label {
-		return fmt.Errorf("%s already has a snapshot %q\nChoose another label, such as %s", op.sb.name, label, free)
+		return problem.New("%s already has a snapshot %q", op.sb.name, label).Hint("Choose another label, such as %s", free)
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/problem"
 )
 
 // Resume starts a stopped sandbox, or continues a suspended one.
@@ -47,7 +47,7 @@ func (op *operation) start(ctx context.Context) error {
 		if err := op.bringUp(ctx); err != nil {
 			op.edit(func() {
 				if ctx.Err() == nil && !errors.Is(err, errUntrusted) {
-					sb.failure = err.Error()
+					sb.failure = problem.Text(err)
 				}
 			})
 			op.forgetTypeAhead()
@@ -154,7 +154,7 @@ func (op *operation) boot(id vm.ID) error {
 func (op *operation) checkIsolation(ctx context.Context, floor vm.Tier) error {
 	record := op.sb.record
 	if op.sb.state == Suspended && !record.Isolation.Meets(floor) {
-		return fmt.Errorf("%s was suspended at %s, which is below min_tier = %d\n`cohort stop %[1]s` lets it boot afresh; or lower min_tier", record.Name, record.Isolation, floor)
+		return problem.New("%s was suspended at %s, which is below min_tier = %d", record.Name, record.Isolation, floor).Hint("`cohort stop %s` lets it boot afresh; or lower min_tier", record.Name)
 	}
 	_, err := op.sb.backend.Check(ctx, floor)
 	return err
@@ -202,8 +202,8 @@ func (op *operation) launch(id vm.ID) error {
 	sb := op.sb
 	machine, err := sb.backend.Driver.Start(context.WithoutCancel(op.ctx), id, op.spec(), op.report)
 	if err != nil {
-		if errors.Is(err, syscall.ENOSPC) && !strings.Contains(err.Error(), "\n") {
-			err = fmt.Errorf("cannot start %s: %w\nFree some space, and try again", sb.name, err)
+		if errors.Is(err, syscall.ENOSPC) && !strings.Contains(problem.Text(err), "\n") {
+			err = problem.New("cannot start %s: %w", sb.name, err).Hint("Free some space, and try again")
 		}
 		return errors.Join(err, op.observe())
 	}

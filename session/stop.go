@@ -13,6 +13,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/fault"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 const (
@@ -129,7 +130,7 @@ func (op *operation) suspend() error {
 	}
 	suspender, ok := sb.backend.Driver.(vm.Suspender)
 	if !ok {
-		return fmt.Errorf("the %s back end cannot save memory, so it cannot suspend\n`cohort stop %s` ends its programs and keeps its files", sb.backend.Name, sb.name)
+		return problem.New("the %s back end cannot save memory, so it cannot suspend", sb.backend.Name).Hint("`cohort stop %s` ends its programs and keeps its files", sb.name)
 	}
 	if err := op.checkRoom(); err != nil {
 		return err
@@ -152,7 +153,7 @@ func (op *operation) checkRoom() error {
 		return err
 	}
 	if disk.Bavail*uint64(disk.Bsize) < least {
-		return fmt.Errorf("there is no space left in %s\nNothing was changed. Free some, as with `cohort snapshots NAME --rm LABEL`", op.home.State)
+		return problem.New("there is no space left in %s", op.home.State).Hint("Nothing was changed. Free some, as with `cohort snapshots NAME --rm LABEL`")
 	}
 	return nil
 }
@@ -192,7 +193,7 @@ func (op *operation) remove() error {
 		return errors.Join(err, discard(tx, machines[0]), replacePanes(tx, belongsTo(sb), nil), store.Sandboxes.Delete(tx, sb.name))
 	})
 	if err != nil {
-		return fmt.Errorf("cannot remove %s: %w\nNothing was changed. Check that there is room in %s", sb.name, err, op.home.State)
+		return problem.New("cannot remove %s: %w", sb.name, err).Hint("Nothing was changed. Check that there is room in %s", op.home.State)
 	}
 	fault.Point("remove-committed")
 	op.powerOff()

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 // Limits of a stress test.
@@ -55,7 +56,7 @@ type StressReport struct {
 // the log each saw.
 func (m *Manager) Stress(ctx context.Context, options StressOptions) (report StressReport, err error) {
 	if options.Requests < 4 || options.Requests > MaxStressRequests || options.AtOnce < 1 || options.AtOnce > MaxStressAtOnce {
-		return report, fmt.Errorf("a stress test sends 4 to %d requests, 1 to %d at once\nAsk for numbers in those ranges", MaxStressRequests, MaxStressAtOnce)
+		return report, problem.New("a stress test sends 4 to %d requests, 1 to %d at once", MaxStressRequests, MaxStressAtOnce).Hint("Ask for numbers in those ranges")
 	}
 	sb, _, err := m.connected(ctx, options.Sandbox)
 	if err != nil {
@@ -103,7 +104,7 @@ func (m *Manager) setTrialRules(sb *sandbox, rules egress.Rules) error {
 	}
 	m.mu.Unlock()
 	if busy {
-		return fmt.Errorf("%s is being tested already\nWait for that test to end", sb.name)
+		return problem.New("%s is being tested already", sb.name).Hint("Wait for that test to end")
 	}
 	return m.grantNetwork(sb)
 }

@@ -16,6 +16,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/fault"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 const (
@@ -79,10 +80,10 @@ func (m *Manager) StartTasks(ctx context.Context, options TaskOptions) ([]Task, 
 // planTasks refuses what cannot work before anything is started, and returns the sandbox to fork.
 func (m *Manager) planTasks(ctx context.Context, options TaskOptions) (*sandbox, *agent.Profile, error) {
 	if options.Count < 1 || options.Count > MaxTasksAtOnce {
-		return nil, nil, fmt.Errorf("cannot start %d tasks\nAsk for 1 to %d at once", options.Count, MaxTasksAtOnce)
+		return nil, nil, problem.New("cannot start %d tasks", options.Count).Hint("Ask for 1 to %d at once", MaxTasksAtOnce)
 	}
 	if len(options.Prompt) > maxPromptBytes {
-		return nil, nil, fmt.Errorf("the prompt is longer than %d KiB\nPut it in a file of the project, and name that in the prompt", maxPromptBytes>>10)
+		return nil, nil, problem.New("the prompt is longer than %d KiB", maxPromptBytes>>10).Hint("Put it in a file of the project, and name that in the prompt")
 	}
 	p, err := m.openTrustedProject(ctx, options.Dir)
 	if err != nil {
@@ -98,11 +99,11 @@ func (m *Manager) planTasks(ctx context.Context, options TaskOptions) (*sandbox,
 	case err != nil:
 		return nil, nil, err
 	case profile == nil:
-		return nil, nil, errors.New("a task needs an agent\nAdd --agent claude, or set agent in cohort.toml")
+		return nil, nil, problem.New("a task needs an agent").Hint("Add --agent claude, or set agent in cohort.toml")
 	case options.Prompt != "" && len(profile.Prompt) == 0:
-		return nil, nil, fmt.Errorf("%s cannot be started with a prompt\nLeave it out, or give its profile prompt = […]", profile.Title)
+		return nil, nil, problem.New("%s cannot be started with a prompt", profile.Title).Hint("Leave it out, or give its profile prompt = […]")
 	case !workspace.InRepository(ctx, p.dir):
-		return nil, nil, fmt.Errorf("%s is not in a git repository, and a task's work comes back as a branch\nRun `git init` there, or use `cohort fork`", p.dir)
+		return nil, nil, problem.New("%s is not in a git repository, and a task's work comes back as a branch", p.dir).Hint("Run `git init` there, or use `cohort fork`")
 	}
 	first := UpOptions{Dir: p.dir, Backend: options.Backend, Host: options.Host}
 	if !isPrepared {
@@ -185,7 +186,7 @@ func (m *Manager) checkOut(ctx context.Context, task Task) error {
 	var output pipe.Tail
 	status, err := m.Exec(ctx, task.Sandbox, []string{"git", "checkout", "--quiet", "-b", task.Branch}, Stdio{Out: &output, Err: &output})
 	if err == nil && status != 0 {
-		return fmt.Errorf("cannot make the branch %s in the sandbox\n%s", task.Branch, output.Lines(4))
+		return problem.New("cannot make the branch %s in the sandbox", task.Branch).Hint("%s", output.Lines(4))
 	}
 	return err
 }
@@ -218,7 +219,7 @@ func (m *Manager) EndTask(ctx context.Context, name string, env []string) (works
 		return workspace.Branch{}, err
 	}
 	if !m.recordOf(sb).Task {
-		return workspace.Branch{}, fmt.Errorf("%s is not a task\n`cohort apply %[1]s --branch` brings its work back, and `cohort rm %[1]s` destroys it", name)
+		return workspace.Branch{}, problem.New("%s is not a task", name).Hint("`cohort apply %s --branch` brings its work back, and `cohort rm %[1]s` destroys it", name)
 	}
 	if m.agentAtWork(sb) {
 		return workspace.Branch{}, errMidTurn(name) // What it wrote from now on would be lost.
@@ -235,7 +236,7 @@ func (m *Manager) EndTask(ctx context.Context, name string, env []string) (works
 		err = errMidTurn(name)
 	}
 	if err != nil {
-		return branch, fmt.Errorf("%w\n%s was not destroyed", err, name)
+		return branch, problem.New("%w", err).Hint("%s was not destroyed", name)
 	} else if len(left.Work) > 0 {
 		return branch, errLeftBehind(name, branch, left)
 	}
@@ -247,5 +248,5 @@ func errLeftBehind(name string, branch workspace.Branch, left workspace.Leftover
 	if branch.Name != "" {
 		lines = append(lines, "The rest is on the branch "+branch.Name)
 	}
-	return fmt.Errorf("%s\nPut that work on the branch that the sandbox is on, and finish again. Or give it up with `cohort rm %s`", strings.Join(lines, "\n"), name)
+	return problem.New("%s", strings.Join(lines, "\n")).Hint("Put that work on the branch that the sandbox is on, and finish again. Or give it up with `cohort rm %s`", name)
 }

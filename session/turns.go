@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // maxWaitingTurns bounds the work that a guest can cause by flipping its status.
@@ -93,7 +94,7 @@ func (m *Manager) UndoTurn(ctx context.Context, name string, redo bool) (files i
 }
 
 func errMidTurn(sandbox string) error {
-	return fmt.Errorf("the agent in %s is in the middle of a turn\nInterrupt it or let it finish, and try again", sandbox)
+	return problem.New("the agent in %s is in the middle of a turn", sandbox).Hint("Interrupt it or let it finish, and try again")
 }
 
 func (m *Manager) agentAtWork(sb *sandbox) bool { return len(m.busyPanes(sb)) > 0 }

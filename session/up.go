@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"cohort/session/workspace"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 const maxSandboxes = 64
@@ -85,15 +85,15 @@ func (m *Manager) findOrAdd(ctx context.Context, p *project, options UpOptions) 
 	}
 	sb := found[0]
 	if sb.project != p {
-		return nil, fmt.Errorf("%s is already the sandbox of %s\nChoose another name", sb.name, sb.project.dir)
+		return nil, problem.New("%s is already the sandbox of %s", sb.name, sb.project.dir).Hint("Choose another name")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if host := hosts.Stored(options.Host); options.Host != "" && host != sb.record.Host {
-		return nil, fmt.Errorf("%s was made on %s, and stays there\nFor a second sandbox on %s: cohort up DIR --host %s --name NEW", sb.name, place(sb.record.Host), place(host), options.Host)
+		return nil, problem.New("%s was made on %s, and stays there", sb.name, place(sb.record.Host)).Hint("For a second sandbox on %s: cohort up DIR --host %s --name NEW", place(host), options.Host)
 	}
 	if !suits(options.Backend, sb.record) {
-		return nil, fmt.Errorf("%s was made on the %s back end, and keeps it\nAdd --name for a second sandbox on %s", sb.name, sb.record.Backend, options.Backend)
+		return nil, problem.New("%s was made on the %s back end, and keeps it", sb.name, sb.record.Backend).Hint("Add --name for a second sandbox on %s", options.Backend)
 	}
 	return sb, nil
 }
@@ -135,10 +135,10 @@ func (m *Manager) addSandbox(ctx context.Context, sb *sandbox) (*operation, erro
 		return nil, err
 	}
 	if m.nameTaken(sb.name) {
-		return nil, fmt.Errorf("there is already a sandbox %s\nChoose another name, such as %s", sb.name, firstFree(sb.name, m.nameTaken))
+		return nil, problem.New("there is already a sandbox %s", sb.name).Hint("Choose another name, such as %s", firstFree(sb.name, m.nameTaken))
 	}
 	if len(m.sandboxes) >= maxSandboxes {
-		return nil, fmt.Errorf("a session has at most %d sandboxes\n`cohort rm NAME` removes one", maxSandboxes)
+		return nil, problem.New("a session has at most %d sandboxes", maxSandboxes).Hint("`cohort rm NAME` removes one")
 	}
 	op, err := m.queue(ctx, sb)
 	if err == nil {
