@@ -10,6 +10,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -82,9 +83,8 @@ func (db *DB) writeSpare(data []byte) {
 		return
 	}
 	path := SparePath(db.path)
-	if db.spare = data; os.WriteFile(path+".new", data, 0o600) != nil || os.Rename(path+".new", path) != nil {
+	if db.spare = data; hostfs.WriteUnsynced(path, data) != nil {
 		db.spare = nil
-		os.Remove(path + ".new")
 		os.Remove(path)
 	}
 }

@@ -18,8 +18,9 @@ func TestImportsPointOneWay(t *testing.T) {
 		reason   string
 	}{
 		{"vm/problem", nil, "every package may use it"},
+		{"vm/safetext", nil, "every package may use it"},
 		{"vm/guest", []string{"vm/guest", "vm/link", "vm/problem"}, "the guest is small, and knows nothing of the host"},
-		{"vm/link", []string{"vm/link", "vm/problem"}, "both sides share the link"},
+		{"vm/link", []string{"vm/link", "vm/problem", "vm/safetext"}, "both sides share the link"},
 		{"vm", []string{"vm"}, "the wall depends on nothing that it protects"},
 		{"store", []string{"store", "vm"}, "the store implements what vm declares, and knows no session"},
 		{"themes", []string{"themes", "vm/problem"}, "themes are data"},
@@ -32,6 +33,10 @@ func TestImportsPointOneWay(t *testing.T) {
 	rig.Contains(t, string(out), "cohort/vm/guest ")
 	for line := range strings.Lines(string(out)) {
 		paths := strings.Fields(line)
+		isVMM := func(path string) bool { return under(path, "vm/vmm") }
+		if slices.ContainsFunc([]string{"vm/jail", "vm/container", "vm/process"}, func(folder string) bool { return under(paths[0], folder) }) && slices.ContainsFunc(paths, isVMM) {
+			t.Errorf("%s imports vm/vmm, but it runs no VMM", paths[0])
+		}
 		for _, rule := range rules {
 			if !under(paths[0], rule.importer) {
 				continue

@@ -12,7 +12,7 @@ import (
 
 	"cohort/session/config/tomlfile"
 	"cohort/session/config/watch"
-	"cohort/vm/lease"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -105,5 +105,5 @@ func replaceFile(path string, data []byte) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	return lease.WritePrivate(path, data)
+	return hostfs.WritePrivate(path, data)
 }

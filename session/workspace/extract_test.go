@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"cohort/vm/hostfs"
 )
 
 var roomy = Limit{Bytes: 1 << 20, Entries: 1000}
@@ -175,7 +177,7 @@ func TestExtractHoldsAgainstRandomTars(t *testing.T) {
 		must(t, err)
 		wantOutput(t, parent, guarded, before)
 		must(t, filepath.WalkDir(dest, func(path string, _ fs.DirEntry, err error) error {
-			if target, err := filepath.EvalSymlinks(path); err == nil && !within(dest, target) && path != dest+"/out" {
+			if target, err := filepath.EvalSymlinks(path); err == nil && !hostfs.Within(dest, target) && path != dest+"/out" {
 				link, _ := os.Readlink(path)
 				t.Errorf("%s -> %s leads to %s", path, link, target)
 			}

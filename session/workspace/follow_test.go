@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"cohort/session/workspace/ledger"
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 )
 
@@ -183,7 +184,7 @@ func (e editor) edit(t *testing.T, text string) {
 	name := names[e.random.IntN(len(names))]
 	file := filepath.Join(e.dir, name)
 	for other, old := range filesIn(e.dir) {
-		if within(other, name) || within(name, other) {
+		if hostfs.Within(other, name) || hostfs.Within(name, other) {
 			delete(e.written, strings.TrimLeft(old, "*->"))
 			must(t, os.Remove(filepath.Join(e.dir, other)))
 		}

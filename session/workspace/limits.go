@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -33,7 +34,7 @@ func (p *Pair) leastChanged(ctx context.Context, paths []string) (large []files.
 	exclude, _ := p.Options().excluded()
 	private := p.Options().privateIn(p.Project)
 	_ = p.guest.LargeFiles(ctx, exclude, func(name string, bytes int64) {
-		asked := len(paths) == 0 || slices.ContainsFunc(paths, func(typed string) bool { return within(p.nameOf(typed), name) })
+		asked := len(paths) == 0 || slices.ContainsFunc(paths, func(typed string) bool { return hostfs.Within(p.nameOf(typed), name) })
 		if !asked || bytes == p.ledger.Get(name).Size || exclude.cover(name) || refusal(name, private) != "" {
 			return
 		}

@@ -8,6 +8,7 @@ import (
 
 	"cohort/session/workspace/ledger"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 )
 
 const (
@@ -120,7 +121,7 @@ func (p *Pair) withoutBulk(changes []Change) []Change {
 		return changes
 	}
 	where := cmp.Or(bulk.Path, ".")
-	rest := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Status == Added && within(where, c.Path) })
+	rest := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Status == Added && hostfs.Within(where, c.Path) })
 	if len(rest) < len(changes) {
 		p.tellOnce("It has made much that is new in %q, which waits for review\n`cohort diff %s --stat` lists it, and `cohort exclude %[2]s PATH` leaves it out", where, p.Name)
 	}

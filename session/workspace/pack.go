@@ -16,6 +16,7 @@ import (
 
 	"cohort/session/workspace/ledger"
 	"cohort/session/workspace/undolog"
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -102,7 +103,7 @@ func CheckFolder(dir string) error {
 	if dir == "/" {
 		return problem.New("/ is the whole file system, not a project").Hint(wayOut)
 	}
-	if home, err := realPath(os.Getenv("HOME")); err == nil && os.Getenv("HOME") != "" && within(dir, home) {
+	if home, err := realPath(os.Getenv("HOME")); err == nil && os.Getenv("HOME") != "" && hostfs.Within(dir, home) {
 		return problem.New("%q holds all of your home folder, keys and logins included", dir).Hint(wayOut)
 	}
 	return nil
@@ -118,7 +119,7 @@ func checkProject(project string, private []string) (string, error) {
 		return "", err
 	}
 	for _, dir := range private {
-		if dir, err := realPath(dir); err == nil && within(dir, project) {
+		if dir, err := realPath(dir); err == nil && hostfs.Within(dir, project) {
 			return "", problem.New("%q is in Cohort's own folder %q", project, dir).Hint("Move the project out of it, or set COHORT_HOME and COHORT_CACHE to folders of their own")
 		}
 	}
@@ -131,12 +132,6 @@ func realPath(path string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
-}
-
-// within reports whether path is dir or under it.
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 func makeTemp(parent string) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"cohort/session/workspace/ledger"
+	"cohort/vm/hostfs"
 )
 
 // sync keeps its warnings for the log of a failure.
@@ -86,7 +87,7 @@ func (g *game) checkRemoval(c Change, mark string) {
 	switch committed := marksIn(g.user(`git grep -h '' ` + g.ledger.Head.Commit + ` || :; git -C lib grep -h '' HEAD || :`))[mark]; {
 	case !g.agents.removed[mark]:
 		g.t.Fatalf("the diff removes the user's %s, which the agent never did", mark)
-	case committed && !g.agents.overwritten[mark] && !within("lib", c.Path) && !g.agents.edited[c.Path+"4"]:
+	case committed && !g.agents.overwritten[mark] && !hostfs.Within("lib", c.Path) && !g.agents.edited[c.Path+"4"]:
 		g.t.Fatalf("the diff takes back the user's committed %s", mark)
 	case !committed && !c.Discards:
 		g.t.Fatalf("the diff does not say that it discards the user's %s", mark)
@@ -161,7 +162,7 @@ func (g *game) branch() {
 		g.checkNothingElse(branch, tip, known)
 	}
 	for name, text := range guest {
-		if slices.ContainsFunc(slices.Concat(branch.Left, branch.Refused), func(s Skipped) bool { return s.Path == name }) || within("lib", name) {
+		if slices.ContainsFunc(slices.Concat(branch.Left, branch.Refused), func(s Skipped) bool { return s.Path == name }) || hostfs.Within("lib", name) {
 			continue
 		}
 		for mark := range marksIn(text) {

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 )
 
@@ -126,7 +127,7 @@ func refusal(name string, private []string) string {
 	case fault.Weak("refuse"):
 	case !safeName(name), files.IsTemp(name):
 		return refusedName
-	case protected, slices.ContainsFunc(private, func(dir string) bool { return within(dir, strings.ToLower(name)) }):
+	case protected, slices.ContainsFunc(private, func(dir string) bool { return hostfs.Within(dir, strings.ToLower(name)) }):
 		return refusedProtected
 	}
 	return ""

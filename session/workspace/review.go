@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -85,7 +86,7 @@ func (p *Pair) narrow(changes []Change, paths []string) ([]Change, error) {
 	tops := map[string]bool{}
 	for _, typed := range paths {
 		top := p.nameOf(typed)
-		if tops[top] = true; !slices.ContainsFunc(changes, func(c Change) bool { return within(top, c.Path) }) {
+		if tops[top] = true; !slices.ContainsFunc(changes, func(c Change) bool { return hostfs.Within(top, c.Path) }) {
 			return nil, problem.New("%s has no change at %q", p.Name, typed).Hint("Paths start at the project's root. `cohort diff %s --stat` lists the changes", p.Name)
 		}
 	}
@@ -96,7 +97,7 @@ func (p *Pair) narrow(changes []Change, paths []string) ([]Change, error) {
 func (p *Pair) nameOf(typed string) string {
 	name := path.Clean(typed)
 	for _, root := range []string{p.Project, "/workspace"} {
-		if within(root, name) {
+		if hostfs.Within(root, name) {
 			name = path.Join(".", name[len(root):])
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/guestgit"
 	"cohort/session/workspace/ledger"
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -139,7 +140,7 @@ func (c *contents) withoutUnignored(ctx context.Context, turn ledger.Turn) ledge
 		dir := path.Dir(rules.Before.Name)
 		wasIgnored := files.IgnoredBy(dir, string(text))
 		turn = slices.DeleteFunc(turn, func(s ledger.Step) bool {
-			return !s.Before.Exists() && within(dir, s.Before.Name) && wasIgnored(s.Before.Name)
+			return !s.Before.Exists() && hostfs.Within(dir, s.Before.Name) && wasIgnored(s.Before.Name)
 		})
 	}
 	return turn

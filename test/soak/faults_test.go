@@ -14,6 +14,8 @@ import (
 
 	"cohort/store"
 	"cohort/test/rig"
+	"cohort/vm/hostproc"
+	"cohort/vm/statedir"
 	"cohort/vm/vmm"
 )
 
@@ -123,8 +125,8 @@ func (s *soak) killMachine() {
 	s.busy(s.workers...)
 	s.excuse(anyError, w)
 	rig.Eventually(s.T, func() error { // Its worker may have it stopped just now.
-		var run struct{ VMM, First vmm.Process }
-		if err := vmm.ReadRecord(filepath.Join(s.folderOf("sandboxes", w.name), "run", "run.json"), &run); err != nil {
+		var run struct{ VMM, First hostproc.Process }
+		if err := statedir.ReadRecord(filepath.Join(s.folderOf("sandboxes", w.name), "run", "run.json"), &run); err != nil {
 			return err
 		}
 		if s.isVM() {

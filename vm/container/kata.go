@@ -18,7 +18,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/jail"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/safetext"
 )
 
 // An Engine is the user's docker or podman, and the runtime to ask it for.
@@ -140,7 +140,7 @@ func (e Engine) run(ctx context.Context, stdin io.Reader, args ...string) (strin
 	cmd.Stdin, cmd.Stderr = stdin, &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return "", problem.New("%s %s: %w", e.Program, args[0], err).Detail("%s", vmm.Printable(strings.TrimSpace(stderr.String())))
+		return "", problem.New("%s %s: %w", e.Program, args[0], err).Detail("%s", safetext.Lines(strings.TrimSpace(stderr.String())))
 	}
 	return strings.TrimSpace(string(out)), nil
 }

@@ -19,16 +19,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/jail"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 )
 
 // A box is the record of one machine in an engine.
 type box struct {
-	vmm.Versioned
+	statedir.Versioned
 	placement
 	// Image is what its container is made from; empty while it is half made.
 	Image string `json:"image"`
@@ -47,23 +48,23 @@ func (b *box) save() error {
 	if err := os.MkdirAll(b.dir, 0o700); err != nil {
 		return err
 	}
-	b.Versioned = vmm.Current
-	if err := vmm.WriteRecord(b.record(), b); err != nil {
+	b.Versioned = statedir.Current
+	if err := statedir.WriteRecord(b.record(), b); err != nil {
 		return err
 	}
-	return vmm.SyncPaths(b.record(), b.dir, filepath.Dir(b.dir))
+	return hostfs.Sync(b.record(), b.dir, filepath.Dir(b.dir))
 }
 
 // box returns a machine's record, which is empty if it has none.
 func (k *Kata) box(id vm.ID) (b *box, err error) {
-	if !vmm.ValidID(id) {
+	if !statedir.ValidID(id) {
 		return nil, fmt.Errorf("%q is not a machine's id", id)
 	}
 	b = &box{id: id}
 	if b.dir, err = filepath.Abs(filepath.Join(k.options.Dir, "machines", string(id))); err != nil {
 		return nil, err
 	}
-	if err := vmm.ReadRecord(b.record(), b); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := statedir.ReadRecord(b.record(), b); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return b, nil

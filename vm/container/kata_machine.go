@@ -16,7 +16,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/jail"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/safetext"
 )
 
 // Start implements vm.Backend.
@@ -43,7 +43,7 @@ func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Prog
 	m := b.watch()
 	if err := jail.Greet(ctx, m); err != nil {
 		defer m.Release()
-		return nil, problem.New("the container did not start: %w", errors.Join(err, m.Kill())).Detail("Its last lines:\n%s", vmm.Printable(m.Console()))
+		return nil, problem.New("the container did not start: %w", errors.Join(err, m.Kill())).Detail("Its last lines:\n%s", safetext.Lines(m.Console()))
 	}
 	return m, nil
 }
@@ -89,7 +89,7 @@ func (b *box) watch() *boxMachine {
 				close(m.ended)
 				return
 			}
-			_ = vmm.Sleep(ctx, time.Second)
+			_ = vm.Sleep(ctx, time.Second)
 		}
 	}()
 	return m

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"cohort/vm/egress/match"
-	"cohort/vm/lease"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -51,7 +51,7 @@ func OpenAuthority(path string) (*Authority, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if data, err = newRoot(); err == nil {
-			err = lease.WritePrivate(path, data)
+			err = hostfs.WritePrivate(path, data)
 		}
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cohort/vm/lease"
+	"cohort/vm/safetext"
 )
 
 // A Verdict says whether traffic passed.
@@ -190,12 +191,7 @@ func asWord(text string) string {
 
 // printable makes an error that may quote the guest or a server safe to store and to print.
 func printable(text string) string {
-	return lease.Redact(strings.Map(func(r rune) rune {
-		if r != '\n' && (r < ' ' || r > '~') {
-			return '?'
-		}
-		return r
-	}, text[:min(len(text), 4*maxRecorded)]))
+	return lease.Redact(safetext.ASCII(text[:min(len(text), 4*maxRecorded)]))
 }
 
 // denied returns d as a denial for another reason than a rule.

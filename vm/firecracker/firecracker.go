@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"cohort/vm/statedir"
 	"cohort/vm/vmm"
 )
 
@@ -23,7 +24,7 @@ const (
 )
 
 // New returns the Firecracker back end.
-func New(options vmm.Options) *vmm.Backend {
+func New(options statedir.Options) *vmm.Backend {
 	return vmm.New(options, &driver{installer: installer{release: pinned, dir: filepath.Join(options.Dir, "bin")}})
 }
 

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -116,20 +117,10 @@ func extract(archive []byte, target string) error {
 			return fmt.Errorf("cannot find %s in the archive: %w", filepath.Base(target), err)
 		}
 		if path.Base(header.Name) == filepath.Base(target) {
-			return writeProgram(target, files)
+			return hostfs.Replace(target, 0o755, func(program *os.File) error {
+				_, err := io.Copy(program, files)
+				return err
+			})
 		}
 	}
-}
-
-func writeProgram(target string, content io.Reader) error {
-	f, err := os.OpenFile(target+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = io.Copy(f, content)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), target)
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"cohort/vm"
+	"cohort/vm/confine"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
-	"cohort/vm/vmm/confine"
 )
 
 func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {

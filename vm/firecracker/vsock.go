@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/link"
 	"cohort/vm/vmm"
 )
@@ -26,7 +27,7 @@ func (d *driver) Dial(ctx context.Context, jail vmm.Jail) (io.ReadWriteCloser, e
 			return s, nil
 		}
 		s.Close()
-		if err := vmm.Sleep(ctx, 10*time.Millisecond); err != nil {
+		if err := vm.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return nil, err
 		}
 	}

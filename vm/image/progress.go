@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"cohort/vm"
+	"cohort/vm/safetext"
 )
 
 // A stage is one part of the build, with its share of the progress bar.
@@ -68,7 +68,7 @@ func (l *buildLog) Write(p []byte) (int, error) {
 		if end < 0 {
 			return len(p), nil
 		}
-		l.line(printable(string(l.partial[:end])))
+		l.line(strings.TrimSpace(safetext.Lines(string(l.partial[:end]))))
 		l.partial = l.partial[end+1:]
 	}
 }
@@ -127,13 +127,3 @@ func (l *buildLog) advance(part float64, detail string) {
 }
 
 func (l *buildLog) lastLines() []string { return l.tail }
-
-// printable drops what a terminal would act on.
-func printable(s string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, s))
-}

@@ -14,17 +14,19 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 	"cohort/vm/jail/tree"
 	"cohort/vm/jail/userns"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/safetext"
+	"cohort/vm/statedir"
 )
 
 // Backend runs machines on one Driver.
 type Backend struct {
 	options Options
 	driver  Driver
-	images  vmm.Images
+	images  statedir.Images
 
 	probing sync.Mutex
 	runtime *Runtime // one that has passed its trial
@@ -37,7 +39,7 @@ var _ interface {
 
 // New returns the back end of a driver. It touches no file.
 func New(options Options, driver Driver) *Backend {
-	return &Backend{options: options, driver: driver, images: vmm.Images{Dir: options.Dir}}
+	return &Backend{options: options, driver: driver, images: statedir.Images{Dir: options.Dir}}
 }
 
 // Name implements vm.Backend.
@@ -53,7 +55,7 @@ func (b *Backend) ids() (userns.IDs, error) {
 }
 
 func (b *Backend) folder(id vm.ID) (folder, error) {
-	if !vmm.ValidID(id) {
+	if !statedir.ValidID(id) {
 		return "", fmt.Errorf("%q is not a machine's id", id)
 	}
 	dir, err := filepath.Abs(filepath.Join(b.options.Dir, "machines", string(id)))
@@ -180,14 +182,14 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 		err = fill()
 	}
 	if err != nil {
-		return copied, errors.New(vmm.Printable(problem.Text(err)))
+		return copied, errors.New(safetext.Lines(problem.Text(err)))
 	}
 	fault.Point("jail.copy.filled")
 	if err := src.checkTally(made.Tally); err != nil {
 		return copied, err
 	}
 	copied.Bytes = made.Space
-	if err := errors.Join(vmm.LinkAll(src.image(), dst.image()), dst.writeTally(made.Tally), syncAll(dst.disk())); err != nil {
+	if err := errors.Join(hostfs.LinkAll(src.image(), dst.image()), dst.writeTally(made.Tally), syncAll(dst.disk())); err != nil {
 		return copied, err
 	}
 	return copied, dst.commit(true)
@@ -213,10 +215,10 @@ func (b *Backend) remove(ctx context.Context, f folder) error {
 		return err
 	}
 	var r record
-	if vmm.ReadRecord(f.recordFile(), &r) != nil {
+	if statedir.ReadRecord(f.recordFile(), &r) != nil {
 		r.IDs, _ = b.ids() // if they are needed, the removal says that it failed
 	}
-	if err := errors.Join(removeOpen(ctx, r.IDs, f.disk()), removeOpen(ctx, r.IDs, f.link().Dir)); err != nil {
+	if err := errors.Join(removeOpen(ctx, r.IDs, f.disk()), removeOpen(ctx, r.IDs, string(f.link()))); err != nil {
 		return err
 	}
 	return os.RemoveAll(string(f))

@@ -14,9 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/jail/tree"
 	"cohort/vm/jail/userns"
-	"cohort/vm/vmm"
+	"cohort/vm/safetext"
 )
 
 // What a guest has written belongs to its users and may be any trap. So it is
@@ -53,7 +54,7 @@ func removeOpen(ctx context.Context, ids userns.IDs, dir string) error {
 		err = os.Remove(dir)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot remove %s: %s", dir, vmm.Printable(err.Error()))
+		return fmt.Errorf("cannot remove %s: %s", dir, safetext.Lines(err.Error()))
 	}
 	return nil
 }
@@ -152,7 +153,7 @@ func Share(ctx context.Context, from, to string) error {
 		case !mode.IsRegular(), mode&public == public && os.Link(path, target) == nil:
 			return nil
 		}
-		if err := vmm.CloneFile(ctx, path, target); err != nil {
+		if err := hostfs.CloneFile(ctx, path, target); err != nil {
 			return err
 		}
 		return errors.Join(os.Chmod(target, public), os.Chtimes(target, info.ModTime(), info.ModTime()))

@@ -9,10 +9,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"cohort/vm"
+	"cohort/vm/hostfs"
+	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/userns"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 )
 
 // folder is the path of one machine's files. Only its owner may enter.
@@ -32,18 +35,18 @@ func (f folder) path(name ...string) string {
 	return filepath.Join(append([]string{string(f)}, name...)...)
 }
 
-func (f folder) recordFile() string { return f.path("machine.json") }
-func (f folder) wholeMark() string  { return f.path("whole") }
-func (f folder) image() string      { return f.path("image") }
-func (f folder) disk() string       { return f.path("disk") }
-func (f folder) runDir() string     { return f.path("run") }
-func (f folder) runRecord() string  { return f.path("run", "run.json") }
-func (f folder) shared() string     { return f.path("run", "shared") }
-func (f folder) link() vmm.Jail     { return vmm.Jail{Dir: f.path("link")} }
+func (f folder) recordFile() string       { return f.path("machine.json") }
+func (f folder) wholeMark() string        { return f.path("whole") }
+func (f folder) image() string            { return f.path(statedir.ImageDir) }
+func (f folder) disk() string             { return f.path("disk") }
+func (f folder) runDir() string           { return f.path("run") }
+func (f folder) runRecord() string        { return f.path("run", "run.json") }
+func (f folder) shared() string           { return f.path("run", "shared") }
+func (f folder) link() statedir.Untrusted { return statedir.Untrusted(f.path("link")) }
 
 // record is what never changes about a machine.
 type record struct {
-	vmm.Versioned
+	statedir.Versioned
 	// IDs own the files on its disk.
 	IDs userns.IDs `json:"ids"`
 }
@@ -56,7 +59,7 @@ func (f folder) create(ids userns.IDs) error {
 	if err := os.Mkdir(string(f), 0o700); err != nil {
 		return err
 	}
-	return errors.Join(vmm.WriteRecord(f.recordFile(), record{vmm.Current, ids}), makeOpen(f.disk()))
+	return errors.Join(statedir.WriteRecord(f.recordFile(), record{statedir.Current, ids}), makeOpen(f.disk()))
 }
 
 // commit turns a half-made machine into a whole one.
@@ -64,28 +67,28 @@ func (f folder) commit(durably bool) error {
 	if !durably {
 		return os.WriteFile(f.wholeMark(), nil, 0o600)
 	}
-	if err := vmm.SyncPaths(f.recordFile(), f.image(), string(f)); err != nil {
+	if err := hostfs.Sync(f.recordFile(), f.image(), string(f)); err != nil {
 		return err
 	}
-	return errors.Join(f.commit(false), vmm.SyncPaths(string(f), filepath.Dir(string(f))))
+	return errors.Join(f.commit(false), hostfs.Sync(string(f), filepath.Dir(string(f))))
 }
 
 // read returns the record of a whole machine.
 func (f folder) read() (r record, err error) {
-	if !vmm.Exists(f.wholeMark()) {
+	if !hostfs.Exists(f.wholeMark()) {
 		return r, problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
 	}
-	err = vmm.ReadRecord(f.recordFile(), &r)
+	err = statedir.ReadRecord(f.recordFile(), &r)
 	return r, err
 }
 
 // run is the record of one start. It is written before anything that it names can
 // be left behind, and never synced, as none of that survives a power cut.
 type run struct {
-	vmm.Versioned
-	First  vmm.Process  `json:"first"`
-	Drain  vmm.Process  `json:"drain"`
-	Cgroup cgroup.Group `json:"cgroup"`
+	statedir.Versioned
+	First  hostproc.Process `json:"first"`
+	Drain  hostproc.Process `json:"drain"`
+	Cgroup cgroup.Group     `json:"cgroup"`
 	// Answered means that the guest has come up.
 	Answered bool `json:"answered"`
 }
@@ -93,8 +96,8 @@ type run struct {
 // readRun returns the latest run, which is the zero run if there is none.
 func (f folder) readRun() (run, error) {
 	var r run
-	err := vmm.ReadRecord(f.runRecord(), &r)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vmm.ErrDamaged) {
+	err := statedir.ReadRecord(f.runRecord(), &r)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vm.ErrDamaged) {
 		return run{}, nil // only a power cut damages it
 	}
 	return r, err

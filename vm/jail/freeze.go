@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
 )
 
 // stopWait is how long threads get to finish the system calls that they are in.
@@ -73,7 +73,7 @@ func freeze(ctx context.Context, first int) error {
 		// Until they stop, they may start more.
 		for deadline := time.Now().Add(stopWait); len(stopping) > 0 && time.Now().Before(deadline); {
 			if state, _ := readStat(stopping[0]); state == 'R' || state == 'S' || state == 'D' {
-				_ = vmm.Sleep(ctx, 200*time.Microsecond) // the outer loop notices the end of ctx
+				_ = vm.Sleep(ctx, 200*time.Microsecond) // the outer loop notices the end of ctx
 			} else {
 				stopping = stopping[1:]
 			}

@@ -20,12 +20,12 @@ package jail
 
 import (
 	"cohort/vm"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 )
 
 // Options is what a back end needs from its host.
 type Options struct {
-	vmm.Options
+	statedir.Options
 	// Trees lists folders in which to unpack images. The first that this user can
 	// write is used, so a cache goes before the state folder.
 	Trees []string

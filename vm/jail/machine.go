@@ -8,7 +8,7 @@ import (
 	"io"
 
 	"cohort/vm"
-	"cohort/vm/vmm"
+	"cohort/vm/hostproc"
 )
 
 var errEnded = errors.New("the sandbox has ended")
@@ -18,7 +18,7 @@ type machine struct {
 	isolation vm.Isolation
 	folder    folder
 	run       run
-	watch     *vmm.Watch
+	watch     *hostproc.Watch
 }
 
 // watch returns os.ErrProcessDone if r has ended.
@@ -32,7 +32,7 @@ func watch(isolation vm.Isolation, f folder, r run) (*machine, error) {
 
 func (m *machine) Isolation() vm.Isolation { return m.isolation }
 func (m *machine) Done() <-chan struct{}   { return m.watch.Life.Done() }
-func (m *machine) Console() string         { return vmm.ReadConsole(m.folder.runDir()) }
+func (m *machine) Console() string         { return hostproc.ReadConsole(m.folder.runDir()) }
 
 // Unenforced implements vm.Capped.
 func (m *machine) Unenforced() []string { return m.run.Cgroup.Unenforced() }

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/confine"
 	"cohort/vm/guest/upper"
 	"cohort/vm/jail/userns"
 	"cohort/vm/problem"
-	"cohort/vm/vmm/confine"
 )
 
 // Stage is the folder that a Plan fills, and that only the machine sees.

@@ -15,11 +15,13 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/userns"
 	"cohort/vm/link"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/safetext"
+	"cohort/vm/statedir"
 )
 
 // bootWait allows for a busy host, and for emptying a large /tmp.
@@ -102,7 +104,7 @@ func (b *Backend) sweepTrials(ctx context.Context) {
 // prepare makes a new run's files. The caller closes the command's Extra.
 func (b *Backend) prepare(ctx context.Context, f folder, ids userns.IDs, runtime Runtime, boot Boot) (launch, userns.Command, error) {
 	order, command := launch{Disk: f.disk(), Link: !runtime.GuestListens}, userns.Command{IDs: ids, Isolated: true}
-	boot.Guest, boot.LinkDir = filepath.Join(f.shared(), "cohort-guest"), f.link().Dir
+	boot.Guest, boot.LinkDir = filepath.Join(f.shared(), "cohort-guest"), string(f.link())
 	err := errors.Join(f.dropTally(), removeOpen(ctx, ids, boot.LinkDir), os.RemoveAll(f.runDir()), makeOpen(boot.LinkDir), os.MkdirAll(f.shared(), 0o700))
 	if err != nil {
 		return order, command, err
@@ -168,8 +170,8 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	m, err := b.await(ctx, f, r)
 	if err != nil {
 		err = errors.Join(fmt.Errorf("%s did not start: %w", runtime.Name, err), f.halt())
-		if console := vmm.ReadConsole(f.runDir()); console != "" {
-			err = problem.New("%w", err).Detail("Its last lines:\n%s", vmm.Printable(console))
+		if console := hostproc.ReadConsole(f.runDir()); console != "" {
+			err = problem.New("%w", err).Detail("Its last lines:\n%s", safetext.Lines(console))
 		}
 		return nil, err
 	}
@@ -197,18 +199,18 @@ func (b *Backend) root(ctx context.Context, f folder, ids userns.IDs, ref string
 func spawn(f folder, order launch, command userns.Command, lock *os.File, size vm.Resources) (r run, err error) {
 	defer command.Extra.Close() // or a guest that has died would seem to be listening
 	// Each run has its own cgroup, so that clearing up after one cannot harm the next.
-	r = run{Versioned: vmm.Current, Cgroup: cgroup.Place("cohort-" + filepath.Base(string(f)) + "-" + string(vm.NewID()[:6]))}
+	r = run{Versioned: statedir.Current, Cgroup: cgroup.Place("cohort-" + filepath.Base(string(f)) + "-" + string(vm.NewID()[:6]))}
 	var console *os.File
-	if r.Drain, console, err = vmm.StartDrain(f.runDir(), lock); err != nil {
+	if r.Drain, console, err = hostproc.StartDrain(f.runDir(), lock); err != nil {
 		return r, err
 	}
 	defer console.Close()
 	err = launchTask.Start(command, order, console, func(pid int) (err error) {
 		fault.Point("jail.start.forked")
-		if r.First, err = vmm.Identify(pid); err != nil {
+		if r.First, err = hostproc.Identify(pid); err != nil {
 			return err
 		}
-		if err := vmm.WriteRecord(f.runRecord(), r); err != nil {
+		if err := statedir.WriteRecord(f.runRecord(), r); err != nil {
 			return err
 		}
 		if err = r.Cgroup.Create(size); err == nil {
@@ -230,7 +232,7 @@ func (b *Backend) await(ctx context.Context, f folder, r run) (*machine, error) 
 		return nil, errEnded
 	}
 	if err = Greet(ctx, m); err == nil {
-		err = vmm.WriteRecord(f.runRecord(), r)
+		err = statedir.WriteRecord(f.runRecord(), r)
 	}
 	if err != nil {
 		m.Release()

@@ -9,22 +9,23 @@ import (
 	"os"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/jail/tree"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 )
 
 // A copy's tally says what its disk held when it was made. Nothing changes that
 // disk until it is started, so a snapshot that has another tally is damaged.
 type tally struct {
-	vmm.Versioned
+	statedir.Versioned
 	tree.Tally
 }
 
 func (f folder) tallyFile() string { return f.path("tally.json") }
 
 func (f folder) writeTally(t tree.Tally) error {
-	return vmm.WriteRecord(f.tallyFile(), tally{vmm.Current, t})
+	return statedir.WriteRecord(f.tallyFile(), tally{statedir.Current, t})
 }
 
 // dropTally comes before the guest can write. It is not synced: checkTally also
@@ -34,9 +35,9 @@ func (f folder) dropTally() error { return os.RemoveAll(f.tallyFile()) }
 // checkTally compares what has just been read from f's disk with what was written.
 func (f folder) checkTally(found tree.Tally) error {
 	var made tally
-	err := vmm.ReadRecord(f.tallyFile(), &made)
+	err := statedir.ReadRecord(f.tallyFile(), &made)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) || vmm.Exists(f.runDir()):
+	case errors.Is(err, fs.ErrNotExist) || hostfs.Exists(f.runDir()):
 		return nil
 	case err == nil && made.Tally != found:
 		err = fmt.Errorf("%s is %w: it has %d entries and %d bytes instead of %d and %d",

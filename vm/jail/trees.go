@@ -16,11 +16,12 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 	"cohort/vm/image"
 	"cohort/vm/jail/userns"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/safetext"
 )
 
 // trees is the folder of one user's unpacked images. Only that user may enter,
@@ -52,11 +53,11 @@ func (t trees) use(ctx context.Context, img image.Image, ids userns.IDs, report 
 		return "", nil, err
 	}
 	for waited := false; err == nil; waited = true {
-		if tryLock(lock, unix.LOCK_SH) && vmm.Exists(root) {
+		if tryLock(lock, unix.LOCK_SH) && hostfs.Exists(root) {
 			return root, lock, nil
 		}
 		if tryLock(lock, unix.LOCK_EX) {
-			if !vmm.Exists(root) {
+			if !hostfs.Exists(root) {
 				err = unpack(ctx, img, ids, dir, report)
 			}
 			continue
@@ -64,7 +65,7 @@ func (t trees) use(ctx context.Context, img image.Image, ids userns.IDs, report 
 		if !waited {
 			report(vm.Step{Text: "Waiting for the image to be unpacked"})
 		}
-		err = vmm.Sleep(ctx, 100*time.Millisecond) // A blocking flock could not be cancelled.
+		err = vm.Sleep(ctx, 100*time.Millisecond) // A blocking flock could not be cancelled.
 	}
 	lock.Close()
 	return "", nil, err
@@ -85,7 +86,7 @@ func unpack(ctx context.Context, img image.Image, ids userns.IDs, dir string, re
 		return err
 	})
 	if err != nil {
-		return problem.New("cannot unpack the image: %s", vmm.Printable(err.Error())).Hint("Check that there is room in %s", filepath.Dir(dir))
+		return problem.New("cannot unpack the image: %s", safetext.Lines(err.Error())).Hint("Check that there is room in %s", filepath.Dir(dir))
 	}
 	fault.Point("jail.unpack.written")
 	if err := syncAll(part); err != nil {
@@ -122,7 +123,7 @@ func prune(ctx context.Context, dir string) error {
 	if err != nil || !tryLock(lock, unix.LOCK_EX) {
 		return err
 	}
-	if err := removeOpen(ctx, ids, dir+".part"); err != nil || !vmm.Exists(dir) {
+	if err := removeOpen(ctx, ids, dir+".part"); err != nil || !hostfs.Exists(dir) {
 		return err
 	}
 	if err := os.Rename(dir, dir+".part"); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/zalando/go-keyring"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -144,36 +145,10 @@ func (v *Vault) change(edit func(map[string]vaultEntry) error) error {
 	}
 	data, err := json.MarshalIndent(contents, "", "  ")
 	if err == nil {
-		err = WritePrivate(v.path, data)
+		err = hostfs.WritePrivate(v.path, data)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save the secrets: %w", err)
 	}
 	return nil
-}
-
-// WritePrivate replaces a file with one that only the user can read, whole or
-// not at all.
-func WritePrivate(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(dir, "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

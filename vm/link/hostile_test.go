@@ -15,6 +15,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"cohort/vm/problem"
 )
 
 // A rogue is a guest that completes the handshake and then sends what it likes.
@@ -108,7 +110,7 @@ func TestAcknowledgingTooMuchEndsTheEpoch(t *testing.T) {
 
 func TestUnknownVersionIsExplained(t *testing.T) {
 	_, err := Connect(t.Context(), new(rogue).dialOnce(version+1), nil)
-	if err == nil || !strings.Contains(err.Error(), "Upgrade cohort") {
+	if err == nil || !strings.Contains(problem.Text(err), "Upgrade cohort") {
 		t.Errorf("Connect gives %v", err)
 	}
 }

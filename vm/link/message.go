@@ -7,11 +7,10 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // A message is a kind, a length of three bytes, and a body.
@@ -128,12 +127,7 @@ func parseResult(body []byte) (result, error) {
 
 // printable shortens the guest's text, and takes out what a terminal would act on.
 func printable(text string) string {
-	return strings.Map(func(c rune) rune {
-		if c != '\n' && !unicode.IsGraphic(c) {
-			return unicode.ReplacementChar
-		}
-		return c
-	}, text[:min(len(text), maxErrorText)])
+	return safetext.Lines(text[:min(len(text), maxErrorText)])
 }
 
 func convert[To, From ~string | ~[]byte](from []From) []To {

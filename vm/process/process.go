@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/jail"
 )
 
@@ -123,7 +124,7 @@ func (v view) show(path, at string) {
 		if target, err := os.Readlink(path); err == nil {
 			v.plan.Links[at] = target
 		}
-	case slices.ContainsFunc(v.gaps, func(gap string) bool { return within(gap, path) }):
+	case slices.ContainsFunc(v.gaps, func(gap string) bool { return hostfs.Within(path, gap) }):
 		entries, _ := os.ReadDir(path) // what cannot be listed stays out
 		for _, entry := range entries {
 			v.show(filepath.Join(path, entry.Name()), filepath.Join(at, entry.Name()))
@@ -132,8 +133,6 @@ func (v view) show(path, at string) {
 		v.plan.Mounts = append(v.plan.Mounts, jail.Mount{Kind: jail.BindReadOnly, Source: path, Target: at})
 	}
 }
-
-func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
 // showSettings fills /etc with links to the host's files, where it has none of its own.
 func (v view) showSettings() error {
@@ -152,7 +151,7 @@ func (v view) showSettings() error {
 func searchPath() string {
 	dirs := []string{jail.Home + "/.local/bin"}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin") {
-		if slices.ContainsFunc(system, func(top string) bool { return within(dir, top) }) && !slices.Contains(dirs, dir) {
+		if slices.ContainsFunc(system, func(top string) bool { return hostfs.Within(top, dir) }) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
@@ -152,7 +153,7 @@ func (m *monitor) awaitMigration(ctx context.Context) (migration, error) {
 		if over && guest != "inmigrate" && guest != "finish-migrate" {
 			return state, nil
 		}
-		if err := vmm.Sleep(ctx, pollInterval); err != nil {
+		if err := vm.Sleep(ctx, pollInterval); err != nil {
 			return state, err
 		}
 	}

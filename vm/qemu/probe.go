@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/confine"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
-	"cohort/vm/vmm/confine"
 )
 
 const (

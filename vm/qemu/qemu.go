@@ -16,8 +16,9 @@ import (
 	"strconv"
 	"sync"
 
+	"cohort/vm/confine"
+	"cohort/vm/statedir"
 	"cohort/vm/vmm"
-	"cohort/vm/vmm/confine"
 )
 
 // The sockets in the jail, in the order of QEMU's descriptors from 3 on.
@@ -28,10 +29,10 @@ const (
 )
 
 // New returns the QEMU back end.
-func New(options vmm.Options) *vmm.Backend { return NewFor(runtime.GOARCH, options) }
+func New(options statedir.Options) *vmm.Backend { return NewFor(runtime.GOARCH, options) }
 
 // NewFor is New for a guest and an image of any GOARCH. One that is not the host's is emulated.
-func NewFor(arch string, options vmm.Options) *vmm.Backend {
+func NewFor(arch string, options statedir.Options) *vmm.Backend {
 	return vmm.New(options, &driver{arch: arch})
 }
 

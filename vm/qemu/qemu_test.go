@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 	"cohort/vm/vmm"
 	"cohort/vm/vmtest"
 )
@@ -49,7 +50,7 @@ func testProbe(t *testing.T, arch string) {
 
 func TestProbeNamesTheMissingPackage(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if _, err := New(vmm.Options{}).Probe(t.Context()); err == nil || !strings.Contains(problem.Text(err), "\nInstall the package qemu-system-") {
+	if _, err := New(statedir.Options{}).Probe(t.Context()); err == nil || !strings.Contains(problem.Text(err), "\nInstall the package qemu-system-") {
 		t.Errorf("got %v", err)
 	}
 }

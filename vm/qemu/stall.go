@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/vmm"
 )
 
@@ -30,7 +31,7 @@ func (*driver) Tend(ctx context.Context, jail vmm.Jail) {
 				}
 			}
 		})
-		_ = vmm.Sleep(ctx, retryInterval) // the loop sees its error
+		_ = vm.Sleep(ctx, retryInterval) // the loop sees its error
 	}
 }
 
@@ -42,7 +43,7 @@ func (m *monitor) tendOnce(ctx context.Context) error {
 	if status != stalled {
 		return m.awaitEvent()
 	}
-	if err := vmm.Sleep(ctx, retryInterval); err != nil {
+	if err := vm.Sleep(ctx, retryInterval); err != nil {
 		return err
 	}
 	return m.call("cont", nil, nil)

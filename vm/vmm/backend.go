@@ -12,13 +12,15 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
+	"cohort/vm/statedir"
 )
 
 // Backend runs machines on one Driver.
 type Backend struct {
-	options Options
+	options statedir.Options
 	driver  Driver
-	images  Images
+	images  statedir.Images
 	initrds initrdSums
 	volumes sync.Mutex // guards the volumes folder
 }
@@ -30,8 +32,8 @@ var _ interface {
 } = (*Backend)(nil)
 
 // New returns the back end of a driver. It touches no file.
-func New(options Options, driver Driver) *Backend {
-	return &Backend{options: options, driver: driver, images: Images{Dir: options.Dir}}
+func New(options statedir.Options, driver Driver) *Backend {
+	return &Backend{options: options, driver: driver, images: statedir.Images{Dir: options.Dir}}
 }
 
 // Name implements vm.Backend.
@@ -44,7 +46,7 @@ func (b *Backend) Probe(ctx context.Context) (vm.Isolation, error) {
 }
 
 func (b *Backend) folder(id vm.ID) (folder, error) {
-	if !ValidID(id) {
+	if !statedir.ValidID(id) {
 		return "", fmt.Errorf("%q is not a machine's id", id)
 	}
 	dir, err := filepath.Abs(filepath.Join(b.options.Dir, "machines", string(id)))
@@ -110,7 +112,7 @@ func (b *Backend) attach(f folder) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	suspended := Exists(f.memory())
+	suspended := hostfs.Exists(f.memory())
 	if r.Loaded && !suspended {
 		m, err := watch(b.driver, f, r)
 		if err == nil {

@@ -9,7 +9,7 @@ import (
 	"io"
 
 	"cohort/vm"
-	"cohort/vm/vmm/confine"
+	"cohort/vm/confine"
 )
 
 // A Driver knows one VMM. It keeps nothing about any machine, since the VMM that

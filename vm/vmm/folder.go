@@ -14,9 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/confine"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
+	"cohort/vm/hostproc"
 	"cohort/vm/problem"
-	"cohort/vm/vmm/confine"
+	"cohort/vm/statedir"
 )
 
 // folder is the path of one machine's files. No VMM can see into it, only into
@@ -38,7 +41,7 @@ func (f folder) path(name ...string) string {
 }
 
 func (f folder) record() string     { return f.path("machine.json") }
-func (f folder) image() string      { return f.path("image") }
+func (f folder) image() string      { return f.path(statedir.ImageDir) }
 func (f folder) disk() string       { return f.path(DiskFile) }
 func (f folder) unusedMark() string { return f.path("unused") }
 func (f folder) memory() string     { return f.path("memory") }
@@ -62,30 +65,30 @@ func (f folder) create() error {
 
 // record is what a whole machine was made with.
 type record struct {
-	Versioned
+	statedir.Versioned
 	// DiskBytes is the least that its disk can have, as a disk never shrinks.
 	DiskBytes int64 `json:"disk_bytes,omitempty"`
 }
 
 // commit durably turns a half-made machine into a whole one.
 func (f folder) commit() error {
-	if err := SyncPaths(f.disk(), f.image(), string(f)); err != nil {
+	if err := hostfs.Sync(f.disk(), f.image(), string(f)); err != nil {
 		return err
 	}
 	disk, err := os.Stat(f.disk())
 	if err != nil {
 		return err
 	}
-	if err := WriteRecord(f.record(), record{Current, disk.Size()}); err != nil {
+	if err := statedir.WriteRecord(f.record(), record{statedir.Current, disk.Size()}); err != nil {
 		return err
 	}
-	return SyncPaths(f.record(), string(f), filepath.Dir(string(f)))
+	return hostfs.Sync(f.record(), string(f), filepath.Dir(string(f)))
 }
 
 // check says why f is not a whole machine, if it is not.
 func (f folder) check() error {
 	var made record
-	err := ReadRecord(f.record(), &made)
+	err := statedir.ReadRecord(f.record(), &made)
 	if errors.Is(err, fs.ErrNotExist) {
 		return problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
 	} else if err != nil {
@@ -93,7 +96,7 @@ func (f folder) check() error {
 	}
 	disk, err := os.Stat(f.disk())
 	if err == nil && disk.Size() < made.DiskBytes {
-		return problem.New("%s is %w: it has %d of its %d bytes", f.disk(), ErrDamaged, disk.Size(), made.DiskBytes).
+		return problem.New("%s is %w: it has %d of its %d bytes", f.disk(), vm.ErrDamaged, disk.Size(), made.DiskBytes).
 			Hint("To try what is left of it, fill it up with `truncate -s %d` on that file", made.DiskBytes)
 	}
 	return err
@@ -102,10 +105,10 @@ func (f folder) check() error {
 // run is the record of a VMM. It is written before the VMM's first instruction,
 // and never synced, as no process survives what a sync guards against.
 type run struct {
-	Versioned
-	VMM      Process  `json:"vmm"`
-	Drain    Process  `json:"drain"`
-	Hardware hardware `json:"hardware"`
+	statedir.Versioned
+	VMM      hostproc.Process `json:"vmm"`
+	Drain    hostproc.Process `json:"drain"`
+	Hardware hardware         `json:"hardware"`
 	// Loaded means that the VMM is ready for its guest to run, or past that.
 	Loaded bool `json:"loaded"`
 }
@@ -113,8 +116,8 @@ type run struct {
 // readRun returns the latest run, which is the zero run if there is none.
 func (f folder) readRun() (run, error) {
 	var r run
-	err := ReadRecord(f.runRecord(), &r)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrDamaged) {
+	err := statedir.ReadRecord(f.runRecord(), &r)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vm.ErrDamaged) {
 		return run{}, nil // only a power cut damages it
 	}
 	return r, err
@@ -157,7 +160,7 @@ func (f folder) lockDisk(ctx context.Context) (*os.File, error) {
 			return disk, nil
 		}
 		if errors.Is(err, unix.EWOULDBLOCK) {
-			err = Sleep(ctx, 10*time.Millisecond)
+			err = vm.Sleep(ctx, 10*time.Millisecond)
 		}
 		if err != nil {
 			disk.Close()
@@ -169,7 +172,7 @@ func (f folder) lockDisk(ctx context.Context) (*os.File, error) {
 // markUsed durably forgets all that stops being true once the guest runs, so that
 // old memory never meets a newer disk.
 func (f folder) markUsed() error {
-	if !Exists(f.memory()) && !Exists(f.unusedMark()) {
+	if !hostfs.Exists(f.memory()) && !hostfs.Exists(f.unusedMark()) {
 		return nil
 	}
 	if err := errors.Join(os.RemoveAll(f.unusedMark()), os.RemoveAll(f.scratch())); err != nil {
@@ -178,7 +181,7 @@ func (f folder) markUsed() error {
 	if err := os.Rename(f.memory(), f.scratch()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := SyncPaths(string(f)); err != nil {
+	if err := hostfs.Sync(string(f)); err != nil {
 		return err
 	}
 	fault.Point("vmm.start.invalidated")
@@ -198,10 +201,5 @@ func (f folder) growDisk(size int64) (int64, error) {
 	if err := os.Truncate(f.disk(), size); err != nil {
 		return 0, err
 	}
-	return size, SyncPaths(f.disk())
-}
-
-// ValidID keeps an id from naming a folder outside the machines'.
-func ValidID(id vm.ID) bool {
-	return filepath.IsLocal(string(id)) && filepath.Base(string(id)) == string(id) && id != "."
+	return size, hostfs.Sync(f.disk())
 }

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"sync"
 
+	"cohort/vm/confine"
 	"cohort/vm/problem"
-	"cohort/vm/vmm/confine"
 )
 
 // cpuInfo is what the kernel says of the first CPU.

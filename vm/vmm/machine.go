@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/hostproc"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -28,7 +30,7 @@ type machine struct {
 	driver Driver
 	folder folder
 	run    run
-	watch  *Watch
+	watch  *hostproc.Watch
 	untend func() // ends what tend began, and waits for that
 }
 
@@ -54,7 +56,7 @@ func (m *machine) tend() *machine {
 
 func (m *machine) Isolation() vm.Isolation { return m.run.Hardware.Isolation }
 func (m *machine) Done() <-chan struct{}   { return m.watch.Life.Done() }
-func (m *machine) Console() string         { return ReadConsole(m.folder.runDir()) }
+func (m *machine) Console() string         { return hostproc.ReadConsole(m.folder.runDir()) }
 
 func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	if m.watch.Life.Err() != nil {
@@ -114,7 +116,7 @@ func (m *machine) lastWords() string {
 func (m *machine) abandon(err error) error {
 	err = errors.Join(err, m.Kill(), m.folder.halt())
 	if console := m.Console(); console != "" {
-		return problem.New("%w", err).Detail("Its last lines:\n%s", Printable(console))
+		return problem.New("%w", err).Detail("Its last lines:\n%s", safetext.Lines(console))
 	}
 	return err
 }

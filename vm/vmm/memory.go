@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 )
 
 // transferWait bounds the saving or loading of a guest's memory.
@@ -29,7 +31,7 @@ type hardware struct {
 // savedMemory describes a folder of saved memory: a suspended machine's or a
 // template. Its files never change, so copies share them by hard links.
 type savedMemory struct {
-	Versioned
+	statedir.Versioned
 	hardware
 	Files map[string]int64 `json:"files"` // sizes by name
 }
@@ -45,9 +47,9 @@ func (u unusable) Error() string { return string(u) }
 // whose size does not matter. It returns the hardware that it was saved on.
 func openMemory(dir string, today hardware) (hardware, error) {
 	var saved savedMemory
-	err := ReadRecord(filepath.Join(dir, memoryRecord), &saved)
+	err := statedir.ReadRecord(filepath.Join(dir, memoryRecord), &saved)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrDamaged):
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, vm.ErrDamaged):
 		return hardware{}, unusable("its description is damaged")
 	case err != nil:
 		return hardware{}, err
@@ -78,7 +80,7 @@ func (m *machine) pause(ctx context.Context) error {
 // writeMemory saves a paused guest in dir, which it creates, together with the
 // files that it booted with, or with only those in keep.
 func (m *machine) writeMemory(ctx context.Context, dir string, keep ...string) error {
-	if err := LinkAll(m.folder.bootFiles(), dir, keep...); err != nil {
+	if err := hostfs.LinkAll(m.folder.bootFiles(), dir, keep...); err != nil {
 		return err
 	}
 	return m.ask(ctx, transferWait, func(ctx context.Context) error {
@@ -96,7 +98,7 @@ func (m *machine) sealMemory(dir string) error {
 	if err != nil {
 		return err
 	}
-	saved := savedMemory{Current, m.run.Hardware, map[string]int64{}}
+	saved := savedMemory{statedir.Current, m.run.Hardware, map[string]int64{}}
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name())
 		info, err := e.Info()
@@ -104,13 +106,13 @@ func (m *machine) sealMemory(dir string) error {
 			return err
 		}
 		saved.Files[e.Name()] = info.Size()
-		if err := errors.Join(os.Chown(path, os.Geteuid(), -1), os.Chmod(path, 0o444), SyncPaths(path)); err != nil {
+		if err := errors.Join(os.Chown(path, os.Geteuid(), -1), os.Chmod(path, 0o444), hostfs.Sync(path)); err != nil {
 			return err
 		}
 	}
 	record := filepath.Join(dir, memoryRecord)
-	if err := WriteRecord(record, saved); err != nil {
+	if err := statedir.WriteRecord(record, saved); err != nil {
 		return err
 	}
-	return SyncPaths(record, dir)
+	return hostfs.Sync(record, dir)
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm"
 	"cohort/vm/problem"
 )
 
@@ -40,7 +41,7 @@ func withRoom(ctx context.Context, dir string, write func(context.Context) error
 	defer watcher.Wait()
 	defer cancel(nil)
 	watcher.Go(func() {
-		for Sleep(ctx, 5*time.Millisecond) == nil {
+		for vm.Sleep(ctx, 5*time.Millisecond) == nil {
 			if err := NeedRoom(dir, 0); err != nil {
 				cancel(err)
 			}

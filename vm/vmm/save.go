@@ -14,6 +14,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 )
 
 // Suspend implements vm.Suspender.
@@ -52,13 +53,13 @@ func (m *machine) suspend(ctx context.Context) error {
 		return err
 	}
 	fault.Point("vmm.suspend.written")
-	if err := errors.Join(m.sealMemory(f.scratch()), SyncPaths(f.disk())); err != nil {
+	if err := errors.Join(m.sealMemory(f.scratch()), hostfs.Sync(f.disk())); err != nil {
 		return err
 	}
 	if err := os.Rename(f.scratch(), f.memory()); err != nil {
 		return err
 	}
-	return SyncPaths(string(f))
+	return hostfs.Sync(string(f))
 }
 
 // Copy implements vm.Copier.
@@ -83,24 +84,24 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
 	}
 	return vm.Copied{
 		Bytes:     spaceUsed(dst.disk(), filepath.Join(dst.memory(), StateFile), filepath.Join(dst.memory(), RAMFile)),
-		HasMemory: Exists(dst.memory()),
+		HasMemory: hostfs.Exists(dst.memory()),
 		Pause:     pause,
 	}, nil
 }
 
 func (b *Backend) copyInto(ctx context.Context, src, dst folder) (pause time.Duration, err error) {
-	if err := LinkAll(src.image(), dst.image()); err != nil {
+	if err := hostfs.LinkAll(src.image(), dst.image()); err != nil {
 		return 0, err
 	}
-	cloneDisk := func(ctx context.Context) error { return CloneFile(ctx, src.disk(), dst.disk()) }
+	cloneDisk := func(ctx context.Context) error { return hostfs.CloneFile(ctx, src.disk(), dst.disk()) }
 	m, err := b.attach(src)
 	switch {
 	case err == nil:
 		defer m.Release()
 		pause, err = m.copyRunning(ctx, dst)
 	case errors.Is(err, vm.ErrSuspended):
-		if err = LinkAll(src.memory(), dst.memory()); err == nil {
-			err = errors.Join(SyncPaths(dst.memory()), withRoom(ctx, string(dst), cloneDisk))
+		if err = hostfs.LinkAll(src.memory(), dst.memory()); err == nil {
+			err = errors.Join(hostfs.Sync(dst.memory()), withRoom(ctx, string(dst), cloneDisk))
 		}
 	case errors.Is(err, vm.ErrStopped):
 		err = withRoom(ctx, string(dst), cloneDisk)
@@ -123,7 +124,7 @@ func (m *machine) copyRunning(ctx context.Context, dst folder) (time.Duration, e
 		fault.Point("vmm.copy.paused")
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return m.writeMemory(ctx, dst.memory()) })
-		group.Go(func() error { return CloneFile(ctx, m.folder.disk(), dst.disk()) })
+		group.Go(func() error { return hostfs.CloneFile(ctx, m.folder.disk(), dst.disk()) })
 		return group.Wait()
 	})
 	fault.Point("vmm.copy.written")

@@ -11,11 +11,15 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/confine"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
+	"cohort/vm/hostproc"
 	"cohort/vm/image"
 	"cohort/vm/link"
 	"cohort/vm/problem"
-	"cohort/vm/vmm/confine"
+	"cohort/vm/safetext"
+	"cohort/vm/statedir"
 )
 
 // bootWait is long because an emulated guest on a busy host is slow.
@@ -60,7 +64,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 }
 
 func (s starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
-	if !Exists(s.folder.memory()) {
+	if !hostfs.Exists(s.folder.memory()) {
 		return s.boot(ctx, spec)
 	}
 	m, err := s.restore(ctx)
@@ -69,7 +73,7 @@ func (s starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
 		return m, err
 	}
 	m, err = s.boot(ctx, spec)
-	if !Exists(s.folder.memory()) {
+	if !hostfs.Exists(s.folder.memory()) {
 		s.report(vm.Step{Warning: true, Text: "The saved memory cannot be used: " + string(lost) + ". Booted the disk instead: files are kept, programs start afresh"})
 	}
 	return m, err
@@ -88,7 +92,7 @@ func (s starter) restore(ctx context.Context) (*machine, error) {
 	switch {
 	case errors.Is(err, ErrRejected):
 		return nil, unusable(ErrRejected.Error())
-	case err != nil && Exists(dir):
+	case err != nil && hostfs.Exists(dir):
 		return nil, problem.New("%w", err).Hint("The saved memory is kept. To boot the disk without it, delete %s", dir)
 	}
 	return m, err
@@ -119,7 +123,7 @@ func (s starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 	}
 	// A guest reads its disk's partition table as it boots. Only a disk that no
 	// guest has written may leave that trace in a template.
-	unused := Exists(s.folder.unusedMark())
+	unused := hostfs.Exists(s.folder.unusedMark())
 	if template.usable(s.hardware(size)) {
 		m, err := s.launchFresh(ctx, size, string(template))
 		if err == nil || ctx.Err() != nil {
@@ -176,7 +180,7 @@ func (s starter) launch(ctx context.Context, size vm.Resources, memory string) (
 	m, err := watch(s.driver, s.folder, r)
 	if err != nil {
 		err = errors.Join(err, s.folder.halt())
-		return nil, problem.New("%s did not start: %w", s.Name(), err).Detail("%s", Printable(ReadConsole(s.folder.runDir())))
+		return nil, problem.New("%s did not start: %w", s.Name(), err).Detail("%s", safetext.Lines(hostproc.ReadConsole(s.folder.runDir())))
 	}
 	fault.Point("vmm.start.spawned")
 	spec.Console = m.lastWords
@@ -193,7 +197,7 @@ func (m *machine) load(ctx context.Context, spec Spec) error {
 	}
 	spec.Jail.dropMemory(".") // or its links would hold the space for as long as it runs
 	m.run.Loaded = true
-	if err := WriteRecord(m.folder.runRecord(), m.run); err != nil {
+	if err := statedir.WriteRecord(m.folder.runRecord(), m.run); err != nil {
 		return err
 	}
 	fault.Point("vmm.start.loaded")
@@ -223,7 +227,7 @@ func (s starter) buildJail(jail Jail, memory string) (layers []string, err error
 		layers = append(layers, fmt.Sprint("layer", i))
 		links[layers[i]] = layer
 	}
-	for _, path := range children(s.folder.bootFiles()) {
+	for _, path := range hostfs.Children(s.folder.bootFiles()) {
 		name := filepath.Base(path)
 		if links[name] = path; name != InitrdFile {
 			layers = append(layers, name)
@@ -235,7 +239,7 @@ func (s starter) buildJail(jail Jail, memory string) (layers []string, err error
 		}
 	}
 	if memory != "" {
-		err = LinkAll(memory, jail.Dir, StateFile, RAMFile)
+		err = hostfs.LinkAll(memory, jail.Dir, StateFile, RAMFile)
 	}
 	return layers, errors.Join(err, jail.User.Give(s.folder.disk()))
 }
@@ -245,13 +249,13 @@ func (s starter) buildJail(jail Jail, memory string) (layers []string, err error
 func (s starter) gatherBootFiles(memory string) error {
 	dir := s.folder.bootFiles()
 	if memory == s.folder.memory() {
-		return LinkAll(memory, dir, InitrdFile, volumePrefix)
+		return hostfs.LinkAll(memory, dir, InitrdFile, volumePrefix)
 	}
-	if err := LinkAll(s.folder.volumes(), dir); err != nil {
+	if err := hostfs.LinkAll(s.folder.volumes(), dir); err != nil {
 		return err
 	}
 	if memory != "" {
-		return LinkAll(memory, dir, InitrdFile)
+		return hostfs.LinkAll(memory, dir, InitrdFile)
 	}
 	f, err := os.OpenFile(filepath.Join(dir, InitrdFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
 	if err != nil {
@@ -262,7 +266,7 @@ func (s starter) gatherBootFiles(memory string) error {
 
 // spawn starts the VMM and its drain, and records both before the VMM runs.
 func (s starter) spawn(spec Spec, lock *os.File) (run, error) {
-	r := run{Versioned: Current, Hardware: s.hardware(spec.Size)}
+	r := run{Versioned: statedir.Current, Hardware: s.hardware(spec.Size)}
 	c, err := s.driver.Command(spec)
 	if err != nil {
 		return r, err
@@ -277,16 +281,16 @@ func (s starter) spawn(spec Spec, lock *os.File) (run, error) {
 		defer listener.Close()
 		c.Files = append(c.Files, listener)
 	}
-	if r.Drain, c.Output, err = StartDrain(s.folder.runDir(), lock); err != nil {
+	if r.Drain, c.Output, err = hostproc.StartDrain(s.folder.runDir(), lock); err != nil {
 		return r, err
 	}
 	defer c.Output.Close()
 	err = confine.Start(c.Command, func(pid int) (err error) {
 		fault.Point("vmm.start.forked")
-		if r.VMM, err = Identify(pid); err != nil {
+		if r.VMM, err = hostproc.Identify(pid); err != nil {
 			return err
 		}
-		return WriteRecord(s.folder.runRecord(), r)
+		return statedir.WriteRecord(s.folder.runRecord(), r)
 	})
 	return r, err
 }

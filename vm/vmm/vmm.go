@@ -1,7 +1,6 @@
 // Package vmm is what the QEMU and Firecracker back ends share: machines'
 // folders, disks, saved memory, warm templates and VMM processes. A Driver adds
-// how to talk to one VMM. The back ends without a VMM use its processes, consoles
-// and records too.
+// how to talk to one VMM.
 //
 // All state is on disk, so that a later process can take over at any instant:
 //
@@ -15,13 +14,7 @@
 // of bounded size.
 package vmm
 
-import "cohort/vm/image"
+import "cohort/vm/statedir"
 
 // Options is what a back end needs from its host.
-type Options struct {
-	Dir    string       // this back end's state folder, made on first use
-	Images *image.Cache // where new machines get their image
-	Guest  string       // the path of cohort-guest
-	// ColdBoot turns warm templates off, so that a boot can be measured.
-	ColdBoot bool
-}
+type Options = statedir.Options

@@ -6,12 +6,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,7 +19,10 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
+	"cohort/vm/hostproc"
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 )
 
 // What needs a VMM is tested by package vmtest, on each real one.
@@ -39,29 +40,6 @@ func check(err error) {
 	}
 }
 
-func TestAProcessIsMoreThanItsPID(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "a) b) c") // a name that looks like the end of a name
-	check(os.WriteFile(program, must(os.ReadFile("/bin/sh")), 0o700))
-	cmd := &exec.Cmd{Path: program, Args: []string{"sh"}}
-	defer must(cmd.StdinPipe()).Close()
-	check(cmd.Start())
-	p := must(Identify(cmd.Process.Pid))
-
-	later, rebooted := p, p
-	later.Start++
-	rebooted.BootID = "another"
-	for _, stranger := range []Process{later, rebooted, {}} {
-		check(stranger.Kill())
-	}
-	if p.WaitFor(50 * time.Millisecond) {
-		t.Fatal("it was killed in another's name")
-	}
-	check(p.Kill())
-	if Exists(fmt.Sprint("/proc/", p.PID)) {
-		t.Error("it is still there, or a zombie")
-	}
-}
-
 func TestAJailsSymlinksAreNotFollowed(t *testing.T) {
 	jail, outside := Jail{Dir: t.TempDir()}, t.TempDir()
 	defer must(Jail{Dir: outside}.Listen("socket")).Close()
@@ -76,7 +54,7 @@ func TestAJailsSymlinksAreNotFollowed(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if jail.dropMemory(OutDir); !Exists(filepath.Join(outside, StateFile)) {
+	if jail.dropMemory(OutDir); !hostfs.Exists(filepath.Join(outside, StateFile)) {
 		t.Error("a file outside the jail was deleted")
 	}
 }
@@ -98,7 +76,7 @@ func TestADiskHasOneVMM(t *testing.T) {
 	f := folder(t.TempDir())
 	check(os.WriteFile(f.disk(), nil, 0o600))
 	lock := must(f.lockDisk(t.Context()))
-	drain, vmmOutput, err := StartDrain(string(f), lock)
+	drain, vmmOutput, err := hostproc.StartDrain(string(f), lock)
 	check(errors.Join(err, lock.Close()))
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -109,40 +87,6 @@ func TestADiskHasOneVMM(t *testing.T) {
 	vmmOutput.Close()
 	must(f.lockDisk(t.Context())).Close()
 	check(drain.Kill())
-}
-
-func TestTheDrainKeepsTheEndOfAFlood(t *testing.T) {
-	dir := t.TempDir()
-	drain, w, err := StartDrain(dir, nil)
-	check(err)
-	must(w.WriteString(strings.Repeat("flood\n", consoleBytes) + "the end\n"))
-	if w.Close(); !drain.WaitFor(2 * time.Minute) {
-		t.Fatal("it outlives its input")
-	}
-	size := 0
-	for _, path := range children(dir) {
-		size += len(must(os.ReadFile(path)))
-	}
-	if console := ReadConsole(dir); size > 64<<10 || !strings.HasSuffix(console, "flood\nthe end") {
-		t.Errorf("the console takes %d bytes, and ends in %q", size, console)
-	}
-}
-
-func TestTheDrainKeepsReadingWhenItCannotWrite(t *testing.T) {
-	dir := t.TempDir()
-	check(os.Mkdir(filepath.Join(dir, consoleFile), 0o700))
-	drain, w, err := StartDrain(dir, nil)
-	check(err)
-	must(w.Write(make([]byte, 1<<20)))
-	if w.Close(); !drain.WaitFor(time.Minute) {
-		t.Error("it outlives its input")
-	}
-}
-
-func TestAConsoleIsShownAsText(t *testing.T) {
-	if got := Printable("a\x1b]0;x\a\u009b2J\né"); got != "a ]0;x  2J\né" {
-		t.Errorf("got %q", got)
-	}
 }
 
 func TestCopiesAreEqualAndSparse(t *testing.T) {
@@ -158,7 +102,7 @@ func TestCopiesAreEqualAndSparse(t *testing.T) {
 		}
 		check(f.Close())
 		want := must(os.ReadFile(from))
-		check(errors.Join(CloneFile(t.Context(), from, clone), os.WriteFile(dug, want, 0o600), digHoles(dug)))
+		check(errors.Join(hostfs.CloneFile(t.Context(), from, clone), os.WriteFile(dug, want, 0o600), digHoles(dug)))
 		for _, path := range []string{clone, dug} {
 			if used := spaceUsed(path); !bytes.Equal(must(os.ReadFile(path)), want) || used > size/8 {
 				t.Errorf("%d pieces: %s differs, or takes %d bytes", pieces, filepath.Base(path), used)
@@ -190,10 +134,10 @@ func TestMemoryIsKeptForWhatMayPass(t *testing.T) {
 		today hardware
 	}{
 		"does not work at present": {savedMemory{hardware: underKVM}, hardware{VMM: "emulated", Isolation: vm.Isolation{Emulated: true}}},
-		"a newer Cohort":           {savedMemory{Versioned: Versioned{formatVersion + 1}}, underKVM},
+		"a newer Cohort":           {savedMemory{Versioned: statedir.Versioned{Version: statedir.Current.Version + 1}}, underKVM},
 	} {
 		dir := t.TempDir()
-		check(WriteRecord(filepath.Join(dir, memoryRecord), test.saved))
+		check(statedir.WriteRecord(filepath.Join(dir, memoryRecord), test.saved))
 		_, err := openMemory(dir, test.today)
 		if err == nil || errors.As(err, new(unusable)) || !strings.Contains(problem.Text(err), want) {
 			t.Errorf("got %#v, want %q", err, want)
@@ -202,7 +146,7 @@ func TestMemoryIsKeptForWhatMayPass(t *testing.T) {
 }
 
 func TestAnIDStaysInsideTheStateFolder(t *testing.T) {
-	b := New(Options{Dir: t.TempDir()}, nil)
+	b := New(statedir.Options{Dir: t.TempDir()}, nil)
 	for _, id := range []vm.ID{"", ".", "..", "../images", "a/b"} {
 		if b.Remove(t.Context(), id) == nil {
 			t.Errorf("%q was taken for an id", id)

@@ -17,7 +17,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/image"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 )
 
 // BinEnv names a folder that BuildPrograms has filled, for a host without Go.
@@ -61,13 +61,13 @@ func build(dir, pkg string, flags ...string) (string, error) {
 
 // Options returns an empty state folder, a guest built from this checkout, and
 // a cache that holds the default image.
-func Options(t testing.TB) vmm.Options {
+func Options(t testing.TB) statedir.Options {
 	t.Helper()
 	cache, err := CacheDir()
 	must(t, err)
 	guest, err := BuildGuest(t.TempDir())
 	must(t, err)
-	options := vmm.Options{Dir: t.TempDir(), Images: image.NewCache(cache), Guest: guest}
+	options := statedir.Options{Dir: t.TempDir(), Images: image.NewCache(cache), Guest: guest}
 	_, err = options.Images.Default(t.Context(), func(vm.Step) {})
 	must(t, err)
 	return options

@@ -16,15 +16,16 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/statedir"
 	"cohort/vm/vmm"
 )
 
 // Constructor is qemu.New or firecracker.New.
-type Constructor = func(vmm.Options) *vmm.Backend
+type Constructor = func(statedir.Options) *vmm.Backend
 
 // rig is a state folder of package vmm, which its tests look into and damage.
 type rig struct {
-	vmm.Options
+	statedir.Options
 	construct Constructor
 }
 
@@ -109,7 +110,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	for !holds() {
-		if vmm.Sleep(ctx, 50*time.Millisecond) != nil {
+		if vm.Sleep(ctx, 50*time.Millisecond) != nil {
 			t.Fatalf("waited in vain until %s", what)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"strings"
 
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // A Runner runs git in one folder.
@@ -90,12 +91,7 @@ func onlyWarnings(stderr string) bool {
 
 // Failure passes on git's words, which often hold the way out, as plain text.
 func (g Runner) Failure(command string, err error, stderr string) error {
-	words := strings.Map(func(r rune) rune {
-		if r != '\n' && (r < ' ' || r >= 0x7f && r <= 0x9f) {
-			return ' '
-		}
-		return r
-	}, strings.TrimSpace(stderr))
+	words := safetext.Lines(strings.TrimSpace(stderr))
 	if words == "" {
 		words = problem.Text(err)
 	}

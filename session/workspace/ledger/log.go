@@ -6,10 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -171,22 +171,7 @@ func (l *Ledger) writeTo(file string) error {
 			text.WriteString(entryLine(draftLine, name, version))
 		}
 	}
-	return WriteDurably(file, text.Bytes())
-}
-
-// unfinished ends the name of a file that is being written.
-const unfinished = ".new"
-
-// WriteDurably replaces a file of Cohort's own in one step.
-func WriteDurably(file string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	folder, name := files.NewFolder(filepath.Dir(file), -1, -1), filepath.Base(file)
-	if err := errors.Join(os.WriteFile(file+unfinished, data, 0o600), folder.Flush([]string{name + unfinished})); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(file+unfinished, file), folder.Flush([]string{name}))
+	return hostfs.WritePrivate(file, text.Bytes())
 }
 
 // Copy gives a copy of a machine the ledger of its original. Call it before the
@@ -202,5 +187,5 @@ func Copy(from, to Place) error {
 
 // Remove deletes a ledger, if it is there.
 func Remove(at Place) error {
-	return errors.Join(os.RemoveAll(at.Log), os.RemoveAll(at.Log+unfinished), os.RemoveAll(at.Contents))
+	return errors.Join(hostfs.Remove(at.Log), os.RemoveAll(at.Contents))
 }

@@ -45,6 +45,9 @@ func (s *Store) Save(v files.Version, content io.Reader) error {
 	return WriteVersion(s.Path(v), v, content)
 }
 
+// unfinished ends the name of a file that is being written.
+const unfinished = ".new"
+
 // WriteVersion gives content a file's name once it has proved to be the version's.
 func WriteVersion(name string, v files.Version, content io.Reader) error {
 	temp := filepath.Join(filepath.Dir(name), "content"+unfinished)

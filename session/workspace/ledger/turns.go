@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -83,7 +84,7 @@ func (t *Turns) Save() error {
 	if err != nil {
 		return err
 	}
-	return WriteDurably(t.file, data)
+	return hostfs.WritePrivate(t.file, data)
 }
 
 // Hold is called before a file's agreed version changes with no write in the sandbox.

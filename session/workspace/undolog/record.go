@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cohort/session/workspace/ledger"
+	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -129,7 +130,7 @@ func (r *Record) SetSteps(steps []Step) error {
 			text.WriteString(files.Entry{Name: s.Name, Version: version}.Line())
 		}
 	}
-	return ledger.WriteDurably(r.path(stepsFile), text.Bytes())
+	return hostfs.WritePrivate(r.path(stepsFile), text.Bytes())
 }
 
 // Steps reads what the apply did, or was about to do.

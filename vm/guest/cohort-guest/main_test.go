@@ -40,7 +40,7 @@ func TestBinaryIsSmallAndStatic(t *testing.T) {
 
 func TestDependenciesAreFew(t *testing.T) {
 	allowed := []string{
-		"cohort/vm/guest", "cohort/vm/link",
+		"cohort/vm/guest", "cohort/vm/link", "cohort/vm/problem", "cohort/vm/safetext",
 		"github.com/bmatcuk/doublestar/v4", "github.com/fsnotify/fsnotify",
 		"github.com/creack/pty", "github.com/google/nftables", "github.com/mdlayher/netlink", "github.com/mdlayher/socket",
 		"golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage", "golang.org/x/sync/errgroup", "golang.org/x/sys/unix", "golang.org/x/time/rate",

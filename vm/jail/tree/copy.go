@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
-	"cohort/vm/vmm"
 )
 
 // MaxDepth is how deeply the folders that Copy takes may nest.
@@ -128,7 +128,7 @@ func (c *copier) content(from, to *os.File, name string, stat *unix.Stat_t, dept
 	defer dst.Close()
 	if isFolder {
 		err = eachName(src, func(name string) error { return c.entry(src, dst, name, depth+1) })
-	} else if err = vmm.CloneContent(context.Background(), dst, src); err == nil {
+	} else if err = hostfs.CloneContent(context.Background(), dst, src); err == nil {
 		var length int64
 		length, err = dst.Seek(0, io.SeekEnd) // A write that was under way may have passed stat.
 		c.Length += length

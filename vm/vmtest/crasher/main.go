@@ -15,7 +15,7 @@ import (
 	"cohort/vm/firecracker"
 	"cohort/vm/image"
 	"cohort/vm/qemu"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 	"cohort/vm/vmtest"
 )
 
@@ -26,7 +26,7 @@ func main() {
 		log.Fatal(err)
 	}
 	backends := map[string]vmtest.Constructor{"qemu": qemu.New, "firecracker": firecracker.New}
-	b := backends[name](vmm.Options{Dir: dir, Images: image.NewCache(cache), Guest: guest})
+	b := backends[name](statedir.Options{Dir: dir, Images: image.NewCache(cache), Guest: guest})
 	ctx, quiet := context.Background(), func(vm.Step) {}
 	switch call {
 	case "create":

@@ -1,6 +1,11 @@
 //go:build linux
 
-package vmm
+// Package hostproc follows the host's processes that machines live in. They
+// outlive the daemon, so a later daemon must be able to find them again.
+//
+// Each Watch has one goroutine. A machine's console is kept by a process of its
+// own, the drain, in files of bounded size.
+package hostproc
 
 import (
 	"bytes"
@@ -96,13 +101,13 @@ func (h Handle) Wait() error {
 }
 
 // WaitFor gives p some time to end by itself, and reports whether it has.
-func (p Process) WaitFor(patience time.Duration) bool {
+func (p Process) WaitFor(timeout time.Duration) bool {
 	h, err := p.Open()
 	if err != nil {
 		return errors.Is(err, os.ErrProcessDone)
 	}
 	defer h.Close()
-	return h.SetDeadline(time.Now().Add(patience)) == nil && h.Wait() == nil
+	return h.SetDeadline(time.Now().Add(timeout)) == nil && h.Wait() == nil
 }
 
 // Kill ends p and waits until it is gone.

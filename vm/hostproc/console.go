@@ -1,6 +1,6 @@
 //go:build linux
 
-package vmm
+package hostproc
 
 import (
 	"fmt"
@@ -19,14 +19,14 @@ const (
 )
 
 // drainScript copies its input to a file, which it sets aside each time that it
-// is full. If the disk fails it goes on reading, so the VMM never waits.
+// is full. If the disk fails it goes on reading, so the machine never waits.
 const drainScript = `
 while dd bs=1 count="$2" >"$1" && [ "$(wc -c <"$1")" -eq "$2" ]; do
 	mv -f "$1" "$1.old"
 done
 exec cat >/dev/null`
 
-// StartDrain starts the process that keeps a VMM's latest output in dir. It is a
+// StartDrain starts the process that keeps a machine's latest output in dir. It is a
 // shell and not a goroutine because it must outlive this process. It holds lock
 // open, and ends when the returned pipe's last writer has.
 func StartDrain(dir string, lock *os.File) (Process, *os.File, error) {
@@ -60,14 +60,4 @@ func ReadConsole(dir string) string {
 	text := strings.ReplaceAll(string(older)+string(newer), "\r", "")
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-consoleLines):], "\n")
-}
-
-// Printable keeps a guest's text from acting on the terminal that shows it.
-func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || strconv.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package vmm
+package hostproc
 
 import "context"
 

@@ -1,0 +1,49 @@
+package statedir
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"cohort/vm"
+	"cohort/vm/hostfs"
+	"cohort/vm/problem"
+)
+
+// formatVersion is the newest layout of a machine's folder that this code reads.
+const formatVersion = 1
+
+// Versioned starts every stored record.
+type Versioned struct {
+	Version int `json:"version"`
+}
+
+// Current starts the records that this code writes.
+var Current = Versioned{formatVersion}
+
+var errNewer = problem.New("a newer Cohort wrote it").Hint("Upgrade Cohort to use it")
+
+// ReadRecord refuses a record that a newer Cohort wrote.
+func ReadRecord(path string, record any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var v Versioned
+	if json.Unmarshal(data, &v) == nil && v.Version > formatVersion {
+		return fmt.Errorf("cannot read %s: %w", path, errNewer)
+	}
+	if err := json.Unmarshal(data, record); err != nil {
+		return fmt.Errorf("%s is %w: %w", path, vm.ErrDamaged, err)
+	}
+	return nil
+}
+
+// WriteRecord replaces path in one step. It does not sync.
+func WriteRecord(path string, record any) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return hostfs.WriteUnsynced(path, data)
+}
