@@ -9,6 +9,7 @@ import (
 
 	"cohort/test/rig"
 	"cohort/vm"
+	"cohort/vm/backends"
 	"cohort/vm/remote"
 	"cohort/vm/vmtest"
 )
@@ -28,8 +29,8 @@ func runRemoteSuite(t *testing.T, name string) {
 		t.Cleanup(host.Close)
 	}
 	vmtest.Run(t, func() vm.Backend {
-		all := hosts[0].Backends()
+		host := hosts[0]
 		hosts = hosts[1:]
-		return all[slices.IndexFunc(all, func(b vm.Backend) bool { return b.Name() == name })]
+		return host.Backend(backends.All[slices.IndexFunc(backends.All, func(d vm.Descriptor) bool { return d.Name == name })])
 	})
 }
