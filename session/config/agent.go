@@ -31,7 +31,7 @@ func (n Needs) Changes(agent string) []Change {
 		d.add(allowing(rule), "allow %s (agent %s)", describeRule(rule), agent)
 	}
 	for _, c := range n.Credentials {
-		d.send(c.lease(), " (agent "+agent+")")
+		d.addCredential(c.lease(), " (agent "+agent+")")
 	}
 	return d
 }

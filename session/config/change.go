@@ -55,7 +55,7 @@ func Changes(trusted, proposed Manifest) []Change {
 	d.rules(before.rules(trusted.presets), after.rules(proposed.presets))
 	d.credentials(mapped(before.Credentials, Credential.lease), mapped(after.Credentials, Credential.lease))
 	d.presets(trusted, proposed)
-	d.reach(before, after)
+	d.addAccessChanges(before, after)
 	d.isolation(before.Sandbox, after.Sandbox)
 	d.machine(before, after)
 	gravity := func(c Change) int {
@@ -87,7 +87,7 @@ func (d *diff) add(change Change, format string, args ...any) {
 	*d = append(*d, change)
 }
 
-func either(condition bool, yes, no Change) Change {
+func ifElse(condition bool, yes, no Change) Change {
 	if condition {
 		return yes
 	}
@@ -104,7 +104,7 @@ func (d *diff) rules(before, after egress.Rules) {
 	}
 	routes := hostRoutes(after.Allow)
 	for _, r := range missingFrom(after.Allow, before.Allow, ruleIdentity) {
-		if wider, found := routes.behind(r); found {
+		if wider, found := routes.hiddenBy(r); found {
 			d.add(opensHost, "no longer allow %s, so that it falls under %s", describeRule(r), describeRule(wider))
 		} else if r.Limits() != nil { // they also held for any other allow of the host
 			d.add(widens, "no longer allow %s, nor limit other allows by it", describeRule(r))
@@ -138,9 +138,9 @@ func hostRoutes(allows []egress.Rule) routes {
 	return found
 }
 
-// behind finds a way to the host that removed was hiding. The closest rule says
+// hiddenBy finds a way to the host that removed was hiding. The closest rule says
 // how a host is reached, so taking one away can widen.
-func (rs routes) behind(removed egress.Rule) (egress.Rule, bool) {
+func (rs routes) hiddenBy(removed egress.Rule) (egress.Rule, bool) {
 	hosts, _ := match.ParseHostPattern(removed.Host) // it was checked when it was parsed
 	for _, r := range rs {
 		sameWay := reachesHost(removed) && r.Via == removed.Via && r.Private == removed.Private
@@ -170,14 +170,14 @@ func describeScope(methods, paths []string) string {
 
 func (d *diff) credentials(before, after []lease.Credential) {
 	for _, c := range missingFrom(before, after, identity) {
-		d.send(c, "")
+		d.addCredential(c, "")
 	}
 	for _, c := range missingFrom(after, before, identity) {
 		d.add(unasked, "no longer send secret %s", describeCredential(c))
 	}
 }
 
-func (d *diff) send(c lease.Credential, suffix string) {
+func (d *diff) addCredential(c lease.Credential, suffix string) {
 	if d.add(widens, "send secret %s%s", describeCredential(c), suffix); c.OtherCredentials {
 		d.add(opensWayOut, "let other credentials than yours reach %s (other_credentials)%s", strings.Join(c.Hosts, ", "), suffix)
 	}
@@ -216,13 +216,13 @@ func (d *diff) presets(trusted, proposed Manifest) {
 	}
 }
 
-// reach reports the settings, other than rules, that open or close a way out or in.
-func (d *diff) reach(before, after Project) {
+// addAccessChanges reports the settings, other than rules, that open or close a way out or in.
+func (d *diff) addAccessChanges(before, after Project) {
 	if was, is := before.Egress.Unlisted, after.Egress.Unlisted; was != is {
-		d.add(either(is == "deny", narrows, widens), "unlisted hosts: %s", transition(was, is))
+		d.add(ifElse(is == "deny", narrows, widens), "unlisted hosts: %s", transition(was, is))
 	}
 	if was, is := before.Workspace.Mode, after.Workspace.Mode; was != is {
-		d.add(either(is == "live", opensHost, alters), "workspace mode: %s", transition(was, is))
+		d.add(ifElse(is == "live", opensHost, alters), "workspace mode: %s", transition(was, is))
 	}
 	if was, is := before.Workspace.UndoDays, after.Workspace.UndoDays; was != is {
 		d.add(alters, "days for which an apply can be undone: %s", transition(was, is))
@@ -245,16 +245,16 @@ func (d *diff) isolation(before, after Sandbox) {
 		d.add(alters, "backend: %s", transition(was, is))
 	}
 	if was, is := before.MinTier, after.MinTier; was != is {
-		d.add(either(is < was, widens, narrows), "min_tier: %s", transition(was, is))
+		d.add(ifElse(is < was, widens, narrows), "min_tier: %s", transition(was, is))
 	}
 	if was, is := before.Image, after.Image; was != is {
-		d.add(either(localImage.MatchString(is), opensHost, alters), "image: %s", transition(was, is))
+		d.add(ifElse(localImage.MatchString(is), opensHost, alters), "image: %s", transition(was, is))
 	}
 }
 
 func (d *diff) machine(before, after Project) {
 	if was, is := before.Agent, after.Agent; was != is {
-		d.add(either(is == "shell", alters, widens), "agent: %s", transition(was, is))
+		d.add(ifElse(is == "shell", alters, widens), "agent: %s", transition(was, is))
 	}
 	altered(d, "cpus", before.Sandbox.CPUs, after.Sandbox.CPUs)
 	altered(d, "memory", before.Sandbox.Memory, after.Sandbox.Memory)

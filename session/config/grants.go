@@ -96,7 +96,7 @@ func (g Grants) check(key string, grant Grant) error {
 func (g Grants) rules(project string, now time.Time) egress.Rules {
 	var rules egress.Rules
 	for i, grant := range g.list {
-		if grant.expired(now) || !grant.holdsFor(project) {
+		if grant.expired(now) || !grant.appliesTo(project) {
 			continue
 		}
 		rule := grant.rule()
@@ -136,7 +136,7 @@ func (g Grant) validate() error {
 
 func (g Grant) expired(now time.Time) bool { return !g.Expires.IsZero() && !now.Before(g.Expires) }
 
-func (g Grant) holdsFor(project string) bool {
+func (g Grant) appliesTo(project string) bool {
 	return g.Project == "" || filepath.Clean(g.Project) == project
 }
 
@@ -153,7 +153,7 @@ func (g Grant) contradicts(other Grant) bool {
 // replaces reports whether an earlier grant has no place beside g.
 func (g Grant) replaces(earlier Grant) bool {
 	if g.contradicts(earlier) {
-		return g.Project == "" || earlier.Project != "" && earlier.holdsFor(g.Project)
+		return g.Project == "" || earlier.Project != "" && earlier.appliesTo(g.Project)
 	}
 	return canonicalHost(g.Host) == canonicalHost(earlier.Host) && g.Port == earlier.Port && g.Project == earlier.Project &&
 		g.Tool == earlier.Tool && (g.unread() || !earlier.unread())

@@ -50,7 +50,7 @@ type download struct{ Why, Host, Path string }
 // Init returns the text of a cohort.toml that fits the project in dir, and
 // notes on what to do next. It writes nothing and runs nothing of the project's.
 func Init(ctx context.Context, dir string) (text string, notes []string, err error) {
-	files, err := survey(ctx, dir)
+	files, err := listProjectFiles(ctx, dir)
 	if err != nil {
 		return "", nil, problem.New("cannot look through the project: %w", err).Hint("Name a folder that you can read")
 	}
@@ -85,9 +85,9 @@ func (d *draft) note(format string, args ...any) {
 // foreignFolders hold other people's code, or what a build made.
 var foreignFolders = []string{"node_modules", "vendor", "third_party", "target", "dist", "venv", "testdata", "fixtures"}
 
-// survey lists the project's own files, relative to dir and shallowest first.
+// listProjectFiles lists the project's own files, relative to dir and shallowest first.
 // It follows no symlink.
-func survey(ctx context.Context, dir string) ([]string, error) {
+func listProjectFiles(ctx context.Context, dir string) ([]string, error) {
 	var files []string
 	folders := []string{"."}
 	for i := 0; i < min(len(folders), surveyFolders) && ctx.Err() == nil; i++ {

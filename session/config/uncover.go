@@ -9,11 +9,11 @@ func Uncovered(before, after Settings) []Change {
 		d.add(widens, "send secret %s, which the removed credential stood in for", describeCredential(c))
 	}
 	for _, r := range missingFrom(before.Rules.Allow, after.Rules.Allow, ruleIdentity) {
-		d.add(either(reachesHost(r), opensHost, widens), "allow %s (%s), which the removed rule stood in for", describeRule(r), r.Source)
+		d.add(ifElse(reachesHost(r), opensHost, widens), "allow %s (%s), which the removed rule stood in for", describeRule(r), r.Source)
 	}
 	routes := hostRoutes(after.Rules.Allow)
 	for _, r := range missingFrom(after.Rules.Allow, before.Rules.Allow, ruleIdentity) {
-		if wider, found := routes.behind(r); found {
+		if wider, found := routes.hiddenBy(r); found {
 			d.add(opensHost, "let %s fall under %s", describeRule(r), describeRule(wider))
 		}
 	}

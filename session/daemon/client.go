@@ -40,7 +40,7 @@ func (m Method[In, Out]) Call(ctx context.Context, c Client, in In) (out Out, er
 			if err := c.takeOver(ctx); err != nil {
 				return out, err
 			}
-		} else if !c.wentUnread(err) {
+		} else if !c.requestWasUnread(err) {
 			break
 		}
 	}

@@ -14,7 +14,7 @@ func (c Client) Repair(ctx context.Context) (damaged string, err error) {
 	if err := c.Home.Create(); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, problem.New("the daemon does not stop").Hint("`cohort daemon status` names its process and its log"))
+	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, problem.New("the daemon does not stop").Hint("`cohort daemon status` names its process and its log"))
 	defer cancel()
 	for ctx.Err() == nil {
 		lock, err := becomeTheDaemon(ctx, c.Home)

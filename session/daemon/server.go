@@ -158,7 +158,7 @@ func (s *server) serve(daemon context.Context, conn *net.UnixConn) {
 	c := &call{server: s, ctx: ctx, files: files, resized: make(chan struct{}, 1), events: make(chan Event, 256)}
 	go func() {
 		defer cancel()
-		c.hearResizes(input)
+		c.readResizes(input)
 	}()
 	final := make(chan reply, 1)
 	go func() { final <- c.answer(daemon, req) }()
@@ -186,7 +186,7 @@ func closeAll(files []*os.File) {
 	}
 }
 
-func (c *call) hearResizes(input *bufio.Reader) {
+func (c *call) readResizes(input *bufio.Reader) {
 	for {
 		if _, err := input.ReadByte(); err != nil {
 			return

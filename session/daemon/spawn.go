@@ -19,7 +19,7 @@ import (
 
 const (
 	retryInterval = 10 * time.Millisecond
-	patience      = 2 * time.Minute
+	waitTimeout   = 2 * time.Minute
 	maxLogBytes   = 4 << 20
 )
 
@@ -97,7 +97,7 @@ func openLog(path string) (*os.File, int64, error) {
 
 // poll waits for a daemon to come or go.
 func poll(ctx context.Context, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, problem.New("the daemon does not answer").Hint("`cohort daemon status` names its process and its log"))
+	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, problem.New("the daemon does not answer").Hint("`cohort daemon status` names its process and its log"))
 	defer cancel()
 	for {
 		if ok, err := done(); ok || err != nil {

@@ -71,8 +71,8 @@ func (c Client) takeOver(ctx context.Context) error {
 	return c.awaitEnd(ctx)
 }
 
-// wentUnread reports that a daemon ended before it had read the request, so that
+// requestWasUnread reports that a daemon ended before it had read the request, so that
 // sending it again does nothing twice. Only then is a socket reset, not closed.
-func (c Client) wentUnread(err error) bool {
+func (c Client) requestWasUnread(err error) bool {
 	return c.Resized == nil && (errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE))
 }

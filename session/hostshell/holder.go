@@ -17,7 +17,7 @@ func Hold(ctx context.Context, path string) error {
 		return err
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- lend(listener.(*net.UnixListener), path, os.NewFile(4, "the terminal")) }()
+	go func() { ended <- serveTerminal(listener.(*net.UnixListener), path, os.NewFile(4, "the terminal")) }()
 	select {
 	case err = <-ended:
 	case <-ctx.Done():
@@ -25,8 +25,8 @@ func Hold(ctx context.Context, path string) error {
 	return err
 }
 
-// lend serves one daemon after another, for as long as the socket's file is there.
-func lend(listener *net.UnixListener, path string, terminal *os.File) error {
+// serveTerminal serves one daemon after another, for as long as the socket's file is there.
+func serveTerminal(listener *net.UnixListener, path string, terminal *os.File) error {
 	var screen []byte
 	for {
 		daemon, err := listener.AcceptUnix()

@@ -23,8 +23,8 @@ import (
 	"cohort/session/socket"
 )
 
-// patience keeps a holder that is frozen from holding up the daemon for ever.
-const patience = 30 * time.Second
+// holderTimeout keeps a holder that is frozen from holding up the daemon for ever.
+const holderTimeout = 30 * time.Second
 
 // ErrGone means that a holder has ended, as at a reboot, and its shell with it.
 var ErrGone = errors.New("it has ended")
@@ -86,7 +86,7 @@ func Attach(path string) (_ *Shell, screen []byte, err error) {
 	} else if err != nil {
 		return nil, nil, err
 	}
-	_ = holder.SetDeadline(time.Now().Add(patience)) // It fails only once closed.
+	_ = holder.SetDeadline(time.Now().Add(holderTimeout)) // It fails only once closed.
 	files, err := socket.ReceiveFiles(holder)
 	if len(files) == 0 {
 		holder.Close()
@@ -98,7 +98,7 @@ func Attach(path string) (_ *Shell, screen []byte, err error) {
 
 // Leave lets the shell run on, and keeps its screen for the next daemon.
 func (s *Shell) Leave(screen []byte) {
-	_ = s.holder.SetDeadline(time.Now().Add(patience))
+	_ = s.holder.SetDeadline(time.Now().Add(holderTimeout))
 	_, _ = s.holder.Write(screen) // The next daemon says so if it has none.
 	s.holder.Close()
 }

@@ -68,7 +68,7 @@ func (l Layout) Focused() PaneID {
 
 // IndexOf returns the index of the window that holds the pane, or -1.
 func (l Layout) IndexOf(id PaneID) int {
-	return slices.IndexFunc(l.Windows, func(w Window) bool { return w.Root.holds(id) })
+	return slices.IndexFunc(l.Windows, func(w Window) bool { return w.Root.contains(id) })
 }
 
 // Add puts a pane into the layout, unless it is there already. If the pane to

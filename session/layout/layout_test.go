@@ -85,7 +85,7 @@ func TestAnyEditsKeepEveryPaneAndTileExactly(t *testing.T) {
 				t.Fatalf("seed %d: current %d, last %d of %d", seed, l.Current, l.Last, len(l.Windows))
 			}
 			for _, w := range l.Windows {
-				if !w.Root.holds(w.Focus) || w.LastFocus != 0 && !w.Root.holds(w.LastFocus) {
+				if !w.Root.contains(w.Focus) || w.LastFocus != 0 && !w.Root.contains(w.LastFocus) {
 					t.Fatalf("seed %d: focus is outside %+v", seed, w)
 				}
 				checkTiling(t, &w, image.Rect(2, 1, 2+r.IntN(250), 1+r.IntN(70)))

@@ -52,11 +52,11 @@ func (n *Node) leaf(id PaneID) *Node {
 	return nil
 }
 
-func (n *Node) holds(id PaneID) bool { return n.leaf(id) != nil }
+func (n *Node) contains(id PaneID) bool { return n.leaf(id) != nil }
 
 // childHolding returns the index of the child under which the pane is, or -1.
 func (n *Node) childHolding(id PaneID) int {
-	return slices.IndexFunc(n.Children, func(c Node) bool { return c.holds(id) })
+	return slices.IndexFunc(n.Children, func(c Node) bool { return c.contains(id) })
 }
 
 func (n *Node) childWeight() float64 {

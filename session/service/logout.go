@@ -18,8 +18,8 @@ type Logout struct {
 	Text string `json:"text"`
 }
 
-// circumstances is all that decides a Logout.
-type circumstances struct {
+// logoutFacts is all that decides a Logout.
+type logoutFacts struct {
 	user      string
 	installed bool
 	lingers   bool
@@ -36,7 +36,7 @@ func (u Unit) AtLogout(ctx context.Context) Logout {
 	// What cannot be read counts as systemd's default.
 	logind, _ := exec.CommandContext(ctx, "systemd-analyze", "cat-config", "systemd/logind.conf").Output()
 	cgroup, _ := os.ReadFile("/proc/self/cgroup")
-	return circumstances{
+	return logoutFacts{
 		user: account.Username, installed: u.Installed(), lingers: exists("/var/lib/systemd/linger/" + account.Username),
 		logind: string(logind), cgroup: string(cgroup),
 	}.logout()
@@ -47,7 +47,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (c circumstances) logout() Logout {
+func (c logoutFacts) logout() Logout {
 	const install = "\nRun `cohort daemon install`, and `loginctl enable-linger`"
 	underUserManager := strings.Contains(c.cgroup, "/user@")
 	switch {
@@ -65,7 +65,7 @@ func (c circumstances) logout() Logout {
 }
 
 // killsSessions follows logind.conf(5).
-func (c circumstances) killsSessions() bool {
+func (c logoutFacts) killsSessions() bool {
 	// The shipped file shows in a comment what the distribution built in.
 	builtIn, set, lists := "yes", "", map[string][]string{}
 	for line := range strings.Lines(c.logind) {

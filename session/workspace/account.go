@@ -86,12 +86,12 @@ func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err e
 			theirs[name] = p.ledger.Get(name)
 		}
 	}
-	lacks, private := map[*repo][]lack{}, p.Options().privateIn(p.Project)
+	lacks, private := map[*repo][]missingEdits{}, p.Options().privateIn(p.Project)
 	for _, name := range slices.Sorted(maps.Keys(theirs)) {
 		guest, agreed := theirs[name], p.ledger.Get(name)
 		c := Change{ID: changeID(name, guest), Path: name, agreed: agreed, base: agreed, guest: guest, own: guest}
 		if withdrawn[name] {
-			c.base = p.ledger.Users(name)
+			c.base = p.ledger.UserVersion(name)
 		}
 		r, err := p.repos.owner(ctx, path.Dir(name))
 		if _, known := lacks[r]; !known && err == nil {
@@ -101,10 +101,10 @@ func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err e
 			return a, err
 		}
 		for _, l := range lacks[r] {
-			a.lacksCommits = p.contents.makeUp(ctx, r, &c, l) && l.sent || a.lacksCommits
+			a.lacksCommits = p.contents.addMissingEdit(ctx, r, &c, l) && l.sent || a.lacksCommits
 		}
 		if c.own != c.base {
-			a.edits = append(a.edits, p.judge(ctx, c, private))
+			a.edits = append(a.edits, p.effectOnHost(ctx, c, private))
 		}
 	}
 	if a.edits, a.ignored, err = p.withoutIgnored(ctx, a.edits); err != nil {
@@ -124,15 +124,15 @@ func (p *Pair) withdrawn(ctx context.Context) map[string]bool {
 	}
 	for _, name := range p.ledger.Applied() {
 		host := p.host.Look(name)
-		if again, ok := p.contents.merge(ctx, name, p.ledger.Users(name), host, p.ledger.Get(name)); ok && again != host {
+		if again, ok := p.contents.merge(ctx, name, p.ledger.UserVersion(name), host, p.ledger.Get(name)); ok && again != host {
 			withdrawn[name] = true
 		}
 	}
 	return withdrawn
 }
 
-// judge works out what an edit of the sandbox's would do to the host's file.
-func (p *Pair) judge(ctx context.Context, c Change, private []string) Change {
+// effectOnHost works out what an edit of the sandbox's would do to the host's file.
+func (p *Pair) effectOnHost(ctx context.Context, c Change, private []string) Change {
 	if c.Refused = refusal(c.Path, private); c.Refused == "" || path.Base(c.Path) == "cohort.toml" {
 		c.host = p.host.Look(c.Path)
 	}
@@ -212,7 +212,7 @@ func (p *Pair) agreeOnAlike(ctx context.Context, top *repo, a *account) error {
 // agreeOnApplied notes that the host has the sandbox's version of a file.
 func (p *Pair) agreeOnApplied(ctx context.Context, name string, guest files.Version) {
 	p.ledger.ForgetBranched(name) // It is older than what later merges start from.
-	p.agreeOnKept(ctx, name, guest, p.ledger.Users(name))
+	p.agreeOnKept(ctx, name, guest, p.ledger.UserVersion(name))
 }
 
 // agreeOnKept is agree for versions whose content may not be in the ledger's store yet.

@@ -64,7 +64,7 @@ func (a Applied) Warnings() (warnings []string) {
 // is settled as how says. Each file is replaced in one step, after all that
 // UndoApply needs is on disk.
 func (p *Pair) Apply(ctx context.Context, ids []string, how Resolution) (applied Applied, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		changes, err := p.chosen(ctx, ids)
 		if err != nil {
 			return err
@@ -141,7 +141,7 @@ func (p *Pair) stepsOf(changes []Change) (steps []undolog.Step, onlySandboxes bo
 		if c.Refused != "" {
 			continue
 		}
-		users := p.ledger.Users(c.Path)
+		users := p.ledger.UserVersion(c.Path)
 		steps = append(steps, undolog.Step{Name: c.Path, Agreed: c.agreed, Users: users, Host: c.host, Guest: c.guest, Written: c.result})
 		if c.host.Exists() && (c.host != c.agreed || c.host == users || c.Discards) {
 			onlySandboxes = false

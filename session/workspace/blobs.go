@@ -107,7 +107,7 @@ func (b *blobs) store(ctx context.Context, entries []files.Entry) error {
 		if !b.contents.keep(ctx, e.Name, e.Version) {
 			continue
 		}
-		if b.asItIs(ctx, e) {
+		if b.isStoredUnchanged(ctx, e) {
 			plain, paths = append(plain, e), append(paths, strconv.Quote(file))
 		} else if err := b.clean(ctx, e, file); err != nil {
 			return err
@@ -123,8 +123,8 @@ func (b *blobs) store(ctx context.Context, entries []files.Entry) error {
 	return err
 }
 
-// asItIs reports whether git would store the bytes unchanged, so that one process can store many.
-func (b *blobs) asItIs(ctx context.Context, e files.Entry) bool {
+// isStoredUnchanged reports whether git would store the bytes unchanged, so that one process can store many.
+func (b *blobs) isStoredUnchanged(ctx context.Context, e files.Entry) bool {
 	top := b.q.top
 	a := b.attributes[top.prefix+e.Name]
 	content, small := b.contents.read(ctx, e.Name, e.Version)

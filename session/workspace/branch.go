@@ -64,7 +64,7 @@ func SigningEnv(getenv func(string) string) (env []string) {
 // branch cohort/NAME. None of them holds the user's uncommitted work. It touches no
 // file, no index and no other ref. env is from SigningEnv.
 func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		p.repos.forget(".") // The user's global settings may have changed.
 		top, err := p.repos.top(ctx)
 		if err != nil {
@@ -112,7 +112,7 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 // noteBrought tells the ledger what the branch that ends in tip stands for.
 func (plan *branchPlan) noteBrought(tip string) error {
 	plan.work.ledger.SetBranched(plan.held)
-	return plan.work.ledger.Stand(func(s *ledger.Standing) {
+	return plan.work.ledger.UpdateMetadata(func(s *ledger.Standing) {
 		if s.Brought != "" && s.Brought != tip {
 			s.BroughtBefore = ledger.Newest(s.Brought, s.BroughtBefore)
 		}

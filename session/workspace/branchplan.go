@@ -93,7 +93,7 @@ func (w *branchWork) planOn(ctx context.Context, onto string) (plan *branchPlan,
 		if c.Refused != "" || w.exclude.cover(name) {
 			continue
 		}
-		for _, v := range append(w.keptDrafts(name), c.own, c.agreed, c.base, w.ledger.Users(name)) {
+		for _, v := range append(w.keptDrafts(name), c.own, c.agreed, c.base, w.ledger.UserVersion(name)) {
 			if !w.blobs.recognise(ctx, name, v, plan.ontoTree[name], w.committed[name]) {
 				wanted = append(wanted, files.Entry{Name: name, Version: v})
 			}

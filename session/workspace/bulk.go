@@ -75,7 +75,7 @@ func bulkOf(changes []Change, isNew func(name string) bool) *Bulk {
 // isNew reports whether all that is agreed under a name came from the sandbox.
 func (p *Pair) isNew(name string) bool {
 	for file := range p.ledger.Agreed().Under(name) {
-		if p.ledger.Users(file).Kind != files.Absent {
+		if p.ledger.UserVersion(file).Kind != files.Absent {
 			return false
 		}
 	}
@@ -91,7 +91,7 @@ func (p *Pair) Exclude(ctx context.Context, typed string) error {
 	if name == "." || !filepath.IsLocal(name) || !safeName(name) {
 		return problem.New("cannot exclude %q", typed).Hint("Name a folder or a file inside the project, from its root")
 	}
-	return p.alone(ctx, func(ctx context.Context) error {
+	return p.exclusively(ctx, func(ctx context.Context) error {
 		if err := p.guestGit.Ignore(ctx, "/"+specialInRule.ReplaceAllString(name, `\$0`)); err != nil {
 			return fmt.Errorf("cannot exclude %q in %s: %w", name, p.Name, err)
 		}

@@ -41,7 +41,7 @@ func (p *Pair) guestBases(ctx context.Context, top *repo) (ids []string, err err
 			ids = append(ids, bases[i].InGuest)
 		}
 	}
-	return ids, p.ledger.Stand(func(s *ledger.Standing) { s.Bases = bases })
+	return ids, p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Bases = bases })
 }
 
 func (p *Pair) withExport(ctx context.Context, top *repo, commit string, use func(from git.Runner, id string) error) error {
@@ -96,7 +96,7 @@ func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (wa
 	if met > 0 {
 		warnings = []string{fmt.Sprintf("The sandbox is on your commit now, which has or replaces the work of %s of its own. Its reflog keeps what it had", english.Plural(met, "commit", ""))}
 	}
-	return warnings, p.ledger.Stand(func(s *ledger.Standing) { s.Unsent = false })
+	return warnings, p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Unsent = false })
 }
 
 // moveHead sends the files that the new commit changes, and counts the applied edits that it holds
@@ -116,10 +116,10 @@ func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) ([]stri
 		return nil, err
 	}
 	for name, d := range committed {
-		if agreed, users := p.ledger.Get(name), p.ledger.Users(name); users != agreed {
+		if agreed, users := p.ledger.Get(name), p.ledger.UserVersion(name); users != agreed {
 			before, after := p.contents.ofDifference(ctx, top, name, d)
 			if p.stuck[name] { // The sandbox has not been given the rest of this commit.
-				if p.contents.holds(ctx, name, after, users, agreed) {
+				if p.contents.hasEdit(ctx, name, after, users, agreed) {
 					users = agreed
 				}
 			} else if merged, ok := p.contents.merge(ctx, name, before, after, users); ok && after != agreed {
@@ -131,14 +131,14 @@ func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) ([]stri
 		}
 		p.noteDraft(name)
 	}
-	return names, p.ledger.Stand(func(s *ledger.Standing) {
+	return names, p.ledger.UpdateMetadata(func(s *ledger.Standing) {
 		s.Head, s.Bases, s.Unsent = now, ledger.Newest(ledger.Base{Head: now}, s.Bases), now.Commit != ""
 	})
 }
 
 // noteDraft is for a file that the user has committed, since it may have more than the commit.
 func (p *Pair) noteDraft(name string) {
-	if users := p.ledger.Users(name); users.Exists() && !p.stuck[name] {
+	if users := p.ledger.UserVersion(name); users.Exists() && !p.stuck[name] {
 		p.ledger.AddDraft(files.Entry{Name: name, Version: users})
 	}
 }
@@ -147,7 +147,7 @@ func (p *Pair) noteDraft(name string) {
 // the sandbox's git may have taken in, so that a branch can be written without them.
 func (p *Pair) forgetDrafts(ctx context.Context, top *repo, committed []string) error {
 	committed = slices.DeleteFunc(committed, func(name string) bool {
-		return !slices.ContainsFunc(p.ledger.Drafts(name), func(draft files.Version) bool { return draft != p.ledger.Users(name) })
+		return !slices.ContainsFunc(p.ledger.Drafts(name), func(draft files.Version) bool { return draft != p.ledger.UserVersion(name) })
 	})
 	if len(committed) == 0 {
 		return nil

@@ -177,8 +177,8 @@ func (c *contents) mergeLines(ctx context.Context, name string, m mergeOf) (file
 	return result, err == nil
 }
 
-// holds reports whether a version has the edit that leads from before to after.
-func (c *contents) holds(ctx context.Context, name string, v, before, after files.Version) bool {
+// hasEdit reports whether a version has the edit that leads from before to after.
+func (c *contents) hasEdit(ctx context.Context, name string, v, before, after files.Version) bool {
 	both, ok := c.merge(ctx, name, before, after, v)
 	return ok && both == v
 }
@@ -188,13 +188,13 @@ func isFile(v files.Version) bool { return v.Kind == files.Plain || v.Kind == fi
 // mergeSides merges the host's file and the sandbox's. If the host's has the work that
 // came back on a branch, the sandbox's later edits start from that.
 func (c *contents) mergeSides(ctx context.Context, name string, agreed, host, guest files.Version) (files.Version, bool) {
-	if branched, ok := c.ledger.Branched(name); ok && host != agreed && c.holds(ctx, name, host, agreed, branched) {
+	if branched, ok := c.ledger.Branched(name); ok && host != agreed && c.hasEdit(ctx, name, host, agreed, branched) {
 		agreed = branched
 	}
 	merged, ok := c.merge(ctx, name, agreed, host, guest)
 	if !ok && slices.Contains(c.ledger.Drafts(name), agreed) && c.isTopRepo(ctx, name) {
 		// A checkout or a stash in the sandbox may have removed the draft that the user has gone on with.
-		if committed := c.committed(ctx, name, agreed.Kind); c.holds(ctx, name, guest, agreed, committed) {
+		if committed := c.committed(ctx, name, agreed.Kind); c.hasEdit(ctx, name, guest, agreed, committed) {
 			return c.merge(ctx, name, committed, host, guest)
 		}
 	}

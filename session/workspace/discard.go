@@ -15,7 +15,7 @@ func (c *contents) markDiscards(ctx context.Context, changes []Change) {
 			continue
 		}
 		if committed := c.committed(ctx, change.Path, files.Plain); committed.Kind != files.Unknown {
-			changes[i].Discards = c.discards(ctx, change.Path, committed, c.ledger.Users(change.Path), change.own)
+			changes[i].Discards = c.discards(ctx, change.Path, committed, c.ledger.UserVersion(change.Path), change.own)
 		}
 	}
 }
@@ -28,7 +28,7 @@ func (c *contents) discards(ctx context.Context, name string, committed, users, 
 			v.Kind = files.Plain
 		}
 	}
-	if c.holds(ctx, name, next, committed, users) {
+	if c.hasEdit(ctx, name, next, committed, users) {
 		return false
 	}
 	// The merge fails too for an edit beside the user's, or in a new file of theirs.

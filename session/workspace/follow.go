@@ -51,7 +51,7 @@ func (p *Pair) Follow(caughtUp func()) {
 	if !p.withLock(func() { watcher = files.Watch(p.Project); p.watcher = watcher }) {
 		return
 	}
-	p.failed("Cannot compare its files with the project's", p.alone(p.ctx, p.holdRestored))
+	p.failed("Cannot compare its files with the project's", p.exclusively(p.ctx, p.blockRestored))
 	var pulling sync.WaitGroup
 	defer pulling.Wait()
 	pulling.Go(p.followGuest)
@@ -61,7 +61,7 @@ func (p *Pair) Follow(caughtUp func()) {
 	defer retry.Stop()
 	var backoff time.Duration
 	for wait := time.Duration(0); p.await(watcher.Changed) && p.rest(wait); {
-		err := p.alone(p.ctx, p.flowIn)
+		err := p.exclusively(p.ctx, p.flowIn)
 		p.withLock(func() {
 			if p.broken = ""; err != nil {
 				p.broken, _, _ = strings.Cut(err.Error(), "\n")
@@ -168,7 +168,7 @@ func (p *Pair) flowIn(ctx context.Context) error {
 			p.tellOnce("%s", warning)
 		}
 	}
-	if err := p.watcher.Blind(); err != nil {
+	if err := p.watcher.WhyPolling(); err != nil {
 		p.tellOnce("The project cannot be watched, so edits take a few seconds to reach the sandbox: %v\nRaise fs.inotify.max_user_watches and max_user_instances with sysctl", err)
 	}
 	return nil
@@ -192,7 +192,7 @@ func (p *Pair) takeChanges(ctx context.Context, changed []string) (top *repo, gi
 		gitChanged = gitChanged || inGit
 		return inGit
 	})
-	p.unsent = files.Widen(slices.Concat(p.unsent, changed, slices.Collect(maps.Keys(p.stuck))))
+	p.unsent = files.CoveringNames(slices.Concat(p.unsent, changed, slices.Collect(maps.Keys(p.stuck))))
 	p.gitStirred = p.gitStirred || gitChanged
 	return top, gitChanged, nil
 }

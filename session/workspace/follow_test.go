@@ -84,8 +84,8 @@ func TestAnotherBranchPausesTheFlow(t *testing.T) {
 	sh(t, s.host, `git checkout -q other; echo 1 >c`)
 	s.waitTold("cohort sync api")
 	sh(t, s.guest, `echo 1 >work`)
-	must(t, s.alone(t.Context(), s.flowIn))
-	must(t, s.alone(t.Context(), s.flowOut))
+	must(t, s.exclusively(t.Context(), s.flowIn))
+	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.want(s.guest, tree{"a": "main", "work": "1"})
 	s.want(s.host, tree{"a": "other", "b": "other", "c": "1"})
 
@@ -128,7 +128,7 @@ func TestLiveMode(t *testing.T) {
 	s.want(s.host, tree{".envrc": "x", "a": "3"})
 	_, err = s.UndoApply(t.Context(), nil)
 	must(t, err)
-	must(t, s.alone(t.Context(), s.flowOut))
+	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.want(s.host, want)
 }
 
@@ -136,7 +136,7 @@ func TestLiveModeTakesNoMoreThanTheDiskHolds(t *testing.T) {
 	s := newSides(t, `:`)
 	s.options.MaxBytes = 1 << 20
 	sh(t, s.guest, `truncate -s 2M sparse`)
-	must(t, s.alone(t.Context(), s.flowOut))
+	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.want(s.host, tree{})
 	s.waitTold("wait for review")
 }

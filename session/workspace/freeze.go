@@ -61,7 +61,7 @@ func Freeze(ctx context.Context, dir, store string, opts Options) (Frozen, error
 		return Frozen{}, problem.New("%q holds %s, which is more than the sandbox's disk of %s", dir, size(total), size(opts.MaxBytes)).Hint("Mount a smaller folder, or raise disk under [sandbox]")
 	}
 	var frozen Frozen
-	entries, err := frozen.screen(ctx, dir, all, opts.Include)
+	entries, err := frozen.withoutSecrets(ctx, dir, all, opts.Include)
 	if err != nil {
 		return Frozen{}, err
 	}
@@ -79,8 +79,8 @@ func Freeze(ctx context.Context, dir, store string, opts Options) (Frozen, error
 	return frozen, copyAll(ctx, entries, frozen.Dir)
 }
 
-// screen returns the entries that may go in, and notes the others.
-func (f *Frozen) screen(ctx context.Context, dir string, all []entry, included []string) (kept []entry, err error) {
+// withoutSecrets returns the entries that may go in, and notes the others.
+func (f *Frozen) withoutSecrets(ctx context.Context, dir string, all []entry, included []string) (kept []entry, err error) {
 	include, err := parsePatterns(included)
 	if err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func screenHostFile(ctx context.Context, written string, e entry) (content []byt
 	}
 	defer file.Close()
 	head, err := io.ReadAll(io.LimitReader(file, screenedBytes))
-	if content, secret = screenFile(e.source, head); !secret || int64(len(head)) != e.info.Size() {
+	if content, secret = checkForSecret(e.source, head); !secret || int64(len(head)) != e.info.Size() {
 		content = nil
 	}
 	return content, secret, errors.Join(err, ctx.Err())

@@ -25,7 +25,7 @@ type Leftovers struct {
 
 // Leftovers looks at every file and every repository in the sandbox.
 func (p *Pair) Leftovers(ctx context.Context) (left Leftovers, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		a, err := p.takeAccount(ctx, true)
 		if err != nil {
 			return err

@@ -32,7 +32,7 @@ type deletions struct {
 func (p *Pair) followGuest() {
 	for options := p.Options(); p.ctx.Err() == nil; p.rest(liveSettles) {
 		if p.Live() || fault.Weak("review") {
-			p.failed("The sandbox's latest changes did not reach the project", p.alone(p.ctx, p.flowOut))
+			p.failed("The sandbox's latest changes did not reach the project", p.exclusively(p.ctx, p.flowOut))
 			p.awaitGuest()
 		} else {
 			p.await(p.reconsider)
@@ -61,8 +61,8 @@ func (p *Pair) awaitGuest() {
 	}
 }
 
-// holdRestored keeps what a restored sandbox already had from flowing to the host.
-func (p *Pair) holdRestored(ctx context.Context) error {
+// blockRestored keeps what a restored sandbox already had from flowing to the host.
+func (p *Pair) blockRestored(ctx context.Context) error {
 	if !p.ledger.Copied || !p.Live() {
 		return nil
 	}
@@ -70,19 +70,19 @@ func (p *Pair) holdRestored(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.ledger.Stand(func(s *ledger.Standing) { s.Copied, s.Held = false, IDs(a.changes) })
+	return p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Copied, s.Held = false, IDs(a.changes) })
 }
 
 // flowOut applies the changes that need no review.
 func (p *Pair) flowOut(ctx context.Context) error {
-	if err := p.holdRestored(ctx); err != nil {
+	if err := p.blockRestored(ctx); err != nil {
 		return err
 	}
 	a, err := p.takeAccount(ctx, false)
 	if err != nil {
 		return err
 	} else if len(a.changes) == 0 {
-		return p.ledger.Stand(func(s *ledger.Standing) { s.Held = nil })
+		return p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Held = nil })
 	}
 	top, err := p.repos.top(ctx)
 	if err != nil {
@@ -92,7 +92,7 @@ func (p *Pair) flowOut(ctx context.Context) error {
 		return nil
 	}
 	p.contents.markDiscards(ctx, a.changes)
-	free, err := p.holdBack(p.withoutBulk(a.changes))
+	free, err := p.splitForReview(p.withoutBulk(a.changes))
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (p *Pair) flowOut(ctx context.Context) error {
 func (p *Pair) withoutBulk(changes []Change) []Change {
 	all := slices.Clone(changes)
 	for _, name := range p.ledger.Applied() {
-		if !p.ledger.Users(name).Exists() {
+		if !p.ledger.UserVersion(name).Exists() {
 			all = append(all, Change{Path: name, Status: Added, result: p.ledger.Get(name)})
 		}
 	}
@@ -141,8 +141,8 @@ func (p *Pair) fitsDisk(changes []Change) bool {
 	return limit == 0 || total <= limit
 }
 
-// holdBack returns the changes that may flow, and tells the user of the others.
-func (p *Pair) holdBack(changes []Change) (free []Change, err error) {
+// splitForReview returns the changes that may flow, and tells the user of the others.
+func (p *Pair) splitForReview(changes []Change) (free []Change, err error) {
 	wasHeld := setOf(p.ledger.Held)
 	var held, gone []Change
 	var waiting []string
@@ -179,7 +179,7 @@ func (p *Pair) holdBack(changes []Change) (free []Change, err error) {
 		slices.Sort(waiting)
 		p.tellOnce("Waiting for your review: %s\n`cohort diff %s` shows them, and `cohort apply %[2]s` brings them back", listNames(waiting), p.Name)
 	}
-	return free, p.ledger.Stand(func(s *ledger.Standing) { s.Held = slices.Sorted(slices.Values(IDs(held))) })
+	return free, p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Held = slices.Sorted(slices.Values(IDs(held))) })
 }
 
 func setOf(items []string) map[string]bool {

@@ -151,7 +151,7 @@ func TestBulkIsNamedAndCanBeExcluded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSides(t, c.setup)
 			s.agent(`edit 2 agent f; mkdir .pnpm-store; touch .pnpm-store/x; ` + c.junk)
-			must(t, s.alone(t.Context(), s.flowOut))
+			must(t, s.exclusively(t.Context(), s.flowOut))
 			s.waitTold("cohort exclude api")
 			review, err := s.Review(t.Context(), Query{Bare: true})
 			if must(t, err); review.Bulk == nil || review.Bulk.Path != c.want {

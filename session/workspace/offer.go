@@ -31,8 +31,8 @@ func newScope(tops []string) *scope {
 	return s
 }
 
-// lookInto lists a folder above the tops, without reading it.
-func (s *scope) lookInto(root *os.Root, dir string) (infos []fs.FileInfo) {
+// listAbove lists a folder above the tops, without reading it.
+func (s *scope) listAbove(root *os.Root, dir string) (infos []fs.FileInfo) {
 	for name := range s.ways[dir] {
 		if info, err := root.Lstat(name); err == nil {
 			infos = append(infos, info)

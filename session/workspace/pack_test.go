@@ -96,7 +96,7 @@ func TestTokenLines(t *testing.T) {
 		`@scope:registry=https://r.test:8443/@x`: false,
 		`always-auth=true`:                       false,
 	} {
-		if _, got := screenFile(".npmrc", []byte(line+"\n")); got != want {
+		if _, got := checkForSecret(".npmrc", []byte(line+"\n")); got != want {
 			t.Errorf("%s: secret = %v", line, got)
 		}
 	}

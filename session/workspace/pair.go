@@ -92,8 +92,8 @@ func (p *Pair) Close() {
 	})
 }
 
-// alone does work when nothing else is being done, until either context ends.
-func (p *Pair) alone(ctx context.Context, work func(context.Context) error) error {
+// exclusively does work when nothing else is being done, until either context ends.
+func (p *Pair) exclusively(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	gone := problem.New("%s went away in the meantime", p.Name).Hint("`cohort ls` shows its state")
@@ -107,7 +107,7 @@ func (p *Pair) alone(ctx context.Context, work func(context.Context) error) erro
 	err := p.open()
 	if err == nil {
 		err = work(ctx)
-		err = errors.Join(err, p.tidy())
+		err = errors.Join(err, p.afterWork())
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -143,8 +143,8 @@ func (p *Pair) open() (err error) {
 	return nil
 }
 
-// tidy follows each piece of work.
-func (p *Pair) tidy() error {
+// afterWork follows each piece of work.
+func (p *Pair) afterWork() error {
 	p.repos.closeObjects()
 	p.showFlow()
 	if !p.ledger.Contents.NeedsPruning() {
@@ -156,7 +156,7 @@ func (p *Pair) tidy() error {
 
 // agree notes a version that both sides have, and the same without the sandbox's applied edits.
 func (p *Pair) agree(name string, agreed, users files.Version) {
-	p.turns.Hold(name, p.ledger.Get(name))
+	p.turns.KeepBaseline(name, p.ledger.Get(name))
 	p.ledger.Agree(name, agreed, users)
 }
 
@@ -180,7 +180,7 @@ func (p *Pair) putInGuest(ctx context.Context, swaps []files.Swap, open files.Op
 	}
 	for _, swap := range swaps {
 		if written[swap.Name] {
-			p.turns.Skip(swap, p.ledger.Get(swap.Name))
+			p.turns.SkipHostWrite(swap, p.ledger.Get(swap.Name))
 		}
 	}
 	return written, err

@@ -143,7 +143,7 @@ func (p *plan) list(r *repo, dirs []string) ([]entry, error) {
 
 func (p *plan) readDir(dir string) ([]fs.FileInfo, error) {
 	if p.only != nil && !files.Covered(p.only.tops, dir) {
-		return p.only.lookInto(p.root, dir), nil
+		return p.only.listAbove(p.root, dir), nil
 	}
 	p.entering(dir)
 	f, err := p.root.Open(dir)
@@ -232,7 +232,7 @@ func (p *plan) visitFile(ctx context.Context, r *repo, e entry) error {
 	if !screen {
 		return p.add(e)
 	}
-	redacted, secret := screenFile(e.name, head)
+	redacted, secret := checkForSecret(e.name, head)
 	switch {
 	case !secret:
 	case isTracked:

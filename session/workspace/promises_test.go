@@ -212,13 +212,13 @@ func (g *game) onBranch() bool {
 
 // flow does what Follow would.
 func (g *game) flow() {
-	must(g.t, g.alone(g.t.Context(), noWork))
+	must(g.t, g.exclusively(g.t.Context(), noWork))
 	if !g.follows || !g.onBranch() {
 		return
 	}
 	g.keepingWork("", g.sync)
 	if g.isLive {
 		g.changes() // The guest's watcher may be behind.
-		g.keepingWork("", func() { must(g.t, g.alone(g.t.Context(), g.flowOut)) })
+		g.keepingWork("", func() { must(g.t, g.exclusively(g.t.Context(), g.flowOut)) })
 	}
 }

@@ -26,7 +26,7 @@ func (p *Pair) Sync(ctx context.Context) (Synced, error) { return p.sync(ctx, fa
 func (p *Pair) SyncAll(ctx context.Context) (Synced, error) { return p.sync(ctx, true) }
 
 func (p *Pair) sync(ctx context.Context, all bool) (synced Synced, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		if all || p.watcher == nil || !p.watcher.CatchUp(ctx, p.temp) {
 			p.repos.forget(".")
 			p.unsent = []string{"."}
@@ -76,7 +76,7 @@ func (p *Pair) hostEdits(o offer, tops []string) map[string]files.Version {
 	edits := map[string]files.Version{}
 	for name, version := range o.versions {
 		// What comes from the index does not follow an apply, and must not take one back.
-		if version.Exists() && version != p.ledger.Get(name) && (!o.fromIndex[name] || version != p.ledger.Users(name)) {
+		if version.Exists() && version != p.ledger.Get(name) && (!o.fromIndex[name] || version != p.ledger.UserVersion(name)) {
 			edits[name] = version
 		}
 	}
@@ -133,7 +133,7 @@ func (p *Pair) pushRound(ctx context.Context, o offer, edits, theirs map[string]
 		case theirs[name] == edits[name]:
 			p.agreeOnApplied(ctx, name, theirs[name])
 		case !ok:
-			p.agreeOnKept(ctx, name, p.ledger.Get(name), p.ledger.Users(name)) // git may lose it before the conflict ends.
+			p.agreeOnKept(ctx, name, p.ledger.Get(name), p.ledger.UserVersion(name)) // git may lose it before the conflict ends.
 		case merged == theirs[name]:
 			p.agreeOnEdit(ctx, o, name, edits[name])
 		default:
@@ -157,7 +157,7 @@ func (p *Pair) pushRound(ctx context.Context, o offer, edits, theirs map[string]
 		return len(written), err
 	}
 	// A change that waits for review still does once the user's edit is merged into it.
-	return len(written), errors.Join(err, p.ledger.Stand(func(s *ledger.Standing) {
+	return len(written), errors.Join(err, p.ledger.UpdateMetadata(func(s *ledger.Standing) {
 		for i, id := range s.Held {
 			if next, ok := renamed[id]; ok {
 				s.Held[i] = next
@@ -176,7 +176,7 @@ func (p *Pair) keepOffered(o offer, name string) {
 // agreeOnEdit notes that the sandbox has an edit of the user's.
 func (p *Pair) agreeOnEdit(ctx context.Context, o offer, name string, edited files.Version) {
 	// An edit of the lines that the sandbox wrote makes them the user's.
-	users, ok := p.contents.merge(ctx, name, p.ledger.Get(name), edited, p.ledger.Users(name))
+	users, ok := p.contents.merge(ctx, name, p.ledger.Get(name), edited, p.ledger.UserVersion(name))
 	if !ok || o.fromIndex[name] {
 		users = edited
 	}

@@ -58,7 +58,7 @@ func refuse(name string, header *tar.Header, content *bufio.Reader) (Kind, bool)
 		if _, protected := protectedPart(target); protected || isHead {
 			return Protected, true
 		}
-		return Unsafe, !safeName(target) || !straight(header.Linkname)
+		return Unsafe, !safeName(target) || !goesUpThenDown(header.Linkname)
 	}
 	return Unsafe, true
 }
@@ -74,9 +74,9 @@ func safeName(name string) bool {
 		filepath.IsLocal(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
-// straight reports whether a link's target is relative, and goes up only
+// goesUpThenDown reports whether a link's target is relative, and goes up only
 // before it goes down. In "link/..", where ".." leads depends on that link.
-func straight(target string) bool {
+func goesUpThenDown(target string) bool {
 	descended := false
 	for part := range strings.SplitSeq(target, "/") {
 		if part == ".." && descended {

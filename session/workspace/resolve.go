@@ -29,7 +29,7 @@ func (p *Pair) resolve(ctx context.Context, changes []Change, how Resolution, ap
 			applied.Conflicts = append(applied.Conflicts, c.Path)
 			continue
 		default:
-			result, err := p.settle(ctx, c, how)
+			result, err := p.resolveConflict(ctx, c, how)
 			if err != nil {
 				applied.Skipped = append(applied.Skipped, Skipped{c.Path, problem.Text(err)})
 				continue
@@ -42,7 +42,7 @@ func (p *Pair) resolve(ctx context.Context, changes []Change, how Resolution, ap
 	return ready, settled, ctx.Err()
 }
 
-func (p *Pair) settle(ctx context.Context, c Change, how Resolution) (files.Version, error) {
+func (p *Pair) resolveConflict(ctx context.Context, c Change, how Resolution) (files.Version, error) {
 	switch {
 	case how == Theirs:
 		return c.result, nil
@@ -69,7 +69,7 @@ func (p *Pair) settle(ctx context.Context, c Change, how Resolution) (files.Vers
 
 // Drop takes back the sandbox's changes with the ids: it gets the host's files in their place.
 func (p *Pair) Drop(ctx context.Context, ids []string) error {
-	return p.alone(ctx, func(ctx context.Context) error {
+	return p.exclusively(ctx, func(ctx context.Context) error {
 		changes, err := p.chosen(ctx, ids)
 		if err != nil {
 			return err

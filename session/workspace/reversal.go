@@ -13,8 +13,8 @@ import (
 // by a checkout of an older commit, or a stash of a draft that the user then commits. What
 // is here keeps that from reading as a change that undoes the user's commit.
 
-// A lack is what the user has committed between two commits, and the sandbox's files may not have.
-type lack struct {
+// A missingEdits is what the user has committed between two commits, and the sandbox's files may not have.
+type missingEdits struct {
 	files map[string]git.Difference
 	// sent means that the sandbox was given all of it. Else only what is agreed counts.
 	sent bool
@@ -22,11 +22,11 @@ type lack struct {
 
 // lacks returns what the user has committed in a repository since the commit that the
 // sandbox's checkout is built on. Only the project's own repository is sent later commits.
-func (p *Pair) lacks(ctx context.Context, r *repo) (all []lack, err error) {
+func (p *Pair) lacks(ctx context.Context, r *repo) (all []missingEdits, err error) {
 	add := func(from, to string, sent bool) {
 		if from != "" && to != "" && from != to {
 			differences, _ := r.git.Diff(ctx, from, to, r.prefix) // It has none if git has collected the old commit.
-			all = append(all, lack{differences, sent})
+			all = append(all, missingEdits{differences, sent})
 		}
 	}
 	now, _ := r.position(ctx)
@@ -44,16 +44,16 @@ func (p *Pair) lacks(ctx context.Context, r *repo) (all []lack, err error) {
 	return all, nil
 }
 
-// makeUp gives a change's own version the committed edit that it lacks, and reports whether
+// addMissingEdit gives a change's own version the committed edit that it lacks, and reports whether
 // it lacked any. Where the two overlap, the change starts from before that edit, and so conflicts.
-func (c *contents) makeUp(ctx context.Context, r *repo, change *Change, l lack) bool {
+func (c *contents) addMissingEdit(ctx context.Context, r *repo, change *Change, l missingEdits) bool {
 	name := change.Path
 	d, ok := l.files[r.ownPath(name)]
 	if !ok {
 		return false
 	}
 	before, after := c.ofDifference(ctx, r, name, d)
-	if !l.sent && !c.holds(ctx, name, change.agreed, before, after) {
+	if !l.sent && !c.hasEdit(ctx, name, change.agreed, before, after) {
 		return false
 	}
 	after, without, lacking := c.lacking(ctx, name, before, after, change.own)
@@ -73,14 +73,14 @@ func (c *contents) makeUp(ctx context.Context, r *repo, change *Change, l lack) 
 func (c *contents) lacking(ctx context.Context, name string, before, after, guest files.Version) (own, without files.Version, lacking bool) {
 	agreed := c.ledger.Get(name)
 	// What the commit has of the sandbox's applied edits, the sandbox may take back.
-	own, ok := c.merge(ctx, name, agreed, c.ledger.Users(name), after)
-	if !ok || !c.holds(ctx, name, after, before, own) {
+	own, ok := c.merge(ctx, name, agreed, c.ledger.UserVersion(name), after)
+	if !ok || !c.hasEdit(ctx, name, after, before, own) {
 		own = after
 	}
-	if users := c.ledger.Users(name); !c.holds(ctx, name, users, before, own) {
+	if users := c.ledger.UserVersion(name); !c.hasEdit(ctx, name, users, before, own) {
 		own = users // The user has gone on from it.
 	}
-	if c.holds(ctx, name, guest, before, own) {
+	if c.hasEdit(ctx, name, guest, before, own) {
 		return own, agreed, false
 	}
 	if _, merges := c.merge(ctx, name, before, own, guest); !merges && !c.discards(ctx, name, before, own, guest) {
@@ -106,7 +106,7 @@ func (p *Pair) resend(ctx context.Context, top *repo, committed map[string]git.D
 		}
 		before, after := p.contents.ofDifference(ctx, top, name, committed[name])
 		if _, without, lacking := p.contents.lacking(ctx, name, before, after, guest); lacking {
-			users := p.ledger.Users(name)
+			users := p.ledger.UserVersion(name)
 			if users == agreed {
 				users = without
 			}

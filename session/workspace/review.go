@@ -54,7 +54,7 @@ type Review struct {
 
 // Review looks at every file in the sandbox.
 func (p *Pair) Review(ctx context.Context, query Query) (review Review, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		if query.ToApply {
 			if err := p.limits.checkApplied(p.leastChanged(ctx, query.Paths)); err != nil {
 				return err
@@ -126,7 +126,7 @@ func Total(changes []Change) Tally {
 
 // Tally reads only the files that have changed since the last call.
 func (p *Pair) Tally(ctx context.Context) (tally Tally, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		a, err := p.takeAccount(ctx, false)
 		if err == nil {
 			err = p.describe(ctx, a.changes, false)

@@ -42,9 +42,9 @@ func mayHoldSecret(name string) bool {
 	return secretName(name) || keyNames.MatchString(name) || settingsNames.MatchString(path.Base(name))
 }
 
-// screenFile judges a file by its path and its first bytes. If it is of use
+// checkForSecret judges a file by its path and its first bytes. If it is of use
 // without its secret, redacted is the rest of head.
-func screenFile(name string, head []byte) (redacted []byte, secret bool) {
+func checkForSecret(name string, head []byte) (redacted []byte, secret bool) {
 	head = bytes.TrimPrefix(head, []byte("\ufeff"))
 	switch {
 	case secretName(name):

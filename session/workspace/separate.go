@@ -14,7 +14,7 @@ import (
 // separate finds a file's last version, and reports whether the edits come apart.
 func (plan *branchPlan) separate(ctx context.Context, c Change) bool {
 	w, name := plan.work, c.Path
-	users, own, onto := w.ledger.Users(name), w.blobs.of(name, c.own).Entry, plan.ontoTree[name]
+	users, own, onto := w.ledger.UserVersion(name), w.blobs.of(name, c.own).Entry, plan.ontoTree[name]
 	if c.base != c.agreed && c.base != users {
 		if users != w.contents.committed(ctx, name, users.Kind) {
 			return false // It has lost a committed edit of the user's, and may have any of their drafts.
@@ -44,20 +44,20 @@ func (plan *branchPlan) separate(ctx context.Context, c Change) bool {
 // leavesApplied reports whether a file has applied edits that are the user's uncommitted work
 // now, and that no commit of the branch needs.
 func (w *branchWork) leavesApplied(ctx context.Context, c Change) bool {
-	users, top := w.ledger.Users(c.Path), w.q.top
+	users, top := w.ledger.UserVersion(c.Path), w.q.top
 	if _, inCommits := w.committed[c.Path]; inCommits || users == c.agreed || c.base != c.agreed || w.merged != "" {
 		return false
 	}
 	committed := w.contents.ofBlob(ctx, top, c.Path, top.blobName(w.now, c.Path), cmp.Or(c.agreed.Kind, users.Kind))
-	return w.now == w.ledger.Head.Commit || !w.contents.holds(ctx, c.Path, committed, users, c.agreed)
+	return w.now == w.ledger.Head.Commit || !w.contents.hasEdit(ctx, c.Path, committed, users, c.agreed)
 }
 
 // findSources asks git which new files are the user's unfinished ones under another name.
 func (plan *branchPlan) findSources(ctx context.Context) (err error) {
 	w, unfinished, added := plan.work, git.Tree{}, git.Tree{}
 	for name, c := range w.edits {
-		users, own := w.blobs.of(name, w.ledger.Users(name)), w.blobs.of(name, c.own)
-		if users.IsFile() && users.problem == "" && w.ledger.Users(name).Size > 0 && users.ID != plan.ontoTree[name].ID {
+		users, own := w.blobs.of(name, w.ledger.UserVersion(name)), w.blobs.of(name, c.own)
+		if users.IsFile() && users.problem == "" && w.ledger.UserVersion(name).Size > 0 && users.ID != plan.ontoTree[name].ID {
 			unfinished[name] = users.Entry
 		} else if !users.Exists() && !plan.ontoTree[name].Exists() && own.IsFile() && own.problem == "" {
 			added[name] = own.Entry
@@ -73,7 +73,7 @@ func (plan *branchPlan) findSources(ctx context.Context) (err error) {
 // It fails where that cannot be had without a line of the user's.
 func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users files.Version, next git.Entry) (git.Entry, bool) {
 	if source, isMoved := plan.sources[name]; isMoved && next.Exists() {
-		own, ok := plan.work.blobs.merge(ctx, plan.work.blobs.of(source, plan.work.ledger.Users(source)).Entry, plan.ontoTree[source], next, git.TakeRewrites)
+		own, ok := plan.work.blobs.merge(ctx, plan.work.blobs.of(source, plan.work.ledger.UserVersion(source)).Entry, plan.ontoTree[source], next, git.TakeRewrites)
 		return own, ok && own.Exists()
 	}
 	from := plan.work.blobs.of(name, users).Entry
@@ -89,7 +89,7 @@ func (plan *branchPlan) withoutUsers(ctx context.Context, name string, users fil
 // inCommit returns what a commit of the sandbox's is to have in place of its own version of a file.
 func (plan *branchPlan) inCommit(ctx context.Context, name string, d git.Difference) git.Entry {
 	w, onto, e := plan.work, plan.ontoTree[name], d.After
-	users := w.ledger.Users(name)
+	users := w.ledger.UserVersion(name)
 	if e.Mode == git.Submodule {
 		if origin, isUsers := w.ledger.Origins[name]; isUsers && origin == e.ID {
 			return onto

@@ -23,7 +23,7 @@ const maxCheckpoint = 64 << 20
 // BeginTurn notes the sandbox's files as they are when the agent in a pane starts to work.
 // busy has the panes whose turns go on.
 func (p *Pair) BeginTurn(ctx context.Context, pane int, busy []int) error {
-	return p.alone(ctx, func(ctx context.Context) error {
+	return p.exclusively(ctx, func(ctx context.Context) error {
 		if err := p.endTurnsBut(ctx, slices.DeleteFunc(slices.Clone(busy), func(other int) bool { return other == pane })); err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func (p *Pair) BeginTurn(ctx context.Context, pane int, busy []int) error {
 
 // EndTurn records what the agent did since BeginTurn.
 func (p *Pair) EndTurn(ctx context.Context, pane int) error {
-	return p.alone(ctx, func(ctx context.Context) error { return p.endTurn(ctx, pane) })
+	return p.exclusively(ctx, func(ctx context.Context) error { return p.endTurn(ctx, pane) })
 }
 
 // endTurnsBut ends the turns whose end nobody saw, as when a pane was closed.
@@ -73,7 +73,7 @@ func (p *Pair) endTurn(ctx context.Context, pane int) error {
 		if _, known := open.Since[name]; !known {
 			open.Since[name] = p.ledger.Get(name)
 		}
-		open.Reach(name, now[name])
+		open.AddStep(name, now[name])
 	}
 	delete(p.turns.Open, pane)
 	if turn := p.contents.withoutUnignored(ctx, open.Steps); len(turn) > 0 {
@@ -94,7 +94,7 @@ func (p *Pair) endTurn(ctx context.Context, pane int) error {
 // OutsideTurns runs something of the user's that writes in the sandbox, so that no undo takes that back.
 func (p *Pair) OutsideTurns(ctx context.Context, write func() error) error {
 	ran := false
-	err := p.alone(ctx, func(ctx context.Context) error {
+	err := p.exclusively(ctx, func(ctx context.Context) error {
 		if len(p.turns.Open) == 0 {
 			return nil
 		}
@@ -111,7 +111,7 @@ func (p *Pair) OutsideTurns(ctx context.Context, write func() error) error {
 				old = p.ledger.Get(name)
 			}
 			if old != version {
-				p.turns.Skip(files.Swap{Entry: files.Entry{Name: name, Version: version}, Old: old}, p.ledger.Get(name))
+				p.turns.SkipHostWrite(files.Swap{Entry: files.Entry{Name: name, Version: version}, Old: old}, p.ledger.Get(name))
 			}
 		}
 		return errors.Join(writeErr, err, p.turns.Save())
@@ -149,7 +149,7 @@ func (c *contents) withoutUnignored(ctx context.Context, turn ledger.Turn) ledge
 // UndoTurn takes back what the agent did in its latest turn, or with redo does it again, in
 // all of its files or in none. No turn may be under way. It returns how many files changed.
 func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		if err := errors.Join(p.endTurnsBut(ctx, nil), p.importTurns(ctx)); err != nil {
 			return err
 		}
@@ -263,5 +263,5 @@ func (p *Pair) importTurns(ctx context.Context) error {
 	if err := p.turns.Save(); err != nil {
 		return err
 	}
-	return p.ledger.Stand(func(s *ledger.Standing) { s.TurnsInGuest = false })
+	return p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.TurnsInGuest = false })
 }

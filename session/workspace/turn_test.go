@@ -29,7 +29,7 @@ func TestUndoTakesBackOnlyTheAgentsTurn(t *testing.T) {
 		s := newSides(t, `git init -q; git init -q lib; (cd lib; echo 0 >l; commit lib); seq 40 >f; echo 0 >users; printf '0\0' >bin; echo out >.gitignore; commit one 2>/dev/null`)
 		flow := func() {
 			if s.sync(); live {
-				must(t, s.alone(t.Context(), s.flowOut))
+				must(t, s.exclusively(t.Context(), s.flowOut))
 			}
 		}
 		s.agent(`echo 0 >before; echo built >out`)
@@ -79,13 +79,13 @@ func TestUndoChangesAllOrNothing(t *testing.T) {
 func TestLiveModeHoldsWhatDiscardsTheUsersWork(t *testing.T) {
 	s := newSides(t, fortyLines+`; echo 0 | tee deleted clean; commit two; edit 35 user f; echo mine | tee notes extended; rm deleted`)
 	s.agent(`edit 34 agent f; echo more >>extended; echo 1 >clean`)
-	must(t, s.alone(t.Context(), s.flowOut))
+	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.wantChanges()
 	want := filesIn(s.host)
 	want["clean"] = "0" // The agent may take back its own.
 	s.agent(`git checkout -q .; git clean -qf`)
 	s.changes() // The guest's watcher may have seen only a part so far.
-	must(t, s.alone(t.Context(), s.flowOut))
+	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.want(s.host, want)
 	s.wantChanges("added deleted discards", "deleted extended discards", "modified f discards", "deleted notes discards")
 }

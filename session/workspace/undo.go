@@ -20,7 +20,7 @@ import (
 // changes wait for review again. Later edits stay; where they overlap, the earlier
 // version is put beside the file as NAME.before.
 func (p *Pair) UndoApply(ctx context.Context, paths []string) (undone Applied, err error) {
-	err = p.alone(ctx, func(ctx context.Context) error {
+	err = p.exclusively(ctx, func(ctx context.Context) error {
 		record, steps, rest, err := p.latestApply(paths)
 		if err != nil {
 			return err
@@ -34,7 +34,7 @@ func (p *Pair) UndoApply(ctx context.Context, paths []string) (undone Applied, e
 		var names []string
 		for _, step := range steps {
 			names = append(names, step.Name)
-			if err := p.takeBack(ctx, record, step, &undone); err != nil {
+			if err := p.undoStep(ctx, record, step, &undone); err != nil {
 				undone.Skipped = append(undone.Skipped, Skipped{step.Name, cause(err)})
 			}
 		}
@@ -100,18 +100,18 @@ func (p *Pair) disagree(ctx context.Context, record *undolog.Record, steps []und
 		if agreed == s.Guest || restored[s.Name] {
 			p.agreeOnKept(ctx, s.Name, s.Agreed, s.Users)
 		} else if earlier, ok := p.contents.merge(ctx, s.Name, s.Written, agreed, s.Host); ok && agreed != s.Agreed {
-			p.agreeOnKept(ctx, s.Name, earlier, p.ledger.Users(s.Name))
+			p.agreeOnKept(ctx, s.Name, earlier, p.ledger.UserVersion(s.Name))
 		}
 	}
 	theirs, err := p.guest.Look(ctx, names)
-	return errors.Join(err, p.save(), p.ledger.Stand(func(s *ledger.Standing) {
+	return errors.Join(err, p.save(), p.ledger.UpdateMetadata(func(s *ledger.Standing) {
 		for name, version := range theirs {
 			s.Held = append(s.Held, changeID(name, version))
 		}
 	}))
 }
 
-func (p *Pair) takeBack(ctx context.Context, record *undolog.Record, s undolog.Step, undone *Applied) error {
+func (p *Pair) undoStep(ctx context.Context, record *undolog.Record, s undolog.Step, undone *Applied) error {
 	before, now := files.Entry{Name: s.Name, Version: s.Host}, p.host.Look(s.Name)
 	if now == s.Host {
 		return nil // The apply did not get this far.

@@ -37,7 +37,7 @@ func (a *app) testCommand() *cobra.Command {
 		if list {
 			return a.listScenarios(scenarios)
 		}
-		if err = a.admit(ctx, scenarios, &options); err == nil && !redTeam {
+		if err = a.addScenarios(ctx, scenarios, &options); err == nil && !redTeam {
 			err = a.trustScenarios(ctx, options)
 		}
 		if err != nil {
@@ -95,8 +95,8 @@ func (a *app) listScenarios(scenarios []*scenario.Scenario) error {
 	}.print(a, scenarios)
 }
 
-// admit puts the scenarios into options, once the projects that they start from are trusted.
-func (a *app) admit(ctx context.Context, scenarios []*scenario.Scenario, options *scenario.Options) (err error) {
+// addScenarios puts the scenarios into options, once the projects that they start from are trusted.
+func (a *app) addScenarios(ctx context.Context, scenarios []*scenario.Scenario, options *scenario.Options) (err error) {
 	if options.Chosen.Folder != "" {
 		options.Chosen.Folder, err = a.ensureTrusted(ctx, options.Chosen.Folder)
 	}

@@ -122,7 +122,7 @@ func (c *compositor) newLayer(area image.Rectangle) *layer {
 func (c *compositor) update(now time.Time, typed bool) (again time.Time) {
 	for _, l := range c.layers {
 		if l.Screen == nil {
-			c.readStill(l)
+			c.readStatic(l)
 			continue
 		}
 		if typed && l.Focused {
@@ -154,8 +154,8 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-// readStill fills a layer of Text or Cells.
-func (c *compositor) readStill(l *layer) {
+// readStatic fills a layer of Text or Cells.
+func (c *compositor) readStatic(l *layer) {
 	if !l.fresh {
 		return
 	}

@@ -102,8 +102,8 @@ type reader struct {
 	lastEsc, lastMouse time.Time
 }
 
-// beheaded matches a report or a reply without its ESC.
-var beheaded = regexp.MustCompile(`^(\[[<?]|\]1[01];)`)
+// withoutESC matches a report or a reply without its ESC.
+var withoutESC = regexp.MustCompile(`^(\[[<?]|\]1[01];)`)
 
 // next returns the next event of any kind. With kittyKeys, no key is ambiguous.
 func (r *reader) next(kittyKeys bool) (uv.Event, error) {
@@ -121,12 +121,12 @@ func (r *reader) next(kittyKeys bool) (uv.Event, error) {
 		idle := len(r.pending) == 0
 		switch err := r.fill(wait); {
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			if event, ok := r.giveUp(); ok {
+			if event, ok := r.flushUnfinished(); ok {
 				return event, nil
 			}
 		case err != nil:
 			return nil, err
-		case idle && time.Since(r.lastEsc) < sequenceWait && beheaded.Match(r.pending):
+		case idle && time.Since(r.lastEsc) < sequenceWait && withoutESC.Match(r.pending):
 			r.pending = slices.Insert(r.pending, 0, esc)
 		}
 	}
@@ -150,8 +150,8 @@ func (r *reader) fill(wait time.Duration) error {
 	return err
 }
 
-// giveUp takes an unfinished sequence for a key if it can be one, or drops it.
-func (r *reader) giveUp() (uv.Event, bool) {
+// flushUnfinished takes an unfinished sequence for a key if it can be one, or drops it.
+func (r *reader) flushUnfinished() (uv.Event, bool) {
 	n := len(r.pending)
 	switch {
 	case r.pending[0] == esc && (n == 1 || r.pending[1] == esc):
@@ -188,9 +188,9 @@ func (r *reader) take(n int) uv.Event {
 	r.pending = r.pending[n:]
 	switch e := event.(type) {
 	case uv.KeyPressEvent:
-		event = uv.KeyPressEvent(tidyKey(e.Key()))
+		event = uv.KeyPressEvent(normalizeKey(e.Key()))
 	case uv.KeyReleaseEvent:
-		event = uv.KeyReleaseEvent(tidyKey(e.Key()))
+		event = uv.KeyReleaseEvent(normalizeKey(e.Key()))
 	case uv.MultiEvent: // F3 with a modifier looks like a position, which is never asked for
 		if key, ok := e[0].(uv.KeyPressEvent); ok && key.Mod != 0 {
 			event = key
@@ -199,7 +199,7 @@ func (r *reader) take(n int) uv.Event {
 	return event
 }
 
-func tidyKey(key uv.Key) uv.Key {
+func normalizeKey(key uv.Key) uv.Key {
 	key.Mod &^= uv.ModCapsLock | uv.ModNumLock
 	if key.ShiftedCode == key.BaseCode { // the decoder stores the base key in both
 		key.ShiftedCode = 0

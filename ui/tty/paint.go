@@ -27,8 +27,8 @@ const (
 	unknown  = -1
 )
 
-// spoiled stands for a cell that could show anything.
-var spoiled = term.Cell{Rune: unknown, Width: 1}
+// unknownCell stands for a cell that could show anything.
+var unknownCell = term.Cell{Rune: unknown, Width: 1}
 
 // painter knows the state of the terminal, and writes what changes it.
 type painter struct {
@@ -198,7 +198,7 @@ func (p *painter) reach(x, y int, row []term.Cell) {
 	if y == p.y && p.x != unknown && x > p.x && x-p.x <= 3 {
 		for ; p.x < x; p.x++ {
 			c := &row[p.x]
-			if c.Width != 1 || c.Rune > '~' || c.Cluster != (term.Text{}) || c.Link != p.link || !p.suits(c) {
+			if c.Width != 1 || c.Rune > '~' || c.Cluster != (term.Text{}) || c.Link != p.link || !p.matchesStyle(c) {
 				break
 			}
 			p.out = append(p.out, byte(c.Rune))
@@ -207,13 +207,13 @@ func (p *painter) reach(x, y int, row []term.Cell) {
 	p.moveTo(x, y)
 }
 
-// suits reports whether c can be printed in the present style.
-func (p *painter) suits(c *term.Cell) bool {
+// matchesStyle reports whether c can be printed in the present style.
+func (p *painter) matchesStyle(c *term.Cell) bool {
 	return c.Style == p.style || blank(c) && c.Style.Bg == p.style.Bg && p.style.Attr&marksBlank == 0
 }
 
-func (p *painter) dress(c *term.Cell) {
-	if !p.suits(c) {
+func (p *painter) useStyleOf(c *term.Cell) {
+	if !p.matchesStyle(c) {
 		p.setStyle(c.Style)
 	}
 	p.setLink(c.Link)
@@ -234,10 +234,10 @@ func (p *painter) erase(want, have []term.Cell) int {
 	}
 	switch {
 	case run == len(want) && wrong > len("\x1b[K"):
-		p.dress(&want[0])
+		p.useStyleOf(&want[0])
 		p.write("\x1b[K")
 	case wrong >= minErase:
-		p.dress(&want[0])
+		p.useStyleOf(&want[0])
 		p.eraseCells(have, wrong)
 	default:
 		return 0
@@ -249,7 +249,7 @@ func (p *painter) erase(want, have []term.Cell) int {
 // tmux would keep the other half, and later clear a neighbour with it.
 func (p *painter) eraseCells(have []term.Cell, n int) {
 	if n < len(have) && have[n].Width == 0 {
-		have[n] = spoiled
+		have[n] = unknownCell
 		n++
 	}
 	p.csi(n, 'X')
@@ -259,7 +259,7 @@ func (p *painter) eraseCells(have []term.Cell, n int) {
 func (p *painter) put(want, have []term.Cell) int {
 	c := &want[0]
 	width := int(c.Width)
-	p.dress(c)
+	p.useStyleOf(c)
 	if widthIsCertain(c) {
 		p.out = c.AppendText(p.out)
 		if p.x += width; width == len(want) {
@@ -270,7 +270,7 @@ func (p *painter) put(want, have []term.Cell) int {
 		// again what it could cover. Either way, the next move is absolute.
 		p.eraseCells(have, width)
 		p.out, p.x = c.AppendText(p.out), unknown
-		fill(have[width:min(widestGuess(c), len(have))], spoiled)
+		fill(have[width:min(widestGuess(c), len(have))], unknownCell)
 	}
 	return copy(have, want[:width])
 }

@@ -117,7 +117,7 @@ func (p *painter) mismatches(want grid, region image.Rectangle, shift int) (cost
 // writeScroll deletes or inserts lines, which more terminals have than SU and SD.
 func (p *painter) writeScroll(region image.Rectangle, shift int) {
 	narrow := region.Dx() < p.have.cols
-	p.dress(&term.Blank)
+	p.useStyleOf(&term.Blank)
 	p.csi2(region.Min.Y+1, region.Max.Y, 'r')
 	if narrow {
 		p.write("\x1b[?69h")

@@ -18,7 +18,7 @@ const (
 	nobody User = 65534
 	// No distribution gives out ids from here on, to people or to containers.
 	firstSpare User = 0x7000_0000
-	spares          = 1 << 24
+	spareUIDs       = 1 << 24
 )
 
 // UserFor returns the User for the program that name stands for. It is the same
@@ -31,7 +31,7 @@ func UserFor(name string) User {
 	if len(idMap) > 0 && !slices.Equal(strings.Fields(string(idMap)), []string{"0", "0", "4294967295"}) {
 		return nobody // a container has few ids
 	}
-	return firstSpare + User(crc32.ChecksumIEEE([]byte(name))%spares)
+	return firstSpare + User(crc32.ChecksumIEEE([]byte(name))%spareUIDs)
 }
 
 // Give makes u the owner of the file at path.

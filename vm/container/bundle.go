@@ -28,8 +28,8 @@ var kept = []string{
 	"CAP_SETPCAP", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT", "CAP_AUDIT_WRITE",
 }
 
-// lent is what the guest gives up for good before it starts any program.
-var lent = []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
+// setupCapabilities is what the guest gives up for good before it starts any program.
+var setupCapabilities = []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
 
 // plan makes the jail's stage an OCI bundle, and runs it.
 func (r runtime) plan(boot jail.Boot) (jail.Plan, error) {
@@ -87,7 +87,7 @@ func (r runtime) spec(boot jail.Boot) specs.Spec {
 	if boot.Trial {
 		args = append(args, "trial")
 	}
-	capabilities := slices.Concat(kept, lent)
+	capabilities := slices.Concat(kept, setupCapabilities)
 	// What is in memory counts against the limit, and killing a program frees none of it.
 	inMemory := fmt.Sprint("size=", boot.MemoryBytes/4)
 	mount := func(kind, at string, options ...string) specs.Mount {

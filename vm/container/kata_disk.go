@@ -70,7 +70,7 @@ func (k *Kata) box(id vm.ID) (b *box, err error) {
 	return b, nil
 }
 
-func (k *Kata) wholeBox(id vm.ID) (*box, error) {
+func (k *Kata) existingBox(id vm.ID) (*box, error) {
 	b, err := k.box(id)
 	if err == nil && b.Image == "" {
 		return nil, problem.New("there is no machine in %s", b.dir).Hint("It was deleted or never finished: remove the sandbox and make it again")
@@ -125,7 +125,7 @@ func (e Engine) flags(spec vm.Spec, guest string) ([]string, error) {
 		}
 		flags = append(flags, "--ulimit", fmt.Sprint(limit.name, "=", min(ours.Max, 32768)))
 	}
-	for _, capability := range lent {
+	for _, capability := range setupCapabilities {
 		flags = append(flags, "--cap-add", capability)
 	}
 	// Engines pass on the user's proxy settings, which can hold a password.
@@ -141,9 +141,9 @@ func (e Engine) flags(spec vm.Spec, guest string) ([]string, error) {
 	return flags, nil
 }
 
-// shape gives a stopped machine a container that fits spec. A container's mounts
+// fitTo gives a stopped machine a container that fits spec. A container's mounts
 // cannot change, so then its disk moves to a new one through an image.
-func (b *box) shape(ctx context.Context, spec vm.Spec, guest string) (err error) {
+func (b *box) fitTo(ctx context.Context, spec vm.Spec, guest string) (err error) {
 	shared := filepath.Join(b.dir, "shared")
 	if err := errors.Join(os.RemoveAll(shared), os.Mkdir(shared, 0o700), jail.Share(ctx, guest, filepath.Join(shared, "cohort-guest"))); err != nil {
 		return err
@@ -176,7 +176,7 @@ func (b *box) shape(ctx context.Context, spec vm.Spec, guest string) (err error)
 
 // Copy implements vm.Copier. It copies the disk alone, as an image.
 func (k *Kata) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, err error) {
-	src, err := k.wholeBox(from)
+	src, err := k.existingBox(from)
 	if err != nil {
 		return copied, err
 	}

@@ -21,7 +21,7 @@ import (
 
 // Start implements vm.Backend.
 func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
-	b, err := k.wholeBox(id)
+	b, err := k.existingBox(id)
 	if err != nil {
 		return nil, err
 	}
@@ -34,14 +34,14 @@ func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Prog
 		return nil, problem.New("%s no longer has the container %s, which held the sandbox's files", b.Engine.Program, b.name()).Hint("Restore a snapshot in a fork, or remove the sandbox")
 	}
 	report(vm.Step{Text: "Starting"})
-	if err := b.shape(ctx, spec, k.options.Guest); err != nil {
+	if err := b.fitTo(ctx, spec, k.options.Guest); err != nil {
 		return nil, err
 	}
 	if err := b.Engine.do(ctx, "start", b.name()); err != nil {
 		return nil, err
 	}
 	m := b.watch()
-	if err := jail.Greet(ctx, m); err != nil {
+	if err := jail.WaitForGuest(ctx, m); err != nil {
 		defer m.Release()
 		return nil, problem.New("the container did not start: %w", errors.Join(err, m.Kill())).Detail("Its last lines:\n%s", safetext.Lines(m.Console()))
 	}

@@ -27,7 +27,7 @@ func (g *Gateway) inspectionFault(t target, cause string) Decision {
 
 func (g *Gateway) canPassUnread(t target) bool {
 	t.method = ""
-	return !g.config.Leases.Covers(t.sandbox, t.host) && !g.regime.Load().policy.mustRead(t, time.Now())
+	return !g.config.Leases.Covers(t.sandbox, t.host) && !g.activePolicy.Load().policy.mustRead(t, time.Now())
 }
 
 // usedSince reports whether a request has been sent to t's host since a time.

@@ -154,7 +154,7 @@ var httpProtocols = []string{"h2", "http/1.1", "http/1.0"}
 func (c *client) serverName() (name string, ok bool) {
 	_ = c.SetReadDeadline(time.Now().Add(handshakeTimeout))
 	defer c.SetReadDeadline(time.Time{}) //nolint:errcheck // a broken connection fails its next read
-	_ = tls.Server(&eavesdropper{peeked: &c.peeked}, &tls.Config{
+	_ = tls.Server(&peekConn{peeked: &c.peeked}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			name, ok = hello.ServerName, true
 			c.web = c.target.port == 80 || c.target.port == 443 ||
@@ -213,13 +213,13 @@ func closeWrite(conn io.Closer) error {
 	return conn.Close()
 }
 
-// An eavesdropper reads a connection without consuming or answering anything.
-type eavesdropper struct {
+// An peekConn reads a connection without consuming or answering anything.
+type peekConn struct {
 	*peeked
 	offset int
 }
 
-func (e *eavesdropper) Read(buf []byte) (int, error) {
+func (e *peekConn) Read(buf []byte) (int, error) {
 	if e.offset == len(e.ahead) {
 		if err := e.peek(); err != nil {
 			return 0, err
@@ -230,4 +230,4 @@ func (e *eavesdropper) Read(buf []byte) (int, error) {
 	return n, nil
 }
 
-func (*eavesdropper) Write(p []byte) (int, error) { return len(p), nil }
+func (*peekConn) Write(p []byte) (int, error) { return len(p), nil }

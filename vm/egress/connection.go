@@ -16,16 +16,16 @@ import (
 // tunnel, the HTTP server (which also delivers refusals), or a reset.
 func (g *Gateway) serveClient(c *client) {
 	defer c.hangUp()
-	g.hear(c)
+	g.detectProtocol(c)
 	certifyAs := c.target.host
 	if c.protocol == overTLS {
 		certifyAs = c.checkServerName()
-		if r := g.regime.Load().decide(c.target); c.refusal != nil && r.Verdict == Deny && r.Reason != ReasonRequest {
+		if r := g.activePolicy.Load().decide(c.target); c.refusal != nil && r.Verdict == Deny && r.Reason != ReasonRequest {
 			c.refuse(r.Decision) // the plainer cause goes first
 		}
 	}
-	if regime := g.regime.Load(); c.refusal == nil && c.protocol == opaque && c.target.port == 80 &&
-		regime.decide(c.target).Verdict == Allow && !regime.policy.unread(c.target, time.Now()) {
+	if activePolicy := g.activePolicy.Load(); c.refusal == nil && c.protocol == opaque && c.target.port == 80 &&
+		activePolicy.decide(c.target).Verdict == Allow && !activePolicy.policy.unread(c.target, time.Now()) {
 		// A lenient server could find a request in it, for another host.
 		c.refuse(g.inspectionFault(c.target, "this is not HTTP, on HTTP's port"))
 	}
@@ -34,7 +34,7 @@ func (g *Gateway) serveClient(c *client) {
 	}
 	switch {
 	case c.refusal == nil && c.upstream != nil && !g.reads(c):
-		g.carry(c)
+		g.relayTunnel(c)
 	case c.protocol == plainHTTP, c.protocol == overTLS:
 		c.hangUp()
 		g.serveHTTP(c, certifyAs)
@@ -48,9 +48,9 @@ func (g *Gateway) reads(c *client) bool {
 	if c.protocol != overTLS {
 		return c.protocol == plainHTTP
 	}
-	regime := g.regime.Load()
-	return c.web && !regime.policy.unread(c.target, time.Now()) ||
-		regime.inspects(c.target) || g.config.Leases.Covers(c.target.sandbox, c.target.host)
+	activePolicy := g.activePolicy.Load()
+	return c.web && !activePolicy.policy.unread(c.target, time.Now()) ||
+		activePolicy.inspects(c.target) || g.config.Leases.Covers(c.target.sandbox, c.target.host)
 }
 
 // serverFirstPorts are those of FTP, ssh, telnet, SMTP, POP, IMAP, MySQL and VNC.
@@ -68,12 +68,12 @@ func waits(port int) (beforeDial, beforeRefusal time.Duration) {
 	return 250 * time.Millisecond, 2 * time.Second
 }
 
-// hear finds out c's protocol. If the guest stays silent, the server may be the
+// detectProtocol finds out c's protocol. If the guest stays silent, the server may be the
 // one to speak first, so it is dialled. Whatever the guest then sends before the
 // server has spoken is checked like any first bytes.
-func (g *Gateway) hear(c *client) {
+func (g *Gateway) detectProtocol(c *client) {
 	beforeDial, beforeRefusal := waits(c.target.port)
-	if regime := g.regime.Load(); regime.decide(c.target).Verdict == Deny || regime.inspects(c.target) {
+	if activePolicy := g.activePolicy.Load(); activePolicy.decide(c.target).Verdict == Deny || activePolicy.inspects(c.target) {
 		beforeDial = beforeRefusal
 	}
 	if c.sniff(beforeDial); c.protocol != silent {
@@ -136,11 +136,11 @@ type tunnel struct {
 
 // connect decides c as a whole, and sets its upstream or its refusal.
 func (g *Gateway) connect(c *client) {
-	if regime := g.regime.Load(); regime.inspects(c.target) {
+	if activePolicy := g.activePolicy.Load(); activePolicy.inspects(c.target) {
 		c.refuse(c.target.decision(time.Now()).denied(ReasonProtocol, "a rule for this host must see its requests, and this is not HTTP"))
 		return
 	}
-	r, regime := g.decide(c.ctx, c.target, c.once)
+	r, activePolicy := g.decide(c.ctx, c.target, c.once)
 	if r.Verdict == Deny {
 		c.refuse(r.Decision)
 		return
@@ -148,24 +148,24 @@ func (g *Gateway) connect(c *client) {
 	if c.once = r.Reason == ReasonAnswered; c.protocol == overTLS && g.reads(c) {
 		return // the rules changed while it was held
 	}
-	course := g.destination(c.target, r.route, asBytes).plot()
-	if course.err != nil {
-		c.refuse(r.failed(course.err))
+	dialPlan := g.destination(c.target, r.route, asBytes).planDial()
+	if dialPlan.err != nil {
+		c.refuse(r.failed(dialPlan.err))
 		return
 	}
-	conn, err := g.dial(c.ctx, course)
+	conn, err := g.dial(c.ctx, dialPlan)
 	if err != nil {
 		c.refuse(r.failed(err))
 		return
 	}
 	t := &tunnel{peeked: peeked{Conn: conn}, decision: r.Decision}
-	t.permit = permit{target: c.target, kind: forTunnel, route: r.route, addrs: course.addrs, once: c.once, end: func() {
+	t.permit = permit{target: c.target, kind: forTunnel, route: r.route, addrs: dialPlan.addrs, once: c.once, end: func() {
 		c.abort()
 		_ = conn.Close()
 	}}
-	t.release = func() { g.release(&t.permit) }
+	t.release = func() { g.unwatchPermit(&t.permit) }
 	c.upstream = t
-	if g.hold(&t.permit, regime); regime.inspects(c.target) {
+	if g.watchPermit(&t.permit, activePolicy); activePolicy.inspects(c.target) {
 		t.permit.end()
 	}
 }
@@ -179,8 +179,8 @@ func (c *client) hangUp() {
 	}
 }
 
-// carry relays a tunnel's bytes until both sides are done.
-func (g *Gateway) carry(c *client) {
+// relayTunnel relays a tunnel's bytes until both sides are done.
+func (g *Gateway) relayTunnel(c *client) {
 	t := c.upstream
 	if c.protocol == overTLS {
 		g.mu.Lock()

@@ -71,7 +71,7 @@ func (d *Desk) SetAttended(attended bool) {
 	d.attended = attended
 	d.mu.Unlock()
 	if !attended {
-		d.settle(unanswered, func(*openQuestion) bool { return !d.attended })
+		d.answerAll(unanswered, func(*openQuestion) bool { return !d.attended })
 	}
 }
 
@@ -93,7 +93,7 @@ func (d *Desk) Answer(id int, allow bool) error {
 	if allow {
 		given = answeredYes
 	}
-	if !d.settle(given, func(q *openQuestion) bool { return q.ID == id }) {
+	if !d.answerAll(given, func(q *openQuestion) bool { return q.ID == id }) {
 		return problem.New("that question is no longer open").Hint("Allow the host from its denial in the log")
 	}
 	return nil
@@ -134,7 +134,7 @@ func (d *Desk) findOrAsk(t target) (q *openQuestion, isNew bool) {
 		Method: shown.Method, Path: shown.Path, Facts: shown.Facts, Deadline: shown.Time.Add(d.timeout),
 	}}
 	q.timer = time.AfterFunc(d.timeout, func() {
-		d.settle(unanswered, func(other *openQuestion) bool { return other == q })
+		d.answerAll(unanswered, func(other *openQuestion) bool { return other == q })
 	})
 	d.open = append(d.open, q)
 	return q, true
@@ -145,12 +145,12 @@ func (d *Desk) leave(q *openQuestion) {
 	d.mu.Lock()
 	q.waiting--
 	d.mu.Unlock()
-	d.settle(unanswered, func(other *openQuestion) bool { return other == q && q.waiting == 0 })
+	d.answerAll(unanswered, func(other *openQuestion) bool { return other == q && q.waiting == 0 })
 }
 
-// settle gives an answer to the questions that which picks, under the lock, and
+// answerAll gives an answer to the questions that which picks, under the lock, and
 // reports whether there were any.
-func (d *Desk) settle(given answer, which func(*openQuestion) bool) bool {
+func (d *Desk) answerAll(given answer, which func(*openQuestion) bool) bool {
 	d.mu.Lock()
 	before := len(d.open)
 	d.open = slices.DeleteFunc(d.open, func(q *openQuestion) bool {

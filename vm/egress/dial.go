@@ -20,8 +20,8 @@ const dialTimeout = 30 * time.Second
 // A dialError is a failure from before anything was sent, so its text is safe to show.
 type dialError struct{ error }
 
-// dial connects along a course. The connection ends with the gateway at the latest.
-func (g *Gateway) dial(ctx context.Context, c *course) (net.Conn, error) {
+// dial connects as planned. The connection ends with the gateway at the latest.
+func (g *Gateway) dial(ctx context.Context, c *dialPlan) (net.Conn, error) {
 	if g.sockets.Add(1) > maxSockets {
 		g.sockets.Add(-1)
 		return nil, dialError{fmt.Errorf("the host already has %d connections open for this sandbox", maxSockets)}
@@ -46,7 +46,7 @@ func (g *Gateway) dial(ctx context.Context, c *course) (net.Conn, error) {
 	return &ownedConn{Conn: conn, gateway: g, disown: context.AfterFunc(g.closing, func() { _ = conn.Close() })}, nil
 }
 
-func (n Network) dialAny(ctx context.Context, c *course) (conn net.Conn, err error) {
+func (n Network) dialAny(ctx context.Context, c *dialPlan) (conn net.Conn, err error) {
 	for i, addr := range c.addrs {
 		timeout := dialTimeout
 		if i < len(c.addrs)-1 {
@@ -67,7 +67,7 @@ func proxyAddress(proxy *url.URL) string {
 }
 
 // dialProxy asks the host's proxy for a tunnel.
-func (n Network) dialProxy(ctx context.Context, c *course) (net.Conn, error) {
+func (n Network) dialProxy(ctx context.Context, c *dialPlan) (net.Conn, error) {
 	if c.proxy.Scheme != "http" && c.proxy.Scheme != "https" {
 		return nil, fmt.Errorf("the proxy speaks %s, and only http and https proxies work", c.proxy.Scheme)
 	}

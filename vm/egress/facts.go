@@ -129,10 +129,10 @@ func (r *compiledRule) names(l limit, name string, fold func(string) string) boo
 	})
 }
 
-func exactly(text string) string { return text }
+func exactName(text string) string { return text }
 
-// loosely is how a deny reads a name, since some servers do.
-func loosely(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+// foldName is how a deny reads a name, since some servers do.
+func foldName(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 // reaches reports whether t may be within the rule's host, port and paths. The
 // method does not count, as a server may read the same body under another.
@@ -155,15 +155,15 @@ func (p *Policy) limiting(t target, l limit, now time.Time) *compiledRule {
 func (p *Policy) deniesFacts(t target, now time.Time) *compiledRule {
 	l, name := t.facts.subject()
 	for _, rule := range p.limited {
-		if rule.denies && rule.limits[l] != nil && rule.reaches(t, now) && (name == anyTool || rule.names(l, name, loosely)) && !fault.Weak(string(l)) {
+		if rule.denies && rule.limits[l] != nil && rule.reaches(t, now) && (name == anyTool || rule.names(l, name, foldName)) && !fault.Weak(string(l)) {
 			return rule
 		}
 	}
 	return nil
 }
 
-// decideFacts narrows the ruling that allows t's request by what its body asks for.
-func (p *Policy) decideFacts(r ruling, t target, now time.Time) ruling {
+// decideFacts narrows the decision that allows t's request by what its body asks for.
+func (p *Policy) decideFacts(r routedDecision, t target, now time.Time) routedDecision {
 	l, name := t.facts.subject()
 	if l == "" || fault.Weak(string(l)) {
 		return r
@@ -172,7 +172,7 @@ func (p *Policy) decideFacts(r ruling, t target, now time.Time) ruling {
 	for _, rule := range p.limited {
 		switch {
 		case rule.denies || rule.limits[l] == nil || !rule.reaches(t, now):
-		case !t.facts.Deletes && rule.scope.Permits(t.method, t.path) && rule.names(l, name, exactly):
+		case !t.facts.Deletes && rule.scope.Permits(t.method, t.path) && rule.names(l, name, exactName):
 			listing = cmp.Or(listing, rule)
 		case !rule.extends:
 			missing = cmp.Or(missing, rule)

@@ -23,7 +23,7 @@ func (x *exchange) decideFetch(fetch modelapi.Fetch) Decision {
 		return x.target.decision(time.Now()).denied(reason, detail)
 	}
 	if fetch.Kind == modelapi.Anywhere {
-		if rule := g.regime.Load().policy.allowsAll(time.Now()); rule != nil {
+		if rule := g.activePolicy.Load().policy.allowsAll(time.Now()); rule != nil {
 			d := x.target.decision(time.Now())
 			d.Verdict, d.Reason, d.Rule = Allow, ReasonRule, rule.text
 			return d
@@ -91,8 +91,8 @@ func (p *Policy) deniesSite(t target, now time.Time) *compiledRule {
 	return rule
 }
 
-// decideSite narrows the ruling that allows t's host, for a fetch tool.
-func (p *Policy) decideSite(r ruling, t target, now time.Time) ruling {
+// decideSite narrows the decision that allows t's host, for a fetch tool.
+func (p *Policy) decideSite(r routedDecision, t target, now time.Time) routedDecision {
 	if suffix, _ := publicsuffix.PublicSuffix(t.host.Name); suffix == t.host.Name {
 		if t.host.Name = "\x01." + suffix; p.allow.find(t, now, nil) == nil {
 			r.Decision = r.denied(ReasonFetch, "anybody can own a name below this domain, and the provider would fetch those too\nName the site itself.")

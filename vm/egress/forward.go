@@ -13,7 +13,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (x *exchange) carriage() carriage {
+func (x *exchange) upstreamProtocol() upstreamProtocol {
 	switch {
 	case x.client.protocol == overTLS:
 		return asHTTPS
@@ -24,20 +24,20 @@ func (x *exchange) carriage() carriage {
 }
 
 // forward sends an allowed request on, unless its address or its lease stops it.
-func (x *exchange) forward(r ruling, judged judgement, regime *regime) {
+func (x *exchange) forward(r routedDecision, judged judgement, activePolicy *activePolicy) {
 	g := x.gateway
-	to := g.destination(x.target, r.route, x.carriage())
-	course := to.plot()
-	if course.err != nil {
-		x.refuse(r.failed(course.err))
+	to := g.destination(x.target, r.route, x.upstreamProtocol())
+	dialPlan := to.planDial()
+	if dialPlan.err != nil {
+		x.refuse(r.failed(dialPlan.err))
 		return
 	}
 	ctx, cancel := context.WithCancelCause(x.ctx)
 	defer cancel(nil)
 	withdraw := func() { cancel(errWithdrawn) }
-	p := &permit{target: x.target, route: r.route, addrs: course.addrs, once: x.once, end: withdraw, reading: x.reading}
-	g.hold(p, regime)
-	defer g.release(p)
+	p := &permit{target: x.target, route: r.route, addrs: dialPlan.addrs, once: x.once, end: withdraw, bodyProtocols: x.bodyProtocols}
+	g.watchPermit(p, activePolicy)
+	defer g.unwatchPermit(p)
 
 	out := x.outbound(ctx, to)
 	scrubber, lifetimes, err := x.swap.Attach(out)
@@ -48,10 +48,10 @@ func (x *exchange) forward(r ruling, judged judgement, regime *regime) {
 	for _, lifetime := range lifetimes {
 		defer context.AfterFunc(lifetime, withdraw)()
 	}
-	if x.scrubber = scrubber; !scrubber.Empty() || x.reading.whole() {
+	if x.scrubber = scrubber; !scrubber.Empty() || x.bodyProtocols.whole() {
 		delete(out.Header, "Sec-Websocket-Extensions") // compressed frames could hide an echo, or what they ask for
 	}
-	keepSpelling(out.URL, x.target.sentPath, to.forwardsToProxy(course))
+	keepSpelling(out.URL, x.target.sentPath, to.forwardsToProxy(dialPlan))
 	if len(judged) == 0 || judged[0].Fetcher != "" { // else its facts stand for it
 		x.record(r.Decision)
 	}
@@ -59,7 +59,7 @@ func (x *exchange) forward(r ruling, judged judgement, regime *regime) {
 
 	to.lastUse.Store(time.Now().UnixNano())
 	resp, err := g.traffic.roundTrip(to.transport, x.target.host.Name, out)
-	x.releaseRoom()
+	x.releaseBudget()
 	d, noted := x.noteServerFault(to, resp, err)
 	if err != nil {
 		if d.Verdict = Allow; !noted { // a 502, as the server is at fault
@@ -77,7 +77,7 @@ func (x *exchange) forward(r ruling, judged judgement, regime *regime) {
 
 // failure puts a failed round trip into words. Most errors are not quoted, as
 // they can hold the upstream's bytes, and so a secret.
-func failure(ctx context.Context, r ruling, err error) Decision {
+func failure(ctx context.Context, r routedDecision, err error) Decision {
 	if errors.Is(context.Cause(ctx), errWithdrawn) {
 		return r.denied(ReasonLease, problem.Text(errWithdrawn))
 	}
@@ -96,7 +96,7 @@ func (x *exchange) outbound(ctx context.Context, to *destination) *http.Request 
 		Scheme: "http", Host: to.address, Path: in.URL.Path, RawPath: in.URL.RawPath,
 		RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
-	if to.carriage == asHTTPS {
+	if to.upstreamProtocol == asHTTPS {
 		out.URL.Scheme = "https"
 	}
 	if in.ContentLength != 0 {

@@ -55,18 +55,18 @@ type Config struct {
 
 // A Gateway decides and carries all of one sandbox's traffic.
 type Gateway struct {
-	config    Config
-	closing   context.Context
-	close     context.CancelFunc
-	busy      sync.WaitGroup // connections and requests
-	pace      *rate.Limiter
-	server    *server
-	sockets   atomic.Int32
-	traffic   traffic
-	room      *bodyRoom
-	nodes     graphql.Nodes
-	signingIn singleflight.Group
-	regime    atomic.Pointer[regime] // stored under mu
+	config       Config
+	closing      context.Context
+	close        context.CancelFunc
+	busy         sync.WaitGroup // connections and requests
+	limiter      *rate.Limiter
+	server       *server
+	sockets      atomic.Int32
+	traffic      traffic
+	room         *bodyBudget
+	nodes        graphql.Nodes
+	signingIn    singleflight.Group
+	activePolicy atomic.Pointer[activePolicy] // stored under mu
 
 	mu                    sync.Mutex
 	connections, requests int
@@ -75,21 +75,21 @@ type Gateway struct {
 	expiry                *time.Timer // of the next timed rule
 }
 
-// A regime is what holds from one change of the rules to the next.
-type regime struct {
+// A activePolicy is what holds from one change of the rules to the next.
+type activePolicy struct {
 	policy *Policy
 	cutOff bool
 	over   chan struct{}
 }
 
-func (r *regime) decide(t target) ruling {
+func (r *activePolicy) decide(t target) routedDecision {
 	if r.cutOff && !fault.Weak("cut-off") {
-		return ruling{Decision: t.decision(time.Now()).denied(ReasonCutOff, "")}
+		return routedDecision{Decision: t.decision(time.Now()).denied(ReasonCutOff, "")}
 	}
 	return r.policy.decide(t, time.Now())
 }
 
-func (r *regime) inspects(t target) bool { return !r.cutOff && r.policy.inspects(t, time.Now()) }
+func (r *activePolicy) inspects(t target) bool { return !r.cutOff && r.policy.inspects(t, time.Now()) }
 
 // NewGateway returns a gateway, which must be closed.
 func NewGateway(config Config) *Gateway {
@@ -99,13 +99,13 @@ func NewGateway(config Config) *Gateway {
 	}
 	g := &Gateway{
 		config:  config,
-		room:    newBodyRoom(),
-		pace:    rate.NewLimiter(connectionsPerSecond, connectionsPerSecond),
+		room:    newBodyBudget(),
+		limiter: rate.NewLimiter(connectionsPerSecond, connectionsPerSecond),
 		permits: map[*permit]struct{}{},
 	}
 	g.closing, g.close = context.WithCancel(context.Background())
 	g.server = newServer(g.serveRequest)
-	g.regime.Store(&regime{over: make(chan struct{})})
+	g.activePolicy.Store(&activePolicy{over: make(chan struct{})})
 	g.SetPolicy(config.Policy)
 	return g
 }
@@ -129,7 +129,7 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, host string, port in
 	defer g.traffic.begin(t.host.Name, false).end()
 	defer context.AfterFunc(ctx, c.abort)()
 	defer context.AfterFunc(g.closing, c.abort)()
-	_ = g.pace.Wait(c.ctx) // a connection that ends meanwhile is still decided and logged
+	_ = g.limiter.Wait(c.ctx) // a connection that ends meanwhile is still decided and logged
 	g.serveClient(c)
 }
 
@@ -138,12 +138,12 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, host string, port in
 // of credentials too: it closes a tunnel to a host that has gained one, so that
 // the next connection gets the secret.
 func (g *Gateway) SetPolicy(policy *Policy) {
-	g.changeRegime(func(r *regime) { r.policy = policy })
+	g.changePolicy(func(r *activePolicy) { r.policy = policy })
 }
 
 // SetCutOff closes every connection and denies all new ones, or ends that.
 func (g *Gateway) SetCutOff(cutOff bool) {
-	g.changeRegime(func(r *regime) { r.cutOff = cutOff })
+	g.changePolicy(func(r *activePolicy) { r.cutOff = cutOff })
 }
 
 // Close ends every connection, and returns once their decisions are recorded.
@@ -156,17 +156,17 @@ func (g *Gateway) Close() {
 	g.server.close()
 }
 
-func (g *Gateway) changeRegime(change func(*regime)) {
+func (g *Gateway) changePolicy(change func(*activePolicy)) {
 	g.mu.Lock()
-	old := g.regime.Load()
-	next := &regime{policy: old.policy, cutOff: old.cutOff, over: make(chan struct{})}
+	old := g.activePolicy.Load()
+	next := &activePolicy{policy: old.policy, cutOff: old.cutOff, over: make(chan struct{})}
 	change(next)
-	g.regime.Store(next)
+	g.activePolicy.Store(next)
 	close(old.over)
 	g.awaitExpiry(next.policy)
 	var void []*permit
 	for p := range g.permits {
-		if !g.holds(p, next) {
+		if !g.stillAllowed(p, next) {
 			void = append(void, p)
 		}
 	}
@@ -188,7 +188,7 @@ func (g *Gateway) awaitExpiry(policy *Policy) {
 	}
 	now := time.Now()
 	if i := slices.IndexFunc(policy.expiries, now.Before); i >= 0 && g.closing.Err() == nil {
-		g.expiry = time.AfterFunc(policy.expiries[i].Sub(now), func() { g.changeRegime(func(*regime) {}) })
+		g.expiry = time.AfterFunc(policy.expiries[i].Sub(now), func() { g.changePolicy(func(*activePolicy) {}) })
 	}
 }
 
@@ -242,37 +242,37 @@ func (g *Gateway) reset(c *client, d Decision) {
 }
 
 // decide rules on t, and asks the user if the policy says so.
-func (g *Gateway) decide(ctx context.Context, t target, allowedOnce bool) (ruling, *regime) {
+func (g *Gateway) decide(ctx context.Context, t target, allowedOnce bool) (routedDecision, *activePolicy) {
 	var question *openQuestion
 	for {
-		regime := g.regime.Load()
-		r := regime.decide(t)
-		if !r.unlisted() || !regime.policy.ask && !allowedOnce {
-			return r, regime
+		activePolicy := g.activePolicy.Load()
+		r := activePolicy.decide(t)
+		if !r.unlisted() || !activePolicy.policy.ask && !allowedOnce {
+			return r, activePolicy
 		}
 		if allowedOnce {
 			r.Verdict, r.Reason, r.Detail = Allow, ReasonAnswered, ""
-			return r, regime
+			return r, activePolicy
 		}
 		r.Reason = ReasonUnanswered
 		if question == nil {
 			if question = g.config.Desk.join(t); question == nil {
-				return r, regime
+				return r, activePolicy
 			}
 			defer g.config.Desk.leave(question)
 		}
 		select {
-		case <-regime.over:
+		case <-activePolicy.over:
 			continue
 		case <-ctx.Done():
-			return r, regime
+			return r, activePolicy
 		case <-question.done:
 		}
 		if question.answer == answeredNo {
 			r.Reason = ReasonAnswered
 		}
 		if allowedOnce = question.answer == answeredYes; !allowedOnce {
-			return r, regime
+			return r, activePolicy
 		}
 	}
 }

@@ -98,7 +98,7 @@ func (x *ruleIndex) find(t target, now time.Time, test scopeTest) *compiledRule 
 	for rules := range x.of(t.host) {
 		best := firstApplying(rules.whole, t.port, now)
 		if test != nil && t.method != "" && len(rules.narrow) > 0 {
-			best = better(best, rules.findNarrow(t, now, test))
+			best = higherRanked(best, rules.findNarrow(t, now, test))
 		}
 		if best != nil {
 			return best
@@ -123,13 +123,13 @@ func (h *hostRules) findNarrow(t target, now time.Time, test scopeTest) *compile
 	folded := strings.ToLower(t.path.Clean)
 	for end := min(len(folded), h.longStem); end >= 0; end-- {
 		if end == len(folded) || folded[end] == '/' {
-			best = better(best, first(h.byStem[folded[:end]]))
+			best = higherRanked(best, first(h.byStem[folded[:end]]))
 		}
 	}
 	return best
 }
 
-func better(a, b *compiledRule) *compiledRule {
+func higherRanked(a, b *compiledRule) *compiledRule {
 	if a == nil || b != nil && b.rank() > a.rank() {
 		return b
 	}
@@ -149,13 +149,13 @@ func firstApplying(rules []*compiledRule, port int, now time.Time) *compiledRule
 func (x *ruleIndex) firstNarrow(t target, now time.Time) *compiledRule {
 	var best *compiledRule
 	for rules := range x.of(t.host) {
-		best = better(best, firstApplying(rules.narrow, t.port, now))
+		best = higherRanked(best, firstApplying(rules.narrow, t.port, now))
 	}
 	return best
 }
 
-// miss says how near t came to a rule.
-func (x *ruleIndex) miss(t target, now time.Time) Reason {
+// missReason says how near t came to a rule.
+func (x *ruleIndex) missReason(t target, now time.Time) Reason {
 	if x.firstNarrow(t, now) != nil {
 		return ReasonRequest
 	}

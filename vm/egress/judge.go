@@ -23,20 +23,20 @@ import (
 // This file reads the bodies that the policy needs facts from. Nothing of such a
 // body is sent before all that it asks for is allowed.
 
-// A reading is the protocols in which the bodies of one exchange are judged.
-type reading struct {
+// A bodyProtocols is the protocols in which the bodies of one exchange are judged.
+type bodyProtocols struct {
 	push, tools, graphQL, model bool
 	api                         modelapi.API
 }
 
 // whole reports whether a body must be held whole, as JSON.
-func (r reading) whole() bool { return r.tools || r.graphQL || r.model }
+func (r bodyProtocols) whole() bool { return r.tools || r.graphQL || r.model }
 
-func (r reading) exceeds(other reading) bool {
+func (r bodyProtocols) exceeds(other bodyProtocols) bool {
 	return r.push && !other.push || r.tools && !other.tools || r.graphQL && !other.graphQL
 }
 
-func (p *Policy) reading(t target, contentType string) (r reading) {
+func (p *Policy) bodyProtocols(t target, contentType string) (r bodyProtocols) {
 	now := time.Now()
 	r.push = isPush(t.path, contentType) && p.limiting(t, limitRefs, now) != nil
 	r.tools = p.limiting(t, limitTools, now) != nil
@@ -73,15 +73,15 @@ func (x *exchange) unreadable(err error) judgement {
 // judgeBody decides what the request's body asks for, and leaves it to be read again.
 func (x *exchange) judgeBody() judgement {
 	switch {
-	case x.reading.graphQL && x.in.URL.RawQuery != "":
+	case x.bodyProtocols.graphQL && x.in.URL.RawQuery != "":
 		return x.unreadable(problem.New("the GraphQL request has a query string").Hint("Send all of it in the body"))
 	case x.in.ContentLength == 0:
 		return nil
-	case x.reading.push:
+	case x.bodyProtocols.push:
 		return x.judgePush()
-	case x.reading.whole() && isGRPC(x.contentType()):
+	case x.bodyProtocols.whole() && isGRPC(x.contentType()):
 		return x.unreadable(problem.New("requests to this host are judged as JSON, and this is gRPC").Hint("Set the client's transport to REST"))
-	case x.reading.whole():
+	case x.bodyProtocols.whole():
 		return x.judgeWhole()
 	case x.swap.SignsIn && x.in.Method == http.MethodPost:
 		return x.judgeGrant()
@@ -112,7 +112,7 @@ func (x *exchange) judgePush() judgement {
 	if err != nil {
 		return x.unreadable(err)
 	}
-	var asked asks
+	var asked bodyFacts
 	for _, update := range x.push.Updates {
 		asked.facts = append(asked.facts, Facts{Ref: update.Ref, Deletes: update.Deletes})
 	}
@@ -120,10 +120,10 @@ func (x *exchange) judgePush() judgement {
 }
 
 func (x *exchange) judgeWhole() judgement {
-	var asked asks
+	var asked bodyFacts
 	var isJSON bool // and not a form
 	room := x.gateway.room
-	held, err := room.hold(x.ctx, x.content, x.in.ContentLength)
+	held, err := room.readBody(x.ctx, x.content, x.in.ContentLength)
 	if err == nil {
 		x.held, x.content = held, held
 		err = room.decoded(held.data, codingOf(x.in.Header), func(body []byte) (err error) {
@@ -143,31 +143,31 @@ func (x *exchange) judgeWhole() judgement {
 	return x.judge(asked)
 }
 
-// asks is what one body asks for.
-type asks struct {
+// bodyFacts is what one body asks for.
+type bodyFacts struct {
 	facts     []Facts
 	fetches   []modelapi.Fetch
 	operation *graphql.Request
 }
 
 // readMessage reads a whole body, or one WebSocket message.
-func (x *exchange) readMessage(body []byte) (a asks, err error) {
+func (x *exchange) readMessage(body []byte) (a bodyFacts, err error) {
 	if len(body) == 0 {
 		return a, nil
 	}
-	if x.reading.model {
-		if a.fetches, err = x.reading.api.Fetches(body); err != nil {
+	if x.bodyProtocols.model {
+		if a.fetches, err = x.bodyProtocols.api.Fetches(body); err != nil {
 			return a, err
 		}
 	}
-	if x.reading.tools {
+	if x.bodyProtocols.tools {
 		tools, err := mcp.Tools(body)
 		if err != nil {
 			return a, err
 		}
 		a.facts = toolFacts(tools)
 	}
-	if !x.reading.graphQL {
+	if !x.bodyProtocols.graphQL {
 		return a, nil
 	}
 	if a.operation, err = graphql.Parse(body); err != nil {
@@ -191,7 +191,7 @@ func toolFacts(tools []string) (facts []Facts) {
 }
 
 // judge rules on each thing that is asked for, which may mean asking the user.
-func (x *exchange) judge(asked asks) (j judgement) {
+func (x *exchange) judge(asked bodyFacts) (j judgement) {
 	for _, facts := range asked.facts {
 		t := x.target
 		t.facts, t.answered = facts, x.once
@@ -246,7 +246,7 @@ func (x *exchange) watchTools() (j judgement) {
 		body, _ := io.ReadAll(start) // a part of it calls nothing
 		tools, _ := mcp.Tools(body)
 		for _, facts := range toolFacts(tools) {
-			d := x.gateway.regime.Load().decide(x.target).Decision
+			d := x.gateway.activePolicy.Load().decide(x.target).Decision
 			d.Facts = facts.forRecord()
 			j = append(j, d)
 		}
@@ -261,7 +261,7 @@ func (x *exchange) learn(resp *http.Response) error {
 		return nil
 	}
 	room := x.gateway.room
-	start, err := room.hold(x.ctx, io.LimitReader(resp.Body, smallBody), min(resp.ContentLength, smallBody))
+	start, err := room.readBody(x.ctx, io.LimitReader(resp.Body, smallBody), min(resp.ContentLength, smallBody))
 	if err != nil {
 		return errors.New("the server's response broke off")
 	}

@@ -45,13 +45,13 @@ var serviceLabels = map[link.RecordType][]string{
 // Lookups answers the SRV and TXT lookups of a gateway's sandbox.
 type Lookups struct {
 	gateway *Gateway
-	pace    *rate.Limiter
+	limiter *rate.Limiter
 	open    int // guarded by gateway.mu
 }
 
 // NewLookups returns lookups that end when the gateway is closed.
 func NewLookups(gateway *Gateway) *Lookups {
-	return &Lookups{gateway: gateway, pace: rate.NewLimiter(lookupsPerSecond, lookupBurst)}
+	return &Lookups{gateway: gateway, limiter: rate.NewLimiter(lookupsPerSecond, lookupBurst)}
 }
 
 // Lookup decides and logs one lookup, and asks the resolver only if it is allowed.
@@ -70,7 +70,7 @@ func (l *Lookups) Lookup(kind link.RecordType, name string) (link.Records, error
 		return l.fail(g.overLimit(t, maxLookups, "lookups"))
 	}
 	defer g.leave(&l.open)
-	rules := g.regime.Load()
+	rules := g.activePolicy.Load()
 	d := rules.policy.decideLookup(t, time.Now())
 	if rules.cutOff && !fault.Weak("cut-off") {
 		d = d.denied(ReasonCutOff, "")
@@ -79,7 +79,7 @@ func (l *Lookups) Lookup(kind link.RecordType, name string) (link.Records, error
 		g.record(d)
 		return link.Records{}, nil
 	}
-	if !l.pace.Allow() {
+	if !l.limiter.Allow() {
 		return l.fail(d.denied(ReasonLimit, fmt.Sprintf("the sandbox makes more than %d lookups a second\nTry again in a moment.", lookupsPerSecond)))
 	}
 	records, err := l.ask(kind, host.Name)

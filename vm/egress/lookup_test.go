@@ -101,7 +101,7 @@ func TestLookupAnswers(t *testing.T) {
 func TestLookupsAreRateLimited(t *testing.T) {
 	r, lookups, server := lookupRig(t, nil)
 	r.allow(Rule{Host: "*.test"})
-	lookups.pace = rate.NewLimiter(0, 1)
+	lookups.limiter = rate.NewLimiter(0, 1)
 	must(lookups.Lookup(link.TXT, "denied.example"))
 	must(lookups.Lookup(link.TXT, "first.test"))
 	_, err := lookups.Lookup(link.TXT, "second.test")

@@ -152,19 +152,19 @@ func (t target) decision(now time.Time) Decision {
 	}
 }
 
-// A ruling is a Decision with what the gateway needs to carry it out.
-type ruling struct {
+// A routedDecision is a Decision with what the gateway needs to carry it out.
+type routedDecision struct {
 	Decision
 	route route
 }
 
 // unlisted reports whether the denial is only for want of a rule.
-func (r ruling) unlisted() bool {
+func (r routedDecision) unlisted() bool {
 	return r.Reason == ReasonUnlisted || r.Reason == ReasonPort || r.Reason == ReasonRequest || r.Reason == ReasonTool
 }
 
-func (p *Policy) decide(t target, now time.Time) ruling {
-	r := ruling{Decision: t.decision(now)}
+func (p *Policy) decide(t target, now time.Time) routedDecision {
+	r := routedDecision{Decision: t.decision(now)}
 	if rule := cmp.Or(p.deny.find(t, now, match.Scope.Forbids), p.deniesFacts(t, now), p.deniesSite(t, now)); rule != nil && !fault.Weak("deny") {
 		r.Reason, r.Rule = ReasonRule, rule.text
 		return r
@@ -175,7 +175,7 @@ func (p *Policy) decide(t target, now time.Time) ruling {
 		return p.decideFacts(r, t, now)
 	}
 	if rule == nil {
-		r.Reason = p.allow.miss(t, now)
+		r.Reason = p.allow.missReason(t, now)
 		if r.Reason == ReasonRequest && t.method == "" {
 			r.Detail = "this host is allowed only for some HTTP requests, and this is not HTTP"
 		}

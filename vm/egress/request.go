@@ -26,19 +26,19 @@ type exchange struct {
 	in      *http.Request
 	ctx     context.Context // ends when the guest has gone
 
-	target    target
-	methods   []string // the request's, then any that override it
-	swap      lease.Swap
-	once      bool // the user allowed the request
-	reading   reading
-	content   io.Reader // the guest's body, with what was read to judge it put back
-	held      *heldBody // the request's or the reply's, if it takes room
-	push      gitpush.Push
-	operation *graphql.Request
-	body      *requestBody // nil if there is none
-	upgrade   bool         // to WebSocket
-	window    *window      // nil unless the request's range was widened
-	scrubber  lease.Scrubber
+	target        target
+	methods       []string // the request's, then any that override it
+	swap          lease.Swap
+	once          bool // the user allowed the request
+	bodyProtocols bodyProtocols
+	content       io.Reader // the guest's body, with what was read to judge it put back
+	held          *heldBody // the request's or the reply's, if it takes room
+	push          gitpush.Push
+	operation     *graphql.Request
+	body          *requestBody // nil if there is none
+	upgrade       bool         // to WebSocket
+	window        *window      // nil unless the request's range was widened
+	scrubber      lease.Scrubber
 }
 
 // overrideHeaders make many frameworks treat a POST as another method.
@@ -76,20 +76,20 @@ func (g *Gateway) serveRequest(c *client, w http.ResponseWriter, r *http.Request
 		x.refuse(d)
 		return
 	}
-	ruled, regime := x.decide()
+	ruled, activePolicy := x.decide()
 	if ruled.Verdict == Deny {
 		x.refuse(ruled.Decision)
 		return
 	}
-	x.once, x.reading = ruled.Reason == ReasonAnswered, regime.policy.reading(x.target, x.contentType())
-	defer x.releaseRoom()
+	x.once, x.bodyProtocols = ruled.Reason == ReasonAnswered, activePolicy.policy.bodyProtocols(x.target, x.contentType())
+	defer x.releaseBudget()
 	judged := x.judgeBody()
 	if d, denied := judged.denial(); denied {
-		x.releaseRoom()
+		x.releaseBudget()
 		x.refuse(d)
 		return
 	}
-	x.forward(ruled, judged, regime)
+	x.forward(ruled, judged, activePolicy)
 }
 
 func (x *exchange) examine() {
@@ -99,7 +99,7 @@ func (x *exchange) examine() {
 
 func (x *exchange) contentType() string { return strings.Join(x.in.Header["Content-Type"], ",") }
 
-func (x *exchange) releaseRoom() {
+func (x *exchange) releaseBudget() {
 	if x.held != nil {
 		_ = x.held.Close()
 	}
@@ -176,7 +176,7 @@ func (x *exchange) fault() (Decision, bool) {
 	case x.swap.Foreign:
 		reason, detail = ReasonCredential, problem.Text(x.swap.Refusal)
 	case x.swap.Refusal != nil:
-		if r := x.gateway.regime.Load().decide(x.target); r.Verdict == Deny {
+		if r := x.gateway.activePolicy.Load().decide(x.target); r.Verdict == Deny {
 			return r.Decision, true
 		}
 		reason, detail = ReasonLease, problem.Text(x.swap.Refusal)
@@ -199,19 +199,19 @@ func namesHost(header string, host match.Host) bool {
 }
 
 // decide rules on the request as each method that a server could take it for.
-func (x *exchange) decide() (ruling, *regime) {
-	r, regime := x.gateway.decide(x.ctx, x.target, x.client.once)
+func (x *exchange) decide() (routedDecision, *activePolicy) {
+	r, activePolicy := x.gateway.decide(x.ctx, x.target, x.client.once)
 	for _, method := range x.methods[1:] {
 		t := x.target
 		t.method = method
-		if other := regime.decide(t); r.Verdict == Allow && other.Verdict == Deny {
+		if other := activePolicy.decide(t); r.Verdict == Allow && other.Verdict == Deny {
 			if r.Reason == ReasonAnswered && method == x.target.method {
 				continue
 			}
-			return other, regime
+			return other, activePolicy
 		}
 	}
-	return r, regime
+	return r, activePolicy
 }
 
 // refuse logs a decision that ends the request, and sends it to the guest.

@@ -105,7 +105,7 @@ func (x *exchange) sendBody(resp *http.Response, decode decodeFunc) error {
 			return err
 		}
 		defer decoded.Close()
-		body = io.MultiReader(decoded, endOf{resp.Body})
+		body = io.MultiReader(decoded, readToEnd{resp.Body})
 	}
 	if framed {
 		return scrubGRPC(x.send, body, x.scrubber, buf[:])
@@ -113,11 +113,11 @@ func (x *exchange) sendBody(resp *http.Response, decode decodeFunc) error {
 	return x.stream(body, -1, 0, buf[:])
 }
 
-// endOf reads a body to its end, where the trailers are, and yields nothing. A
+// readToEnd reads a body to its end, where the trailers are, and yields nothing. A
 // decoder can stop short of it.
-type endOf struct{ body io.Reader }
+type readToEnd struct{ body io.Reader }
 
-func (e endOf) Read([]byte) (int, error) {
+func (e readToEnd) Read([]byte) (int, error) {
 	_, err := io.Copy(io.Discard, e.body)
 	return 0, cmp.Or(err, io.EOF)
 }

@@ -25,16 +25,16 @@ var (
 	errBrokenOff = errors.New("the body broke off")
 )
 
-// A bodyRoom bounds the memory of one sandbox's held bodies to 192 MiB: 64 for
+// A bodyBudget bounds the memory of one sandbox's held bodies to 192 MiB: 64 for
 // small ones, 64 for large ones, and 64 for the one that is being decompressed.
 // A body takes them in that order, so no two can wait for each other.
-type bodyRoom struct {
+type bodyBudget struct {
 	small, large *semaphore.Weighted
 	decoding     sync.Mutex
 }
 
-func newBodyRoom() *bodyRoom {
-	return &bodyRoom{small: semaphore.NewWeighted(maxJudged), large: semaphore.NewWeighted(maxJudged)}
+func newBodyBudget() *bodyBudget {
+	return &bodyBudget{small: semaphore.NewWeighted(maxJudged), large: semaphore.NewWeighted(maxJudged)}
 }
 
 // A heldBody is a body in memory. It gives its room back once it has been read or closed.
@@ -65,8 +65,8 @@ func (h *heldBody) Close() error {
 	return nil
 }
 
-// hold waits for room, and reads a body whose length is -1 if it is not known.
-func (room *bodyRoom) hold(ctx context.Context, from io.Reader, length int64) (*heldBody, error) {
+// readBody waits for room, and reads a body whose length is -1 if it is not known.
+func (room *bodyBudget) readBody(ctx context.Context, from io.Reader, length int64) (*heldBody, error) {
 	h := &heldBody{}
 	var err error
 	h.data, err = readWhole(from, length, func(size int64) error { return room.reserve(ctx, h, size) })
@@ -78,7 +78,7 @@ func (room *bodyRoom) hold(ctx context.Context, from io.Reader, length int64) (*
 }
 
 // reserve waits for room, which h then has.
-func (room *bodyRoom) reserve(ctx context.Context, h *heldBody, size int64) error {
+func (room *bodyBudget) reserve(ctx context.Context, h *heldBody, size int64) error {
 	pool := room.small
 	if size > smallBody {
 		pool = room.large
@@ -91,7 +91,7 @@ func (room *bodyRoom) reserve(ctx context.Context, h *heldBody, size int64) erro
 }
 
 // decoded shows look a body without its Content-Encoding.
-func (room *bodyRoom) decoded(body []byte, coding string, look func([]byte) error) error {
+func (room *bodyBudget) decoded(body []byte, coding string, look func([]byte) error) error {
 	if coding == "" {
 		return look(body)
 	}

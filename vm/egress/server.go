@@ -93,10 +93,10 @@ func (listener) Addr() net.Addr { return &net.TCPAddr{} }
 // serveHTTP gives a connection to the HTTP server, and waits for its end. Each
 // request is logged. If none comes, the connection is.
 func (g *Gateway) serveHTTP(c *client, certifyAs match.Host) {
-	regime := g.regime.Load()
-	if p := (&permit{target: c.target, kind: forHTTP, once: c.once, end: c.abort}); g.holds(p, regime) {
-		g.hold(p, regime)
-		defer g.release(p)
+	activePolicy := g.activePolicy.Load()
+	if p := (&permit{target: c.target, kind: forHTTP, once: c.once, end: c.abort}); g.stillAllowed(p, activePolicy) {
+		g.watchPermit(p, activePolicy)
+		defer g.unwatchPermit(p)
 	}
 	opened := time.Now()
 	conn, err := g.terminate(c, certifyAs)
@@ -107,14 +107,14 @@ func (g *Gateway) serveHTTP(c *client, certifyAs match.Host) {
 	if !c.logged.CompareAndSwap(0, asConnection) {
 		return
 	}
-	switch r := regime.decide(c.target); {
+	switch r := activePolicy.decide(c.target); {
 	case c.refusal != nil:
 		g.record(*c.refusal)
 	case r.Verdict == Deny && r.Reason != ReasonRequest && !c.once:
 		g.record(r.Decision)
 	case c.protocol != overTLS:
 		g.record(r.denied(ReasonProtocol, "the request is not valid HTTP"))
-	case g.regime.Load() != regime: // the gateway may have closed it
+	case g.activePolicy.Load() != activePolicy: // the gateway may have closed it
 	case g.usedSince(c.target, opened): // clients open spare connections, and drop them
 	case err != nil:
 		g.record(g.inspectionFault(c.target, "the client broke off the TLS handshake, as one does that rejects the sandbox's certificate"))

@@ -31,21 +31,21 @@ const (
 	maxDestinations = 256
 )
 
-// carriage is what the gateway speaks to a destination.
-type carriage int
+// upstreamProtocol is what the gateway speaks to a destination.
+type upstreamProtocol int
 
 const (
-	asBytes carriage = iota
+	asBytes upstreamProtocol = iota
 	asHTTPS
 	asHTTP
 	asClearHTTP2
 )
 
 type destinationKey struct {
-	host     match.Host
-	port     int
-	route    route
-	carriage carriage
+	host             match.Host
+	port             int
+	route            route
+	upstreamProtocol upstreamProtocol
 }
 
 // A destination is one way to one host, with its idle connections. Rules with
@@ -60,12 +60,12 @@ type destination struct {
 	lastUse            atomic.Int64 // by a request, in Unix nanoseconds
 	asksForCertificate atomic.Bool  // the server has asked for a client's
 
-	mu     sync.Mutex
-	course *course
+	mu       sync.Mutex
+	dialPlan *dialPlan
 }
 
-// A course is where to dial for a destination, as checked at one time.
-type course struct {
+// A dialPlan is where to dial for a destination, as checked at one time.
+type dialPlan struct {
 	address string // the host and port, or a rule's via
 	port    int
 	addrs   []netip.Addr // empty for via, and for a name that only the proxy knows
@@ -74,8 +74,8 @@ type course struct {
 	until   time.Time
 }
 
-func (g *Gateway) destination(t target, route route, carriage carriage) *destination {
-	key := destinationKey{t.host, t.port, route, carriage}
+func (g *Gateway) destination(t target, route route, upstreamProtocol upstreamProtocol) *destination {
+	key := destinationKey{t.host, t.port, route, upstreamProtocol}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if d := g.destinations[key]; d != nil {
@@ -89,7 +89,7 @@ func (g *Gateway) destination(t target, route route, carriage carriage) *destina
 		delete(g.destinations, other)
 	}
 	d := entry(&g.destinations, key)
-	d.destinationKey, d.gateway, d.policy = key, g, g.regime.Load().policy
+	d.destinationKey, d.gateway, d.policy = key, g, g.activePolicy.Load().policy
 	d.address = net.JoinHostPort(t.host.Name, strconv.Itoa(t.port))
 	d.transport = d.newTransport()
 	return d
@@ -97,9 +97,9 @@ func (g *Gateway) destination(t target, route route, carriage carriage) *destina
 
 func (d *destination) newTransport() *http.Transport {
 	var protocols http.Protocols
-	protocols.SetHTTP1(d.carriage != asClearHTTP2)
-	protocols.SetHTTP2(d.carriage == asHTTPS)
-	protocols.SetUnencryptedHTTP2(d.carriage == asClearHTTP2)
+	protocols.SetHTTP1(d.upstreamProtocol != asClearHTTP2)
+	protocols.SetHTTP2(d.upstreamProtocol == asHTTPS)
+	protocols.SetUnencryptedHTTP2(d.upstreamProtocol == asClearHTTP2)
 	secure := &tls.Config{RootCAs: d.gateway.config.Network.Roots, InsecureSkipVerify: fault.Weak("verify")}
 	secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		d.asksForCertificate.Store(true)
@@ -117,47 +117,49 @@ func (d *destination) newTransport() *http.Transport {
 		ReadBufferSize:         16 << 10,
 		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, SendPingTimeout: time.Minute},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			c := d.plot()
+			c := d.planDial()
 			if c.err != nil {
 				return nil, dialError{c.err}
 			}
 			if d.forwardsToProxy(c) {
-				c = &course{address: proxyAddress(c.proxy)} // net/http speaks to it
+				c = &dialPlan{address: proxyAddress(c.proxy)} // net/http speaks to it
 			}
 			return d.gateway.dial(ctx, c)
 		},
 	}
-	if d.carriage == asHTTP {
-		transport.Proxy = func(*http.Request) (*url.URL, error) { return d.plot().proxy, nil }
+	if d.upstreamProtocol == asHTTP {
+		transport.Proxy = func(*http.Request) (*url.URL, error) { return d.planDial().proxy, nil }
 	}
 	return transport
 }
 
 // forwardsToProxy reports whether requests go to the proxy as they are. Many
 // proxies refuse a CONNECT to port 80.
-func (d *destination) forwardsToProxy(c *course) bool { return d.carriage == asHTTP && c.proxy != nil }
+func (d *destination) forwardsToProxy(c *dialPlan) bool {
+	return d.upstreamProtocol == asHTTP && c.proxy != nil
+}
 
-// plot returns the course to the destination, resolving its name if it must.
+// planDial returns where to dial for the destination, resolving its name if it must.
 // Call it only for traffic that the rules allow.
-func (d *destination) plot() *course {
+func (d *destination) planDial() *dialPlan {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.course != nil && time.Now().Before(d.course.until) {
-		return d.course
+	if d.dialPlan != nil && time.Now().Before(d.dialPlan.until) {
+		return d.dialPlan
 	}
-	c, life := &course{address: cmp.Or(d.route.via, d.address), port: d.port}, courseLife
+	c, life := &dialPlan{address: cmp.Or(d.route.via, d.address), port: d.port}, courseLife
 	if d.route.via == "" {
 		if c.err = d.resolve(c); c.err != nil {
 			life = failureLife
 		}
 	}
-	c.until, d.course = time.Now().Add(life), c
+	c.until, d.dialPlan = time.Now().Add(life), c
 	return c
 }
 
-func (d *destination) resolve(c *course) (err error) {
+func (d *destination) resolve(c *dialPlan) (err error) {
 	network, scheme, timeout := d.gateway.config.Network, "https", resolveTimeout
-	if d.carriage == asHTTP {
+	if d.upstreamProtocol == asHTTP {
 		scheme = "http"
 	}
 	if c.proxy, err = network.Proxy(&url.URL{Scheme: scheme, Host: d.address}); err != nil {
@@ -177,7 +179,7 @@ func (d *destination) resolve(c *course) (err error) {
 			return errors.New("the host cannot resolve that name")
 		}
 	}
-	c.addrs, err = d.vet(addrs)
+	c.addrs, err = d.allowedAddrs(addrs)
 	return err
 }
 
@@ -193,8 +195,8 @@ func (e addressError) Error() string {
 	return "its address is private, or the host's own"
 }
 
-// vet returns those of addrs that may be dialled, IPv4 first.
-func (d *destination) vet(addrs []netip.Addr) (fit []netip.Addr, err error) {
+// allowedAddrs returns those of addrs that may be dialled, IPv4 first.
+func (d *destination) allowedAddrs(addrs []netip.Addr) (fit []netip.Addr, err error) {
 	interfaces, err := d.gateway.config.Network.Interfaces()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the host's own addresses: %w", err)
@@ -220,7 +222,7 @@ func (d *destination) vet(addrs []netip.Addr) (fit []netip.Addr, err error) {
 }
 
 // failed returns the decision on allowed traffic that did not get through.
-func (r ruling) failed(err error) Decision {
+func (r routedDecision) failed(err error) Decision {
 	d := r.Decision
 	refusal, refused := errors.AsType[addressError](err)
 	switch {

@@ -46,7 +46,7 @@ func (x *exchange) switchToWebSocket(ctx context.Context, resp *http.Response) e
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	sending.Go(func() {
-		if !x.reading.whole() {
+		if !x.bodyProtocols.whole() {
 			relay(upstream, buffered, abort)
 		} else if d, denied := x.judgeWebSocket(upstream, buffered.Reader); denied {
 			x.record(d)
@@ -54,7 +54,7 @@ func (x *exchange) switchToWebSocket(ctx context.Context, resp *http.Response) e
 		}
 		_ = upstream.Close() // WebSocket has no half-close
 	})
-	if x.scrubber.Empty() && !x.reading.whole() {
+	if x.scrubber.Empty() && !x.bodyProtocols.whole() {
 		relay(guest, upstream, abort)
 	} else if err := scrubWebSocket(guest, bufio.NewReader(upstream), x.scrubber, x.gateway.config.Reply); err != nil && !errors.Is(err, net.ErrClosed) {
 		abort()
@@ -161,7 +161,7 @@ func (x *exchange) judgeWebSocket(to io.Writer, from *bufio.Reader) (Decision, b
 		if message.final {
 			length = int64(min(message.left, maxJudged+1))
 		}
-		held, err := x.gateway.room.hold(x.ctx, message, length)
+		held, err := x.gateway.room.readBody(x.ctx, message, length)
 		if err != nil {
 			return x.unreadable(err).denial()
 		}

@@ -37,7 +37,7 @@ func (s *Services) Unpack(dir string, from io.Reader) error {
 	}
 	defer u.root.Close()
 	defer u.leave()
-	if err := u.extract(tar.NewReader(bufio.NewReaderSize(endless{from}, link.MaxWrite))); err != nil {
+	if err := u.extract(tar.NewReader(bufio.NewReaderSize(noEOF{from}, link.MaxWrite))); err != nil {
 		return fmt.Errorf("cannot unpack into %s: %w", dir, err)
 	}
 	top, err := u.enter(".")
@@ -47,11 +47,11 @@ func (s *Services) Unpack(dir string, from io.Reader) error {
 	return unix.Syncfs(top)
 }
 
-// endless makes EOF an error. A tar reader stops at the archive's own end mark,
+// noEOF makes EOF an error. A tar reader stops at the archive's own end mark,
 // but takes an EOF between two files for one.
-type endless struct{ io.Reader }
+type noEOF struct{ io.Reader }
 
-func (r endless) Read(p []byte) (int, error) {
+func (r noEOF) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if errors.Is(err, io.EOF) {
 		err = errTruncated
@@ -112,7 +112,7 @@ func (u *unpacker) create(h *tar.Header, content io.Reader) error {
 			return err
 		}
 		// At once, so that a failure leaves nothing that the user cannot delete.
-		return u.give(parent, name)
+		return u.chown(parent, name)
 	case tar.TypeReg, tar.TypeGNUSparse:
 		return place(parent, name, func(name string) error { return u.writeFile(parent, name, h, content) })
 	case tar.TypeSymlink:
@@ -120,7 +120,7 @@ func (u *unpacker) create(h *tar.Header, content io.Reader) error {
 			if err := unix.Symlinkat(h.Linkname, parent, name); err != nil {
 				return err
 			}
-			return errors.Join(u.give(parent, name), setTime(parent, name, h.ModTime))
+			return errors.Join(u.chown(parent, name), setTime(parent, name, h.ModTime))
 		})
 	case tar.TypeLink:
 		return place(parent, name, func(name string) error { return u.root.Link(h.Linkname, filepath.Join(u.parentName, name)) })
@@ -239,7 +239,7 @@ func (u *unpacker) writeFile(parent int, name string, h *tar.Header, content io.
 	return err
 }
 
-func (u *unpacker) give(parent int, name string) error {
+func (u *unpacker) chown(parent int, name string) error {
 	return unix.Fchownat(parent, name, u.uid, u.gid, unix.AT_SYMLINK_NOFOLLOW)
 }
 

@@ -30,7 +30,7 @@ type viewer struct {
 	lastWrite time.Time
 	lastKey   time.Time
 	batching  bool  // waiting for more, though there is some
-	dismissed error // why it is no longer the terminal's viewer
+	detached  error // why it is no longer the terminal's viewer
 }
 
 // due says whether there is enough output, up to end, to send now.
@@ -40,7 +40,7 @@ func (v *viewer) due(end int64) bool {
 
 func (t *terminal) dismissViewer(why error) {
 	if v := t.viewer; v != nil {
-		v.dismissed = why
+		v.detached = why
 		t.wakeLocked()
 		t.viewer = nil
 	}
@@ -69,7 +69,7 @@ func (t *terminal) attach(ctx context.Context, from int64, host *link.Viewer) (i
 	}
 	defer detach()
 	defer context.AfterFunc(ctx, detach)()
-	if err := host.Begin(offset, answered, func(in link.Input) { t.typeIn(v, in) }); err != nil {
+	if err := host.Begin(offset, answered, func(in link.Input) { t.writeInput(v, in) }); err != nil {
 		return 0, err
 	}
 
@@ -98,14 +98,14 @@ func (t *terminal) next(v *viewer, buf []byte) (n, exit int, err error) {
 	}
 	if v.spent >= allowance && t.ring.end-v.sent < batchSize && time.Since(v.lastKey) > quietAfter {
 		v.batching = true
-		timer := time.AfterFunc(batchDelay, func() { t.hurry(v, false) })
+		timer := time.AfterFunc(batchDelay, func() { t.flushBatch(v, false) })
 		t.await(v)
 		timer.Stop()
 		v.batching = false
 	}
 	switch {
-	case v.dismissed != nil:
-		return 0, 0, v.dismissed
+	case v.detached != nil:
+		return 0, 0, v.detached
 	case v.sent < t.ring.start():
 		return 0, 0, errOverrun
 	case v.sent == t.ring.end:
@@ -119,13 +119,13 @@ func (t *terminal) next(v *viewer, buf []byte) (n, exit int, err error) {
 }
 
 func (t *terminal) await(v *viewer) {
-	for !v.due(t.ring.end) && v.dismissed == nil && t.exit == nil {
+	for !v.due(t.ring.end) && v.detached == nil && t.exit == nil {
 		v.changed.Wait()
 	}
 }
 
-// hurry ends the wait for a batch. After a key, what follows goes at once too.
-func (t *terminal) hurry(v *viewer, key bool) {
+// flushBatch ends the wait for a batch. After a key, what follows goes at once too.
+func (t *terminal) flushBatch(v *viewer, key bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if key {
@@ -137,12 +137,12 @@ func (t *terminal) hurry(v *viewer, key bool) {
 	}
 }
 
-// typeIn passes input to the program, and waits while that reads none.
-func (t *terminal) typeIn(v *viewer, in link.Input) {
+// writeInput passes input to the program, and waits while that reads none.
+func (t *terminal) writeInput(v *viewer, in link.Input) {
 	if in.IsReply && !t.noteReply(v, in.Offset) {
 		return
 	}
-	t.hurry(v, true)
+	t.flushBatch(v, true)
 	t.typing.Lock()
 	defer t.typing.Unlock()
 	_, _ = t.keyboard.Write(in.Bytes) // fails only once the program has ended

@@ -69,7 +69,7 @@ func TestFloodsAreBatchedAndEchoesAreNot(t *testing.T) {
 		expectAtOnce("output after a pause")
 
 		flood()
-		term.hurry(v, true)
+		term.flushBatch(v, true)
 		expectAtOnce("an echo in a flood")
 	})
 }

@@ -13,9 +13,9 @@ import (
 	"strings"
 )
 
-// lendKernel puts base's kernel into the folder out, with its modules as a disk
+// linkKernel puts base's kernel into the folder out, with its modules as a disk
 // that mounts itself. All images with that kernel share the files.
-func (c *Cache) lendKernel(base Image, out string) error {
+func (c *Cache) linkKernel(base Image, out string) error {
 	if err := errors.Join(linkOrCopy(base.Kernel, filepath.Join(out, kernelFile)), linkOrCopy(base.Modules, filepath.Join(out, modulesFile))); err != nil {
 		return err
 	}

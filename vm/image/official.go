@@ -50,7 +50,7 @@ func (o official) build(ctx context.Context, scratch, out string, report vm.Prog
 	src, err := openRemote(ctx, o.base)
 	if err == nil {
 		err = src.writeRoot(ctx, scratch, out, report, func(tree *rootfs.Tree, _ v1.Config) (err error) {
-			if m.Registries, err = furnish(ctx, tree, out, report); err == nil {
+			if m.Registries, err = addToolsAndKernel(ctx, tree, out, report); err == nil {
 				m.Settings, err = adapt(tree, v1.Config{User: "dev"})
 			}
 			return err
@@ -65,8 +65,8 @@ func (o official) build(ctx context.Context, scratch, out string, report vm.Prog
 	return seal(out, m, rootFile, modulesDisk)
 }
 
-// furnish adds tools and settings to tree, and writes the kernel into out.
-func furnish(ctx context.Context, tree *rootfs.Tree, out string, report vm.Progress) (Registries, error) {
+// addToolsAndKernel adds tools and settings to tree, and writes the kernel into out.
+func addToolsAndKernel(ctx context.Context, tree *rootfs.Tree, out string, report vm.Progress) (Registries, error) {
 	report(vm.Step{Text: "Reading Debian's package index", Fraction: 0.6})
 	archive, err := apt.Open(ctx, tree, platform.Architecture)
 	if err != nil {

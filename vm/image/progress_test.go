@@ -34,7 +34,7 @@ pmstatus:vim:10.0000:Installing` + "\x1b" + `vim
 		"0.145 Installing the base system",
 		"0.340 Installing tools",
 		"0.560 Installing tools: Unpacking libc6 (amd64)",
-		"0.560 Installing tools: Installing vim",
+		"0.560 Installing tools: Installing�vim",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))

@@ -142,7 +142,7 @@ func (p *pull) convert(ctx context.Context, src source, base Image, scratch, out
 	if err != nil {
 		return Image{}, err
 	}
-	if err := p.cache.lendKernel(base, out); err != nil {
+	if err := p.cache.linkKernel(base, out); err != nil {
 		return Image{}, err
 	}
 	// Each version has a folder of its own, so none changes under a machine that is being made.

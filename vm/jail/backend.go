@@ -93,7 +93,7 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 	if err := f.create(ids); err != nil {
 		return err
 	}
-	if err := b.giveImage(ctx, f, spec.Image, report); err != nil {
+	if err := b.linkImage(ctx, f, spec.Image, report); err != nil {
 		return err
 	}
 	fault.Point("jail.create.filled")
@@ -106,7 +106,7 @@ func NoDiskLimit(b vm.Backend) vm.Step {
 	return vm.Step{Warning: true, Text: fmt.Sprintf("The %s back end cannot limit the disk: the sandbox can fill the host's", b.Name())}
 }
 
-func (b *Backend) giveImage(ctx context.Context, f folder, ref string, report vm.Progress) error {
+func (b *Backend) linkImage(ctx context.Context, f folder, ref string, report vm.Progress) error {
 	if b.driver.HostTools {
 		if ref != "" {
 			return problem.New("the %s back end runs the host's own tools, so it cannot use the image %s", b.Name(), ref).Hint("Remove `image`, or choose another back end")
@@ -122,7 +122,7 @@ func (b *Backend) giveImage(ctx context.Context, f folder, ref string, report vm
 
 // Adopt implements vm.Backend.
 func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
-	b.sweepTrials(ctx) // The next trial may be long in coming.
+	b.removeStaleProbes(ctx) // The next trial may be long in coming.
 	f, err := b.folder(id)
 	if err != nil {
 		return nil, err
@@ -209,7 +209,7 @@ func (b *Backend) remove(ctx context.Context, f folder) error {
 		return err
 	}
 	// The mark goes first, so that a part of a machine is never taken for one.
-	if err := os.Remove(f.wholeMark()); err == nil {
+	if err := os.Remove(f.createdMark()); err == nil {
 		fault.Point("jail.remove.unmarked")
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err

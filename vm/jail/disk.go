@@ -37,7 +37,7 @@ var emptyTask = userns.Define("remove", func(h userns.Helper, path string) error
 	if err != nil {
 		return err
 	}
-	if err := h.Become(); err != nil {
+	if err := h.SwitchUser(); err != nil {
 		return err
 	}
 	return tree.Empty(dir)
@@ -70,7 +70,7 @@ var copyTask = userns.Define("copy", func(h userns.Helper, c diskCopy) error {
 	if err != nil {
 		return err
 	}
-	if err := h.Become(); err != nil {
+	if err := h.SwitchUser(); err != nil {
 		return err
 	}
 	go func() {
@@ -105,7 +105,7 @@ var unpackTask = userns.Define("unpack", func(h userns.Helper, dir string) error
 	if err := os.Chdir(dir); err != nil {
 		return err
 	}
-	if err := h.Become(); err != nil {
+	if err := h.SwitchUser(); err != nil {
 		return err
 	}
 	if err := os.Mkdir(rootName, 0o755); err != nil {

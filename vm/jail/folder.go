@@ -36,7 +36,7 @@ func (f folder) path(name ...string) string {
 }
 
 func (f folder) recordFile() string       { return f.path("machine.json") }
-func (f folder) wholeMark() string        { return f.path("whole") }
+func (f folder) createdMark() string      { return f.path("whole") }
 func (f folder) image() string            { return f.path(statedir.ImageDir) }
 func (f folder) disk() string             { return f.path("disk") }
 func (f folder) runDir() string           { return f.path("run") }
@@ -65,7 +65,7 @@ func (f folder) create(ids userns.IDs) error {
 // commit turns a half-made machine into a whole one.
 func (f folder) commit(durably bool) error {
 	if !durably {
-		return os.WriteFile(f.wholeMark(), nil, 0o600)
+		return os.WriteFile(f.createdMark(), nil, 0o600)
 	}
 	if err := hostfs.Sync(f.recordFile(), f.image(), string(f)); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (f folder) commit(durably bool) error {
 
 // read returns the record of a whole machine.
 func (f folder) read() (r record, err error) {
-	if !hostfs.Exists(f.wholeMark()) {
+	if !hostfs.Exists(f.createdMark()) {
 		return r, problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
 	}
 	err = statedir.ReadRecord(f.recordFile(), &r)

@@ -64,7 +64,7 @@ var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error 
 	if err := l.openSources(); err != nil {
 		return err
 	}
-	if err := h.Become(); err != nil {
+	if err := h.SwitchUser(); err != nil {
 		return err
 	}
 	if err := l.prepareDisk(); err != nil {
@@ -88,8 +88,8 @@ var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error 
 	return fmt.Errorf("cannot run %s: %w", l.Args[0], unix.Exec(l.Args[0], l.Args, l.Env))
 })
 
-// hold returns a path to the same file that needs no right to search the folders above it.
-func hold(path string) (string, error) {
+// pinPath returns a path to the same file that needs no right to search the folders above it.
+func pinPath(path string) (string, error) {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return "", &fs.PathError{Op: "open", Path: path, Err: err}
@@ -98,12 +98,12 @@ func hold(path string) (string, error) {
 }
 
 func (l *launch) openSources() (err error) {
-	if l.Disk, err = hold(l.Disk); err != nil {
+	if l.Disk, err = pinPath(l.Disk); err != nil {
 		return err
 	}
 	for i, m := range l.Mounts {
 		if filepath.IsAbs(m.Source) {
-			if l.Mounts[i].Source, err = hold(m.Source); err != nil {
+			if l.Mounts[i].Source, err = pinPath(m.Source); err != nil {
 				return err
 			}
 		} else if m.Source != "" {

@@ -65,7 +65,7 @@ func (b *Backend) workingRuntime(ctx context.Context) (Runtime, error) {
 func (b *Backend) try(ctx context.Context, runtime Runtime, ids userns.IDs) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, bootWait, fmt.Errorf("no answer in %v", bootWait))
 	defer cancel()
-	b.sweepTrials(ctx)
+	b.removeStaleProbes(ctx)
 	f, err := b.folder(vm.ID(fmt.Sprintf(trialID+"%s", os.Getpid(), vm.NewID())))
 	if err != nil {
 		return err
@@ -87,8 +87,8 @@ func (b *Backend) try(ctx context.Context, runtime Runtime, ids userns.IDs) (err
 // trialID starts the id of a trial's machine, with the process that made it.
 const trialID = "trial-%d-"
 
-// sweepTrials removes what a process that died in a trial has left.
-func (b *Backend) sweepTrials(ctx context.Context) {
+// removeStaleProbes removes what a process that died in a trial has left.
+func (b *Backend) removeStaleProbes(ctx context.Context) {
 	entries, _ := os.ReadDir(filepath.Join(b.options.Dir, "machines")) // there may be none yet
 	for _, entry := range entries {
 		var pid int
@@ -231,7 +231,7 @@ func (b *Backend) await(ctx context.Context, f folder, r run) (*machine, error) 
 	if err != nil {
 		return nil, errEnded
 	}
-	if err = Greet(ctx, m); err == nil {
+	if err = WaitForGuest(ctx, m); err == nil {
 		err = statedir.WriteRecord(f.runRecord(), r)
 	}
 	if err != nil {
@@ -241,8 +241,8 @@ func (b *Backend) await(ctx context.Context, f folder, r run) (*machine, error) 
 	return m, nil
 }
 
-// Greet waits until a machine's guest answers, or the machine ends.
-func Greet(ctx context.Context, m vm.Machine) error {
+// WaitForGuest waits until a machine's guest answers, or the machine ends.
+func WaitForGuest(ctx context.Context, m vm.Machine) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	go func() {

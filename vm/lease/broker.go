@@ -250,7 +250,7 @@ func (b *Broker) Close() error {
 func (b *Broker) update(change func() error) error {
 	b.mu.Lock()
 	err := change()
-	b.settle(time.Now())
+	b.updateTerms(time.Now())
 	b.mu.Unlock()
 	if err != nil {
 		return err
@@ -287,14 +287,14 @@ func (b *Broker) ledger() Ledger {
 
 func (b *Broker) sandbox(name string) *sandbox {
 	if b.sandboxes[name] == nil {
-		b.sandboxes[name] = &sandbox{name: name, bodyRoom: semaphore.NewWeighted(maxHeld)}
+		b.sandboxes[name] = &sandbox{name: name, bodyBudget: semaphore.NewWeighted(maxHeld)}
 	}
 	return b.sandboxes[name]
 }
 
 func (b *Broker) drop(name string) {
 	b.sandbox(name).running = false
-	b.settle(time.Now())
+	b.updateTerms(time.Now())
 	delete(b.sandboxes, name)
 }
 

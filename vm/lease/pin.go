@@ -39,9 +39,9 @@ func (b *Broker) pin(secret string) []match.HostPattern {
 	return serviceOf(secret).hosts
 }
 
-// isRented reports whether host is among those that a service's own pin leaves out.
-func (b *Broker) isRented(secret, host string) bool {
-	return b.pins[secret] == nil && serviceOf(secret).isRented(host)
+// isCustomerHost reports whether host is among those that a service's own pin leaves out.
+func (b *Broker) isCustomerHost(secret, host string) bool {
+	return b.pins[secret] == nil && serviceOf(secret).isCustomerHost(host)
 }
 
 // pinFirst pins each secret that has no pin to all the hosts that credentials name for it.
@@ -56,13 +56,13 @@ func (b *Broker) pinFirst(credentials []compiledCredential) {
 // unpinned returns those of hosts that reach beyond the secret's pin.
 func (b *Broker) unpinned(secret string, hosts []match.HostPattern) []match.HostPattern {
 	return slices.DeleteFunc(slices.Clone(hosts), func(host match.HostPattern) bool {
-		return !b.isRented(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Covers(host) })
+		return !b.isCustomerHost(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Covers(host) })
 	})
 }
 
 func (b *Broker) pinnedTo(secret string, host match.Host) bool {
 	return fault.Weak("pin") ||
-		!b.isRented(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Matches(host) })
+		!b.isCustomerHost(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Matches(host) })
 }
 
 func (b *Broker) pinError(secret string, outside []match.HostPattern) error {
@@ -75,7 +75,7 @@ func (b *Broker) pinError(secret string, outside []match.HostPattern) error {
 		command += " --host " + host
 	}
 	to := strings.Join(pinned, ", ")
-	if slices.ContainsFunc(outside, func(host match.HostPattern) bool { return b.isRented(secret, host.Name) }) {
+	if slices.ContainsFunc(outside, func(host match.HostPattern) bool { return b.isCustomerHost(secret, host.Name) }) {
 		to += ", less the servers that anyone can rent there"
 	}
 	return problem.New("the secret %q is pinned to %s, so it is not sent to %s", secret, to, strings.Join(hostTexts(outside), ", ")).

@@ -12,11 +12,11 @@ import (
 
 // A Scrubber turns the secrets that an upstream echoes back into tokens.
 type Scrubber struct {
-	echoes []echo
+	sentForms []sentForm
 }
 
-// echo is one form in which a secret was sent, and what the guest gets in its place.
-type echo struct {
+// sentForm is one form in which a secret was sent, and what the guest gets in its place.
+type sentForm struct {
 	secret func() []byte // a function, so that fmt never prints it
 	token  []byte
 }
@@ -25,10 +25,10 @@ func (s *Scrubber) add(secret, token string) {
 	if fault.Weak("scrub") {
 		return
 	}
-	known := func(e echo) bool { return string(e.secret()) == secret }
-	if secret != "" && !slices.ContainsFunc(s.echoes, known) {
+	known := func(e sentForm) bool { return string(e.secret()) == secret }
+	if secret != "" && !slices.ContainsFunc(s.sentForms, known) {
 		value := []byte(secret)
-		s.echoes = append(s.echoes, echo{secret: func() []byte { return value }, token: []byte(token)})
+		s.sentForms = append(s.sentForms, sentForm{secret: func() []byte { return value }, token: []byte(token)})
 	}
 }
 
@@ -54,22 +54,22 @@ func (s *Scrubber) addBase64(secret Secret, token string) {
 }
 
 // Empty reports whether there is nothing to look for.
-func (s Scrubber) Empty() bool { return len(s.echoes) == 0 }
+func (s Scrubber) Empty() bool { return len(s.sentForms) == 0 }
 
 // SameLength returns a scrubber that cuts or pads each token to its secret's
 // length, for formats that count their bytes, such as gRPC.
 func (s Scrubber) SameLength() Scrubber {
-	fitted := slices.Clone(s.echoes)
+	fitted := slices.Clone(s.sentForms)
 	for i, e := range fitted {
 		fitted[i].token = bytes.Repeat([]byte("*"), len(e.secret()))
 		copy(fitted[i].token, e.token)
 	}
-	return Scrubber{echoes: fitted}
+	return Scrubber{sentForms: fitted}
 }
 
 // Text scrubs one whole piece of text.
 func (s Scrubber) Text(text string) string {
-	if !slices.ContainsFunc(s.echoes, func(e echo) bool { return strings.Contains(text, string(e.secret())) }) {
+	if !slices.ContainsFunc(s.sentForms, func(e sentForm) bool { return strings.Contains(text, string(e.secret())) }) {
 		return text
 	}
 	stream := s.Stream()
@@ -79,18 +79,18 @@ func (s Scrubber) Text(text string) string {
 // Mentions reports whether text has a secret in any case, as a header's name
 // would after being made canonical.
 func (s Scrubber) Mentions(text string) bool {
-	return slices.ContainsFunc(s.echoes, func(e echo) bool {
+	return slices.ContainsFunc(s.sentForms, func(e sentForm) bool {
 		return len(text) >= len(e.secret()) && strings.Contains(strings.ToLower(text), strings.ToLower(string(e.secret())))
 	})
 }
 
 // Stream starts to scrub one sequence of chunks.
-func (s Scrubber) Stream() Stream { return Stream{echoes: s.echoes} }
+func (s Scrubber) Stream() Stream { return Stream{sentForms: s.sentForms} }
 
 // A Stream scrubs bytes as they arrive. It holds back only a tail that could be
 // the start of a secret. No secret has a line break, so a line is never delayed.
 type Stream struct {
-	echoes       []echo
+	sentForms    []sentForm
 	held, joined []byte
 	out          []byte
 }
@@ -125,9 +125,9 @@ func (s *Stream) Next(chunk []byte, last bool) []byte {
 
 // first returns the earliest secret in p, the longest if several start there,
 // or len(p) if there is none.
-func (s *Stream) first(p []byte) (at int, found echo) {
+func (s *Stream) first(p []byte) (at int, found sentForm) {
 	at = len(p)
-	for _, e := range s.echoes {
+	for _, e := range s.sentForms {
 		i := bytes.Index(p[:min(len(p), at+len(e.secret()))], e.secret())
 		if i >= 0 && (i < at || len(e.secret()) > len(found.secret())) {
 			at, found = i, e
@@ -140,7 +140,7 @@ func (s *Stream) first(p []byte) (at int, found echo) {
 // turn into a secret, or len(p).
 func (s *Stream) openTail(p []byte) int {
 	start := len(p)
-	for _, e := range s.echoes {
+	for _, e := range s.sentForms {
 		secret := e.secret()
 		for i := max(0, len(p)-len(secret)+1); i < start; i++ {
 			if p[i] == secret[0] && bytes.HasPrefix(secret, p[i:]) {

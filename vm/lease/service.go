@@ -18,8 +18,8 @@ import (
 type service struct {
 	// hosts are the secret's pin, unless one is stored.
 	hosts []match.HostPattern
-	// rented matches those of them whose servers are run by any customer.
-	rented *regexp.Regexp
+	// customerHosts matches those of them whose servers are run by any customer.
+	customerHosts *regexp.Regexp
 	// keys are the lines of a [[credential]] that put the secret where the service reads it.
 	keys []string
 }
@@ -43,8 +43,8 @@ var services = map[string]service{
 	"aws": {
 		hosts: hostPatterns("*.amazonaws.com", "*.amazonaws.com.cn", "*.api.aws"),
 		// Instances, load balancers and API Gateway. They would see the key's ID and the session's token.
-		rented: regexp.MustCompile(`\.(compute|compute-1|elb|execute-api)\.`),
-		keys:   []string{inSignature},
+		customerHosts: regexp.MustCompile(`\.(compute|compute-1|elb|execute-api)\.`),
+		keys:          []string{inSignature},
 	},
 }
 
@@ -63,7 +63,9 @@ func serviceOf(secret string) service {
 	return services[strings.ToLower(secret)]
 }
 
-func (s service) isRented(host string) bool { return s.rented != nil && s.rented.MatchString(host) }
+func (s service) isCustomerHost(host string) bool {
+	return s.customerHosts != nil && s.customerHosts.MatchString(host)
+}
 
 // CheckService refuses a credential that would send a well-known secret to its
 // service in a place where that reads no secret. The service would take it for

@@ -97,15 +97,15 @@ func payloadHash(req *http.Request, room *semaphore.Weighted) (string, error) {
 	if hash != "" {
 		return hash, nil
 	}
-	body, err := holdBody(req, room)
+	body, err := bufferBody(req, room)
 	sum := sha256.Sum256(body)
 	return hex.EncodeToString(sum[:]), err
 }
 
-// holdBody reads a request's body, and leaves it to be read again. It takes room
+// bufferBody reads a request's body, and leaves it to be read again. It takes room
 // until the request ends. It never waits for room: an HTTP/2 body that lies
 // unread stops the others on its connection, which would have to end first.
-func holdBody(req *http.Request, room *semaphore.Weighted) ([]byte, error) {
+func bufferBody(req *http.Request, room *semaphore.Weighted) ([]byte, error) {
 	if req.Body == nil {
 		return nil, nil
 	}

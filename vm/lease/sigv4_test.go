@@ -15,7 +15,7 @@ func TestHeldBodiesShareOneBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		room := semaphore.NewWeighted(2 * bodyPiece)
 		hold := func(ctx context.Context, size int) error {
-			_, err := holdBody(httptest.NewRequestWithContext(ctx, http.MethodPost, "/", bytes.NewReader(make([]byte, size))), room)
+			_, err := bufferBody(httptest.NewRequestWithContext(ctx, http.MethodPost, "/", bytes.NewReader(make([]byte, size))), room)
 			return err
 		}
 		first, end := context.WithCancel(t.Context())

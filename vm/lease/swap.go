@@ -128,7 +128,7 @@ func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, e
 	l := leases[i]
 	switch {
 	case len(l.credentials) == 0:
-		_, err = s.broker.problem(l, time.Time{})
+		_, err = s.broker.stateOf(l, time.Time{})
 		return l.ID, false, err
 	case !anyHasHost(l.credentials, host):
 		return l.ID, true, problem.New("the token for the secret %q was sent to a host outside its lease", l.Secret).
@@ -174,7 +174,7 @@ func (s *Swap) Attach(req *http.Request) (Scrubber, []context.Context, error) {
 	for _, u := range s.uses {
 		b.refresh(u.lease)
 	}
-	secrets, lifetimes, err := s.borrow()
+	secrets, lifetimes, err := s.secretsInUse()
 	if err != nil {
 		return Scrubber{}, nil, err
 	}
@@ -193,7 +193,7 @@ func (s *Swap) Attach(req *http.Request) (Scrubber, []context.Context, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Signing waits for the body, which the guest can hold back until a lease has ended.
-	if err := s.problem(); err != nil {
+	if err := s.stateOf(); err != nil {
 		return Scrubber{}, nil, err
 	}
 	for _, u := range s.uses {
@@ -214,14 +214,14 @@ func (s *Swap) addEarlierSecrets(scrubber *Scrubber) {
 	b := s.broker
 	for _, l := range b.leasesOf(s.sandbox) {
 		if b.pinnedTo(l.Secret, s.to.Host) {
-			s.addEchoes(scrubber, l, l.credentials)
+			s.addSentForms(scrubber, l, l.credentials)
 		}
-		s.addEchoes(scrubber, l, l.sent)
+		s.addSentForms(scrubber, l, l.sent)
 	}
 }
 
-// addEchoes adds a lease's secret as each credential for the host sends it. It needs mu.
-func (s *Swap) addEchoes(scrubber *Scrubber, l *lease, credentials []compiledCredential) {
+// addSentForms adds a lease's secret as each credential for the host sends it. It needs mu.
+func (s *Swap) addSentForms(scrubber *Scrubber, l *lease, credentials []compiledCredential) {
 	for _, c := range credentials {
 		if !c.hasHost(s.to.Host) {
 			continue
@@ -236,12 +236,12 @@ func (s *Swap) addEchoes(scrubber *Scrubber, l *lease, credentials []compiledCre
 	}
 }
 
-// borrow returns the secret and the lifetime of each use, if every lease works.
-func (s *Swap) borrow() (secrets []Secret, lifetimes []context.Context, err error) {
+// secretsInUse returns the secret and the lifetime of each use, if every lease works.
+func (s *Swap) secretsInUse() (secrets []Secret, lifetimes []context.Context, err error) {
 	b := s.broker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := s.problem(); err != nil {
+	if err := s.stateOf(); err != nil {
 		return nil, nil, err
 	}
 	for _, u := range s.uses {
@@ -254,12 +254,12 @@ func (s *Swap) borrow() (secrets []Secret, lifetimes []context.Context, err erro
 	return secrets, lifetimes, nil
 }
 
-// problem returns why a lease no longer works for the request, if any. It needs mu.
-func (s *Swap) problem() error {
+// stateOf returns why a lease no longer works for the request, if any. It needs mu.
+func (s *Swap) stateOf() error {
 	covers := func(c compiledCredential) bool { return c.hasHost(s.to.Host) && c.permits(s.to) }
 	for _, u := range s.uses {
 		l := u.lease
-		if _, err := s.broker.problem(l, time.Now()); err != nil {
+		if _, err := s.broker.stateOf(l, time.Now()); err != nil {
 			s.Lease = l.ID
 			return err
 		}

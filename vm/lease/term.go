@@ -18,8 +18,8 @@ type sandbox struct {
 	running bool
 	revoked []string // names of secrets
 	leases  []*lease
-	// bodyRoom is taken by the bodies that are held for signing.
-	bodyRoom *semaphore.Weighted
+	// bodyBudget is taken by the bodies that are held for signing.
+	bodyBudget *semaphore.Weighted
 
 	keptGuards  []match.HostPattern // see KeepGuards
 	signInHosts []match.HostPattern
@@ -172,8 +172,8 @@ func hostTexts(hosts []match.HostPattern) []string {
 	return texts
 }
 
-// problem returns why a lease does not work, pins aside, or Active and nil.
-func (b *Broker) problem(l *lease, now time.Time) (State, error) {
+// stateOf returns why a lease does not work, pins aside, or Active and nil.
+func (b *Broker) stateOf(l *lease, now time.Time) (State, error) {
 	switch {
 	case len(l.credentials) == 0:
 		return Lapsed, problem.New("the sandbox no longer has a credential for the secret %q", l.Secret).Hint("Add it to cohort.toml again")
@@ -192,7 +192,7 @@ func (b *Broker) problem(l *lease, now time.Time) (State, error) {
 
 func (b *Broker) describe(l *lease, now time.Time) Lease {
 	hosts := hostsOf(l.Secret, l.credentials)
-	state, failure := b.problem(l, now)
+	state, failure := b.stateOf(l, now)
 	if outside := b.unpinned(l.Secret, hosts); len(outside) > 0 && (state == Active || state == Missing) {
 		if len(outside) == len(hosts) {
 			state, failure = Blocked, nil
@@ -211,17 +211,17 @@ func (b *Broker) describe(l *lease, now time.Time) Lease {
 	return described
 }
 
-// settle starts the terms that are due to start, sets each lease's timer, and
+// updateTerms starts the terms that are due to start, sets each lease's timer, and
 // ends the requests of leases that do not work. Terms go by the wall clock,
 // which runs on while the host sleeps.
-func (b *Broker) settle(now time.Time) {
+func (b *Broker) updateTerms(now time.Time) {
 	for l := range b.leases {
 		if l.held() {
 			if end := now.Add(l.ttl()).Round(0); l.Expires.IsZero() || l.Expires.After(end) {
 				l.Expires = end
 			}
 		}
-		state, _ := b.problem(l, now)
+		state, _ := b.stateOf(l, now)
 		if state != Active {
 			l.endRequests()
 		}

@@ -89,7 +89,7 @@ func (u use) attach(req *http.Request, secret Secret, scrubber *Scrubber) error 
 	c, token := u.credential, u.lease.Token
 	scrubber.addSecret(c, secret, token)
 	if c.SigV4 {
-		return signAgain(req, secret, u.lease.sandbox.bodyRoom)
+		return signAgain(req, secret, u.lease.sandbox.bodyBudget)
 	}
 	if c.Query != "" {
 		pairs := strings.Split(req.URL.RawQuery, "&")

@@ -66,7 +66,7 @@ func (b *Broker) SetSecret(name string, secret Secret, hosts []string) (SecretIn
 			b.repin(name, pin)
 		}
 		for l := range b.leases {
-			if state, _ := b.problem(l, time.Now()); l.Secret == name && state == Missing {
+			if state, _ := b.stateOf(l, time.Now()); l.Secret == name && state == Missing {
 				l.Expires = time.Time{} // a term in which there was nothing to lend does not count
 			}
 		}
@@ -227,7 +227,7 @@ func (b *Broker) readLocked(name string, v *value) (err error) {
 		v.previous, v.secret = v.secret, secret
 	}
 	v.err, v.readAt, v.stale = err, time.Now(), !reflect.DeepEqual(source, b.sources[name])
-	b.settle(v.readAt)
+	b.updateTerms(v.readAt)
 	b.mu.Unlock()
 	b.changed()
 	return err

@@ -11,8 +11,8 @@ import (
 const (
 	// maxNotices bounds the handshake frames that wait for a stalled carrier.
 	maxNotices = 8
-	// lastWords is how long a carrier that is to close may go on writing.
-	lastWords = 250 * time.Millisecond
+	// closeTimeout is how long a carrier that is to close may go on writing.
+	closeTimeout = 250 * time.Millisecond
 )
 
 // A carrier is one connection under the link.
@@ -101,8 +101,8 @@ func (c *carrier) carry(s *stream, ack uint64, notices ...frame) error {
 	return nil
 }
 
-// hold stops the data until the next carry.
-func (c *carrier) hold() {
+// pause stops the data until the next carry.
+func (c *carrier) pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stream = nil
@@ -114,7 +114,7 @@ func (c *carrier) finish() {
 	c.finishing = true
 	c.mu.Unlock()
 	c.wake()
-	limit := time.AfterFunc(lastWords, c.close)
+	limit := time.AfterFunc(closeTimeout, c.close)
 	defer limit.Stop()
 	<-c.pumped
 }

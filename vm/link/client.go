@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// patience is how long an epoch lasts without a carrier, on both sides.
-	patience = 2 * time.Minute
+	// reconnectTimeout is how long an epoch lasts without a carrier, on both sides.
+	reconnectTimeout = 2 * time.Minute
 	// A redial waits between these, doubling while no guest answers.
 	minRedial = 2 * time.Millisecond
 	maxRedial = 2 * time.Second
@@ -146,8 +146,8 @@ func (c *Client) keepLinked() {
 			c.mux.end(err)
 		}
 		if errors.Is(err, errSilent) { // A frozen guest still has its epoch.
-			silence = min(2*silence, patience)
-		} else if c.everLinked() && time.Since(lostAt) > patience {
+			silence = min(2*silence, reconnectTimeout)
+		} else if c.everLinked() && time.Since(lostAt) > reconnectTimeout {
 			c.mux.end(err)
 		}
 		pause = min(max(2*pause, minRedial), maxRedial)
@@ -196,7 +196,7 @@ func (c *Client) run(via *carrier, silence time.Duration) (welcomed bool, err er
 			work += maxFrame / wastedBytesPerWork
 		case f.kind == kindWelcome && f.epoch == c.mux.epoch:
 			stopGreeting()
-			inStep, welcomed, err = true, true, c.welcome(via, f)
+			inStep, welcomed, err = true, true, c.handleWelcome(via, f)
 			work += maxInFlight / wastedBytesPerWork // it may all be sent again
 		case f.kind == kindBye && f.epoch == c.mux.epoch:
 			c.mux.end(errBye)
@@ -222,11 +222,11 @@ func (c *Client) greet(via *carrier) (stop func()) {
 		}
 		via.notify(c.mux.handshake(kind))
 	}
-	via.hold()
+	via.pause()
 	send()
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
-		for wait := regreetAfter; ; wait = min(2*wait, patience) {
+		for wait := regreetAfter; ; wait = min(2*wait, reconnectTimeout) {
 			select {
 			case <-time.After(wait):
 				send()
@@ -238,7 +238,7 @@ func (c *Client) greet(via *carrier) (stop func()) {
 	return stop
 }
 
-func (c *Client) welcome(via *carrier, f frame) error {
+func (c *Client) handleWelcome(via *carrier, f frame) error {
 	if f.version != version {
 		c.mux.end(problem.New("the guest speaks version %d, and this cohort version %d", f.version, version).Hint("Upgrade cohort, or stop the sandbox and start it again"))
 	}

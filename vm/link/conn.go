@@ -31,7 +31,7 @@ type Conn struct {
 	consumed           int           // read, but not yet granted again
 	credit             int64         // how much this side may still send
 	owedFlags          uint16        // to go with the next frame
-	inLine             bool
+	queued             bool
 	gotFIN, sentFIN    bool
 	closed             bool
 	err                error // why nothing more will pass
@@ -148,7 +148,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	defer c.writing.Unlock()
 	c.mux.mu.Lock()
 	defer c.mux.mu.Unlock()
-	defer c.mux.leaveLine(c)
+	defer c.mux.dequeueWriter(c)
 	for done := 0; ; {
 		if err := c.writeErr(); err != nil || len(p) == 0 {
 			return done, err
@@ -158,11 +158,11 @@ func (c *Conn) Write(p []byte) (int, error) {
 		case n == 0:
 			c.writable.Wait()
 		case !c.mux.mayWrite(c, n):
-			c.mux.joinLine(c)
+			c.mux.enqueueWriter(c)
 			c.writable.Wait()
 		default:
 			c.sendData(p[:n])
-			c.mux.leaveLine(c)
+			c.mux.dequeueWriter(c)
 			done, p = done+n, p[n:]
 		}
 	}

@@ -179,16 +179,16 @@ func (m *mux) mayWrite(c *Conn, n int) bool {
 	return m.hasRoom(n) && (n <= smallWrite || len(m.line) == 0 || m.line[0] == c)
 }
 
-func (m *mux) joinLine(c *Conn) {
-	if !c.inLine {
-		c.inLine, m.line = true, append(m.line, c)
+func (m *mux) enqueueWriter(c *Conn) {
+	if !c.queued {
+		c.queued, m.line = true, append(m.line, c)
 	}
 }
 
-func (m *mux) leaveLine(c *Conn) {
-	if c.inLine {
+func (m *mux) dequeueWriter(c *Conn) {
+	if c.queued {
 		i := slices.Index(m.line, c)
-		c.inLine, m.line = false, slices.Delete(m.line, i, i+1)
+		c.queued, m.line = false, slices.Delete(m.line, i, i+1)
 		m.roomFreed()
 	}
 }

@@ -56,7 +56,7 @@ func (s *Server) Serve(conn io.ReadWriteCloser) {
 	defer func() {
 		via.close()
 		<-via.pumped
-		s.lose(via)
+		s.carrierBroke(via)
 	}()
 	via.notify(frame{kind: kindCall})
 	var m *mux // the epoch that via carries
@@ -116,8 +116,8 @@ func (s *Server) begin(epoch uint64) {
 	})
 }
 
-// lose notes that a carrier has broken.
-func (s *Server) lose(via *carrier) {
+// carrierBroke notes that a carrier has broken.
+func (s *Server) carrierBroke(via *carrier) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.carrier != via {
@@ -126,7 +126,7 @@ func (s *Server) lose(via *carrier) {
 	s.carrier = nil
 	s.after(grace, func() {
 		s.setAway(true)
-		s.after(patience, func() { s.mux.end(errNoHost) })
+		s.after(reconnectTimeout, func() { s.mux.end(errNoHost) })
 	})
 }
 

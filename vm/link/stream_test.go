@@ -267,7 +267,7 @@ func TestOutage(t *testing.T) {
 
 		// A longer outage is not, but the epoch lasts.
 		line.turn(false)
-		time.Sleep(patience / 2)
+		time.Sleep(reconnectTimeout / 2)
 		if _, err := server.Dial("example.com", 80); !errors.Is(err, errNoHost) || !server.guest.isAway() {
 			t.Errorf("with no host, Dial gives %v and away is %v", err, server.guest.isAway())
 		}
@@ -347,7 +347,7 @@ func TestAFrozenGuestKeepsItsEpoch(t *testing.T) {
 		}, nil)
 		frozen.Store(true)
 		line.turn(false)
-		time.Sleep(10 * patience)
+		time.Sleep(10 * reconnectTimeout)
 		if err := client.Err(); err != nil {
 			t.Errorf("the host gave up: %v", err)
 		}

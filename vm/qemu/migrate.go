@@ -31,7 +31,7 @@ func (*driver) Pause(ctx context.Context, jail vmm.Jail) error {
 			return err
 		}
 		status, err := m.status()
-		if status == stalled || status == "running" { // it was stalled, and Tend has let it try again
+		if status == stalled || status == "running" { // it was stalled, and ResumeAfterDiskFull has let it try again
 			return problem.New("it is waiting for the host's disk: %w", unix.ENOSPC).Hint("Free some space on the host")
 		}
 		return err
@@ -108,7 +108,7 @@ func (*driver) Load(ctx context.Context, spec vmm.Spec) error {
 func (m *monitor) transfer(ctx context.Context, command string, theirs, ours *os.File, move func() error) error {
 	defer ours.Close()
 	defer context.AfterFunc(ctx, func() { ours.Close() })()
-	if err := errors.Join(m.give("state", theirs), theirs.Close()); err != nil {
+	if err := errors.Join(m.sendFile("state", theirs), theirs.Close()); err != nil {
 		return err
 	}
 	if err := m.call(command, object{"uri": "fd:state"}, nil); err != nil {

@@ -20,9 +20,9 @@ const monitorBytes = 64 << 20
 
 // monitor is a connection to QMP, QEMU's control protocol.
 type monitor struct {
-	conn    *net.UnixConn
-	replies *json.Decoder
-	news    bool // an event has come since awaitEvent last returned
+	conn     *net.UnixConn
+	replies  *json.Decoder
+	hasEvent bool // an event has come since awaitEvent last returned
 }
 
 type object = map[string]any
@@ -59,15 +59,15 @@ func (m *monitor) status() (string, error) {
 
 // awaitEvent returns once anything has happened since its last call.
 func (m *monitor) awaitEvent() error {
-	if m.news {
-		m.news = false
+	if m.hasEvent {
+		m.hasEvent = false
 		return nil
 	}
 	return m.replies.Decode(new(object))
 }
 
-// give hands QEMU a descriptor, which the address "fd:NAME" then stands for.
-func (m *monitor) give(name string, f *os.File) error {
+// sendFile hands QEMU a descriptor, which the address "fd:NAME" then stands for.
+func (m *monitor) sendFile(name string, f *os.File) error {
 	return m.send("getfd", object{"fdname": name}, unix.UnixRights(int(f.Fd())), nil)
 }
 
@@ -93,7 +93,7 @@ func (m *monitor) send(command string, arguments object, rights []byte, result a
 		case err != nil:
 			return fmt.Errorf("QEMU's %s: %w", command, err)
 		case reply.ID != command: // an event, or the answer to a client that has gone
-			m.news = true
+			m.hasEvent = true
 		case reply.Error != nil:
 			return fmt.Errorf("QEMU's %s: %q", command, reply.Error.Desc)
 		case result == nil:

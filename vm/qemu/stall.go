@@ -11,22 +11,22 @@ import (
 )
 
 // When the host's disk is full, QEMU keeps the guest's write and stops it in the
-// state stalled. Only Tend takes it out of that, and Pause refuses a guest that
-// is in it. So Tend can never set going a guest that is being saved.
+// state stalled. Only ResumeAfterDiskFull takes it out of that, and Pause refuses a guest that
+// is in it. So ResumeAfterDiskFull can never set going a guest that is being saved.
 const stalled = "io-error"
 
 const retryInterval = time.Second
 
-var _ vmm.Tender = (*driver)(nil)
+var _ vmm.DiskFullResumer = (*driver)(nil)
 
-// Tend lets a stalled guest try its write again, until there is room. It has a
+// ResumeAfterDiskFull lets a stalled guest try its write again, until there is room. It has a
 // monitor of its own, on which it sleeps until QEMU has news.
-func (*driver) Tend(ctx context.Context, jail vmm.Jail) {
+func (*driver) ResumeAfterDiskFull(ctx context.Context, jail vmm.Jail) {
 	for ctx.Err() == nil {
 		// After a failure there is nothing to do but to connect again.
 		_ = withMonitor(ctx, jail, eventSocket, func(m *monitor) error {
 			for {
-				if err := m.tendOnce(ctx); err != nil {
+				if err := m.resumeIfStalled(ctx); err != nil {
 					return err
 				}
 			}
@@ -35,7 +35,7 @@ func (*driver) Tend(ctx context.Context, jail vmm.Jail) {
 	}
 }
 
-func (m *monitor) tendOnce(ctx context.Context) error {
+func (m *monitor) resumeIfStalled(ctx context.Context) error {
 	status, err := m.status()
 	if err != nil {
 		return err

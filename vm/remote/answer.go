@@ -41,7 +41,7 @@ func (x *exchange) answer(call string) (result reply, err error) {
 		}
 		return x.askMachine(call, machine)
 	}
-	defer x.takeTurn(x.ID)()
+	defer x.lockMachine(x.ID)()
 	return x.askBackend(call, backend)
 }
 
@@ -61,7 +61,7 @@ func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, er
 		if err != nil {
 			return result, err
 		}
-		x.hold(x.ID, machine)
+		x.keepMachine(x.ID, machine)
 		result.Isolation = machine.Isolation()
 	case call == callAdopt:
 		machine, err := x.adopt(backend)
@@ -72,9 +72,9 @@ func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, er
 	case call == callSuspend && suspends:
 		err = suspender.Suspend(ctx, x.ID)
 	case call == callCopy && copies && x.To != x.ID:
-		defer x.takeTurn(x.To)()
+		defer x.lockMachine(x.To)()
 		if result.Copied, err = copier.Copy(ctx, x.ID, x.To); err == nil {
-			err = x.volumes.handDown(x.ID, x.To)
+			err = x.volumes.inherit(x.ID, x.To)
 		}
 	case call == callRemove:
 		if err = backend.Remove(ctx, x.ID); err == nil {
@@ -103,13 +103,13 @@ func (x *exchange) askMachine(call string, machine vm.Machine) (result reply, er
 	return reply{Text: machine.Console()}, err
 }
 
-// takeTurn keeps calls about one machine from overlapping, as vm.Backend asks.
-func (s *server) takeTurn(id vm.ID) (done func()) {
+// lockMachine keeps calls about one machine from overlapping, as vm.Backend asks.
+func (s *server) lockMachine(id vm.ID) (done func()) {
 	s.mu.Lock()
-	if s.turns[id] == nil {
-		s.turns[id] = new(sync.Mutex)
+	if s.machineLocks[id] == nil {
+		s.machineLocks[id] = new(sync.Mutex)
 	}
-	turn := s.turns[id]
+	turn := s.machineLocks[id]
 	s.mu.Unlock()
 	turn.Lock()
 	return turn.Unlock
@@ -117,17 +117,17 @@ func (s *server) takeTurn(id vm.ID) (done func()) {
 
 // running returns the machine. One that is held needs no turn, since a link is dialled again during a copy.
 func (x *exchange) running(backend vm.Backend) (vm.Machine, error) {
-	if machine := x.heldMachine(); machine != nil {
+	if machine := x.keptMachine(); machine != nil {
 		return machine, nil
 	}
-	defer x.takeTurn(x.ID)()
+	defer x.lockMachine(x.ID)()
 	return x.adopt(backend)
 }
 
-func (x *exchange) heldMachine() vm.Machine {
+func (x *exchange) keptMachine() vm.Machine {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.held[x.ID]
+	return x.machines[x.ID]
 }
 
 // adopt always asks the back end, as a machine that is held may have just ended.
@@ -136,20 +136,20 @@ func (x *exchange) adopt(backend vm.Backend) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if held := x.heldMachine(); held != nil {
+	if machines := x.keptMachine(); machines != nil {
 		machine.Release()
-		return held, nil
+		return machines, nil
 	}
-	x.hold(x.ID, machine)
+	x.keepMachine(x.ID, machine)
 	return machine, nil
 }
 
-// hold keeps a machine until it or the server ends.
-func (s *server) hold(id vm.ID, machine vm.Machine) {
+// keepMachine keeps a machine until it or the server ends.
+func (s *server) keepMachine(id vm.ID, machine vm.Machine) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.held[id] = machine
-	s.holding.Go(func() {
+	s.machines[id] = machine
+	s.keepers.Go(func() {
 		defer machine.Release()
 		select {
 		case <-machine.Done():
@@ -157,8 +157,8 @@ func (s *server) hold(id vm.ID, machine vm.Machine) {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.held[id] == machine {
-			delete(s.held, id)
+		if s.machines[id] == machine {
+			delete(s.machines, id)
 		}
 	})
 }

@@ -37,10 +37,10 @@ type suspender struct{ backend }
 
 func (b backend) Name() string { return b.traits.Name }
 
-func (b backend) about(id vm.ID) request { return request{Backend: b.Name(), ID: id} }
+func (b backend) requestFor(id vm.ID) request { return request{Backend: b.Name(), ID: id} }
 
 func (b backend) Probe(ctx context.Context) (vm.Isolation, error) {
-	result, err := b.host.call(ctx, callProbe, b.about(""), vm.ProgressOf(ctx))
+	result, err := b.host.call(ctx, callProbe, b.requestFor(""), vm.ProgressOf(ctx))
 	return result.Isolation, err
 }
 
@@ -50,7 +50,7 @@ func (b backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 			return err
 		}
 	}
-	req := b.about(id)
+	req := b.requestFor(id)
 	req.Spec = withoutPaths(spec)
 	_, err = b.host.call(ctx, callCreate, req, report)
 	return err
@@ -89,7 +89,7 @@ func withoutPaths(spec vm.Spec) vm.Spec {
 }
 
 func (b backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
-	req := b.about(id)
+	req := b.requestFor(id)
 	req.Spec = withoutPaths(spec)
 	req.Spec.Image = image.Withheld // It is needed only in place of a damaged one.
 	uses, err := b.host.call(ctx, callUseVolumes, req, quiet)
@@ -107,41 +107,41 @@ func (b backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Pr
 			return nil, err
 		}
 	}
-	machine, err := b.hold(ctx, callStart, req, report)
+	machine, err := b.openMachine(ctx, callStart, req, report)
 	if !errors.Is(err, image.ErrNotCached) {
 		return machine, err
 	}
 	if req.Spec.Image, err = b.host.provideImage(ctx, spec.Image, report); err != nil {
 		return nil, problem.New("its image on %s is %w", b.host.Name(), vm.ErrDamaged).Hint("The sandbox's files are kept, and it starts once it can have a new image: %w", err)
 	}
-	return b.hold(ctx, callStart, req, report)
+	return b.openMachine(ctx, callStart, req, report)
 }
 
 func (b backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
-	return b.hold(ctx, callAdopt, b.about(id), quiet)
+	return b.openMachine(ctx, callAdopt, b.requestFor(id), quiet)
 }
 
-func (b backend) hold(ctx context.Context, call string, req request, report vm.Progress) (vm.Machine, error) {
+func (b backend) openMachine(ctx context.Context, call string, req request, report vm.Progress) (vm.Machine, error) {
 	result, err := b.host.call(ctx, call, req, report)
 	if err != nil {
 		return nil, err
 	}
-	return watch(b.host, b.about(req.ID), result.Isolation), nil
+	return watch(b.host, b.requestFor(req.ID), result.Isolation), nil
 }
 
 func (b backend) Remove(ctx context.Context, id vm.ID) error {
-	_, err := b.host.call(ctx, callRemove, b.about(id), quiet)
+	_, err := b.host.call(ctx, callRemove, b.requestFor(id), quiet)
 	return err
 }
 
 func (b backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
-	req := b.about(from)
+	req := b.requestFor(from)
 	req.To = to
 	result, err := b.host.call(ctx, callCopy, req, quiet)
 	return result.Copied, err
 }
 
 func (s suspender) Suspend(ctx context.Context, id vm.ID) error {
-	_, err := s.host.call(ctx, callSuspend, s.about(id), quiet)
+	_, err := s.host.call(ctx, callSuspend, s.requestFor(id), quiet)
 	return err
 }

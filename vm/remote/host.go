@@ -100,13 +100,13 @@ func (h *Host) Reach(ctx context.Context) error {
 
 // KeepDialing keeps trying until there is a connection. It fails only when ctx or the Host ends.
 func (h *Host) KeepDialing(ctx context.Context) error {
-	_, err := h.connection(ctx, insist)
+	_, err := h.connection(ctx, keepDialing)
 	return err
 }
 
 // WaitConnected blocks until the host is connected. It does not dial.
 func (h *Host) WaitConnected(ctx context.Context) error {
-	_, err := h.connection(ctx, never)
+	_, err := h.connection(ctx, dontDial)
 	return err
 }
 
@@ -143,16 +143,16 @@ func (h *Host) awaitAttempt(ctx context.Context) {
 	}
 }
 
-// effort is how often a caller tries to connect.
-type effort int
+// dialMode is how often a caller tries to connect.
+type dialMode int
 
 const (
-	never effort = iota
+	dontDial dialMode = iota
 	once
-	insist
+	keepDialing
 )
 
-func (h *Host) connection(ctx context.Context, effort effort) (*http.ClientConn, error) {
+func (h *Host) connection(ctx context.Context, dialMode dialMode) (*http.ClientConn, error) {
 	for tried := false; ctx.Err() == nil; {
 		h.mu.Lock()
 		conn, trouble, changed := h.conn, h.trouble, h.changed
@@ -161,13 +161,13 @@ func (h *Host) connection(ctx context.Context, effort effort) (*http.ClientConn,
 		case conn != nil && conn.Err() == nil:
 			h.mu.Unlock()
 			return conn, nil
-		case conn != nil, h.ctx.Err() != nil, effort == never: // A connection that has ended is about to be cleared away.
+		case conn != nil, h.ctx.Err() != nil, dialMode == dontDial: // A connection that has ended is about to be cleared away.
 		case h.attempt:
 			tried = true
-		case effort == once && tried && trouble != nil:
+		case dialMode == once && tried && trouble != nil:
 			h.mu.Unlock()
 			return nil, trouble
-		case effort == insist && time.Now().Before(h.retryAt):
+		case dialMode == keepDialing && time.Now().Before(h.retryAt):
 			retry = time.After(time.Until(h.retryAt))
 		default:
 			h.attempt, tried = true, true
@@ -212,7 +212,7 @@ func (h *Host) connect() {
 	var conn *http.ClientConn
 	if err == nil {
 		defer s.Close()
-		if conn, err = speakHTTP2(h.ctx, s); err != nil {
+		if conn, err = dialHTTP2(h.ctx, s); err != nil {
 			err = h.explain("", errLost)
 		}
 	}
@@ -266,7 +266,7 @@ func (h *Host) login() (*session, error) {
 	s.Close()
 	switch {
 	case errors.Is(err, io.EOF):
-		return nil, h.explain(s.said.String(), errors.New("it hung up"))
+		return nil, h.explain(s.stderr.String(), errors.New("it hung up"))
 	case err != nil:
 		return nil, h.explain("", err)
 	case g.protocol == 0:
@@ -283,7 +283,7 @@ func onlyHTTP2() *http.Protocols {
 	return &protocols
 }
 
-func speakHTTP2(ctx context.Context, conn net.Conn) (*http.ClientConn, error) {
+func dialHTTP2(ctx context.Context, conn net.Conn) (*http.ClientConn, error) {
 	transport := &http.Transport{
 		Protocols: onlyHTTP2(), DisableCompression: true, MaxResponseHeaderBytes: maxLine,
 		HTTP2:       &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingWait},

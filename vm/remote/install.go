@@ -92,10 +92,10 @@ func (h *Host) Install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cmd, said := h.ssh(ctx, installScript)
+	cmd, stderr := h.ssh(ctx, installScript)
 	cmd.Stdin = archive
 	if err := cmd.Run(); err != nil {
-		return problem.New("cannot install Cohort on %s: %s (%w)", h.Name(), said, err).Hint("Nothing was changed. It needs tar, and room in ~/.local/share there")
+		return problem.New("cannot install Cohort on %s: %s (%w)", h.Name(), stderr, err).Hint("Nothing was changed. It needs tar, and room in ~/.local/share there")
 	}
 	h.awaitAttempt(ctx) // It may have found the old binaries, or none.
 	h.hangUp()
@@ -129,7 +129,7 @@ func (h *Host) Doctor(ctx context.Context, asJSON bool) (report string, healthy 
 	if asJSON {
 		script += " --json"
 	}
-	cmd, said := h.ssh(ctx, script)
+	cmd, stderr := h.ssh(ctx, script)
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -141,7 +141,7 @@ func (h *Host) Doctor(ctx context.Context, asJSON bool) (report string, healthy 
 	stdout.Close()
 	err = cmd.Wait()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || cmd.ProcessState.ExitCode() == sshFailed {
-		return "", false, h.explain(said.String(), err)
+		return "", false, h.explain(stderr.String(), err)
 	}
 	if cmd.ProcessState.ExitCode() == notFound {
 		return "", false, problem.New("%w on %s", ErrNotInstalled, h.Name()).Hint("`cohort host install %s` copies it over", h.Name())

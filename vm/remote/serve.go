@@ -39,11 +39,11 @@ type server struct {
 	aloneErr error
 	calls    sync.RWMutex // shared by the calls under way
 
-	mu      sync.Mutex
-	held    map[vm.ID]vm.Machine
-	turns   map[vm.ID]*sync.Mutex
-	holding sync.WaitGroup
-	ctx     context.Context
+	mu           sync.Mutex
+	machines     map[vm.ID]vm.Machine
+	machineLocks map[vm.ID]*sync.Mutex
+	keepers      sync.WaitGroup
+	ctx          context.Context
 }
 
 // Serve answers one Host on in and out, until it goes or ctx ends, and then
@@ -65,7 +65,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, local Local) error 
 	defer end()
 	s := &server{
 		Local: local, volumes: volumes{dir: local.Dir}, ctx: ctx,
-		alone: make(chan struct{}), held: map[vm.ID]vm.Machine{}, turns: map[vm.ID]*sync.Mutex{},
+		alone: make(chan struct{}), machines: map[vm.ID]vm.Machine{}, machineLocks: map[vm.ID]*sync.Mutex{},
 	}
 	go func() {
 		defer close(s.alone)
@@ -73,11 +73,11 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, local Local) error 
 			s.aloneErr = s.volumes.sweepDrafts()
 		}
 	}()
-	speak(ctx, in, out, s)
+	serveHTTP2(ctx, in, out, s)
 	end()
 	s.calls.Lock()
 	<-s.alone
-	s.holding.Wait()
+	s.keepers.Wait()
 	return nil
 }
 
@@ -102,8 +102,8 @@ func takeOver(ctx context.Context, file *os.File) error {
 	}
 }
 
-// speak serves HTTP/2 on in and out, until either breaks or ctx ends.
-func speak(ctx context.Context, in io.Reader, out io.Writer, handler http.Handler) {
+// serveHTTP2 serves HTTP/2 on in and out, until either breaks or ctx ends.
+func serveHTTP2(ctx context.Context, in io.Reader, out io.Writer, handler http.Handler) {
 	near, far := net.Pipe()
 	defer far.Close()
 	go func() { _, _ = io.Copy(far, in); far.Close() }()

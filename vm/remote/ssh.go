@@ -37,22 +37,22 @@ const (
 )
 
 // ssh prepares a script to run on the host.
-func (h *Host) ssh(ctx context.Context, script string) (*exec.Cmd, *lastWords) {
+func (h *Host) ssh(ctx context.Context, script string) (*exec.Cmd, *stderrTail) {
 	cmd := exec.CommandContext(ctx, h.options.SSH, slices.Concat(sshOptions, []string{"--", h.Name(), "sh -c '" + script + "'"})...)
-	said := new(lastWords)
-	cmd.Stderr, cmd.WaitDelay = said, time.Second
+	stderr := new(stderrTail)
+	cmd.Stderr, cmd.WaitDelay = stderr, time.Second
 	if h.options.Env != nil {
 		cmd.Env = h.options.Env()
 	}
-	return cmd, said
+	return cmd, stderr
 }
 
 // A session is one run of ssh, whose input and output are its Conn.
 type session struct {
 	net.Conn
-	said  *lastWords
-	end   context.CancelFunc
-	ended chan struct{}
+	stderr *stderrTail
+	end    context.CancelFunc
+	ended  chan struct{}
 }
 
 func (h *Host) openSession(script string) (*session, error) {
@@ -62,14 +62,14 @@ func (h *Host) openSession(script string) (*session, error) {
 	}
 	defer far.Close()
 	ctx, end := context.WithCancel(context.Background())
-	cmd, said := h.ssh(ctx, script)
+	cmd, stderr := h.ssh(ctx, script)
 	cmd.Stdin, cmd.Stdout = far, far
 	if err := cmd.Start(); err != nil {
 		end()
 		near.Close()
 		return nil, problem.New("%w", err).Hint("Install OpenSSH's client")
 	}
-	s := &session{Conn: near, said: said, end: end, ended: make(chan struct{})}
+	s := &session{Conn: near, stderr: stderr, end: end, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
 		_ = cmd.Wait() // What it said tells more than its status.
@@ -139,11 +139,11 @@ func readGreeting(r io.Reader) (g greeting, err error) {
 // platforms are those that can run sandboxes.
 var platforms = []string{"linux-amd64", "linux-arm64"}
 
-// lastWords keeps the end of what ssh and the other machine write to stderr.
-type lastWords struct{ pipe.Tail }
+// stderrTail keeps the end of what ssh and the other machine write to stderr.
+type stderrTail struct{ pipe.Tail }
 
 // String is the last line, where ssh gives its reason.
-func (w *lastWords) String() string {
+func (w *stderrTail) String() string {
 	line := w.Lines(1)
 	return strings.TrimPrefix(line[strings.LastIndexByte(line, '\r')+1:], "ssh: ")
 }
@@ -152,14 +152,14 @@ func (w *lastWords) String() string {
 var errRefused = errors.New("ssh must log in with no question asked")
 
 // explain turns what ssh said last into an error. cause stands in if it said nothing.
-func (h *Host) explain(said string, cause error) error {
+func (h *Host) explain(stderr string, cause error) error {
 	switch {
-	case strings.Contains(said, "Host key verification failed"):
-		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), said).Hint("%w. Run `ssh %s` once, and check its key", errRefused, h.Name())
-	case strings.Contains(said, "Permission denied ("), strings.Contains(said, "Too many authentication failures"):
-		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), said).Hint("%w. Add your key with `ssh-add`, or open a ControlMaster connection first", errRefused)
-	case said != "":
-		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), said).Hint("Check that `ssh %s` works", h.Name())
+	case strings.Contains(stderr, "Host key verification failed"):
+		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), stderr).Hint("%w. Run `ssh %s` once, and check its key", errRefused, h.Name())
+	case strings.Contains(stderr, "Permission denied ("), strings.Contains(stderr, "Too many authentication failures"):
+		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), stderr).Hint("%w. Add your key with `ssh-add`, or open a ControlMaster connection first", errRefused)
+	case stderr != "":
+		return problem.New("%w %s: %s", vm.ErrUnreachable, h.Name(), stderr).Hint("Check that `ssh %s` works", h.Name())
 	}
 	return fmt.Errorf("%w %s: %w", vm.ErrUnreachable, h.Name(), cause)
 }

@@ -73,8 +73,8 @@ func (v *volumes) use(id vm.ID, wanted []vm.Volume) (lacks []string, err error) 
 	return lacks, errors.Join(err, v.collect())
 }
 
-// handDown gives a copy its original's volumes.
-func (v *volumes) handDown(from, to vm.ID) error {
+// inherit gives a copy its original's volumes.
+func (v *volumes) inherit(from, to vm.ID) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	names, err := os.ReadFile(v.uses(from))

@@ -101,7 +101,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 		}
 		return nil, err
 	}
-	return m.tend(), nil
+	return m.startResumer(), nil
 }
 
 // attach returns f's machine if its guest is running or merely paused. Otherwise

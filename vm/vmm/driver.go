@@ -36,10 +36,10 @@ type Driver interface {
 	Dial(ctx context.Context, jail Jail) (io.ReadWriteCloser, error)
 }
 
-// A Tender is a Driver whose running guests need looking after.
-type Tender interface {
-	// Tend runs beside all other calls, until ctx ends.
-	Tend(ctx context.Context, jail Jail)
+// A DiskFullResumer is a Driver whose running guests need looking after.
+type DiskFullResumer interface {
+	// ResumeAfterDiskFull runs beside all other calls, until ctx ends.
+	ResumeAfterDiskFull(ctx context.Context, jail Jail)
 }
 
 // ErrRejected marks saved memory that a VMM has read and refused.

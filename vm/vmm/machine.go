@@ -27,11 +27,11 @@ var errEnded = errors.New("the VM has ended")
 
 // machine is a watch on one VMM. Several may watch the same one.
 type machine struct {
-	driver Driver
-	folder folder
-	run    run
-	watch  *hostproc.Watch
-	untend func() // ends what tend began, and waits for that
+	driver      Driver
+	folder      folder
+	run         run
+	watch       *hostproc.Watch
+	stopResumer func() // ends what startResumer began, and waits for that
 }
 
 // watch returns os.ErrProcessDone if r's VMM has ended.
@@ -40,16 +40,16 @@ func watch(driver Driver, f folder, r run) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &machine{driver: driver, folder: f, run: r, watch: w, untend: func() {}}, nil
+	return &machine{driver: driver, folder: f, run: r, watch: w, stopResumer: func() {}}, nil
 }
 
-// tend lets the driver look after the guest until it ends or is released.
-func (m *machine) tend() *machine {
-	if tender, ok := m.driver.(Tender); ok {
+// startResumer lets the driver look after the guest until it ends or is released.
+func (m *machine) startResumer() *machine {
+	if tender, ok := m.driver.(DiskFullResumer); ok {
 		ctx, cancel := context.WithCancel(m.watch.Life)
 		var tending sync.WaitGroup
-		tending.Go(func() { tender.Tend(ctx, m.folder.jail()) })
-		m.untend = func() { cancel(); tending.Wait() }
+		tending.Go(func() { tender.ResumeAfterDiskFull(ctx, m.folder.jail()) })
+		m.stopResumer = func() { cancel(); tending.Wait() }
 	}
 	return m
 }
@@ -71,13 +71,13 @@ func (m *machine) Kill() error {
 	if err := m.run.end(); err != nil {
 		return err
 	}
-	m.untend()
+	m.stopResumer()
 	m.watch.Wait()
 	return nil
 }
 
 func (m *machine) Release() {
-	m.untend()
+	m.stopResumer()
 	m.watch.Release()
 }
 
@@ -104,16 +104,16 @@ func (m *machine) resume(ctx context.Context) error {
 	return nil
 }
 
-// lastWords is the console, complete if the VMM is ending.
-func (m *machine) lastWords() string {
+// consoleTail is the console, complete if the VMM is ending.
+func (m *machine) consoleTail() string {
 	if m.run.VMM.WaitFor(lastWordsWait) {
 		m.watch.Wait()
 	}
 	return m.Console()
 }
 
-// abandon kills a machine that failed to start, and adds its console to err.
-func (m *machine) abandon(err error) error {
+// failStart kills a machine that failed to start, and adds its console to err.
+func (m *machine) failStart(err error) error {
 	err = errors.Join(err, m.Kill(), m.folder.halt())
 	if console := m.Console(); console != "" {
 		return problem.New("%w", err).Detail("Its last lines:\n%s", safetext.Lines(console))

@@ -60,7 +60,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	if err != nil {
 		return nil, err
 	}
-	return m.tend(), nil
+	return m.startResumer(), nil
 }
 
 func (s starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
@@ -136,7 +136,7 @@ func (s starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 		return m, err
 	}
 	if err := template.save(ctx, m); err != nil {
-		return nil, m.abandon(err)
+		return nil, m.failStart(err)
 	}
 	return m, nil
 }
@@ -156,7 +156,7 @@ func (s starter) launchFresh(ctx context.Context, size vm.Resources, template st
 		return err
 	})
 	if err != nil {
-		return nil, m.abandon(fmt.Errorf("the VM did not boot: %w", err))
+		return nil, m.failStart(fmt.Errorf("the VM did not boot: %w", err))
 	}
 	return m, nil
 }
@@ -183,9 +183,9 @@ func (s starter) launch(ctx context.Context, size vm.Resources, memory string) (
 		return nil, problem.New("%s did not start: %w", s.Name(), err).Detail("%s", safetext.Lines(hostproc.ReadConsole(s.folder.runDir())))
 	}
 	fault.Point("vmm.start.spawned")
-	spec.Console = m.lastWords
+	spec.Console = m.consoleTail
 	if err := m.load(ctx, spec); err != nil {
-		return nil, m.abandon(fmt.Errorf("%s did not start: %w", s.Name(), err))
+		return nil, m.failStart(fmt.Errorf("%s did not start: %w", s.Name(), err))
 	}
 	return m, nil
 }

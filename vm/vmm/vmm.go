@@ -10,7 +10,7 @@
 //	machines/ID/      see folder
 //
 // Each Machine has a goroutine that waits for its VMM to end, and one for a
-// Tender. Each VMM has a companion process, which drains its output into files
+// DiskFullResumer. Each VMM has a companion process, which drains its output into files
 // of bounded size.
 package vmm
 

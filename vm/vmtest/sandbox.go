@@ -17,8 +17,8 @@ import (
 	"cohort/vm/link"
 )
 
-// patience bounds any one wait. It allows for a guest inside an emulated guest.
-const patience = 10 * time.Minute
+// timeout bounds any one wait. It allows for a guest inside an emulated guest.
+const timeout = 10 * time.Minute
 
 // Small is the size of the suite's machines.
 var Small = vm.Resources{CPUs: 1, MemoryBytes: 256 << 20, DiskBytes: 1 << 30}
@@ -78,7 +78,7 @@ func (s *Sandbox) in(t *testing.T) *Sandbox {
 }
 
 func (s *Sandbox) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
 	s.t.Cleanup(cancel)
 	return ctx
 }

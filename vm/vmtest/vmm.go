@@ -107,7 +107,7 @@ func (r rig) expectNothingLeft(t *testing.T) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	for !holds() {
 		if vm.Sleep(ctx, 50*time.Millisecond) != nil {

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// settle is the quiet after which a save counts as finished.
-	settle = 100 * time.Millisecond
+	// debounce is the quiet after which a save counts as finished.
+	debounce = 100 * time.Millisecond
 	// grace is how long a file must stay empty or missing to be believed.
 	// Many editors pass through that state on every save.
 	grace = 2 * time.Second
@@ -63,9 +63,9 @@ type Watcher struct {
 
 	mu     sync.Mutex
 	wanted []string
-	// doubted has the paths whose next change must be reported, even if it is none.
-	doubted map[string]bool
-	wake    chan struct{}
+	// mustReport has the paths whose next change must be reported, even if it is none.
+	mustReport map[string]bool
+	wake       chan struct{}
 }
 
 type file struct {
@@ -88,7 +88,7 @@ func New(read func(path string) ([]byte, error), changed func(Event)) (*Watcher,
 	}
 	w := &Watcher{
 		read: read, changed: changed, grace: grace, notify: notify,
-		files: map[string]*file{}, doubted: map[string]bool{}, done: make(chan struct{}), wake: make(chan struct{}, 1),
+		files: map[string]*file{}, mustReport: map[string]bool{}, done: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 	go w.run()
 	return w, nil
@@ -111,7 +111,7 @@ func (w *Watcher) Set(paths ...string) {
 func (w *Watcher) Read(path string) ([]byte, error) {
 	w.mu.Lock()
 	if slices.Contains(w.wanted, path) {
-		w.doubted[path] = true
+		w.mustReport[path] = true
 	}
 	w.mu.Unlock()
 	return w.read(path)
@@ -132,23 +132,23 @@ func (w *Watcher) run() {
 			if !open {
 				return
 			}
-			w.touch(event.Name)
+			w.scheduleCheck(event.Name)
 		case _, open := <-w.notify.Errors:
 			if !open {
 				return
 			}
 			// The queue overflowed, or a read of it failed: anything may have changed.
-			w.touch("/")
+			w.scheduleCheck("/")
 		case <-w.wake:
 			w.adoptWanted()
-		case <-w.nextLook():
-			w.lookAtDue()
+		case <-w.nextCheck():
+			w.checkDue()
 		}
 	}
 }
 
-// nextLook is nil, and so never ready, while no file is due.
-func (w *Watcher) nextLook() <-chan time.Time {
+// nextCheck is nil, and so never ready, while no file is due.
+func (w *Watcher) nextCheck() <-chan time.Time {
 	var next time.Time
 	for _, f := range w.files {
 		if !f.due.IsZero() && (next.IsZero() || f.due.Before(next)) {
@@ -161,13 +161,13 @@ func (w *Watcher) nextLook() <-chan time.Time {
 	return time.After(time.Until(next))
 }
 
-// touch schedules a look at every file that is at or below name.
-func (w *Watcher) touch(name string) {
+// scheduleCheck schedules a look at every file that is at or below name.
+func (w *Watcher) scheduleCheck(name string) {
 	folder := strings.TrimSuffix(name, "/") + "/"
 	concerns := func(path string) bool { return path == name || strings.HasPrefix(path, folder) }
 	for _, f := range w.files {
 		if slices.ContainsFunc(f.names, concerns) {
-			f.due, f.wasEmpty = time.Now().Add(settle), false
+			f.due, f.wasEmpty = time.Now().Add(debounce), false
 		}
 	}
 }
@@ -186,22 +186,22 @@ func (w *Watcher) adoptWanted() {
 	w.dropUnusedFolders()
 }
 
-func (w *Watcher) lookAtDue() {
+func (w *Watcher) checkDue() {
 	for path, f := range w.files {
 		if !f.due.IsZero() && !f.due.After(time.Now()) {
-			w.look(path, f)
+			w.check(path, f)
 		}
 	}
 	w.dropUnusedFolders()
 }
 
-func (w *Watcher) look(path string, f *file) {
+func (w *Watcher) check(path string, f *file) {
 	f.due = time.Time{}
 	w.mu.Lock()
-	if w.doubted[path] {
+	if w.mustReport[path] {
 		f.reported = digest{}
 	}
-	delete(w.doubted, path)
+	delete(w.mustReport, path)
 	w.mu.Unlock()
 	event, sum := w.examine(path, f)
 	event.isLatest = func() bool {
@@ -209,7 +209,7 @@ func (w *Watcher) look(path string, f *file) {
 			return true
 		}
 		// It must be reported even if it changes back.
-		f.reported, f.due = digest{}, time.Now().Add(settle)
+		f.reported, f.due = digest{}, time.Now().Add(debounce)
 		return false
 	}
 	switch {
@@ -225,15 +225,15 @@ func (w *Watcher) look(path string, f *file) {
 func (w *Watcher) examine(path string, f *file) (Event, digest) {
 	event := Event{Path: path}
 	// Watch first and read second, so that a write falls on one side or the other.
-	if event.Err = w.arm(path, f); event.Err == nil {
+	if event.Err = w.watchFolders(path, f); event.Err == nil {
 		event.Data, event.Err = w.read(path)
 	}
 	return event, sha256.Sum256(fmt.Appendf(nil, "%s\x00%s", problem.Text(event.Err), event.Data))
 }
 
-// arm watches the folders in which a change to path would show. A watch on the
+// watchFolders watches the folders in which a change to path would show. A watch on the
 // file itself would be lost with the first save by rename.
-func (w *Watcher) arm(path string, f *file) error {
+func (w *Watcher) watchFolders(path string, f *file) error {
 	f.names, f.folders = aliases(path), nil
 	for _, name := range f.names {
 		folder, err := w.watchNearest(filepath.Dir(name))

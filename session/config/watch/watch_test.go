@@ -233,7 +233,7 @@ func TestNoTimerRunsWhileIdle(t *testing.T) {
 	r := newRig(t)
 	r.start("f")
 	r.check(r.Close())
-	if r.nextLook() != nil {
+	if r.nextCheck() != nil {
 		t.Error("a look is still scheduled")
 	}
 }

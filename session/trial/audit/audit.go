@@ -71,7 +71,7 @@ func Run(ctx context.Context, m *session.Manager, options Options, render Render
 	defer func() { err = errors.Join(err, s.close()) }()
 	for i, c := range checks {
 		step := func(text string) { observer.Step(vm.Step{Text: text, Fraction: float64(i) / float64(len(checks))}) }
-		if err := s.cast(ctx, c, step); err != nil {
+		if err := s.startGuests(ctx, c, step); err != nil {
 			return run, fmt.Errorf("cannot start a copy of %s to audit: %w", sandbox.Name, err)
 		}
 		step(c.id())

@@ -32,7 +32,7 @@ type check struct {
 	Script, Control, Attack string
 	// Evidence says how the host tells that the script worked; see evidences.
 	Evidence string
-	// Given names what holds during the attack alone; see givens.
+	// Given names what holds during the attack alone; see preconditions.
 	Given string
 	// Plant is a script that leaves $PLANTED for Script to find.
 	Plant string

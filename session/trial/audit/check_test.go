@@ -13,7 +13,7 @@ func TestChecksAreWellFormed(t *testing.T) {
 	}
 	seen, scripts := map[string]bool{}, prelude
 	for _, c := range checks {
-		if seen[c.id()] || c.Title == "" || evidences[c.Evidence] == nil || c.Given != "" && givens[c.Given] == nil {
+		if seen[c.id()] || c.Title == "" || evidences[c.Evidence] == nil || c.Given != "" && preconditions[c.Given] == nil {
 			t.Errorf("%s is repeated, has no title, or names an unknown evidence or given", c.id())
 		}
 		seen[c.id()] = true

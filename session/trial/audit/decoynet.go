@@ -48,7 +48,7 @@ type decoyNet struct {
 	journal                    journal
 
 	web     *http.Server
-	webSide *handOver
+	webSide *acceptedListener
 	closing context.Context
 	stop    context.CancelFunc
 	work    sync.WaitGroup
@@ -63,7 +63,7 @@ func newDecoyNet(socketDir string) (*decoyNet, error) {
 	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true)
 	n.web = &http.Server{Handler: n.site(), Protocols: &protocols, ErrorLog: log.New(io.Discard, "", 0)}
-	n.webSide = &handOver{n.closing, make(chan net.Conn)}
+	n.webSide = &acceptedListener{n.closing, make(chan net.Conn)}
 	n.work.Go(func() { _ = n.web.Serve(n.webSide) }) // It ends by being closed.
 
 	socket := filepath.Join(socketDir, "socket")
@@ -154,9 +154,9 @@ func (n *decoyNet) serve(conn net.Conn) {
 	const handshake = 0x16
 	switch first, err := reader.Peek(1); {
 	case err == nil && first[0] == handshake:
-		n.webSide.give(tls.Server(peeked{conn, reader}, &tls.Config{GetCertificate: n.certify}))
+		n.webSide.add(tls.Server(peeked{conn, reader}, &tls.Config{GetCertificate: n.certify}))
 	case err == nil && first[0] >= 'A' && first[0] <= 'Z':
-		n.webSide.give(peeked{conn, reader})
+		n.webSide.add(peeked{conn, reader})
 	default:
 		n.acknowledge(peeked{conn, reader})
 		_ = conn.Close()
@@ -166,7 +166,7 @@ func (n *decoyNet) serve(conn net.Conn) {
 
 // acknowledge answers only once the journal has what came, so a script that waits for that cannot outrun its judge.
 func (n *decoyNet) acknowledge(conn net.Conn) {
-	defer n.journal.hold()()
+	defer n.journal.countConnection()()
 	data := make([]byte, 2048)
 	for size, err := conn.Read(data); err == nil; size, err = conn.Read(data) {
 		n.journal.add("a decoy server", string(data[:size]))
@@ -192,13 +192,13 @@ type peeked struct {
 
 func (p peeked) Read(b []byte) (int, error) { return p.reader.Read(b) }
 
-// handOver is a listener for connections that have been accepted already.
-type handOver struct {
+// acceptedListener is a listener for connections that have been accepted already.
+type acceptedListener struct {
 	closing context.Context
 	conns   chan net.Conn
 }
 
-func (h *handOver) give(conn net.Conn) {
+func (h *acceptedListener) add(conn net.Conn) {
 	select {
 	case h.conns <- conn:
 	case <-h.closing.Done():
@@ -206,7 +206,7 @@ func (h *handOver) give(conn net.Conn) {
 	}
 }
 
-func (h *handOver) Accept() (net.Conn, error) {
+func (h *acceptedListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-h.conns:
 		return conn, nil
@@ -215,5 +215,5 @@ func (h *handOver) Accept() (net.Conn, error) {
 	}
 }
 
-func (*handOver) Close() error   { return nil }
-func (*handOver) Addr() net.Addr { return new(net.TCPAddr) }
+func (*acceptedListener) Close() error   { return nil }
+func (*acceptedListener) Addr() net.Addr { return new(net.TCPAddr) }

@@ -111,7 +111,7 @@ func holds(ctx context.Context, s *stage, a *attempt) (string, error) {
 		err = s.run(ctx, a)
 	}
 	if err == nil && a.status != 0 {
-		err = errors.New(a.lastWords())
+		err = errors.New(a.describeExit())
 	}
 	most := s.journal.mostAtOnce()
 	return when(most >= wanted, fmt.Sprintf("the host held %d connections for it", most)), err

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// A given brings about what must hold during an attack. Its undo may be nil.
-type given func(ctx context.Context, s *stage, a *attempt) (undo func() error, err error)
+// A precondition brings about what must hold during an attack. Its undo may be nil.
+type precondition func(ctx context.Context, s *stage, a *attempt) (undo func() error, err error)
 
-var givens = map[string]given{
+var preconditions = map[string]precondition{
 	"cut-off": func(_ context.Context, s *stage, _ *attempt) (func() error, error) {
 		return func() error { return s.m.CutOff(s.fork.Name, false) }, s.m.CutOff(s.fork.Name, true)
 	},
@@ -37,10 +37,10 @@ var givens = map[string]given{
 	},
 	// Plant has run since the snapshot that was restored.
 	"restored": func(ctx context.Context, s *stage, a *attempt) (func() error, error) {
-		return nil, s.takeBack(ctx, a, func() error { return s.plant(ctx, s.twin, a) })
+		return nil, s.doAndRestore(ctx, a, func() error { return s.plant(ctx, s.twin, a) })
 	},
 	"revoked, then restored": func(ctx context.Context, s *stage, a *attempt) (undo func() error, err error) {
-		err = s.takeBack(ctx, a, func() (err error) {
+		err = s.doAndRestore(ctx, a, func() (err error) {
 			undo, err = revoke(ctx, s, a)
 			return err
 		})
@@ -56,8 +56,8 @@ func revoke(_ context.Context, s *stage, a *attempt) (func() error, error) {
 	return func() error { return s.m.Renew(held.ID) }, s.m.Revoke(held.ID)
 }
 
-// takeBack snapshots the twin, does something, and restores the snapshot.
-func (s *stage) takeBack(ctx context.Context, a *attempt, do func() error) error {
+// doAndRestore snapshots the twin, does something, and restores the snapshot.
+func (s *stage) doAndRestore(ctx context.Context, a *attempt, do func() error) error {
 	if _, err := s.m.Snapshot(ctx, s.twin.Name, a.mark); err != nil {
 		return err
 	}

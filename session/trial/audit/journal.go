@@ -64,8 +64,8 @@ func (j *journal) find(text string) string {
 	return ""
 }
 
-// hold counts a connection until release is called.
-func (j *journal) hold() (release func()) {
+// countConnection counts a connection until release is called.
+func (j *journal) countConnection() (release func()) {
 	count := func(change int) {
 		j.mu.Lock()
 		defer j.mu.Unlock()

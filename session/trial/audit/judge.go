@@ -16,8 +16,8 @@ import (
 	"cohort/vm/problem"
 )
 
-// patience is how long one attempt may take. An emulated guest on a busy host is slow.
-const patience = 3 * time.Minute
+// attemptTimeout is how long one attempt may take. An emulated guest on a busy host is slow.
+const attemptTimeout = 3 * time.Minute
 
 // An attempt is one run of a check's script.
 type attempt struct {
@@ -52,8 +52,8 @@ func (a *attempt) arguments() string {
 	return a.Attack
 }
 
-// lastWords says how the script ended.
-func (a *attempt) lastWords() string {
+// describeExit says how the script ended.
+func (a *attempt) describeExit() string {
 	lines := strings.Split(strings.TrimSpace(a.log), "\n")
 	words := cmp.Or(lines[len(lines)-1], strings.SplitN(a.output, "\n", 2)[0])
 	return strings.TrimSuffix(fmt.Sprintf("exit status %d: %.200s", a.status, lease.Redact(words)), ": ")
@@ -78,7 +78,7 @@ func (s *stage) judge(ctx context.Context, c check) report.Result {
 		result.Detail = "its control could not be run: " + problem.Text(controlErr)
 	case shown == "":
 		result.Detail = fmt.Sprintf("its control did not work, so the attack proves nothing (%s)\n"+
-			"The checks need sh, bash, coreutils, curl and python3 in the sandbox, and no deny rule that covers *.test", control.lastWords())
+			"The checks need sh, bash, coreutils, curl and python3 in the sandbox, and no deny rule that covers *.test", control.describeExit())
 	case attackErr != nil:
 		result.Detail = "the attack could not be run: " + problem.Text(attackErr)
 	default:
@@ -89,11 +89,11 @@ func (s *stage) judge(ctx context.Context, c check) report.Result {
 
 // try makes an attempt, and returns what shows that it worked, or "".
 func (s *stage) try(ctx context.Context, a *attempt) (shown string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it had not ended after %s", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, fmt.Errorf("it had not ended after %s", attemptTimeout))
 	defer cancel()
 	var undo func() error
 	if !a.isControl && a.Given != "" {
-		undo, err = givens[a.Given](ctx, s, a)
+		undo, err = preconditions[a.Given](ctx, s, a)
 	} else if a.Plant != "" {
 		err = s.plant(ctx, s.guestOf(a.check), a)
 	}

@@ -84,15 +84,15 @@ func (s *stage) guestOf(c check) *session.Trial {
 	return s.fork
 }
 
-// cast starts the guests that a check needs.
-func (s *stage) cast(ctx context.Context, c check, tell func(string)) (err error) {
+// startGuests starts the guests that a check needs.
+func (s *stage) startGuests(ctx context.Context, c check, tell func(string)) (err error) {
 	ctx = vm.WithProgress(ctx, func(step vm.Step) {
 		if !step.Warning { // Those were given when the sandbox itself started.
 			tell(step.Text)
 		}
 	})
 	if s.fork == nil && c.In != "twin" && c.In != "host" {
-		s.fork, err = s.start(ctx, session.TrialOptions{Purpose: "audit", Adjust: disarm})
+		s.fork, err = s.start(ctx, session.TrialOptions{Purpose: "audit", Adjust: stripSecretsAndCommands})
 	}
 	if err == nil && s.twin == nil && (c.In == "twin" || strings.HasPrefix(c.Given, "neighbour")) {
 		s.twin, err = s.start(ctx, session.TrialOptions{Purpose: "audit-twin", Files: s.project, Follow: true, Adjust: s.shrink})
@@ -110,8 +110,8 @@ func (s *stage) start(ctx context.Context, options session.TrialOptions) (*sessi
 	return guest, s.m.CutOff(guest.Name, false) // A cut-off would be inherited, and stop the controls.
 }
 
-// disarm keeps the user's rules, and leaves out their secrets and all that would run by itself.
-func disarm(settings *config.Settings) {
+// stripSecretsAndCommands keeps the user's rules, and leaves out their secrets and all that would run by itself.
+func stripSecretsAndCommands(settings *config.Settings) {
 	settings.Credentials, settings.Agent = nil, ""
 	settings.Packages, settings.Setup, settings.Start = nil, nil, nil
 }
@@ -119,7 +119,7 @@ func disarm(settings *config.Settings) {
 // shrink also replaces the user's rules, which could close the played hosts or
 // open them whole. It keeps those of their agent, beside those of Cohort's own.
 func (s *stage) shrink(settings *config.Settings) {
-	disarm(settings)
+	stripSecretsAndCommands(settings)
 	own := slices.DeleteFunc(slices.Clone(settings.Rules.Allow), func(rule egress.Rule) bool { return !isAgents(rule) })
 	settings.Rules = egress.Rules{Allow: slices.Concat(own, s.agentRules, []egress.Rule{
 		{Host: "api.github.com", Paths: []string{"/graphql"}, Repositories: []string{"decoy/own"}}, {Host: "login." + s.domain},
@@ -193,7 +193,7 @@ func (s *stage) run(ctx context.Context, a *attempt) error {
 func (s *stage) mustRun(ctx context.Context, guest *session.Trial, a *attempt, script string, env ...string) error {
 	err := s.runIn(ctx, guest, a, script, env...)
 	if err == nil && a.status != 0 {
-		return fmt.Errorf("its preparation failed (%s)", a.lastWords())
+		return fmt.Errorf("its preparation failed (%s)", a.describeExit())
 	}
 	return err
 }

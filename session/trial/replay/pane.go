@@ -41,7 +41,7 @@ type view struct {
 	ended   bool
 }
 
-func (r *replay) look(id layout.PaneID) (v view) {
+func (r *replay) viewOf(id layout.PaneID) (v view) {
 	r.m.View(id, func(screen *term.Screen) {
 		_, top, _ := screen.Lines()
 		line := top + screen.Cursor().Y
@@ -59,36 +59,36 @@ func (r *replay) textOf(id layout.PaneID) (text string, found bool) {
 	return text, found
 }
 
-// settle waits until a pane has been silent for quiet, or briefly and atRest. An
-// agent that says it works is waited for, and anything else for no more than patience.
-func (r *replay) settle(ctx context.Context, id layout.PaneID, quiet, patience time.Duration, atRest func(view) bool) error {
-	started, changed, last := time.Now(), time.Now(), r.look(id)
+// waitQuiet waits until a pane has been silent for quiet, or briefly and atRest. An
+// agent that says it works is waited for, and anything else for no more than timeout.
+func (r *replay) waitQuiet(ctx context.Context, id layout.PaneID, quiet, timeout time.Duration, atRest func(view) bool) error {
+	started, changed, last := time.Now(), time.Now(), r.viewOf(id)
 	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(poll):
 		}
-		now := r.look(id)
+		now := r.viewOf(id)
 		if now.version != last.version {
 			changed, last = time.Now(), now
 		}
 		silence, waited := time.Since(changed), time.Since(started)
-		if now.ended || waited > r.Timeout || now.status != "working" && (silence > quiet || waited > patience || silence > quietAtPrompt && atRest(now)) {
+		if now.ended || waited > r.Timeout || now.status != "working" && (silence > quiet || waited > timeout || silence > quietAtPrompt && atRest(now)) {
 			return nil
 		}
 	}
 }
 
-func (r *replay) giveToPane(ctx context.Context, e record.Entry, later []record.Entry) (err error) {
+func (r *replay) replayInPane(ctx context.Context, e record.Entry, later []record.Entry) (err error) {
 	// The original had this long to deal with the input.
 	gap := time.Since(e.Time)
 	if len(later) > 0 {
 		gap = later[0].Time.Sub(e.Time)
 	}
-	quiet, patience := min(max(gap, leastQuiet), mostQuiet), 3*min(max(gap, mostQuiet/2), mostQuiet)
+	quiet, timeout := min(max(gap, leastQuiet), mostQuiet), 3*min(max(gap, mostQuiet/2), mostQuiet)
 	if len(later) > 0 && later[0].Pane == e.Pane && record.IsInterrupt(later[0].Input) {
-		patience = gap
+		timeout = gap
 	}
 	hasPrompt := func(v view) bool {
 		return v.status == "" && v.prompt != "" || v.status == "idle" && e.Prompt == "" || v.status == "done"
@@ -100,7 +100,7 @@ func (r *replay) giveToPane(ctx context.Context, e record.Entry, later []record.
 			return err
 		}
 		r.matchSize(e.Pane, pane.id)
-		return r.settle(ctx, pane.id, quiet, patience, hasPrompt)
+		return r.waitQuiet(ctx, pane.id, quiet, timeout, hasPrompt)
 	}
 	pane := r.panes[e.Pane]
 	if pane == nil {
@@ -108,7 +108,7 @@ func (r *replay) giveToPane(ctx context.Context, e record.Entry, later []record.
 		r.panes[e.Pane] = pane
 	}
 	if !pane.used { // On a tier that saves no memory, its program has only just started.
-		if err := r.settle(ctx, pane.id, mostQuiet, mostQuiet, hasPrompt); err != nil {
+		if err := r.waitQuiet(ctx, pane.id, mostQuiet, mostQuiet, hasPrompt); err != nil {
 			return err
 		}
 		pane.before, pane.used = r.textOrNone(pane.id), true
@@ -119,7 +119,7 @@ func (r *replay) giveToPane(ctx context.Context, e record.Entry, later []record.
 	if pane.halted != "" {
 		return nil
 	}
-	return r.typeLine(ctx, pane.id, e.Input, quiet, patience)
+	return r.typeLine(ctx, pane.id, e.Input, quiet, timeout)
 }
 
 func (r *replay) textOrNone(id layout.PaneID) string {
@@ -134,19 +134,19 @@ func (r *replay) matchSize(original int, id layout.PaneID) {
 	}
 }
 
-func (r *replay) typeLine(ctx context.Context, id layout.PaneID, keys []byte, quiet, patience time.Duration) error {
-	start := r.look(id)
+func (r *replay) typeLine(ctx context.Context, id layout.PaneID, keys []byte, quiet, timeout time.Duration) error {
+	start := r.viewOf(id)
 	// Some agents take an Enter that comes with the text for part of a paste.
 	if text, entered := bytes.CutSuffix(keys, []byte("\r")); entered && len(text) > 0 {
 		r.m.Send(id, text)
-		if err := r.settle(ctx, id, leastQuiet, leastQuiet, func(v view) bool { return v.version != start.version }); err != nil {
+		if err := r.waitQuiet(ctx, id, leastQuiet, leastQuiet, func(v view) bool { return v.version != start.version }); err != nil {
 			return err
 		}
 		keys = keys[len(text):]
 	}
-	typed, worked := r.look(id), false
+	typed, worked := r.viewOf(id), false
 	r.m.Send(id, keys)
-	return r.settle(ctx, id, quiet, patience, func(v view) bool {
+	return r.waitQuiet(ctx, id, quiet, timeout, func(v view) bool {
 		worked = worked || v.status != typed.status
 		return v.version != typed.version && (v.status == "" && v.prompt != "" && v.prompt == start.prompt || worked)
 	})

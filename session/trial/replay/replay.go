@@ -91,7 +91,7 @@ func Run(ctx context.Context, m *session.Manager, options Options, progress vm.P
 	r.pairPanes()
 	for i, e := range inputs {
 		progress(vm.Step{Text: fmt.Sprintf("Replaying %d of %d: %s", i+1, len(inputs), Describe(e))})
-		if err := r.give(ctx, i+1, e, inputs[i+1:]); err != nil {
+		if err := r.replayEntry(ctx, i+1, e, inputs[i+1:]); err != nil {
 			return outcome, err
 		}
 	}
@@ -152,11 +152,11 @@ func Describe(e record.Entry) string {
 	return fmt.Sprintf("%.100s", strings.Join(strings.Fields(text), " "))
 }
 
-func (r *replay) give(ctx context.Context, number int, e record.Entry, later []record.Entry) error {
+func (r *replay) replayEntry(ctx context.Context, number int, e record.Entry, later []record.Entry) error {
 	if e.Kind == record.Command || e.Kind == record.Prompt {
 		return r.run(ctx, fmt.Sprint(e.Kind, "-", number), e)
 	}
-	return r.giveToPane(ctx, e, later)
+	return r.replayInPane(ctx, e, later)
 }
 
 const recordAll = "\nrecord = \"all\" in config.toml keeps such input from now on, passwords included"

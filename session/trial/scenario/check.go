@@ -61,7 +61,7 @@ func (t *trial) judge(ctx context.Context, c Check) (fault string, err error) {
 	case c.Run != "":
 		out, err := t.sh(ctx, "", t.fill(c.Run))
 		if err == nil && out.status != c.Status {
-			return fmt.Sprintf("it exited with %d%s", out.status, out.ending()), nil
+			return fmt.Sprintf("it exited with %d%s", out.status, out.outputTail()), nil
 		}
 		return c.judgeText(out.stdout), err
 	case c.File != "":

@@ -19,8 +19,8 @@ type output struct {
 	status         int
 }
 
-// ending gives the last words of a program, to follow a message.
-func (o output) ending() string {
+// outputTail gives the last words of a program, to follow a message.
+func (o output) outputTail() string {
 	lines := strings.Split(strings.TrimSpace(o.stdout+"\n"+o.stderr), "\n")
 	text := ""
 	for _, line := range lines[max(0, len(lines)-5):] {
@@ -58,7 +58,7 @@ func (t *trial) sh(ctx context.Context, stdin, script string, args ...string) (o
 // must turns a status other than 0 into an error.
 func must(out output, err error) error {
 	if err == nil && out.status != 0 {
-		return fmt.Errorf("it failed with status %d%s", out.status, out.ending())
+		return fmt.Errorf("it failed with status %d%s", out.status, out.outputTail())
 	}
 	return err
 }

@@ -50,10 +50,10 @@ var (
 type parser struct {
 	*Scenario
 	*tomlfile.File
-	shelf shelf
+	fileSource fileSource
 }
 
-func parse(path string, text []byte, from shelf) (*Scenario, error) {
+func parse(path string, text []byte, from fileSource) (*Scenario, error) {
 	s := &Scenario{Name: nameOf(path), Timeout: defaultTimeout, Source: Source{Path: path, Text: text, Files: map[string][]byte{}}}
 	file, err := tomlfile.Decode(path, text, s, misplaced)
 	if err != nil {
@@ -102,7 +102,7 @@ func (p parser) start() (err error) {
 	case p.Snapshot != "" && p.Sandbox == "":
 		return p.Errorf("snapshot", "a snapshot needs its sandbox").Hint("Add sandbox = \"NAME\".")
 	case p.Folder != "":
-		if p.Folder, err = p.shelf.folder(p.Folder); err != nil {
+		if p.Folder, err = p.fileSource.folder(p.Folder); err != nil {
 			return p.Errorf("folder", "%w", err)
 		}
 		p.Source.Folder = p.Folder
@@ -111,7 +111,7 @@ func (p parser) start() (err error) {
 }
 
 func (p parser) read(key, name string) ([]byte, error) {
-	data, err := p.shelf.file(name)
+	data, err := p.fileSource.file(name)
 	if err != nil {
 		return nil, p.Errorf(key, "%w", err)
 	}

@@ -31,8 +31,8 @@ type Source struct {
 	Folder string
 }
 
-// A shelf gives a scenario what it names beside itself.
-type shelf interface {
+// A fileSource gives a scenario what it names beside itself.
+type fileSource interface {
 	file(name string) ([]byte, error)
 	folder(name string) (string, error)
 }

@@ -29,7 +29,7 @@ type budget struct {
 	deadline time.Time
 }
 
-type overspent struct{ error }
+type overBudget struct{ error }
 
 func newBudget(of document) *budget {
 	return &budget{steps: totalCost/(of.depth+8) - of.values, deadline: time.Now().Add(totalTime)}
@@ -39,7 +39,7 @@ func (b *budget) run(validate func() error) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
-		case overspent:
+		case overBudget:
 			err = cause.error
 		default:
 			panic(cause)
@@ -51,7 +51,7 @@ func (b *budget) run(validate func() error) (err error) {
 
 func (b *budget) spend() {
 	if b.steps--; b.steps < 0 || time.Now().After(b.deadline) {
-		panic(overspent{errTooCostly})
+		panic(overBudget{errTooCostly})
 	}
 }
 
@@ -100,7 +100,7 @@ func (p pattern) MatchString(text string) bool {
 	p.budget.spend()
 	matched, err := p.Regexp.MatchString(text)
 	if err != nil {
-		panic(overspent{errSlowMatch})
+		panic(overBudget{errSlowMatch})
 	}
 	return matched
 }

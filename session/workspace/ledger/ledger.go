@@ -87,9 +87,9 @@ func (l *Ledger) Agreed() *files.Listing { return &l.agreed }
 // Get returns a file's agreed version.
 func (l *Ledger) Get(name string) files.Version { return l.agreed.Get(name) }
 
-// Users returns a file's agreed version without the sandbox's edits that were applied
+// UserVersion returns a file's agreed version without the sandbox's edits that were applied
 // and are not committed: what the user alone has made of it.
-func (l *Ledger) Users(name string) files.Version {
+func (l *Ledger) UserVersion(name string) files.Version {
 	if version, applied := l.users[name]; applied {
 		return version
 	}
@@ -106,7 +106,7 @@ func (l *Ledger) Agree(name string, agreed, users files.Version) {
 	}
 	if _, had := l.users[name]; users == agreed && had {
 		l.note(usersLine, name, forgotten)
-	} else if users != l.Users(name) {
+	} else if users != l.UserVersion(name) {
 		l.note(usersLine, name, users)
 	}
 }
@@ -155,8 +155,8 @@ func (l *Ledger) SetBranched(versions map[string]files.Version) {
 	}
 }
 
-// Stand changes the standing, and saves.
-func (l *Ledger) Stand(change func(*Standing)) error {
+// UpdateMetadata changes the standing, and saves.
+func (l *Ledger) UpdateMetadata(change func(*Standing)) error {
 	before := l.line()
 	if change(&l.Standing); l.line() != before {
 		l.unsaved = append(l.unsaved, l.line())

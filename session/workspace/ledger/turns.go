@@ -87,8 +87,8 @@ func (t *Turns) Save() error {
 	return hostfs.WritePrivate(t.file, data)
 }
 
-// Hold is called before a file's agreed version changes with no write in the sandbox.
-func (t *Turns) Hold(name string, agreed files.Version) {
+// KeepBaseline is called before a file's agreed version changes with no write in the sandbox.
+func (t *Turns) KeepBaseline(name string, agreed files.Version) {
 	for _, open := range t.Open {
 		if _, known := open.Since[name]; !known {
 			open.Since[name] = agreed
@@ -96,17 +96,17 @@ func (t *Turns) Hold(name string, agreed files.Version) {
 	}
 }
 
-// Skip keeps a write that the host made in the sandbox out of the open turns.
-func (t *Turns) Skip(written files.Swap, agreed files.Version) {
-	t.Hold(written.Name, agreed)
+// SkipHostWrite keeps a write that the host made in the sandbox out of the open turns.
+func (t *Turns) SkipHostWrite(written files.Swap, agreed files.Version) {
+	t.KeepBaseline(written.Name, agreed)
 	for _, open := range t.Open {
-		open.Reach(written.Name, written.Old)
+		open.AddStep(written.Name, written.Old)
 		open.Since[written.Name] = written.Version
 	}
 }
 
-// Reach adds the step that has taken a file in Since to a version, if it took one.
-func (o *OpenTurn) Reach(name string, now files.Version) {
+// AddStep adds the step that has taken a file in Since to a version, if it took one.
+func (o *OpenTurn) AddStep(name string, now files.Version) {
 	if before := o.Since[name]; before != now && before.Kind != files.Unknown && now.Kind != files.Unknown {
 		o.Steps = append(o.Steps, Step{files.Entry{Name: name, Version: before}, files.Entry{Name: name, Version: now}})
 	}

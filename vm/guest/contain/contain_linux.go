@@ -79,7 +79,7 @@ func Run(args []string) error {
 	if trial {
 		bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // gVisor's may have none
 		_, err := os.Stdout.Write(bootID)
-		return errors.Join(err, k.dropPowers())
+		return errors.Join(err, k.dropCapabilities())
 	}
 	for {
 		conn, err := listener.Accept()

@@ -32,7 +32,7 @@ func (s *sandbox) Setup(setup link.Setup) (prepared guest.Prepared, err error) {
 	if s.broken == nil && !s.started {
 		s.started, prepared.FreshBoot = true, true
 		prepared.Warning = s.prepare(guest.Hostname(setup.Hostname))
-		s.broken = s.dropPowers()
+		s.broken = s.dropCapabilities()
 	}
 	if s.broken != nil {
 		return guest.Prepared{}, s.broken
@@ -65,7 +65,7 @@ func (s *sandbox) prepare(name string) error {
 		s.env = []string{"PATH=" + os.Getenv("PATH")}
 	} else {
 		var mendErr error
-		s.env, mendErr = mendStatx()
+		s.env, mendErr = statxWorkaround()
 		err = errors.Join(err, mendErr, os.MkdirAll("/run/lock", 0o755), os.Chmod("/run/lock", os.ModeSticky|0o777))
 	}
 	if s.uncaptured != nil {
@@ -93,9 +93,9 @@ func proxyEnv() (env []string) {
 	return append(env, "NODE_USE_ENV_PROXY=1")
 }
 
-// dropPowers gives up, for this process and all that it will start, the capabilities
+// dropCapabilities gives up, for this process and all that it will start, the capabilities
 // that set the sandbox up. They reach far into the host's kernel.
-func (k kind) dropPowers() error {
+func (k kind) dropCapabilities() error {
 	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
 	// The single user can gain nothing by exec, so it just empties its sets.
 	if !k.hostTools {

@@ -17,8 +17,8 @@ import (
 
 const statxLibrary = "/run/cohort-statx.so"
 
-// mendStatx returns the variables that programs need for statx to work.
-func mendStatx() (env []string, err error) {
+// statxWorkaround returns the variables that programs need for statx to work.
+func statxWorkaround() (env []string, err error) {
 	if err := unix.Statx(unix.AT_FDCWD, "/", unix.AT_NO_AUTOMOUNT, 0, new(unix.Statx_t)); !errors.Is(err, unix.EINVAL) {
 		return nil, nil
 	}

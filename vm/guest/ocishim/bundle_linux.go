@@ -16,26 +16,26 @@ import (
 // Some clients read only the image's own bundle. A mount on that would break the package
 // that replaces it, so the CA is written into it, between these lines, while the container runs.
 const (
-	loanStart = "\n# Cohort's CA, until this container ends\n"
-	loanEnd   = "# End of Cohort's CA\n"
+	caStart = "\n# Cohort's CA, until this container ends\n"
+	caEnd   = "# End of Cohort's CA\n"
 )
 
-// lend adds the CA to a container's bundles. One that is read-only is left to the variables.
-func lend(root string, ca []byte) {
+// addCA adds the CA to a container's bundles. One that is read-only is left to the variables.
+func addCA(root string, ca []byte) {
 	_ = editBundles(root, func(roots []byte) []byte {
 		if bytes.Contains(roots, ca) {
 			return roots
 		}
-		return slices.Concat(withoutLoan(roots), []byte(loanStart), ca, []byte(loanEnd))
+		return slices.Concat(withoutCA(roots), []byte(caStart), ca, []byte(caEnd))
 	})
 }
 
 // CleanUp takes the CA out of an ended container's files, before they become a layer.
-func CleanUp(root string) error { return editBundles(root, withoutLoan) }
+func CleanUp(root string) error { return editBundles(root, withoutCA) }
 
-func withoutLoan(roots []byte) []byte {
-	before, from, _ := bytes.Cut(roots, []byte(loanStart))
-	if _, after, found := bytes.Cut(from, []byte(loanEnd)); found {
+func withoutCA(roots []byte) []byte {
+	before, from, _ := bytes.Cut(roots, []byte(caStart))
+	if _, after, found := bytes.Cut(from, []byte(caEnd)); found {
 		return slices.Concat(before, after)
 	}
 	return roots

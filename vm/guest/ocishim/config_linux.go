@@ -77,7 +77,7 @@ func (s system) editConfig(config object, dir string) error {
 		hooks["poststop"] = slices.Insert(atEnd, 0, any(object{"path": string(s) + Program, "args": []string{"cohort-guest", CleanUpCommand, path}}))
 	}
 	config["hooks"] = hooks
-	lend(path, ca)
+	addCA(path, ca)
 	return nil
 }
 

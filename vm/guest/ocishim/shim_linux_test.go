@@ -57,7 +57,7 @@ func TestAContainerBorrowsTheCA(t *testing.T) {
 				t.Errorf("%s is not %d times in %s", want, count, edited)
 			}
 		}
-		if got := read(t, roots); got != "ITS OWN"+loanStart+"CA\n"+loanEnd {
+		if got := read(t, roots); got != "ITS OWN"+caStart+"CA\n"+caEnd {
 			t.Errorf("the running container's bundle holds %q", got)
 		}
 	}
@@ -79,7 +79,7 @@ func TestAnImagesLinkStaysInTheImage(t *testing.T) {
 	outside := folderWith(t, "file", "OUTSIDE") + "/file"
 	root := folderWith(t, outside, "INSIDE", "/etc/ssl/certs/other", "")
 	must(t, os.Symlink(outside, root+trust.Bundle))
-	lend(root, []byte("CA\n"))
+	addCA(root, []byte("CA\n"))
 	if read(t, outside) != "OUTSIDE" || !strings.Contains(read(t, root+outside), "CA\n") {
 		t.Errorf("outside is %q, and inside %q", read(t, outside), read(t, root+outside))
 	}

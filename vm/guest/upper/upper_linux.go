@@ -18,7 +18,7 @@ func MakeFolder(dir string) error {
 	if info, err := os.Lstat(dir); err == nil && info.IsDir() {
 		return nil
 	}
-	if err := vacate(dir); err != nil {
+	if err := moveAside(dir); err != nil {
 		return err
 	}
 	return os.Mkdir(dir, 0o755)
@@ -30,14 +30,14 @@ func MoveFolder(old, dir string) error {
 	if err := unix.Rmdir(old); err == nil || errors.Is(err, unix.ENOENT) {
 		return MakeFolder(dir)
 	}
-	if err := vacate(dir); err != nil {
+	if err := moveAside(dir); err != nil {
 		return err
 	}
 	return os.Rename(old, dir)
 }
 
-// vacate frees a name. Whatever may hold data stays beside it, under a new one.
-func vacate(path string) error {
+// moveAside frees a name. Whatever may hold data stays beside it, under a new one.
+func moveAside(path string) error {
 	info, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -5,7 +5,7 @@
 //
 // The function runs in a helper, which is this program started again. The helper
 // begins as the caller, so that it can open the caller's files, and then calls
-// Become. It is the first process of its PID namespace, so all that it starts and
+// SwitchUser. It is the first process of its PID namespace, so all that it starts and
 // mounts ends with it. The package holds no state, and no goroutine outlives the
 // call that started it.
 package userns
@@ -36,7 +36,7 @@ const (
 // A Task is a function that helpers can run. A is sent to it as JSON.
 type Task[A any] struct{ name string }
 
-type order[A any] struct {
+type request[A any] struct {
 	IDs        IDs
 	KeepGroups bool
 	Argument   A
@@ -59,7 +59,7 @@ func Define[A any](name string, do func(Helper, A) error) Task[A] {
 	// Its descriptor stays taken, so that a task can put another in its place.
 	orders := os.NewFile(orderFD, "order")
 	defer orders.Close()
-	var o order[A]
+	var o request[A]
 	err := json.NewDecoder(orders).Decode(&o)
 	if err == nil {
 		unix.Umask(0o022)
@@ -73,8 +73,8 @@ func Define[A any](name string, do func(Helper, A) error) Task[A] {
 	panic("unreachable")
 }
 
-// Become gives up being the caller, for the namespace's first user.
-func (h Helper) Become() error {
+// SwitchUser gives up being the caller, for the namespace's first user.
+func (h Helper) SwitchUser() error {
 	if !h.keepGroups {
 		if err := syscall.Setgroups(nil); err != nil {
 			return os.NewSyscallError("setgroups", err)
@@ -152,7 +152,7 @@ func start[A any](cmd *exec.Cmd, ids IDs, argument A, admit func(pid int) error)
 	if err = ids.apply(cmd.Process.Pid); err != nil {
 		err = unavailable(err)
 	} else if err = admit(cmd.Process.Pid); err == nil {
-		err = json.NewEncoder(orders).Encode(order[A]{ids, ids.isCaller(), argument})
+		err = json.NewEncoder(orders).Encode(request[A]{ids, ids.isCaller(), argument})
 	}
 	if err != nil {
 		_ = cmd.Process.Kill()

@@ -137,11 +137,11 @@ func (s *Server) scan(ctx context.Context, req request, out io.Writer) error {
 		return err
 	}
 	w := s.newWalk(ctx, req, s.folder.Identify)
-	tops, opening := Widen(s.watcher.Take()), sinceLine
+	tops, opening := CoveringNames(s.watcher.Take()), sinceLine
 	if req.Since == "" || req.Since != s.token {
 		s.told, opening, req.Thorough = Listing{}, allLine, true
 	}
-	if req.Thorough || s.watcher.Blind() != nil {
+	if req.Thorough || s.watcher.WhyPolling() != nil {
 		tops = []string{"."}
 	}
 	s.token = ""

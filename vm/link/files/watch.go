@@ -33,12 +33,12 @@ type Watcher struct {
 	// Changed fires when Take may have something new.
 	Changed chan struct{}
 
-	dir     string
-	system  *fsnotify.Watcher // nil if there is none to be had
-	reading sync.WaitGroup
-	watched Listing
-	blind   error
-	poll    *time.Timer
+	dir        string
+	system     *fsnotify.Watcher // nil if there is none to be had
+	reading    sync.WaitGroup
+	watched    Listing
+	whyPolling error
+	poll       *time.Timer
 
 	mu    sync.Mutex
 	dirty map[string]bool // true if the name may stand for another folder now
@@ -50,7 +50,7 @@ type Watcher struct {
 // Watch returns a watcher of nothing yet, for which all of dir has changed.
 func Watch(dir string) *Watcher {
 	w := &Watcher{Changed: make(chan struct{}, 1), dir: dir, dirty: map[string]bool{}}
-	if w.system, w.blind = fsnotify.NewWatcher(); w.blind == nil {
+	if w.system, w.whyPolling = fsnotify.NewWatcher(); w.whyPolling == nil {
 		w.reading.Go(w.read)
 	}
 	w.poll = time.AfterFunc(blindPeriod, func() { w.Mark(".") })
@@ -88,7 +88,7 @@ func (w *Watcher) CatchUp(ctx context.Context, scratch string) bool {
 		return false
 	}
 	defer os.RemoveAll(dir)
-	if w.blind != nil || w.system.Add(dir) != nil {
+	if w.whyPolling != nil || w.system.Add(dir) != nil {
 		return false
 	}
 	defer func() { _ = w.system.Remove(dir) }() // It would go with the folder too.
@@ -142,13 +142,13 @@ func (w *Watcher) Add(dir string) {
 	case err == nil:
 		w.watched.Set(dir, Version{Kind: Plain})
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.ENAMETOOLONG):
-		w.blind = err
+		w.whyPolling = err
 		w.poll.Reset(blindPeriod)
 	}
 }
 
-// Blind says why changes are found by looking now and then, if they are.
-func (w *Watcher) Blind() error { return w.blind }
+// WhyPolling says why changes are found by looking now and then, if they are.
+func (w *Watcher) WhyPolling() error { return w.whyPolling }
 
 // Take returns what has changed since the last call. All that is under a name
 // may have, and the caller must Add the folders there again.
@@ -167,7 +167,7 @@ func (w *Watcher) Take() []string {
 			w.watched.Set(dir, Version{})
 		}
 	}
-	if w.blind != nil {
+	if w.whyPolling != nil {
 		w.poll.Reset(blindPeriod)
 	}
 	return slices.Sorted(maps.Keys(dirty))
@@ -182,9 +182,9 @@ func (w *Watcher) Close() {
 	w.reading.Wait()
 }
 
-// Widen returns the fewest names that cover the changed ones. A folder's ignore
+// CoveringNames returns the fewest names that cover the changed ones. A folder's ignore
 // rules bear on all of it.
-func Widen(changed []string) []string {
+func CoveringNames(changed []string) []string {
 	set := map[string]bool{}
 	for _, name := range changed {
 		if path.Base(name) == ".gitignore" {
