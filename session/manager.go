@@ -41,7 +41,7 @@ type Manager struct {
 	Hosts  *hosts.Hosts
 	leases *lease.Broker
 	log    *egress.Log
-	desk   *egress.Desk
+	desk   *egress.Approvals
 	files  *watch.Watcher
 	Events *events.Hub
 	pacer  pacer
@@ -100,7 +100,7 @@ func Open(ctx context.Context, h home.Home, local backends.List) (*Manager, erro
 	}
 	m.ctx, m.cancel = context.WithCancel(ctx)
 	m.log = egress.NewLog(m.db, m.Events.Changed)
-	m.desk = egress.NewDesk(m.Events.Changed)
+	m.desk = egress.NewApprovals(m.Events.Changed)
 	m.Events.Done, m.Events.Attended = m.ctx.Done(), m.desk.SetAttended
 	m.Hosts = &hosts.Hosts{Context: m.ctx, Home: h, Events: m.Events, Backends: local, Usual: func() string {
 		m.mu.Lock()

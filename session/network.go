@@ -31,7 +31,7 @@ func (m *Manager) newGateway(sb *sandbox) (*egress.Gateway, *egress.Authority, e
 	defer m.ruling.Unlock()
 	// Nothing changes these while m.ruling is held.
 	gateway := egress.NewGateway(egress.Config{
-		Sandbox: sb.name, Policy: sb.policy, Authority: authority, Leases: m.leases, Log: m.log, Desk: m.desk, Network: network,
+		Sandbox: sb.name, Policy: sb.policy, Authority: authority, Leases: m.leases, Log: m.log, Approvals: m.desk, Network: network,
 		Reply: sb.meter.Reply, CheckSignIn: func() { m.adoptSignIn(sb) },
 	})
 	gateway.SetCutOff(sb.cutOff)

@@ -3,7 +3,7 @@
 // reads is a package below this one, which turns a body into facts.
 //
 // A Policy never changes. Each sandbox has a Gateway, which owns that sandbox's
-// connections; the Desk and the Log are shared, each behind its own mutex. A
+// connections; the Approvals and the Log are shared, each behind its own mutex. A
 // connection runs on the goroutine that calls Serve, with one more for a
 // tunnel's other direction. HTTP runs on the goroutines of net/http: one server
 // for each gateway, and one transport for each destination. Timers end timed
@@ -44,7 +44,7 @@ type Config struct {
 	Authority *Authority
 	Leases    *lease.Broker
 	Log       *Log
-	Desk      *Desk
+	Approvals *Approvals
 	Network   Network
 	// Reply returns a writer that sees one reply to a request with a lease, decoded
 	// and scrubbed, if that may be JSON. Each WebSocket message is a reply.
@@ -256,10 +256,10 @@ func (g *Gateway) decide(ctx context.Context, t target, allowedOnce bool) (route
 		}
 		r.Reason = ReasonUnanswered
 		if question == nil {
-			if question = g.config.Desk.join(t); question == nil {
+			if question = g.config.Approvals.join(t); question == nil {
 				return r, activePolicy
 			}
-			defer g.config.Desk.leave(question)
+			defer g.config.Approvals.leave(question)
 		}
 		select {
 		case <-activePolicy.over:

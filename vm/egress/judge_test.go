@@ -282,19 +282,19 @@ func TestToolsAreAllowedByName(t *testing.T) {
 
 	rules.Ask = true
 	r.set(rules)
-	r.desk.SetAttended(true)
+	r.approvals.SetAttended(true)
 	granted := rules
 	granted.Allow = append(slices.Clone(rules.Allow), Rule{Host: "mcp.test", Tools: []string{"delete_repo"}, Extends: true})
 	for i, answer := range []func(Question){
-		func(q Question) { check(t, r.desk.Answer(q.ID, false)) },
-		func(q Question) { check(t, r.desk.Answer(q.ID, true)) },
+		func(q Question) { check(t, r.approvals.Answer(q.ID, false)) },
+		func(q Question) { check(t, r.approvals.Answer(q.ID, true)) },
 		func(Question) { r.set(granted) },
 	} {
 		result := make(chan error)
 		go func() { result <- call("delete_repo") }()
-		eventually(t, "it is asked", func() bool { return len(r.desk.Questions()) == 1 })
-		equal(t, "the question", r.desk.Questions()[0].Describe(), "tool delete_repo")
-		answer(r.desk.Questions()[0])
+		eventually(t, "it is asked", func() bool { return len(r.approvals.Questions()) == 1 })
+		equal(t, "the question", r.approvals.Questions()[0].Describe(), "tool delete_repo")
+		answer(r.approvals.Questions()[0])
 		equal(t, "it works", <-result == nil, i > 0)
 	}
 	equal(t, "called", called(), "list_issues delete_repo delete_repo")

@@ -70,7 +70,7 @@ func TestQuestionIsDeniedAfterAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, start := newRig(t), time.Now()
 		r.set(Rules{Ask: true})
-		r.desk.SetAttended(true)
+		r.approvals.SetAttended(true)
 		r.denied(raw(t, r.pipe("a.test", 80), plainGet), ReasonUnanswered)
 		equal(t, "denied after", time.Since(start), time.Minute)
 	})

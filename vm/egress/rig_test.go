@@ -115,15 +115,15 @@ func (*memory) SaveLeases(lease.Ledger) error     { return nil }
 // Its network reaches those servers and nothing else.
 type rig struct {
 	*Gateway
-	t        testing.TB
-	log      *Log
-	desk     *Desk
-	broker   *lease.Broker
-	internet *Authority // signs the mock servers' certificates
-	door     net.Listener
-	doorMu   sync.Mutex
-	serving  sync.WaitGroup
-	arrived  atomic.Int64 // requests at the mock servers
+	t         testing.TB
+	log       *Log
+	approvals *Approvals
+	broker    *lease.Broker
+	internet  *Authority // signs the mock servers' certificates
+	door      net.Listener
+	doorMu    sync.Mutex
+	serving   sync.WaitGroup
+	arrived   atomic.Int64 // requests at the mock servers
 
 	mu       sync.Mutex
 	servers  map[string]string // what is dialled -> a mock on loopback
@@ -136,13 +136,13 @@ type rig struct {
 func newRig(t testing.TB) *rig {
 	dir, storage, ignore := t.TempDir(), &memory{}, func() {}
 	r := &rig{
-		t: t, log: NewLog(storage, ignore), desk: NewDesk(ignore), door: listen(t),
+		t: t, log: NewLog(storage, ignore), approvals: NewApprovals(ignore), door: listen(t),
 		broker:   must(lease.NewBroker(storage, lease.NewVault(dir, true), ignore)),
 		internet: must(OpenAuthority(filepath.Join(dir, "internet.pem"))),
 		servers:  map[string]string{}, names: map[string][]string{},
 	}
 	r.Gateway = NewGateway(Config{
-		Sandbox: "api", Policy: must(Compile(Rules{})), Leases: r.broker, Log: r.log, Desk: r.desk,
+		Sandbox: "api", Policy: must(Compile(Rules{})), Leases: r.broker, Log: r.log, Approvals: r.approvals,
 		Authority: must(OpenAuthority(filepath.Join(dir, "ca.pem"))),
 		Network: Network{
 			Dial: r.dialMock, Resolve: r.resolve, Roots: trusting(r.internet),

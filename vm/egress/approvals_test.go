@@ -11,7 +11,7 @@ func askingRig(t *testing.T) *rig {
 	r := newRig(t)
 	r.serveWeb(hello)
 	r.set(Rules{Ask: true, Deny: []Rule{{Host: "never.test"}}})
-	r.desk.SetAttended(true)
+	r.approvals.SetAttended(true)
 	return r
 }
 
@@ -27,11 +27,11 @@ func (r *rig) held(n int, address string) (Question, <-chan int) {
 		}()
 	}
 	eventually(r.t, "the requests are held", func() bool {
-		r.desk.mu.Lock()
-		defer r.desk.mu.Unlock()
-		return len(r.desk.open) == 1 && r.desk.open[0].waiting == n
+		r.approvals.mu.Lock()
+		defer r.approvals.mu.Unlock()
+		return len(r.approvals.open) == 1 && r.approvals.open[0].waiting == n
 	})
-	return r.desk.Questions()[0], statuses
+	return r.approvals.Questions()[0], statuses
 }
 
 func TestAnswers(t *testing.T) {
@@ -40,11 +40,11 @@ func TestAnswers(t *testing.T) {
 		status int
 		reason Reason
 	}{
-		"once":        {func(r *rig, q Question) { check(r.t, r.desk.Answer(q.ID, true)) }, 200, ReasonAnswered},
-		"deny":        {func(r *rig, q Question) { check(r.t, r.desk.Answer(q.ID, false)) }, 403, ReasonAnswered},
+		"once":        {func(r *rig, q Question) { check(r.t, r.approvals.Answer(q.ID, true)) }, 200, ReasonAnswered},
+		"deny":        {func(r *rig, q Question) { check(r.t, r.approvals.Answer(q.ID, false)) }, 403, ReasonAnswered},
 		"always":      {func(r *rig, q Question) { r.set(Rules{Ask: true, Allow: []Rule{{Host: q.Host}}}) }, 200, ReasonRule},
 		"never":       {func(r *rig, q Question) { r.set(Rules{Ask: true, Deny: []Rule{{Host: q.Host}}}) }, 403, ReasonRule},
-		"user leaves": {func(r *rig, _ Question) { r.desk.SetAttended(false) }, 403, ReasonUnanswered},
+		"user leaves": {func(r *rig, _ Question) { r.approvals.SetAttended(false) }, 403, ReasonUnanswered},
 		"cut off":     {func(r *rig, _ Question) { r.SetCutOff(true) }, 403, ReasonCutOff},
 	} {
 		for _, scheme := range []string{"http", "https"} {
@@ -58,8 +58,8 @@ func TestAnswers(t *testing.T) {
 					equal(t, "status", <-statuses, c.status)
 				}
 				equal(t, "logged", total(r.decisions(3), func(d Decision) bool { return d.Reason == c.reason }), 3)
-				equal(t, "open questions", len(r.desk.Questions()), 0)
-				contains(t, fmt.Sprint(r.desk.Answer(q.ID, true)), "no longer open")
+				equal(t, "open questions", len(r.approvals.Questions()), 0)
+				contains(t, fmt.Sprint(r.approvals.Answer(q.ID, true)), "no longer open")
 			})
 		}
 	}
@@ -70,7 +70,7 @@ func TestOnceIsOnce(t *testing.T) {
 	for _, allow := range []bool{true, false} {
 		q, statuses := r.held(1, "https://new.test/")
 		r.set(Rules{Ask: true, Allow: []Rule{{Host: "unrelated.test"}}})
-		check(t, r.desk.Answer(q.ID, allow))
+		check(t, r.approvals.Answer(q.ID, allow))
 		equal(t, "allowed", <-statuses == http.StatusOK, allow)
 	}
 }
@@ -78,21 +78,21 @@ func TestOnceIsOnce(t *testing.T) {
 func TestNotAsked(t *testing.T) {
 	r := askingRig(t)
 	r.denied(fetch(t, r.client(false), "GET https://never.test/"), ReasonRule)
-	r.desk.timeout = 10 * time.Millisecond
+	r.approvals.timeout = 10 * time.Millisecond
 	r.denied(fetch(t, r.client(false), "GET https://late.test/"), ReasonUnanswered)
-	r.desk.timeout = time.Hour
-	r.desk.SetAttended(false)
+	r.approvals.timeout = time.Hour
+	r.approvals.SetAttended(false)
 	equal(t, "grantable", r.denied(fetch(t, r.client(false), "GET https://alone.test/"), ReasonUnanswered).Grantable(), true)
 }
 
 func TestQuestionsAreBoundedBySandbox(t *testing.T) {
 	changes := 0
-	desk := NewDesk(func() { changes++ })
-	desk.SetAttended(true)
+	approvals := NewApprovals(func() { changes++ })
+	approvals.SetAttended(true)
 	for port := range 2 * maxQuestions {
-		equal(t, "asked", desk.join(target{sandbox: "loud", port: port}) != nil, port < maxQuestions)
+		equal(t, "asked", approvals.join(target{sandbox: "loud", port: port}) != nil, port < maxQuestions)
 	}
-	equal(t, "the neighbour is asked", desk.join(target{sandbox: "quiet"}) != nil, true)
-	desk.SetAttended(false)
+	equal(t, "the neighbour is asked", approvals.join(target{sandbox: "quiet"}) != nil, true)
+	approvals.SetAttended(false)
 	equal(t, "changes", changes, maxQuestions+2)
 }

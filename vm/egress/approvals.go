@@ -29,8 +29,8 @@ type Question struct {
 	Deadline time.Time `json:"deadline"`
 }
 
-// A Desk holds the open questions of all gateways.
-type Desk struct {
+// Approvals holds the open questions of all gateways.
+type Approvals struct {
 	changed func()
 	timeout time.Duration
 
@@ -58,29 +58,29 @@ type openQuestion struct {
 	answer  answer // read it after done is closed
 }
 
-// NewDesk returns a desk that nobody attends. It calls changed, which must not
+// NewApprovals returns approvals that nobody can answer yet. It calls changed, which must not
 // block, whenever Questions would give a new result.
-func NewDesk(changed func()) *Desk {
-	return &Desk{changed: changed, timeout: askTimeout}
+func NewApprovals(changed func()) *Approvals {
+	return &Approvals{changed: changed, timeout: askTimeout}
 }
 
 // SetAttended says whether anybody can answer. While nobody can, every question
 // is denied at once, the open ones too.
-func (d *Desk) SetAttended(attended bool) {
-	d.mu.Lock()
-	d.attended = attended
-	d.mu.Unlock()
+func (a *Approvals) SetAttended(attended bool) {
+	a.mu.Lock()
+	a.attended = attended
+	a.mu.Unlock()
 	if !attended {
-		d.answerAll(unanswered, func(*openQuestion) bool { return !d.attended })
+		a.answerAll(unanswered, func(*openQuestion) bool { return !a.attended })
 	}
 }
 
 // Questions lists the open questions, oldest first.
-func (d *Desk) Questions() []Question {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	questions := make([]Question, len(d.open))
-	for i, q := range d.open {
+func (a *Approvals) Questions() []Question {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	questions := make([]Question, len(a.open))
+	for i, q := range a.open {
 		questions[i] = q.Question
 	}
 	return questions
@@ -88,12 +88,12 @@ func (d *Desk) Questions() []Question {
 
 // Answer allows what the question holds, this once, or denies it. For a lasting
 // answer add a rule instead: Gateway.SetPolicy settles the questions it covers.
-func (d *Desk) Answer(id int, allow bool) error {
+func (a *Approvals) Answer(id int, allow bool) error {
 	given := answeredNo
 	if allow {
 		given = answeredYes
 	}
-	if !d.answerAll(given, func(q *openQuestion) bool { return q.ID == id }) {
+	if !a.answerAll(given, func(q *openQuestion) bool { return q.ID == id }) {
 		return problem.New("that question is no longer open").Hint("Allow the host from its denial in the log")
 	}
 	return nil
@@ -101,22 +101,22 @@ func (d *Desk) Answer(id int, allow bool) error {
 
 // join returns the open question about t, which it may have to ask first, or
 // nil if it cannot be asked. The caller must leave the question.
-func (d *Desk) join(t target) *openQuestion {
-	d.mu.Lock()
-	q, isNew := d.findOrAsk(t)
+func (a *Approvals) join(t target) *openQuestion {
+	a.mu.Lock()
+	q, isNew := a.findOrAsk(t)
 	if q != nil {
 		q.waiting++
 	}
-	d.mu.Unlock()
+	a.mu.Unlock()
 	if isNew {
-		d.changed()
+		a.changed()
 	}
 	return q
 }
 
-func (d *Desk) findOrAsk(t target) (q *openQuestion, isNew bool) {
+func (a *Approvals) findOrAsk(t target) (q *openQuestion, isNew bool) {
 	ofSandbox := 0
-	for _, q := range d.open {
+	for _, q := range a.open {
 		if q.about == t {
 			return q, false
 		}
@@ -124,36 +124,36 @@ func (d *Desk) findOrAsk(t target) (q *openQuestion, isNew bool) {
 			ofSandbox++
 		}
 	}
-	if !d.attended || ofSandbox >= maxQuestions {
+	if !a.attended || ofSandbox >= maxQuestions {
 		return nil, false
 	}
-	d.lastID++
+	a.lastID++
 	shown := t.decision(time.Now())
 	q = &openQuestion{about: t, done: make(chan struct{}), Question: Question{
-		ID: d.lastID, Sandbox: t.sandbox, Host: shown.Host, Port: t.port,
-		Method: shown.Method, Path: shown.Path, Facts: shown.Facts, Deadline: shown.Time.Add(d.timeout),
+		ID: a.lastID, Sandbox: t.sandbox, Host: shown.Host, Port: t.port,
+		Method: shown.Method, Path: shown.Path, Facts: shown.Facts, Deadline: shown.Time.Add(a.timeout),
 	}}
-	q.timer = time.AfterFunc(d.timeout, func() {
-		d.answerAll(unanswered, func(other *openQuestion) bool { return other == q })
+	q.timer = time.AfterFunc(a.timeout, func() {
+		a.answerAll(unanswered, func(other *openQuestion) bool { return other == q })
 	})
-	d.open = append(d.open, q)
+	a.open = append(a.open, q)
 	return q, true
 }
 
 // leave withdraws a question once nothing waits for it.
-func (d *Desk) leave(q *openQuestion) {
-	d.mu.Lock()
+func (a *Approvals) leave(q *openQuestion) {
+	a.mu.Lock()
 	q.waiting--
-	d.mu.Unlock()
-	d.answerAll(unanswered, func(other *openQuestion) bool { return other == q && q.waiting == 0 })
+	a.mu.Unlock()
+	a.answerAll(unanswered, func(other *openQuestion) bool { return other == q && q.waiting == 0 })
 }
 
 // answerAll gives an answer to the questions that which picks, under the lock, and
 // reports whether there were any.
-func (d *Desk) answerAll(given answer, which func(*openQuestion) bool) bool {
-	d.mu.Lock()
-	before := len(d.open)
-	d.open = slices.DeleteFunc(d.open, func(q *openQuestion) bool {
+func (a *Approvals) answerAll(given answer, which func(*openQuestion) bool) bool {
+	a.mu.Lock()
+	before := len(a.open)
+	a.open = slices.DeleteFunc(a.open, func(q *openQuestion) bool {
 		if !which(q) {
 			return false
 		}
@@ -162,10 +162,10 @@ func (d *Desk) answerAll(given answer, which func(*openQuestion) bool) bool {
 		close(q.done)
 		return true
 	})
-	settled := len(d.open) < before
-	d.mu.Unlock()
+	settled := len(a.open) < before
+	a.mu.Unlock()
 	if settled {
-		d.changed()
+		a.changed()
 	}
 	return settled
 }
