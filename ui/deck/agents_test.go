@@ -12,6 +12,8 @@ import (
 	"cohort/session"
 	"cohort/session/layout"
 	"cohort/session/workspace"
+	"cohort/ui/deck/overview"
+	"cohort/ui/deck/view"
 	"cohort/vm/lease"
 )
 
@@ -76,7 +78,7 @@ func TestAPasteIntoAFieldIsWholeOrRefused(t *testing.T) {
 	w := newWorld(t, "api")
 	w.state.Sandboxes[0].Agent = helper
 	u := w.attach(t, 100, 30)
-	paste := func(text string) { u.apply(func(m *model) { m.input(uv.PasteEvent{Content: text}) }) }
+	paste := func(text string) { u.apply(inputMsg{uv.PasteEvent{Content: text}}) }
 	longest := strings.Repeat("k", lease.MaxSecretBytes)
 	u.send(prefix + "K\t")
 	paste(longest + "k")
@@ -108,10 +110,10 @@ func (w watched) Overview(ctx context.Context) []session.Activity {
 
 func TestOverviewAsksOnlyWhileOpen(t *testing.T) {
 	u := newWorld(t, "api", "web").attach(t, 140, 30)
-	u.manager = watched{u.world}
+	u.ui.Session.Agents = watched{u.world}
 	u.send("\x02V")
 	u.sees("87%", "12k/34", "web")
-	u.wait(overviewPeriod)
+	u.wait(overview.Period)
 	u.caused("overview", "overview")
 	u.send("q")
 	u.wait(time.Minute)
@@ -160,10 +162,10 @@ func TestStatusesCallTheUserInTurn(t *testing.T) {
 	w := newWorld(t, "api", "web", "docs")
 	w.add("api", layout.Place{NewWindow: true})
 	u := w.attach(t, 140, 30)
-	u.focus(1)
+	u.apply(view.FocusMsg(1))
 	become := func(id int, status string, bells int) {
 		t.Helper()
-		w.state.Panes[id-1].Status, w.state.Panes[id-1].Since = status, u.now
+		w.state.Panes[id-1].Status, w.state.Panes[id-1].Since = status, u.ui.Now
 		if u.wait(time.Minute); u.bells != bells {
 			t.Fatalf("the bell has rung %d times once pane %d is %s, want %d", u.bells, id, status, bells)
 		}
@@ -176,8 +178,8 @@ func TestStatusesCallTheUserInTurn(t *testing.T) {
 	become(3, "blocked", 2)
 	become(2, "blocked", 3)
 	for _, want := range []layout.PaneID{3, 2, 3} {
-		if u.send("\x02a"); u.focused().ID != want {
-			t.Fatalf("the key went to pane %d, want %d", u.focused().ID, want)
+		if u.send("\x02a"); u.ui.Focused().ID != want {
+			t.Fatalf("the key went to pane %d, want %d", u.ui.Focused().ID, want)
 		}
 	}
 }

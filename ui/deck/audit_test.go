@@ -12,7 +12,7 @@ import (
 func TestAnAuditShowsWhatDidNotPassAndRunsAgain(t *testing.T) {
 	u := newWorld(t, "api").attach(t, 100, 30)
 	runs := 0
-	u.auditor = func(_ context.Context, sandbox string, observer audit.Observer) error {
+	u.ui.Session.Audit = func(_ context.Context, sandbox string, observer audit.Observer) error {
 		if runs++; runs > 1 {
 			return errors.New("cannot start a copy of " + sandbox)
 		}

@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"charm.land/bubbles/v2/key"
 	"github.com/charmbracelet/x/ansi"
 
 	"cohort/ui/deck/keys"
+	"cohort/ui/deck/look"
+	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 	"cohort/vm/egress"
 )
@@ -22,52 +25,52 @@ type tab struct {
 
 func (m *model) brand() string {
 	if m.prefixed {
-		return m.look.pill(m.look.warning, fit(" "+keys.Label(m.keymap.prefix), len("cohort")))
+		return m.ui.Look.Pill(m.ui.Look.Warning, look.Fit(" "+keys.Label(m.ui.Keys.Prefix), len("cohort")))
 	}
-	return m.look.pill(m.look.accent, "cohort")
+	return m.ui.Look.Pill(m.ui.Look.Accent, "cohort")
 }
 
 func (m *model) topBar() string {
-	line := m.brand() + " "
-	for _, t := range m.tabs() {
+	line, alerts := m.brand()+" ", m.alerts()
+	for _, t := range m.tabs(alerts) {
 		line += t.text
 	}
-	return wash(spread(line, m.alerts(), m.size.X), m.look.theme.Surface)
+	return look.OnBackground(look.Spread(line, alerts, m.ui.Size.X), m.ui.Look.Theme.Surface)
 }
 
-// tabs returns those that fit, the current one among them.
-func (m *model) tabs() []tab {
-	l, windows := m.look, m.state.Layout.Windows
+// tabs returns those that fit beside the alerts, the current one among them.
+func (m *model) tabs(alerts string) []tab {
+	l, windows := &m.ui.Look, m.ui.State.Layout.Windows
 	tabs := make([]tab, len(windows))
 	for i := range windows {
 		w := &windows[i]
-		text := fmt.Sprintf("%d:%s", i+1, clip(m.windowName(w), maxTabName))
-		if i == m.state.Layout.Current {
+		text := fmt.Sprintf("%d:%s", i+1, look.Clip(m.grid.WindowName(w), maxTabName))
+		if i == m.ui.State.Layout.Current {
 			text += "*"
 		}
 		if w.Zoomed {
 			text += "Z"
 		}
 		switch {
-		case i == m.state.Layout.Current:
-			text = wash(l.strong.Render(spaced(text)), l.theme.Selection)
-		case slices.ContainsFunc(w.Panes(), m.needsUser):
-			text = l.warning.Render(spaced(text + " ▲"))
+		case i == m.ui.State.Layout.Current:
+			text = look.OnBackground(l.Strong.Render(look.Spaced(text)), l.Theme.Selection)
+		case slices.ContainsFunc(w.Panes(), m.grid.NeedsUser):
+			text = l.Warning.Render(look.Spaced(text + " ▲"))
 		default:
-			text = l.muted.Render(spaced(text))
-			if signs, _ := m.statusCounts(w.Panes()); len(signs) > 0 {
+			text = l.Muted.Render(look.Spaced(text))
+			if signs, _ := m.grid.StatusCounts(w.Panes()); len(signs) > 0 {
 				text += signs[0] + " "
 			}
 		}
 		tabs[i] = tab{window: i, text: text}
 	}
-	start, end := ansi.StringWidth(m.brand())+1, m.size.X-ansi.StringWidth(m.alerts())-1
+	start, end := ansi.StringWidth(m.brand())+1, m.ui.Size.X-ansi.StringWidth(alerts)-1
 	for {
 		x, fits := start, true
 		for i := range tabs {
 			tabs[i].x = x
 			x += ansi.StringWidth(tabs[i].text)
-			fits = fits && (x <= end || tabs[i].window != m.state.Layout.Current || i == 0)
+			fits = fits && (x <= end || tabs[i].window != m.ui.State.Layout.Current || i == 0)
 		}
 		if fits {
 			return tabs
@@ -76,101 +79,96 @@ func (m *model) tabs() []tab {
 	}
 }
 
+func (m *model) clickTab(x int) {
+	t := view.Find(m.tabs(m.alerts()), func(t tab) bool { return x >= t.x && x < t.x+ansi.StringWidth(t.text) })
+	if t.text != "" && m.ui.MayChange() {
+		m.grid.Focus(m.ui.State.Layout.Windows[t.window].Focus)
+	}
+}
+
 // alerts is the right end of the top bar, with the most urgent first.
 func (m *model) alerts() string {
-	l := m.look
+	l := &m.ui.Look
 	var parts []string
-	if m.client.ReadOnly {
-		parts = append(parts, l.pill(l.info, "read-only"))
+	if m.ui.Client.ReadOnly {
+		parts = append(parts, l.Pill(l.Info, "read-only"))
 	}
-	if leak := m.unreviewed(func(d egress.Decision) bool { return d.Leak }); leak.Leak {
+	leak, denial := m.panel.Unreviewed()
+	if leak.Leak {
 		deed := " tried to leak a token"
 		if leak.Reason == egress.ReasonCredential {
 			deed = " tried a stranger's credential"
 		}
-		parts = append(parts, l.pill(l.danger, "! "+tty.Safe(leak.Sandbox)+deed))
+		parts = append(parts, l.Pill(l.Danger, "! "+tty.Safe(leak.Sandbox)+deed))
 	}
-	if n := len(m.state.Questions) + len(m.state.Trust) + len(m.waitingPanes()); n == 1 {
-		parts = append(parts, l.warning.Bold(true).Render("▲ 1 needs you"))
+	if n := len(m.ui.State.Questions) + len(m.ui.State.Trust) + len(m.grid.WaitingPanes()); n == 1 {
+		parts = append(parts, l.Warning.Bold(true).Render("▲ 1 needs you"))
 	} else if n > 1 {
-		parts = append(parts, l.warning.Bold(true).Render(fmt.Sprintf("▲ %d need you", n)))
+		parts = append(parts, l.Warning.Bold(true).Render(fmt.Sprintf("▲ %d need you", n)))
 	}
-	problems, notices := m.messages.unread()
+	problems, notices := m.notices.Unread()
 	if problems > 0 {
-		parts = append(parts, l.danger.Render("! "+count(problems, "problem")+" "+m.keymap.label("messages")))
+		parts = append(parts, l.Danger.Render("! "+look.Count(problems, "problem")+" "+m.ui.Keys.Label("messages")))
 	}
-	if d := m.unreviewed(func(d egress.Decision) bool { return d.Verdict == egress.Deny }); d.Host != "" && m.panelArea().Empty() {
-		parts = append(parts, l.danger.Render("✗ "+clip(tty.Safe(d.Target()), m.size.X/3)))
+	if denial.Host != "" && m.panel.Area().Empty() {
+		parts = append(parts, l.Danger.Render("✗ "+look.Clip(tty.Safe(denial.Target()), m.ui.Size.X/3)))
 	}
 	if problems == 0 && notices > 0 {
-		parts = append(parts, l.info.Render(count(notices, "notice")+" "+m.keymap.label("messages")))
+		parts = append(parts, l.Info.Render(look.Count(notices, "notice")+" "+m.ui.Keys.Label("messages")))
 	}
-	_, statuses := m.statusCounts(m.state.Layout.Panes())
+	_, statuses := m.grid.StatusCounts(m.ui.State.Layout.Panes())
 	parts = append(parts, statuses...)
-	clock := l.muted.Render(m.now.Format("15:04") + " ")
+	clock := l.Muted.Render(m.ui.Now.Format("15:04") + " ")
 	const forTabs = 22
-	for len(parts) > 1 && ansi.StringWidth(strings.Join(parts, "  ")+clock)+forTabs > m.size.X {
+	for len(parts) > 1 && ansi.StringWidth(strings.Join(parts, "  ")+clock)+forTabs > m.ui.Size.X {
 		parts = parts[:len(parts)-1]
 	}
 	return strings.Join(append(parts, clock), "  ")
 }
 
-// unreviewed returns the latest such decision since somebody was in the panel.
-func (m *model) unreviewed(such func(egress.Decision) bool) (latest egress.Decision) {
-	since := m.seat.lastReview()
-	for _, d := range m.panel.decisions {
-		if d.Time.After(since) && !d.Time.Before(latest.Time) && such(d) {
-			latest = d
-		}
-	}
-	return latest
-}
-
 func (m *model) hintBar() string {
-	c := m.copies[m.state.Layout.Focused()]
+	l, width := &m.ui.Look, m.ui.Size.X
+	copying, search, prompt := m.grid.CopyMode()
 	switch {
 	case m.prefixed:
-	case m.panel.typing:
-		return m.panel.filter.view(m.look, " filter: ", m.size.X)
-	case c != nil && c.prompt != nil && !m.panel.focused:
-		return c.prompt.view(m.look, map[int]string{+1: " search down: ", -1: " search up: "}[c.direction], m.size.X)
-	case m.now.Before(m.messages.flashUntil):
-		return " " + m.look.text.Render(clip(tty.Safe(m.messages.flash), m.size.X-1))
+	case m.panel.Field() != nil:
+		return m.panel.Field().View(l, " filter: ", width)
+	case search != nil && !m.panel.Focused():
+		return search.View(l, prompt, width)
+	case m.ui.Now.Before(m.ui.FlashUntil):
+		return " " + l.Text.Render(look.Clip(tty.Safe(m.ui.FlashText), width-1))
 	}
-	return " " + m.look.hints(m.hints(), m.size.X-2)
+	return " " + l.Hints(width-2, m.hints(copying)...)
 }
 
 // hints are the keys that matter most just now.
-func (m *model) hints() []hint {
-	k := m.keymap
-	full := func(name, does string) hint { return hint{k.label(name), does} }
-	short := func(name, does string) hint { return hint{k.key(name), does} }
+func (m *model) hints(copying bool) []key.Binding {
+	full, short := m.ui.Hint, m.ui.KeyHint
 	switch {
 	case m.prefixed:
-		return []hint{
+		return []key.Binding{
 			short("help", "keys"), short("split-right", "split"), short("split-down", "stack"), short("zoom", "zoom"), short("kill-pane", "close"),
 			short("new-window", "window"), short("copy-mode", "copy"), short("detach", "detach"), short("palette", "commands"), short("panel", "egress"),
 			short("snapshots", "snapshots"), short("open-project", "open"), short("host-shell", "host shell"),
 		}
-	case len(m.tiles()) == 0 && !m.panel.focused:
-		return []hint{full("help", "keys"), full("host-shell", "host shell"), full("detach", "detach")}
-	case len(m.dialogs) > 0:
+	case len(m.grid.Tiles()) == 0 && !m.panel.Focused():
+		return []key.Binding{full("help", "keys"), full("host-shell", "host shell"), full("detach", "detach")}
+	case m.ui.Top() != nil:
 		return nil
-	case m.panel.focused:
-		return m.panelHints()
-	case m.copies[m.state.Layout.Focused()] != nil:
-		return []hint{
+	case m.panel.Focused():
+		return m.panel.Hints()
+	case copying:
+		return []key.Binding{
 			short("copy-leave", "leave"), short("copy-select", "select"), short("copy-take", "copy"), short("copy-search-up", "search up"),
 			short("copy-search-down", "search down"), short("copy-next-match", "next"), short("copy-select-lines", "lines"), short("copy-select-block", "block"),
 		}
-	case m.client.ReadOnly:
-		return []hint{full("help", "keys"), full("panel", "egress"), full("copy-mode", "scroll"), full("detach", "detach")}
+	case m.ui.Client.ReadOnly:
+		return []key.Binding{full("help", "keys"), full("panel", "egress"), full("copy-mode", "scroll"), full("detach", "detach")}
 	}
-	var urgent []hint
-	if len(m.state.Trust) > 0 {
+	var urgent []key.Binding
+	if len(m.ui.State.Trust) > 0 {
 		urgent = append(urgent, full("trust", "review cohort.toml"))
 	}
-	urgent = append(append(urgent, full("help", "keys")), m.agentHints()...)
-	return append(urgent, full("panel", "egress"), full("next-waiting", "next waiting"), full("snapshots", "snapshots"),
+	return append(urgent, full("help", "keys"), m.agents.Hint(), full("panel", "egress"), full("next-waiting", "next waiting"), full("snapshots", "snapshots"),
 		full("palette", "commands"), full("open-project", "open"), full("detach", "detach"))
 }

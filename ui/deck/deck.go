@@ -1,18 +1,17 @@
 // Package deck is what an attached terminal shows: windows of panes, the egress
-// panel and dialogs. One deck runs inside the daemon for each client.
+// panel and dialogs. One deck runs inside the daemon for each client. This package
+// is the root model, which routes messages to the models in the packages below it.
 //
-// Bubble Tea's goroutine owns the model. After each message it hands the
+// Bubble Tea's goroutine owns the models. After each message it hands the
 // terminal a scene, and leaves a route for the reading goroutine, which sends
-// keys straight to their panes and everything else to the model, one at a time.
-// A third goroutine wakes the terminal when a pane prints, and a fourth brings
-// the model the session's changes at a bounded rate. Slow calls run as commands.
-// What decks have in common is in shared, under its lock.
+// keys straight to their panes and everything else to the root model, one at a time.
+// A third goroutine wakes the terminal when a pane prints, and a fourth sends
+// the session's changes at a bounded rate. All I/O runs in commands.
 package deck
 
 import (
 	"context"
 	"errors"
-	"image/color"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -22,73 +21,32 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 
 	"cohort/session"
-	"cohort/session/layout"
-	"cohort/session/term"
+	"cohort/session/trial/audit"
+	"cohort/ui/deck/view"
 	"cohort/ui/tty"
-	"cohort/vm/egress"
 	"cohort/vm/fault"
 )
-
-// paneHost, gateway and sandboxHost are what the deck uses of session.Manager.
-type (
-	paneHost interface {
-		View(layout.PaneID, func(*term.Screen)) bool
-		Send(layout.PaneID, []byte)
-		Resize(id layout.PaneID, cols, rows int)
-		SetColors(foreground, background color.Color)
-		EditLayout(func(*layout.Layout))
-		NewPane(sandbox string, command []string, at layout.Place) (layout.PaneID, error)
-		NewHostPane(dir string, env []string, at layout.Place) (layout.PaneID, error)
-		KillPane(layout.PaneID) error
-	}
-	gateway interface {
-		Decisions() []egress.Decision
-		Answer(question int, allow bool) error
-		Grant(session.Grant) error
-		CutOff(sandbox string, on bool) error
-		Revoke(lease string) error
-		Renew(lease string) error
-	}
-	sandboxHost interface {
-		Projects() []string
-		Open(dir string) (layout.PaneID, error)
-		Trust(project, digest string) error
-		Decline(project string)
-		Resume(ctx context.Context, sandbox string) error
-		Stop(ctx context.Context, sandbox string) error
-		Suspend(ctx context.Context, sandbox string) error
-		Remove(ctx context.Context, sandbox string) error
-		Snapshots(sandbox string) ([]session.Snapshot, error)
-		Snapshot(ctx context.Context, sandbox, label string) (session.Snapshot, error)
-		Restore(ctx context.Context, sandbox, label string) (undo string, err error)
-		Fork(ctx context.Context, sandbox, newName, fromLabel string) (string, error)
-		DeleteSnapshot(ctx context.Context, sandbox, label string) error
-	}
-	manager interface {
-		paneHost
-		gateway
-		sandboxHost
-		agentHost
-		workspaceHost
-		State() session.State
-		Dismiss(notice int)
-		ConfigDir() string
-	}
-)
-
-// terminal is what the model uses of tty.Terminal.
-type terminal interface {
-	Resize() (cols, rows int, err error)
-	Bell()
-	Copy(text string)
-	Notify(title, body string)
-}
 
 // changePeriod is the least time between two looks at the session's state.
 const changePeriod = 40 * time.Millisecond
 
 // everyone is shared by the decks of this process, which has one session.
-var everyone shared
+var everyone view.Shared
+
+// connect is the one place where the deck gets the session's parts. An audit ends with the deck's context.
+func connect(deck context.Context, manager *session.Manager) view.Session {
+	return view.Session{
+		Events: manager, Panes: manager, Access: manager, Projects: manager, Sandboxes: manager, Agents: manager, Workspaces: manager,
+		ConfigDir: manager.ConfigDir(),
+		Audit: func(ctx context.Context, sandbox string, observer audit.Observer) error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(deck, cancel)()
+			_, err := audit.Run(ctx, manager, audit.Options{Sandbox: sandbox}, tty.Render, observer)
+			return err
+		},
+	}
+}
 
 // Run shows the deck on a client's terminal. It returns nil once the user
 // detaches or the terminal is gone.
@@ -107,13 +65,12 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	m := newModel(manager, terminal, client, terminal.Profile(), &everyone)
-	m.auditor = newAuditor(ctx, manager)
-	defer m.seat.leave()
-	d := &driver{model: m, terminal: terminal, keyboard: m.keyboard, seat: m.seat, events: make(chan []session.PaneEvent, 8)}
+	ui := &view.Common{Session: connect(ctx, manager), Terminal: terminal, Client: client, Shared: &everyone, Seat: make(view.Seat, 1)}
+	defer everyone.Leave(ui.Seat)
+	d := &driver{ui: ui, model: newModel(ui, terminal.Profile(), loadThemes(ui)), terminal: terminal, events: make(chan view.PaneEventsMsg, 8), handled: make(chan struct{}, 1)}
 	d.program = tea.NewProgram(d, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(),
 		tea.WithInput(nil), tea.WithOutput(io.Discard), tea.WithEnvironment(client.Env), tea.WithColorProfile(terminal.Profile()))
-	d.alarm = time.AfterFunc(time.Hour, func() { d.apply(func(*model) {}) })
+	d.alarm = time.AfterFunc(time.Hour, func() { d.program.Send(tickMsg{}) })
 	defer d.alarm.Stop()
 
 	var group sync.WaitGroup
@@ -128,7 +85,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 		d.program.Quit()
 	})
 	start(func() { d.relayOutput(ctx, watcher) })
-	start(func() { d.relayChanges(ctx, watcher, client.Resized, themeDir(manager)) })
+	start(func() { d.relayChanges(ctx, watcher) })
 	if _, err = d.program.Run(); ctx.Err() != nil {
 		err = context.Cause(ctx)
 	} else if errors.Is(err, tea.ErrProgramPanic) { // Bubble Tea has logged it.
@@ -143,47 +100,51 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	return err
 }
 
-// An effect is a change to the model. It is the only message that the deck has.
-type effect func(*model)
-
-// driver connects a model to Bubble Tea, the terminal and the clock.
+// driver is the tea.Model. It connects the root model to the terminal and the clock.
 type driver struct {
+	ui       *view.Common
 	model    *model
 	terminal *tty.Terminal
-	keyboard *keyboard
-	seat     *seat
 	program  *tea.Program
 	alarm    *time.Timer
-	events   chan []session.PaneEvent
+	events   chan view.PaneEventsMsg
 	route    atomic.Pointer[route]
+	// handled tells the reading goroutine, if it waits, that its event has had its effect.
+	handled     chan struct{}
+	readerWaits bool
 }
 
-func (d *driver) Init() tea.Cmd { return d.step((*model).start) }
+func (d *driver) Init() tea.Cmd {
+	_, cmd := d.Update(startMsg{})
+	return cmd
+}
 
 func (d *driver) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
-	if change, ok := msg.(effect); ok {
-		return d, d.step(change)
+	switch msg.(type) {
+	case tea.WindowSizeMsg, tea.EnvMsg, tea.ColorProfileMsg: // Bubble Tea does not have the terminal.
+		return d, nil
+	case inputMsg:
+		d.readerWaits = true
 	}
-	return d, nil
+	cmd := d.model.update(time.Now(), msg)
+	if d.ui.Awaited > 0 {
+		return d, cmd
+	}
+	if d.route.Store(d.model.route()); d.readerWaits {
+		d.readerWaits = false
+		d.handled <- struct{}{}
+	}
+	d.terminal.Show(d.model.scene())
+	fault.Bug("model", d.ui.Client.Dir)
+	d.terminal.SetTitle(d.model.title())
+	d.alarm.Reset(time.Until(d.ui.NextWake))
+	return d, cmd
 }
 
-// View is empty because step draws, through the deck's own compositor.
+// View is empty because Update draws, through the deck's own compositor.
 func (d *driver) View() tea.View { return tea.View{} }
 
-func (d *driver) step(change effect) tea.Cmd {
-	commands := d.model.update(time.Now(), change)
-	d.route.Store(d.model.route())
-	d.terminal.Show(d.model.scene())
-	fault.Bug("model", d.model.client.Dir)
-	d.terminal.SetTitle(d.model.title())
-	d.alarm.Reset(time.Until(d.model.nextWake()))
-	return tea.Batch(commands...)
-}
-
-func (d *driver) apply(change effect) { d.program.Send(change) }
-
 func (d *driver) readInput(ctx context.Context) {
-	handled := make(chan struct{}, 1)
 	for {
 		event, err := d.terminal.Read()
 		if err != nil {
@@ -192,19 +153,13 @@ func (d *driver) readInput(ctx context.Context) {
 		if paste, ok := event.(uv.PasteEvent); ok {
 			fault.Bug("input", paste.Content)
 		}
-		if r := d.route.Load(); r.takes(event) && d.seat.leads() {
-			d.keyboard.send(time.Now(), r.panes, event)
+		if r := d.route.Load(); r.takes(event) && d.ui.Leads() {
+			d.model.grid.Keyboard.Send(time.Now(), r.panes, event)
 			continue
 		}
-		// The route is stale until the model has seen this event, so until then
-		// the next one must not take it.
-		d.apply(func(m *model) {
-			m.input(event)
-			d.route.Store(nil)
-			handled <- struct{}{}
-		})
+		d.program.Send(inputMsg{event})
 		select {
-		case <-handled:
+		case <-d.handled: // Until then the route is stale, so the next event must wait.
 		case <-ctx.Done():
 			return
 		}
@@ -228,22 +183,22 @@ func (d *driver) relayOutput(ctx context.Context, watcher *session.Watcher) {
 	}
 }
 
-func (d *driver) relayChanges(ctx context.Context, watcher *session.Watcher, resized <-chan struct{}, themes string) {
-	stamp := folderStamp(themes)
+func (d *driver) relayChanges(ctx context.Context, watcher *session.Watcher) {
+	stamp := folderStamp(themeDir(d.ui))
 	for {
 		select {
 		case <-watcher.Changed:
-			if now := folderStamp(themes); now != stamp {
+			if now := folderStamp(themeDir(d.ui)); now != stamp {
 				stamp = now
-				d.apply((*model).loadThemes)
+				d.program.Send(loadThemes(d.ui))
 			}
-			d.apply((*model).refresh)
+			d.program.Send(changedMsg{})
 		case events := <-d.events:
-			d.apply(func(m *model) { m.paneEvents(events) })
-		case <-resized:
-			d.apply((*model).resize)
-		case <-d.seat.promoted:
-			d.apply(func(*model) {})
+			d.program.Send(events)
+		case <-d.ui.Client.Resized:
+			d.program.Send(resizedMsg{})
+		case <-d.ui.Seat:
+			d.program.Send(tickMsg{})
 		case <-ctx.Done():
 			return
 		}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	tea "charm.land/bubbletea/v2"
+
 	"github.com/charmbracelet/colorprofile"
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
@@ -20,6 +22,8 @@ import (
 	"cohort/session/term"
 	"cohort/session/trial/audit"
 	"cohort/session/workspace"
+	"cohort/ui/deck/look"
+	"cohort/ui/deck/view"
 	"cohort/vm"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
@@ -35,7 +39,7 @@ var noon = time.Date(2030, 5, 6, 14, 2, 0, 0, time.UTC)
 // world stands in for the session, with real screens and a real layout. It
 // records every call that would change a sandbox.
 type world struct {
-	shared
+	shared    view.Shared
 	state     session.State
 	decisions []egress.Decision
 	snapshots []session.Snapshot
@@ -168,11 +172,11 @@ func (w *world) Stop(_ context.Context, name string) error    { return w.record(
 func (w *world) Suspend(_ context.Context, name string) error { return w.record("suspend", name) }
 func (w *world) Remove(_ context.Context, name string) error  { return w.record("remove", name) }
 func (w *world) Snapshots(string) ([]session.Snapshot, error) { return slices.Clone(w.snapshots), nil }
-func (w *world) ConfigDir() string                            { return w.dir }
 
 // user is a person at one terminal. Their clock moves only when they wait.
 type user struct {
-	*model
+	model      *model
+	ui         *view.Common
 	t          *testing.T
 	world      *world
 	cols, rows int
@@ -192,26 +196,39 @@ func (w *world) attach(t *testing.T, cols, rows int, env ...string) *user {
 func (w *world) attachAs(t *testing.T, cols, rows int, client session.Client, profile colorprofile.Profile) *user {
 	u := &user{t: t, world: w, cols: cols, rows: rows}
 	client.Dir, client.Env = "/home/me/docs", append([]string{"HOME=/home/me"}, client.Env...)
-	u.model = newModel(w, u, client, profile, &w.shared)
-	u.auditor = func(_ context.Context, sandbox string, _ audit.Observer) error { return w.record("audit", sandbox) }
-	u.now = noon
-	u.apply((*model).start)
+	u.ui = &view.Common{Terminal: u, Client: client, Shared: &w.shared, Seat: make(view.Seat, 1), Now: noon, Session: view.Session{
+		Events: w, Panes: w, Access: w, Projects: w, Sandboxes: w, Agents: w, Workspaces: w, ConfigDir: w.dir,
+		Audit: func(_ context.Context, sandbox string, _ audit.Observer) error { return w.record("audit", sandbox) },
+	}}
+	u.model = newModel(u.ui, profile, loadThemes(u.ui))
+	u.apply(startMsg{})
 	return u
 }
 
-// apply runs an effect, and all the work that it starts, to the end.
-func (u *user) apply(change effect) {
-	for _, command := range u.update(u.now, change) {
-		if then, ok := command().(effect); ok {
-			u.apply(then)
+// apply sends a message, and runs all the commands that it starts to the end.
+func (u *user) apply(msg tea.Msg) {
+	u.run(u.model.update(u.ui.Now, msg))
+}
+
+func (u *user) run(cmd tea.Cmd) {
+	if cmd == nil {
+		return
+	}
+	switch msg := cmd().(type) {
+	case nil:
+	case tea.BatchMsg:
+		for _, cmd := range msg {
+			u.run(cmd)
 		}
+	default:
+		u.apply(msg)
 	}
 }
 
 // wait lets time pass, in which the deck hears of the world's changes.
 func (u *user) wait(d time.Duration) {
-	u.now = u.now.Add(d)
-	u.apply((*model).refresh)
+	u.ui.Now = u.ui.Now.Add(d)
+	u.apply(changedMsg{})
 }
 
 // send takes what a terminal would send, on the way that the driver would.
@@ -220,10 +237,13 @@ func (u *user) send(input string) {
 	for input != "" {
 		n, event := decoder.Decode([]byte(input))
 		input = input[n:]
-		if r := u.route(); r.takes(event) && u.seat.leads() {
-			u.keyboard.send(u.now, r.panes, event)
+		if r := u.model.route(); r.takes(event) && u.ui.Leads() {
+			u.model.grid.Keyboard.Send(u.ui.Now, r.panes, event)
 		} else {
-			u.apply(func(m *model) { m.input(event) })
+			u.apply(inputMsg{event})
+		}
+		if u.ui.Awaited != 0 {
+			u.t.Fatalf("after %v the keyboard waits for a command that was never run", event)
 		}
 	}
 }
@@ -245,7 +265,7 @@ func drag(from, to image.Point) string {
 // screen is the scene's text.
 func (u *user) screen() string {
 	out := term.New(u.cols, u.rows, 0)
-	for _, layer := range u.scene().Layers {
+	for _, layer := range u.model.scene().Layers {
 		text := ansi.Strip(layer.Text)
 		if layer.Screen != nil {
 			layer.Screen(func(s *term.Screen) { text = s.Capture(false) })
@@ -259,7 +279,7 @@ func (u *user) screen() string {
 		for y := layer.Area.Min.Y; y < min(layer.Area.Max.Y, u.rows); y++ {
 			var line string
 			line, text, _ = strings.Cut(text, "\n")
-			fmt.Fprintf(out, "\x1b[%d;%dH%s", y+1, layer.Area.Min.X+1, fit(ansi.Truncate(line, layer.Area.Dx(), ""), layer.Area.Dx()))
+			fmt.Fprintf(out, "\x1b[%d;%dH%s", y+1, layer.Area.Min.X+1, look.Fit(ansi.Truncate(line, layer.Area.Dx(), ""), layer.Area.Dx()))
 		}
 	}
 	return out.Capture(false)

@@ -2,159 +2,152 @@ package deck
 
 import (
 	"fmt"
-	"slices"
+	"image"
 	"time"
 
+	tea "charm.land/bubbletea/v2"
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/dustin/go-humanize"
 
-	"cohort/session"
 	"cohort/session/layout"
+	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
+	"cohort/ui/deck/view"
 	"cohort/ui/tty"
+	"cohort/vm/lease"
 )
 
-// repeatTime is how soon a key that repeats may follow without the prefix.
-const repeatTime = 500 * time.Millisecond
+const (
+	// repeatTime is how soon a key that repeats may follow without the prefix.
+	repeatTime = 500 * time.Millisecond
+	// maxFieldPaste has room for the longest secret.
+	maxFieldPaste = lease.MaxSecretBytes
+)
+
+// A route lets typing reach panes without passing through Bubble Tea. It is nil whenever a model needs to see every key.
+type route struct {
+	panes []layout.PaneID
+	keys  *keys.Map
+}
+
+func (r *route) takes(event uv.Event) bool {
+	switch event := event.(type) {
+	case uv.KeyEvent:
+		return r != nil && !r.keys.Reserves(keys.Name(event.Key()))
+	case uv.PasteEvent:
+		return r != nil
+	}
+	return false
+}
+
+func (m *model) route() *route {
+	if m.ui.Client.ReadOnly || m.prefixed || m.ui.Now.Before(m.repeatUntil) || m.grid.ShowsNumbers() || !m.grid.HasKeys() || !m.grid.Running(m.ui.Focused()) {
+		return nil
+	}
+	return &route{m.grid.TypingTargets(), m.ui.Keys}
+}
 
 // input handles an event from the terminal.
-func (m *model) input(event uv.Event) {
+func (m *model) input(event uv.Event) tea.Cmd {
 	switch event := event.(type) {
 	case uv.KeyPressEvent:
 		m.lead()
-		m.press(event)
+		return m.press(view.KeyMsg{Name: keys.Name(event.Key()), Event: event})
 	case uv.PasteEvent:
 		m.lead()
 		m.prefixed = false
-		m.deliver("", event)
+		return m.deliver(view.KeyMsg{Event: event})
 	case uv.MouseEvent:
-		m.mouseEvent(event)
+		return m.mouse(event)
 	case uv.FocusEvent:
-		m.blurred = false
+		m.grid.Blurred = false
 		m.lead()
 	case uv.BlurEvent:
-		m.blurred = true
+		m.grid.Blurred = true
 	case uv.ForegroundColorEvent:
-		m.foreground = event.Color
-		m.takeColors()
+		m.setTerminalColors(event.Color, m.background)
 	case uv.BackgroundColorEvent:
-		m.background = event.Color
-		m.takeColors()
+		m.setTerminalColors(m.foreground, event.Color)
 	case tty.PasteTooLong:
-		m.complain(fmt.Errorf("the paste is larger than %s, so none of it was sent\nPut it in a file of the project", humanize.IBytes(tty.MaxPaste)))
+		m.notices.SetProblem("", fmt.Errorf("the paste is larger than %s, so none of it was sent\nPut it in a file of the project", humanize.IBytes(tty.MaxPaste)))
 	}
+	return nil
 }
 
-func (m *model) press(event uv.KeyPressEvent) {
-	key := keys.Name(event.Key())
-	prefixed, repeating, numbering := m.prefixed, m.now.Before(m.repeatUntil), m.now.Before(m.numbersTill)
-	m.prefixed, m.repeatUntil, m.numbersTill = false, time.Time{}, time.Time{}
-	m.messages.flashUntil = time.Time{}
-	bound, root := m.keymap.lookup(afterPrefix, key), m.keymap.lookup(anywhere, key)
-	switch {
-	case key == m.keymap.prefix && !prefixed:
+func (m *model) press(key view.KeyMsg) tea.Cmd {
+	k, prefixed, repeating, numbering := m.ui.Keys, m.prefixed, m.ui.Now.Before(m.repeatUntil), m.grid.HideNumbers()
+	m.prefixed, m.repeatUntil, m.ui.FlashUntil = false, time.Time{}, time.Time{}
+	bound, root := k.Lookup(keys.AfterPrefix, key.Name), k.Lookup(keys.Anywhere, key.Name)
+	switch digit, isDigit := keys.Digit(key.Name); {
+	case key.Name == k.Prefix && !prefixed:
 		m.prefixed = true
-	case key == m.keymap.prefix:
-		m.deliver(key, event)
+	case key.Name == k.Prefix:
+		return m.deliver(key)
 	case prefixed && bound == nil:
-		if key != "Esc" {
-			m.flash("%s %s does nothing. %s lists the keys.", keys.Label(m.keymap.prefix), keys.Label(key), m.keymap.label("help"))
+		if key.Name != "Esc" {
+			return m.ui.Flash("%s %s does nothing. %s lists the keys.", keys.Label(k.Prefix), keys.Label(key.Name), k.Label("help"))
 		}
-	case prefixed, repeating && bound != nil && bound.repeats:
-		m.command(bound)
-		if bound.repeats {
-			m.repeatUntil = m.now.Add(repeatTime)
+	case prefixed, repeating && bound != nil && bound.Repeats:
+		if bound.Repeats {
+			m.repeatUntil = m.ui.Now.Add(repeatTime)
 		}
+		return m.command(bound)
 	case root != nil:
-		m.command(root)
-	case numbering && len(key) == 1 && key >= "0" && key <= "9":
-		m.focusNumber(int(key[0]-'0'+9) % 10)
+		return m.command(root)
+	case numbering && isDigit:
+		m.grid.FocusNumber(digit)
 	default:
-		m.deliver(key, event)
+		return m.deliver(key)
 	}
+	return nil
 }
 
 // command runs an action of the whole deck, which leaves any dialog or the panel.
-func (m *model) command(a *action) {
-	m.closeDialogs()
-	m.panel.blur()
-	m.run(a)
+func (m *model) command(a *keys.Action) tea.Cmd {
+	m.ui.CloseAll()
+	m.panel.Blur()
+	return m.ui.Do(a)
 }
 
-// run does an action, if there is one and this client may.
-func (m *model) run(a *action) {
-	if a != nil && (a.onlyLooks || m.mayChange()) {
-		a.run(m)
+// deliver gives a key or a paste to the model that has the keyboard.
+func (m *model) deliver(key view.KeyMsg) tea.Cmd {
+	if p, ok := m.ui.Top().(*dialog.Page); ok && p.MeantForPane(key.Name) {
+		m.ui.Close(p)
 	}
-}
-
-// mayChange reports whether this client may change anything, and says so if not.
-func (m *model) mayChange() bool {
-	if m.client.ReadOnly {
-		m.flash("This client is read-only. %s detaches.", m.keymap.label("detach"))
+	switch paste, _ := key.Event.(uv.PasteEvent); {
+	case len(paste.Content) > maxFieldPaste && !m.grid.HasKeys():
+		return m.ui.Flash("The paste is larger than %s, which only a pane takes.", humanize.IBytes(maxFieldPaste))
+	case m.ui.Top() != nil:
+		return m.ui.Top().Update(key)
+	case m.panel.Focused():
+		return m.panel.Update(key)
 	}
-	return !m.client.ReadOnly
+	return m.grid.Update(key)
 }
 
-// deliver gives a key or a paste, whose key is empty, to what has the keyboard.
-func (m *model) deliver(key string, event uv.Event) {
-	m.withdrawOffer(key)
-	copying := m.copies[m.state.Layout.Focused()]
-	switch paste, _ := event.(uv.PasteEvent); {
-	case len(paste.Content) > maxFieldPaste && !m.paneHasKeys():
-		m.flash("The paste is larger than %s, which only a pane takes.", humanize.IBytes(maxFieldPaste))
-	case len(m.dialogs) > 0:
-		m.dialogs[len(m.dialogs)-1].input(m, key, event)
-	case m.panel.focused:
-		m.panelInput(key, event)
-	case copying != nil:
-		m.copyInput(copying, key, event)
+// mouse gives an event to the model that is under the pointer, or to the top dialog.
+func (m *model) mouse(event uv.MouseEvent) tea.Cmd {
+	mouse := event.Mouse()
+	msg := view.MouseMsg{Event: event, At: image.Pt(mouse.X, mouse.Y), Wheel: map[uv.MouseButton]int{uv.MouseWheelUp: -1, uv.MouseWheelDown: +1}[mouse.Button]}
+	_, msg.Released = event.(uv.MouseReleaseEvent)
+	if _, msg.Clicked = event.(uv.MouseClickEvent); msg.Clicked {
+		m.prefixed = false
+		defer m.lead() // Only afterwards, as a new size would move what was clicked.
+	}
+	switch top := m.ui.Top(); {
+	case m.grid.Drag(msg):
+	case top != nil && msg.Wheel != 0:
+		return top.Update(view.KeyMsg{Name: map[int]string{-1: "Up", +1: "Down"}[msg.Wheel]})
+	case top != nil:
+		if msg.Clicked && !msg.At.In(m.dialogLayer(top).Area) {
+			return top.Update(view.KeyMsg{Name: "Esc"})
+		}
+	case msg.At.In(m.panel.Area()):
+		return m.panel.Update(msg)
+	case msg.At.Y == 0 && msg.Clicked:
+		m.clickTab(msg.At.X)
 	default:
-		m.typeIntoPane(key, event)
+		return m.grid.Update(msg)
 	}
-}
-
-func (m *model) typeIntoPane(key string, event uv.Event) {
-	p := m.focused()
-	if p.ID == 0 || !m.mayChange() {
-		return
-	}
-	m.keyboard.note(m.now, event)
-	sb := m.sandbox(p.Sandbox)
-	switch idle := (sb.State == session.Stopped || sb.State == session.Unknown && sb.Failure != "") && len(sb.Steps) == 0; {
-	case idle && key == "Enter":
-		m.resume(sb)
-	case idle:
-		m.flash("%s is not running. Press Enter.", sb.Name)
-	case p.ExitStatus != nil:
-		m.flash("The command has ended. %s closes its pane.", m.keymap.label("kill-pane"))
-	default:
-		m.keyboard.send(m.now, m.typingTargets(), event)
-	}
-}
-
-// typingTargets lists the panes that get what is typed. Synchronized input
-// never crosses between the host and sandboxes.
-func (m *model) typingTargets() []layout.PaneID {
-	w, focused := m.state.Layout.Window(), m.focused()
-	if !w.SyncInput {
-		return []layout.PaneID{focused.ID}
-	}
-	return slices.DeleteFunc(w.Panes(), func(id layout.PaneID) bool {
-		p := m.pane(id)
-		return id != focused.ID && (!m.running(p) || onHost(p) != onHost(focused) || m.copies[id] != nil)
-	})
-}
-
-// route returns the way for typing to take, while the model has no use for it.
-func (m *model) route() *route {
-	if m.client.ReadOnly || m.prefixed || m.now.Before(m.repeatUntil) || m.now.Before(m.numbersTill) ||
-		!m.paneHasKeys() || !m.running(m.focused()) {
-		return nil
-	}
-	return &route{m.typingTargets(), m.keymap}
-}
-
-func (m *model) paneHasKeys() bool {
-	return len(m.dialogs) == 0 && !m.panel.focused && m.copies[m.state.Layout.Focused()] == nil
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"cohort/session/layout"
 	"cohort/session/term"
 	"cohort/ui/deck/keys"
+	"cohort/ui/deck/view"
 )
 
 func (u *user) sized(id layout.PaneID, cols, rows int) {
@@ -62,9 +63,9 @@ func TestDestructiveActionsAskFirst(t *testing.T) {
 
 func TestASlowQuestionNeverOpensOverAPane(t *testing.T) {
 	u := newWorld(t, "api").attach(t, 80, 24)
-	looking := u.update(u.now, inSandbox((*model).confirmRemove))
+	looking := u.ui.Keys.Action("remove").Run()
 	u.send(esc + "echo ")
-	u.apply(looking[0]().(effect))
+	u.run(looking)
 	u.send("y")
 	u.caused()
 	u.reached(1, "echo y")
@@ -104,8 +105,8 @@ func TestTheLatestActiveClientSetsTheSize(t *testing.T) {
 	large.wait(0)
 	small.sized(1, 58, 16)
 	small.reached(1, "x")
-	small.seat.leave()
-	<-large.seat.promoted
+	w.shared.Leave(small.ui.Seat)
+	<-large.ui.Seat
 	large.wait(0)
 	large.sized(1, 88, 26)
 }
@@ -124,8 +125,8 @@ func TestReadOnlyClientChangesNothing(t *testing.T) {
 	u.send(drag(image.Pt(46, 5), image.Pt(20, 5)) + drag(image.Pt(5, 5), image.Pt(9, 5)) + mouseAt(1, 5, 5, "M"))
 	u.wait(time.Hour)
 	u.caused()
-	if after := fmt.Sprint(w.State()); after != before || len(w.typed) > 0 || len(w.buffers) > 0 {
-		t.Fatalf("typed %v, copied %v, and the state went from\n%s\nto\n%s", w.typed, w.buffers, before, after)
+	if after := fmt.Sprint(w.State()); after != before || len(w.typed) > 0 || len(w.shared.Buffers()) > 0 {
+		t.Fatalf("typed %v, copied %v, and the state went from\n%s\nto\n%s", w.typed, w.shared.Buffers(), before, after)
 	}
 }
 
@@ -177,9 +178,7 @@ func TestAPaneWritesTheClipboardOnlyAsTheUserAllows(t *testing.T) {
 	u := w.attach(t, 80, 24)
 	holds := func(want, offered string, keys string, after time.Duration) {
 		t.Helper()
-		u.apply(func(m *model) {
-			m.paneEvents([]session.PaneEvent{{Pane: 1, Event: term.Event{Kind: term.Clipboard, Text: offered}}})
-		})
+		u.apply(view.PaneEventsMsg{{Pane: 1, Event: term.Event{Kind: term.Clipboard, Text: offered}}})
 		u.wait(after)
 		if u.send(keys); u.clipboard != want {
 			t.Fatalf("the clipboard has %q, want %q", u.clipboard, want)
@@ -200,7 +199,7 @@ func TestAPaneWritesTheClipboardOnlyAsTheUserAllows(t *testing.T) {
 func TestNextWaitingFindsAPaneThatRang(t *testing.T) {
 	u := newWorld(t, "api", "web", "docs").attach(t, 80, 24)
 	bell := session.PaneEvent{Pane: 3, Event: term.Event{Kind: term.Bell}}
-	u.apply(func(m *model) { m.paneEvents([]session.PaneEvent{bell, bell}) })
+	u.apply(view.PaneEventsMsg{bell, bell})
 	u.sees("1 needs you")
 	u.send(prefix + "ax")
 	u.reached(3, "x")
@@ -242,6 +241,7 @@ func TestRebindingAppliesOnSave(t *testing.T) {
 }
 
 func TestBadKeysNameTheirCause(t *testing.T) {
+	actions := newWorld(t).attach(t, 80, 24).model.actions()
 	for want, user := range map[string]map[string]string{
 		`keys.prefix: "Ctrl" is not a key`:       {"prefix": "Ctrl"},
 		"keys.zoom: k is also the key of detach": {"detach": "k", "zoom": "k"},
@@ -249,7 +249,7 @@ func TestBadKeysNameTheirCause(t *testing.T) {
 		"keys.panel-once: this action has no":    {"panel-once": "root:o"},
 		`keys.copy-keys: "ed" is neither`:        {"copy-keys": "ed"},
 	} {
-		if k, err := newKeymap(user, ""); err == nil || !strings.Contains(err.Error(), want) || k.label("help") != "^b ?" {
+		if k, err := keys.NewMap(actions, user, ""); err == nil || !strings.Contains(err.Error(), want) || k.Label("help") != "^b ?" {
 			t.Errorf("%v: got %v, want %q", user, err, want)
 		}
 	}
@@ -261,22 +261,22 @@ func TestEveryActionIsSoundAndDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	var seen []string
-	for _, a := range actions() {
-		taken := []string{a.name}
-		for key := range strings.FieldsSeq(a.keys) {
-			taken = append(taken, fmt.Sprint(a.scope, key))
+	for _, a := range newWorld(t).attach(t, 80, 24).model.actions() {
+		taken := []string{a.Name}
+		for key := range strings.FieldsSeq(a.Keys) {
+			taken = append(taken, fmt.Sprint(a.Scope, key))
 		}
-		for key := range strings.FieldsSeq(a.keys + " " + a.emacs) {
+		for key := range strings.FieldsSeq(a.Keys + " " + a.Emacs) {
 			if name, _ := keys.Parse(key); name != key {
-				t.Errorf("%s: %q is spelt %q", a.name, key, name)
+				t.Errorf("%s: %q is spelt %q", a.Name, key, name)
 			}
 		}
 		if slices.ContainsFunc(taken, func(s string) bool { return slices.Contains(seen, s) }) {
-			t.Errorf("%s repeats a name or a key", a.name)
+			t.Errorf("%s repeats a name or a key", a.Name)
 		}
 		seen = append(seen, taken...)
-		if !strings.HasPrefix(a.name, "window-") && !strings.Contains(string(manual), "`"+a.name+"`") {
-			t.Errorf("docs/keys.md lacks %s", a.name)
+		if !strings.HasPrefix(a.Name, "window-") && !strings.Contains(string(manual), "`"+a.Name+"`") {
+			t.Errorf("docs/keys.md lacks %s", a.Name)
 		}
 	}
 }

@@ -11,6 +11,9 @@ import (
 
 	"cohort/session"
 	"cohort/session/config"
+	"cohort/ui/deck/dialog"
+	"cohort/ui/deck/grid"
+	"cohort/ui/deck/notices"
 )
 
 const trustTitle = "Trust this cohort.toml?"
@@ -28,16 +31,16 @@ func TestTypingNeverAnswersTheTrustDialog(t *testing.T) {
 		u.caused()
 		u.reached(1, "echo yn y")
 		u.sees("^b T review")
-		u.wait(pauseMidLine)
+		u.wait(grid.PauseMidLine)
 		u.sees(trustTitle)
-		u.wait(reactionTime)
+		u.wait(dialog.ReactionTime)
 		u.send("y")
 		u.caused("trust /home/me/api d1")
 	}
 }
 
 func TestTypingThatStartsUnderTheDialogTakesItAway(t *testing.T) {
-	for text, after := range map[string]time.Duration{"yarn": reactionTime / 2, "python": time.Minute} {
+	for text, after := range map[string]time.Duration{"yarn": dialog.ReactionTime / 2, "python": time.Minute} {
 		w := newWorld(t, "api")
 		w.state.Trust = []session.TrustRequest{request}
 		u := w.attach(t, 80, 24)
@@ -117,7 +120,7 @@ func TestThemePickerPreviewsAndSaves(t *testing.T) {
 	var shown []string
 	for _, keys := range []string{prefix + "Cmine", esc, prefix + "Cember\r"} {
 		u.send(keys)
-		shown = append(shown, u.look.theme.Name)
+		shown = append(shown, u.ui.Look.Theme.Name)
 	}
 	w.reloadUser(t)
 	if got := strings.Join(append(shown, w.state.User.Theme), " "); got != "mine dark ember ember" {
@@ -130,7 +133,7 @@ func TestProblemsStayUntilReadAndNotesGo(t *testing.T) {
 	w.state.Notices = []session.Notice{{ID: 1, Text: "cohort.toml:3: unknown key", Problem: true}, {ID: 2, Text: "a note"}}
 	u := w.attach(t, 80, 24)
 	u.sees("cohort.toml:3", "a note")
-	u.wait(problemTime)
+	u.wait(notices.ProblemTime)
 	u.seesNo("cohort.toml:3")
 	u.sees("1 problem")
 	if len(w.state.Notices) != 1 {

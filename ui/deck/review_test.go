@@ -111,7 +111,7 @@ func TestPortsAreAnnounced(t *testing.T) {
 	u := w.attach(t, 100, 30, "SSH_CONNECTION=192.0.2.1 50000 192.0.2.7 2222", "USER=me")
 	w.state.Sandboxes = slices.Clone(w.state.Sandboxes)
 	w.state.Sandboxes[0].Ports = []session.Port{{Port: 3000, Listening: true}}
-	u.apply((*model).refresh)
+	u.apply(changedMsg{})
 	u.sees("Port 3000 is listening", "^b P forwards")
 	u.send("\x02P\r")
 	u.caused("forward api 3000")

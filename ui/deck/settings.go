@@ -4,26 +4,24 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"image/color"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	tea "charm.land/bubbletea/v2"
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/colorprofile"
 
 	"cohort/session/config"
 	"cohort/themes"
+	"cohort/ui/deck/dialog"
+	"cohort/ui/deck/look"
+	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 )
 
-func (m *model) loadKeys() {
-	var err error
-	m.keymap, err = newKeymap(m.state.User.Keys, cmp.Or(m.env.Getenv("VISUAL"), m.env.Getenv("EDITOR")))
-	m.setProblem("keys", err)
-}
-
-func themeDir(m manager) string { return filepath.Join(m.ConfigDir(), "themes") }
+func themeDir(ui *view.Common) string { return filepath.Join(ui.Session.ConfigDir, "themes") }
 
 // folderStamp changes whenever a file in dir does.
 func folderStamp(dir string) string {
@@ -37,60 +35,52 @@ func folderStamp(dir string) string {
 	return stamp.String()
 }
 
-func (m *model) loadThemes() {
-	var err error
-	m.themes, err = themes.Load(themeDir(m.manager))
-	m.setProblem("theme files", err)
-	m.chooseTheme()
+// loadThemes reads the disk, so Update never calls it.
+func loadThemes(ui *view.Common) themesMsg {
+	set, err := themes.Load(themeDir(ui))
+	return themesMsg{set, err}
 }
 
-func (m *model) lightBackground() bool { return m.background != nil && themes.IsLight(m.background) }
+func (m *model) setThemes(loaded themesMsg) {
+	m.themes = loaded
+	m.notices.SetProblem("theme files", loaded.err)
+	m.previewTheme(m.preview)
+}
 
-func (m *model) chooseTheme() {
-	name := cmp.Or(m.preview, m.state.User.Theme, themes.Auto)
+// previewTheme draws with a theme, or with the user's own if preview is empty.
+func (m *model) previewTheme(preview string) {
+	m.preview = preview
+	name := cmp.Or(preview, m.ui.State.User.Theme, themes.Auto)
 	if name == themes.Auto && m.profile <= colorprofile.ANSI {
 		name = themes.Terminal // Rounding the others to sixteen colours leaves mostly grey.
 	}
-	theme, err := m.themes.Choose(name, m.lightBackground())
+	theme, err := m.themes.set.Choose(name, m.background != nil && themes.IsLight(m.background))
 	if err != nil {
 		err = fmt.Errorf("%s: %w", config.UserFile, err)
 	}
-	m.setProblem("theme", err)
-	m.look = newLook(theme, m.profile, m.env)
+	m.notices.SetProblem("theme", err)
+	m.ui.Look = look.New(theme, m.profile, m.ui.Client.Env)
 }
 
-// takeColors acts on what the terminal has said of its own colours.
-func (m *model) takeColors() {
-	m.chooseTheme()
-	if !m.client.ReadOnly && m.foreground != nil && m.background != nil {
-		m.manager.SetColors(m.foreground, m.background)
+// setTerminalColors acts on what the terminal has said of its own colours.
+func (m *model) setTerminalColors(foreground, background color.Color) {
+	m.foreground, m.background = foreground, background
+	if m.previewTheme(m.preview); !m.ui.Client.ReadOnly && foreground != nil && background != nil {
+		m.ui.Session.Panes.SetColors(foreground, background)
 	}
 }
 
-func (m *model) pickTheme() {
-	p := &picker{title: "theme", verb: "keep", preview: func(m *model, o option) {
-		if m.preview = ""; o.terms != nil {
-			m.preview = o.terms[0]
-		}
-		m.chooseTheme()
-	}}
-	add := func(name, swatch, note string) {
-		if name == m.state.User.Theme {
-			p.selected = len(p.options)
-		}
-		p.options = append(p.options, option{
-			label: fit(tty.Safe(name), 16) + swatch, note: note, terms: []string{name},
-			choose: func(m *model) {
-				m.preview = name
-				m.chooseTheme()
-				m.saveSetting("", "theme", name)
-			},
-		})
+func (m *model) pickTheme() tea.Cmd {
+	option := func(name, swatch, note string) dialog.Option {
+		return dialog.Option{Label: look.Fit(tty.Safe(name), 16) + swatch, Note: note, Terms: []string{name}, Current: name == m.ui.State.User.Theme, Choose: func() tea.Cmd {
+			m.previewTheme(name)
+			return m.saveSetting("", "theme", name)
+		}}
 	}
-	add(themes.Auto, "", "follows the terminal")
-	for _, t := range m.themes {
-		l, swatch, note := newLook(t, m.profile, m.env), "", "for a dark terminal"
-		for _, tone := range []lipgloss.Style{l.accent, l.good, l.warning, l.danger, l.info} {
+	options := []dialog.Option{option(themes.Auto, "", "follows the terminal")}
+	for _, t := range m.themes.set {
+		l, swatch, note := look.New(t, m.profile, m.ui.Client.Env), "", "for a dark terminal"
+		for _, tone := range []lipgloss.Style{l.Accent, l.Good, l.Warning, l.Danger, l.Info} {
 			swatch += tone.Render("● ")
 		}
 		if t.Name == themes.Terminal {
@@ -98,21 +88,16 @@ func (m *model) pickTheme() {
 		} else if t.Light {
 			note = "for a light terminal"
 		}
-		add(t.Name, swatch, note)
+		options = append(options, option(t.Name, swatch, note))
 	}
-	m.pick(p, "a name")
+	p := dialog.NewPicker(m.ui, "theme", "keep", "a name", options)
+	p.Preview = m.previewTheme
+	return m.ui.Open(p)
 }
 
 // saveSetting writes one key of the user's config, which the session then reloads.
-func (m *model) saveSetting(table, key, value string) {
-	dir := m.manager.ConfigDir()
-	m.attempt(fmt.Sprintf("Saved %s = %q in %s.", key, value, m.shortPath(filepath.Join(dir, config.UserFile))),
+func (m *model) saveSetting(table, key, value string) tea.Cmd {
+	dir := m.ui.Session.ConfigDir
+	return view.Attempt(fmt.Sprintf("Saved %s = %q in %s.", key, value, m.ui.ShortPath(filepath.Join(dir, config.UserFile))),
 		func(context.Context) error { return config.SetUser(dir, table, key, value) })
-}
-
-func (m *model) previewing() bool {
-	return slices.ContainsFunc(m.dialogs, func(d dialog) bool {
-		p, ok := d.(*picker)
-		return ok && p.preview != nil
-	})
 }

@@ -18,6 +18,7 @@ import (
 	"cohort/session/layout"
 	"cohort/session/term"
 	"cohort/themes"
+	"cohort/ui/deck/view"
 	"cohort/vm"
 	"cohort/vm/egress"
 )
@@ -120,7 +121,7 @@ func hostileWorld(t *testing.T) *world {
 	d.Method, d.Path, d.Detail, d.Leak = attack, attack, attack, true
 	w.hold(2, "api", attack)
 	w.print(1, strings.Repeat("wide 漢字 text\n", 60))
-	w.addBuffer(attack)
+	w.shared.AddBuffer(attack)
 	return w
 }
 
@@ -138,12 +139,10 @@ func TestAnyInputAtAnySizeDrawsOnlySafeText(t *testing.T) {
 			switch n := r.IntN(20); {
 			case n == 0:
 				u.cols, u.rows = 1+r.IntN(10+r.IntN(150)), 1+r.IntN(40)
-				u.apply((*model).resize)
+				u.apply(resizedMsg{})
 			case n == 1:
 				u.wait(time.Second)
-				u.apply(func(m *model) {
-					m.paneEvents([]session.PaneEvent{{Pane: 1, Event: term.Event{Kind: term.Clipboard, Text: "\x1b[2J"}}})
-				})
+				u.apply(view.PaneEventsMsg{{Pane: 1, Event: term.Event{Kind: term.Clipboard, Text: "\x1b[2J"}}})
 			case n < 5:
 				u.send(mouseAt([]int{0, 0, 1, 32, 32, 64, 65}[r.IntN(7)], r.IntN(u.cols), r.IntN(u.rows), []string{"M", "M", "m"}[r.IntN(3)]))
 			case n < 10:
@@ -152,7 +151,7 @@ func TestAnyInputAtAnySizeDrawsOnlySafeText(t *testing.T) {
 			default:
 				u.send(inputs[r.IntN(len(inputs))])
 			}
-			for _, layer := range u.scene().Layers {
+			for _, layer := range u.model.scene().Layers {
 				unplain := func(r rune) bool { return (r < ' ' || r > '~') && !strings.ContainsRune("\ufffd漢字", r) }
 				if text := styles.ReplaceAllString(layer.Text, ""); strings.ContainsFunc(text, unplain) {
 					t.Fatalf("seed %d, step %d: %q", seed, step, text)
@@ -184,10 +183,10 @@ func TestFocusShowsWithoutColour(t *testing.T) {
 func TestThemeFollowsTheTerminal(t *testing.T) {
 	w := newWorld(t, "api")
 	u := w.attach(t, 80, 24)
-	before := u.look.theme.Name
-	u.apply(func(m *model) { m.input(uv.BackgroundColorEvent{Color: color.White}) })
+	before := u.ui.Look.Theme.Name
+	u.apply(inputMsg{uv.BackgroundColorEvent{Color: color.White}})
 	basic := w.attachAs(t, 80, 24, session.Client{}, colorprofile.ANSI)
-	if got := fmt.Sprint(before, " ", u.look.theme.Name, " ", basic.look.theme.Name); got != themes.Dark+" "+themes.Light+" "+themes.Terminal {
+	if got := fmt.Sprint(before, " ", u.ui.Look.Theme.Name, " ", basic.ui.Look.Theme.Name); got != themes.Dark+" "+themes.Light+" "+themes.Terminal {
 		t.Fatal(got)
 	}
 }
@@ -197,8 +196,8 @@ func TestIdleDeckWakesOnlyForTheClockAndVisibleCountdowns(t *testing.T) {
 	u := w.attach(t, 120, 30)
 	sleeps := func(want time.Duration) {
 		t.Helper()
-		if u.wait(time.Minute); u.nextWake().Sub(u.now) != want {
-			t.Fatalf("it sleeps for %v, want %v", u.nextWake().Sub(u.now), want)
+		if u.wait(time.Minute); u.ui.NextWake.Sub(u.ui.Now) != want {
+			t.Fatalf("it sleeps for %v, want %v", u.ui.NextWake.Sub(u.ui.Now), want)
 		}
 	}
 	sleeps(time.Minute)
@@ -219,6 +218,6 @@ func BenchmarkScene(b *testing.B) {
 	u := w.attach(nil, 200, 50)
 	for b.Loop() {
 		u.wait(0)
-		u.scene()
+		u.model.scene()
 	}
 }

@@ -1,5 +1,6 @@
 // Package keys spells keys as tmux does, such as C-b, M-Left and Space, so that
-// every way to write or to press one key gives the same name. It has no state.
+// every way to write or to press one key gives the same name, and binds keys to
+// actions. It has no state that changes.
 package keys
 
 import (

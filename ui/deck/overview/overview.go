@@ -1,0 +1,160 @@
+// Package overview is the dialog with a table of what each sandbox is doing.
+// It asks the sandboxes only while it is open. Bubble Tea's goroutine owns the model.
+package overview
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"charm.land/bubbles/v2/table"
+	tea "charm.land/bubbletea/v2"
+	"charm.land/lipgloss/v2"
+	"github.com/dustin/go-humanize"
+
+	"cohort/session"
+	"cohort/session/layout"
+	"cohort/ui/deck/dialog"
+	"cohort/ui/deck/keys"
+	"cohort/ui/deck/look"
+	"cohort/ui/deck/view"
+	"cohort/ui/tty"
+)
+
+const (
+	maxWidth = 144
+	// Period is the time between two looks at the sandboxes.
+	Period = 2 * time.Second
+)
+
+// columns get room in this order. The first is for the selection's mark, and the second also takes what is left.
+var columns = []table.Column{
+	{Width: 1}, {Title: "sandbox", Width: 14}, {Title: "status", Width: 13}, {Title: "lines", Width: 12}, {Title: "cpu", Width: 5}, {Title: "memory", Width: 8},
+	{Title: "denied", Width: 6}, {Title: "tokens in/out", Width: 13}, {Title: "command", Width: 12}, {Title: "branch", Width: 34},
+}
+
+// Grid is what the overview uses of the panes.
+type Grid interface {
+	NeedsUser(layout.PaneID) bool
+	Status(session.Pane) (tone lipgloss.Style, sign, words string)
+	Focus(layout.PaneID)
+}
+
+type model struct {
+	ui         *view.Common
+	grid       Grid
+	table      table.Model
+	activities []session.Activity
+	due        time.Time // when to ask again. It is zero while an answer is awaited.
+}
+
+type activitiesMsg []session.Activity
+
+// Open shows the overview.
+func Open(ui *view.Common, grid Grid) tea.Cmd {
+	return ui.Open(&model{ui: ui, grid: grid, due: ui.Now})
+}
+
+func (m *model) Update(msg tea.Msg) tea.Cmd {
+	switch msg := msg.(type) {
+	case view.KeyMsg:
+		m.press(msg.Name)
+	case activitiesMsg:
+		m.activities, m.due = msg, m.ui.Now.Add(Period)
+	case view.SyncMsg:
+		m.fillTable()
+		if m.ui.WakeAt(m.due); !m.due.IsZero() && !m.ui.Now.Before(m.due) {
+			m.due = time.Time{}
+			return func() tea.Msg { return activitiesMsg(m.ui.Session.Agents.Overview(context.Background())) }
+		}
+	}
+	return nil
+}
+
+func (m *model) press(key string) {
+	switch sandboxes := m.ui.State.Sandboxes; {
+	case keys.Cancels(key), key == "q":
+		m.ui.Close(m)
+	case len(sandboxes) == 0:
+	case key == "Enter":
+		m.ui.Close(m)
+		if p := m.leadingPane(sandboxes[m.table.Cursor()].Name); p.ID == 0 {
+			m.ui.Flash("%s has no pane.", p.Sandbox)
+		} else if !m.ui.Client.ReadOnly {
+			m.grid.Focus(p.ID)
+		}
+	default:
+		m.table.SetCursor(keys.Move(key, m.table.Cursor(), len(sandboxes)-1, dialog.ListRows))
+	}
+}
+
+// leadingPane is the one that speaks for a sandbox: one that needs the user, else an agent's, else any.
+func (m *model) leadingPane(sandbox string) session.Pane {
+	best, rank := session.Pane{Sandbox: sandbox}, 0
+	for _, p := range m.ui.State.Panes {
+		r := 1
+		if m.grid.NeedsUser(p.ID) {
+			r = 3
+		} else if p.Status != "" || p.Agent != "" {
+			r = 2
+		}
+		if p.Sandbox == sandbox && r > rank {
+			best, rank = p, r
+		}
+	}
+	return best
+}
+
+func (m *model) fillTable() {
+	l, width := &m.ui.Look, max(min(maxWidth, m.ui.Size.X)-2, 1)
+	n, spare := 2, width-3-columns[1].Width
+	for ; n < len(columns) && spare > columns[n].Width; n++ {
+		spare -= columns[n].Width + 1
+	}
+	fitted := slices.Clone(columns[:n])
+	fitted[1].Width += spare
+	var rows []table.Row
+	for _, sb := range m.ui.State.Sandboxes {
+		rows = append(rows, m.row(sb))
+	}
+	mark := func(row string) string { return l.Row(row[1:], true, width) }
+	styles := table.Styles{Header: l.Muted.PaddingRight(1), Cell: lipgloss.NewStyle().PaddingRight(1), Selected: lipgloss.NewStyle().Transform(mark)}
+	cursor, height := m.table.Cursor(), max(min(len(rows), m.ui.Body().Dy()-4), 0)
+	m.table = table.New(table.WithColumns(fitted), table.WithRows(rows), table.WithStyles(styles), table.WithWidth(width), table.WithHeight(height+1))
+	if cursor > 0 && len(rows) > 0 {
+		m.table.SetCursor(cursor)
+	}
+}
+
+func (m *model) row(sb session.Sandbox) table.Row {
+	l, a := &m.ui.Look, view.Find(m.activities, func(a session.Activity) bool { return a.Sandbox == sb.Name })
+	tone, sign, words := m.grid.Status(m.leadingPane(sb.Name))
+	var lines, cpu, memory, denied, tokens string
+	if a.Answered {
+		cpu, memory = fmt.Sprint(a.CPU, "%"), humanize.IBytes(uint64(a.MemoryBytes))
+	}
+	if a.Changes.Files > 0 {
+		lines = l.Good.Render("+"+look.ShortNumber(int64(a.Changes.Added))) + " " + l.Danger.Render("−"+look.ShortNumber(int64(a.Changes.Deleted)))
+	}
+	if a.Denials > 0 {
+		denied = look.ShortNumber(a.Denials)
+	}
+	if a.InputTokens+a.OutputTokens > 0 {
+		tokens = look.ShortNumber(a.InputTokens) + "/" + look.ShortNumber(a.OutputTokens)
+	}
+	return table.Row{
+		"", l.Strong.Render(tty.Safe(sb.Name)), tone.Render(strings.TrimSpace(sign + " " + cmp.Or(words, string(sb.State)))), lines,
+		l.Text.Render(cpu), l.Text.Render(memory), l.Danger.Render(denied), l.Text.Render(tokens),
+		l.Text.Render(tty.Safe(a.Command)), l.Muted.Render(tty.Safe(a.Branch)),
+	}
+}
+
+func (m *model) View() look.Box {
+	l := &m.ui.Look
+	b := l.Dialog(l.Accent, "overview", min(maxWidth, m.ui.Size.X), look.Hint("Enter", "go"), look.Hint("↑↓", "move"), look.Hint("Esc", "close"))
+	b.Lines = slices.Insert(strings.Split(strings.TrimSuffix(m.table.View(), "\n"), "\n"), 1, look.Divider)
+	return b
+}

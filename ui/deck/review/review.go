@@ -1,0 +1,236 @@
+// Package review is the dialog that lists a sandbox's changed files over the diff
+// of the selected one. Bubble Tea's goroutine owns the model.
+package review
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"charm.land/bubbles/v2/key"
+	"charm.land/bubbles/v2/viewport"
+	tea "charm.land/bubbletea/v2"
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"cohort/session"
+	"cohort/session/workspace"
+	"cohort/ui/deck/keys"
+	"cohort/ui/deck/look"
+	"cohort/ui/deck/view"
+	"cohort/ui/tty"
+)
+
+const (
+	maxWidth = 140
+	maxFiles = 8 // rows of the list
+)
+
+// model shows the changes at one instant, and what is accepted is what it shows.
+type model struct {
+	ui       *view.Common
+	sandbox  string
+	found    workspace.Review
+	busy     bool
+	problem  string // with what was done last. It shows here, as the review may cover the toasts.
+	selected int
+
+	diff  viewport.Model
+	shown string // the ID of the change in diff
+}
+
+// These messages name their review, since its user may have closed it and opened another.
+type (
+	actedMsg struct {
+		review *model
+		err    error
+	}
+	loadedMsg struct {
+		review *model
+		found  workspace.Review
+		err    error
+	}
+)
+
+// Open shows the review of a sandbox.
+func Open(ui *view.Common, sb session.Sandbox) tea.Cmd {
+	m := &model{ui: ui, sandbox: sb.Name, diff: viewport.New(), busy: true}
+	return tea.Batch(ui.Open(m), m.load)
+}
+
+func (m *model) load() tea.Msg {
+	found, err := m.ui.Session.Workspaces.Changes(context.Background(), m.sandbox, workspace.Query{Patches: true})
+	return view.ResultMsg{Err: err, Then: loadedMsg{m, found, err}}
+}
+
+// act does work, which returns what to tell the user. The changes are then loaded again.
+func (m *model) act(work func(context.Context) (string, error)) tea.Cmd {
+	m.busy = true
+	return func() tea.Msg {
+		done, err := work(context.Background())
+		return view.ResultMsg{Done: done, Err: err, Then: actedMsg{m, err}}
+	}
+}
+
+func (m *model) Update(msg tea.Msg) tea.Cmd {
+	switch msg := msg.(type) {
+	case view.KeyMsg:
+		return m.press(msg.Name)
+	case actedMsg:
+		if msg.review != m {
+			break
+		}
+		if m.problem = ""; msg.err != nil {
+			m.problem, _, _ = strings.Cut(msg.err.Error(), "\n")
+		}
+		return m.load
+	case loadedMsg:
+		if msg.review == m && msg.err != nil {
+			m.ui.Close(m)
+		} else if msg.review == m {
+			m.found, m.busy, m.shown = msg.found, false, ""
+			m.selected = max(min(m.selected, len(m.found.Changes)-1), 0)
+		}
+	case view.SyncMsg:
+		if m.ui.Sandbox(m.sandbox).Name == "" {
+			m.ui.Close(m)
+		} else if len(m.found.Changes) > 0 {
+			m.fitDiff(m.found.Changes[m.selected])
+		}
+	}
+	return nil
+}
+
+func (m *model) press(key string) tea.Cmd {
+	switch key {
+	case "J":
+		m.diff.ScrollDown(1)
+	case "K":
+		m.diff.ScrollUp(1)
+	case "Space", "PgDn", "C-d":
+		m.diff.PageDown()
+	case "PgUp", "C-u":
+		m.diff.PageUp()
+	case "a", "A", "d", "b", "u", "s", "r", "m", "t", "c", "x":
+		if !m.busy && (key == "r" || m.ui.MayChange()) {
+			return m.command(key)
+		}
+	default:
+		if keys.Cancels(key) || key == "q" {
+			m.ui.Close(m)
+		}
+		m.selected = keys.Move(key, m.selected, len(m.found.Changes)-1, maxFiles)
+	}
+	return nil
+}
+
+// fitDiff gives the viewport its size, and its text if the change or the width is new.
+// It wraps long lines, whose ends could otherwise hide anything.
+func (m *model) fitDiff(c workspace.Change) {
+	_, height := m.heights()
+	width := max(min(maxWidth, m.ui.Size.X)-look.Margin, 2)
+	if m.diff.SetHeight(height); c.ID == m.shown && width == m.diff.Width() {
+		return
+	}
+	if c.ID != m.shown {
+		m.diff.SetYOffset(0)
+	}
+	l := &m.ui.Look
+	byKind := map[workspace.LineKind]*lipgloss.Style{
+		workspace.ContextLine: &l.Text, workspace.HeaderLine: &l.Muted, workspace.HunkLine: &l.Info, workspace.AddedLine: &l.Good, workspace.DeletedLine: &l.Danger,
+	}
+	var lines []string
+	var styles []*lipgloss.Style
+	for kind, line := range c.Lines() {
+		if kind == workspace.HeaderLine && slices.Contains([]string{"diff", "---", "+++"}, strings.Fields(line + " .")[0]) {
+			continue // The list has the name.
+		}
+		if line = strings.ReplaceAll(line, "\t", "    "); len(line) > width {
+			line = ansi.Hardwrap(line, width, true)
+		}
+		for part := range strings.SplitSeq(line, "\n") {
+			lines, styles = append(lines, part), append(styles, byKind[kind])
+		}
+	}
+	m.shown, m.diff.StyleLineFunc = c.ID, func(i int) lipgloss.Style { return *styles[i] }
+	m.diff.SetWidth(width)
+	m.diff.SetContentLines(lines)
+}
+
+// banner is the line above the list, if there is one.
+func (m *model) banner() string {
+	switch {
+	case m.problem != "" || m.found.Bulk == nil:
+		return m.problem
+	case m.found.Bulk.Path == "":
+		return m.found.Bulk.String()
+	}
+	return fmt.Sprintf("%s. x excludes that", m.found.Bulk)
+}
+
+// heights returns the rows of the list and of the diff.
+func (m *model) heights() (list, diff int) {
+	room := m.ui.Body().Dy() - 3
+	if m.banner() != "" {
+		room--
+	}
+	list = max(min(len(m.found.Changes), maxFiles, room/3), 1)
+	return list, max(room-list, 1)
+}
+
+func (m *model) View() look.Box {
+	l, h, changes := &m.ui.Look, look.Hint, m.found.Changes
+	hints := []key.Binding{h("a", "accept"), h("d", "drop")}
+	if len(changes) > 0 && changes[m.selected].Conflict {
+		hints = []key.Binding{h("m", "take mine"), h("t", "take theirs"), h("c", "markers")}
+	}
+	hints = append(hints, h("A", "all"), h("Space", "more"), h("b", "branch"), h("u", "undo"), h("Esc", "close"), h("r", "refresh"), h("s", "sync"))
+	b := l.Dialog(l.Accent, "review "+m.sandbox, min(maxWidth, m.ui.Size.X), hints...)
+	width := b.Width - look.Margin
+	if len(changes) == 0 {
+		text := "The project has all of this sandbox's changes."
+		if m.busy {
+			text = "Comparing…"
+		}
+		b.Lines = look.Indent(slices.Concat([]string{""}, look.Wrap(l.Muted, text, width), look.Wrap(l.Warning, m.found.Warning, width), []string{""}))
+		return b
+	}
+	if b.Corner = l.Muted.Render(look.Spaced(workspace.Total(changes).String())); m.found.Warning != "" {
+		b.Corner = l.Warning.Render(" behind the host: s syncs") + b.Corner
+	}
+	if text := m.banner(); text != "" {
+		b.Lines = append(b.Lines, " "+l.Warning.Render(look.Clip("▲ "+tty.Safe(text), width)))
+	}
+	listHeight, _ := m.heights()
+	for i := range look.Around(m.selected, len(changes), listHeight) {
+		b.Lines = append(b.Lines, l.Row(changeRow(l, changes[i], width), i == m.selected, width+2))
+	}
+	b.Lines = append(b.Lines, look.Divider+l.Warning.Render(look.Spaced(changes[m.selected].Note())))
+	b.Lines = append(b.Lines, look.Indent(strings.Split(m.diff.View(), "\n"))...)
+	if below := m.diff.TotalLineCount() - m.diff.YOffset() - m.diff.Height(); below > 0 {
+		b.FootCorner = l.Strong.Render(fmt.Sprintf(" ↓ %d ", below))
+	}
+	return b
+}
+
+func changeRow(l *look.Look, c workspace.Change, width int) string {
+	letter := map[workspace.Status]string{
+		workspace.Added: l.Good.Render(" A "), workspace.Modified: l.Info.Render(" M "), workspace.Deleted: l.Danger.Render(" D "),
+	}[c.Status]
+	size := l.Good.Render(fmt.Sprintf("+%d", c.Added)) + " " + l.Danger.Render(fmt.Sprintf("-%d", c.Deleted))
+	if c.Opaque {
+		size = l.Muted.Render("not text")
+	}
+	switch {
+	case c.Refused != "":
+		size = l.Danger.Render("✗ refused  ") + size
+	case c.Conflict:
+		size = l.Warning.Render("▲ conflict  ") + size
+	case c.Discards:
+		size = l.Warning.Render("▲ discards your work  ") + size
+	case c.Flag != "":
+		size = l.Warning.Render("▲ flagged  ") + size
+	}
+	return look.Spread(letter+l.Text.Render(tty.Safe(c.Path)), size, width)
+}
