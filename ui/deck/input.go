@@ -1,7 +1,6 @@
 package deck
 
 import (
-	"fmt"
 	"image"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 	"cohort/vm/lease"
+	"cohort/vm/problem"
 )
 
 const (
@@ -69,7 +69,7 @@ func (m *model) input(event uv.Event) tea.Cmd {
 	case uv.BackgroundColorEvent:
 		m.setTerminalColors(m.foreground, event.Color)
 	case tty.PasteTooLong:
-		m.notices.SetProblem("", fmt.Errorf("the paste is larger than %s, so none of it was sent\nPut it in a file of the project", humanize.IBytes(tty.MaxPaste)))
+		m.notices.SetProblem("", problem.New("the paste is larger than %s, so none of it was sent", humanize.IBytes(tty.MaxPaste)).Hint("Put it in a file of the project"))
 	}
 	return nil
 }

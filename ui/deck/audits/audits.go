@@ -21,6 +21,7 @@ import (
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 	"cohort/vm"
+	"cohort/vm/problem"
 )
 
 // Model has each sandbox's latest audit. One goes on while its page is closed.
@@ -119,7 +120,7 @@ func (m *Model) end(r *run, err error) tea.Cmd {
 func (r *run) lines(l *look.Look, width int) []string {
 	lines := look.Wrap(l.Strong, r.report.Summary(), width)
 	if r.err != nil {
-		lines = look.Wrap(l.Danger, r.err.Error(), width)
+		lines = look.Wrap(l.Danger, problem.Text(r.err), width)
 	} else if !r.ended {
 		lines = []string{look.Clip(l.Progress(l.Theme.Accent, r.step.Fraction, 24)+" "+l.Muted.Render(tty.Safe(r.step.Text)), width)}
 	}

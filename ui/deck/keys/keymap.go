@@ -10,6 +10,8 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/agnivade/levenshtein"
+
+	"cohort/vm/problem"
 )
 
 const (
@@ -88,7 +90,7 @@ func NewMap(actions []*Action, user map[string]string, editor string) (*Map, err
 	}
 	for _, b := range []binding{{AfterPrefix, k.Prefix}, {Anywhere, k.Prefix}} {
 		if a := k.bound[b]; a != nil {
-			problems = append(problems, fmt.Errorf("config.toml: keys.%s: %s is the prefix\nChoose another key", a.Name, k.Prefix))
+			problems = append(problems, problem.New("config.toml: keys.%s: %s is the prefix", a.Name, k.Prefix).Hint("Choose another key"))
 		}
 	}
 	k.bindDefaults(emacs)
@@ -109,7 +111,7 @@ func (k *Map) rebind(name, value string) error {
 		nearest := slices.MinFunc(k.Actions, func(a, b *Action) int {
 			return levenshtein.ComputeDistance(name, a.Name) - levenshtein.ComputeDistance(name, b.Name)
 		})
-		return fmt.Errorf("there is no such action\nThe nearest is %s", nearest.Name)
+		return problem.New("there is no such action").Hint("The nearest is %s", nearest.Name)
 	}
 	bindings := []binding{}
 	for word := range strings.FieldsSeq(value) {
@@ -123,12 +125,12 @@ func (k *Map) rebind(name, value string) error {
 		}
 		b := binding{a.Scope, key}
 		if root && a.Scope != AfterPrefix {
-			return fmt.Errorf("this action has no prefix to leave out\nRemove %q", rootMark)
+			return problem.New("this action has no prefix to leave out").Hint("Remove %q", rootMark)
 		} else if root {
 			b.scope = Anywhere
 		}
 		if other := k.bound[b]; other != nil {
-			return fmt.Errorf("%s is also the key of %s\nChoose another key for one of them", key, other.Name)
+			return problem.New("%s is also the key of %s", key, other.Name).Hint("Choose another key for one of them")
 		}
 		bindings = append(bindings, b)
 	}

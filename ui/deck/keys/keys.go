@@ -5,7 +5,6 @@ package keys
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	uv "github.com/charmbracelet/ultraviolet"
+
+	"cohort/vm/problem"
 )
 
 // names spells the keys that are not characters.
@@ -93,7 +94,7 @@ func Parse(text string) (string, error) {
 	case special:
 		key.Code = code
 	case rest == "" || size != len(rest) || !unicode.IsPrint(char):
-		return "", fmt.Errorf("%q is not a key\nWrite a character or a name such as Enter, Space, Up or F5, after C- for Ctrl or M- for Alt", text)
+		return "", problem.New("%q is not a key", text).Hint("Write a character or a name such as Enter, Space, Up or F5, after C- for Ctrl or M- for Alt")
 	case key.Mod&uv.ModCtrl != 0:
 		key.Code = unicode.ToLower(char)
 	default:

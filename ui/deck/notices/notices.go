@@ -21,6 +21,7 @@ import (
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 	"cohort/vm/egress"
+	"cohort/vm/problem"
 )
 
 const (
@@ -91,7 +92,7 @@ func (m *Model) post(t toast) {
 func (m *Model) SetProblem(source string, err error) {
 	m.list = slices.DeleteFunc(m.list, func(t toast) bool { return source != "" && t.source == source })
 	if err != nil {
-		m.post(toast{Notice: session.Notice{Time: m.ui.Now, Text: err.Error(), Problem: true}, source: source})
+		m.post(toast{Notice: session.Notice{Time: m.ui.Now, Text: problem.Text(err), Problem: true}, source: source})
 	}
 }
 
