@@ -55,7 +55,7 @@ func TestLongRealAgentsOnASubscription(t *testing.T) {
 		t.Run(test.agent, func(t *testing.T) {
 			s, name := newAgentStory(t), test.agent
 			profile := s.profile(name).SigningIn()
-			project := s.Project(name, "cohort.toml", "agent = '"+name+"'\n"+s.model.Rules()+s.model.RulesFor(mock.SignInHosts...))
+			project := s.Project(name, "cohort.toml", "agent = '"+name+"'\n"+s.model.Rules()+s.model.Allow(mock.SignInHosts...))
 			s.Run("up", project, "--backend", "container", "--yes")
 			s.Run("agent", "sign-in", name, "--yes")
 			pane := s.Panes(name)[0]

@@ -27,7 +27,7 @@ type agentStory struct {
 
 func newAgentStory(t *testing.T) agentStory {
 	s := agentStory{rig.NewUser(t), mock.New(t)}
-	reachRegistries(s.User, s.model.Certificate())
+	reachRegistries(s.User, s.model.PEM())
 	for _, secret := range []string{"anthropic", "openai", "gemini"} {
 		s.SetSecret(secret, modelKey)
 	}

@@ -3,7 +3,6 @@
 package test
 
 import (
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"os"
@@ -32,7 +31,7 @@ func newClientLab(t *testing.T, settings string) clientLab {
 		lab.reached.Store(strings.Split(r.URL.Path, "/")[1], true)
 		fmt.Fprint(w, greeting)
 	}))
-	reachRegistries(lab.User, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw}))
+	reachRegistries(lab.User, site.PEM())
 	up := lab.Command("cohort", "up", "--yes", "--backend", "container", lab.Project("app", "Get.java", fetchInJava, "cohort.toml",
 		settings+site.Allow("files.example.com")+"paths = ['/**']\n"))
 	up.Cancel = nil // the usual patience is too short

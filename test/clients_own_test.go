@@ -1,7 +1,6 @@
 package test
 
 import (
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -31,7 +30,7 @@ func TestClientsWithVariablesOfTheirOwn(t *testing.T) {
 	t.Parallel()
 	u := rig.NewUser(t)
 	site, rule := readSite(u)
-	own := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw}))
+	own := string(site.PEM())
 	u.Run("up", "--yes", "--backend", "process", u.Project("app", "own.pem", own, "Get.java", fetchInJava, "cohort.toml",
 		"[env]\nCURL_CA_BUNDLE = '/workspace/own.pem'\nJAVA_TOOL_OPTIONS = '-Xmx200m'\n"+rule))
 	rig.Contains(t, u.Sh("app", `curl -sS --capath /nowhere https://files.example.com/; head -3 "$CURL_CA_BUNDLE"`), greeting+own[:100])

@@ -26,7 +26,7 @@ func TestGitHub(t *testing.T) {
 	rig.Must(t, err)
 	s := gitHubStory{rig.NewUser(t), github.New(t)}
 	roots := filepath.Join(s.Dir, "roots.pem")
-	s.Write(roots, s.hub.Certificate())
+	s.Write(roots, string(s.hub.PEM()))
 	s.Env = append(s.Env, "SSL_CERT_FILE="+roots, "HUB="+s.hub.Dir)
 	s.Write(filepath.Join(s.Dir, ".gitconfig"), "[user]\nname = Test User\nemail = test@example.com\n")
 	project := s.Project("app", "README.md", "one\n")

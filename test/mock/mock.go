@@ -9,23 +9,15 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -44,7 +36,7 @@ const (
 
 // Model is a running mock.
 type Model struct {
-	server *httptest.Server
+	Server
 
 	mu     sync.Mutex
 	keys   []string
@@ -67,10 +59,7 @@ func New(t testing.TB) *Model {
 
 func start(t testing.TB, messages func(turn)) *Model {
 	t.Helper()
-	certificate, err := selfSigned()
-	if err != nil {
-		t.Fatal(err)
-	}
+
 	m := &Model{}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/messages", m.api("X-Api-Key", messages))
@@ -80,43 +69,12 @@ func start(t testing.TB, messages func(turn)) *Model {
 		w.WriteHeader(http.StatusUpgradeRequired) // Codex then gives up its WebSocket at once.
 	})
 	m.serveSubscriptions(mux)
-	m.server = httptest.NewUnstartedServer(m.recording(mux))
-	m.server.EnableHTTP2 = true
-	m.server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
-	m.server.StartTLS()
-	t.Cleanup(func() {
-		m.server.CloseClientConnections()
-		m.server.Close()
-	})
+	m.Server = Serve(t, m.recording(mux), slices.Concat(Hosts, SignInHosts)...)
 	return m
 }
 
-func selfSigned() (tls.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	template := &x509.Certificate{DNSNames: slices.Concat(Hosts, SignInHosts), NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
-	template.Subject.CommonName = "Mock model"
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
-}
-
-// Certificate is the PEM that a daemon must trust.
-func (m *Model) Certificate() []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: m.server.Certificate().Raw})
-}
-
 // Rules returns the rules for cohort.toml that send all the Hosts here.
-func (m *Model) Rules() string { return m.RulesFor(Hosts...) }
-
-// RulesFor is Rules for some of the Hosts and SignInHosts.
-func (m *Model) RulesFor(hosts ...string) (rules string) {
-	for _, host := range hosts {
-		rules += fmt.Sprintf("\n[[egress.allow]]\nhost = %q\nvia = %q\n", host, m.server.Listener.Addr())
-	}
-	return rules
-}
+func (m *Model) Rules() string { return m.Allow(Hosts...) }
 
 // Keys lists the different keys that requests have carried.
 func (m *Model) Keys() []string {

@@ -7,23 +7,16 @@ package github
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/cgi"
-	"net/http/httptest"
 	"os/exec"
 	"strings"
 	"sync"
 	"testing"
-	"time"
+
+	"cohort/test/mock"
 )
 
 // Token is the only one that the server takes.
@@ -36,8 +29,8 @@ type Server struct {
 	// Dir holds the bare repositories, as OWNER/NAME.git. A test makes them.
 	Dir string
 
-	server *httptest.Server
-	git    http.Handler
+	mock.Server
+	git http.Handler
 
 	mu       sync.Mutex
 	nodes    map[string]object
@@ -51,46 +44,15 @@ func New(t testing.TB) *Server {
 	if err != nil {
 		t.Fatal(err)
 	}
-	certificate, err := selfSigned()
-	if err != nil {
-		t.Fatal(err)
-	}
+
 	s := &Server{Dir: t.TempDir(), nodes: map[string]object{}}
 	s.git = &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + s.Dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=me"}}
-	s.server = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
-	s.server.EnableHTTP2 = true
-	s.server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
-	s.server.StartTLS()
-	t.Cleanup(func() {
-		s.server.CloseClientConnections()
-		s.server.Close()
-	})
+	s.Server = mock.Serve(t, http.HandlerFunc(s.serve), hosts...)
 	return s
 }
 
-func selfSigned() (tls.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	template := &x509.Certificate{DNSNames: hosts, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
-	template.Subject.CommonName = "Mock GitHub"
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
-}
-
-// Certificate is the PEM that a daemon must trust.
-func (s *Server) Certificate() string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.server.Certificate().Raw}))
-}
-
 // Rules returns rules for cohort.toml that allow GitHub's hosts whole, and send them here.
-func (s *Server) Rules() (rules string) {
-	for _, host := range hosts {
-		rules += fmt.Sprintf("\n[[egress.allow]]\nhost = %q\nvia = %q\n", host, s.server.Listener.Addr())
-	}
-	return rules
-}
+func (s *Server) Rules() string { return s.Allow(hosts...) }
 
 // Received returns what has come with the Token since the last call: a line
 // "METHOD /path" for each request, and "name input" for each mutation that ran.
