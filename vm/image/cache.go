@@ -51,13 +51,12 @@ func (c *Cache) Default(ctx context.Context, report vm.Progress) (Image, error) 
 }
 
 // cachedDefault takes the newest, as a host may gain or lose what a recipe needs.
-func (c *Cache) cachedDefault() (newest Image, found bool) {
+func (c *Cache) cachedDefault() (Image, bool) {
+	var dirs []string
 	for _, r := range c.recipes {
-		if img, err := Open(filepath.Join(c.images(), r.name())); err == nil && (!found || img.created.After(newest.created)) {
-			newest, found = img, true
-		}
+		dirs = append(dirs, filepath.Join(c.images(), r.name()))
 	}
-	return newest, found
+	return newest(dirs)
 }
 
 func (c *Cache) buildDefault(ctx context.Context, again bool, report vm.Progress) (Image, error) {
@@ -115,9 +114,6 @@ func (c *Cache) lock(ctx context.Context, report vm.Progress) (*os.File, error) 
 	if err != nil {
 		return nil, problem.New("cannot write to the image cache: %w", err).Hint("Set COHORT_CACHE to a folder of your own")
 	}
-	// A blocking flock could not be cancelled.
-	retry := time.NewTicker(100 * time.Millisecond)
-	defer retry.Stop()
 	for first := true; ; first = false {
 		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
@@ -130,9 +126,7 @@ func (c *Cache) lock(ctx context.Context, report vm.Progress) (*os.File, error) 
 		if first {
 			report(vm.Step{Text: "Waiting for another build of the image"})
 		}
-		select {
-		case <-retry.C:
-		case <-ctx.Done():
+		if vm.Sleep(ctx, 100*time.Millisecond) != nil { // A blocking flock could not be cancelled.
 			f.Close()
 			return nil, ctx.Err()
 		}

@@ -2,6 +2,7 @@ package image
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"embed"
@@ -17,6 +18,7 @@ import (
 	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
 
 	"cohort/vm"
+	"cohort/vm/pipe"
 )
 
 // debianRecipe decides all that the default image holds. Any edit to it makes
@@ -63,7 +65,7 @@ func (debian) build(ctx context.Context, scratch, out string, report vm.Progress
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:
-		return explain(err, log.lastLines())
+		return explain(err, log.tail)
 	}
 	return nil
 }
@@ -73,23 +75,17 @@ func bootstrap(ctx context.Context, scratch string, layer *os.File, log io.Write
 	if err := copyRecipe(scratch); err != nil {
 		return err
 	}
-	r, w := io.Pipe()
-	converted := make(chan error, 1)
-	go func() {
-		err := tar2ext4.Convert(r, layer)
-		if err == nil {
-			_, err = io.Copy(io.Discard, r) // the tar's padding
+	var convertErr error
+	runErr := pipe.Run(func(w io.Writer) error {
+		return unshared(ctx, scratch, "KEYRING="+debianKeyring+" sh /tmp/debian/bootstrap.sh", w, log)
+	}, func(r io.Reader) error {
+		if convertErr = tar2ext4.Convert(r, layer); convertErr == nil {
+			_, convertErr = io.Copy(io.Discard, r) // the tar's padding
 		}
-		r.CloseWithError(err)
-		converted <- err
-	}()
-	runErr := unshared(ctx, scratch, "KEYRING="+debianKeyring+" sh /tmp/debian/bootstrap.sh", w, log)
-	w.CloseWithError(runErr)
+		return convertErr
+	})
 	// Whichever side failed first, the conversion ends with that error.
-	if err := <-converted; err != nil {
-		return err
-	}
-	return runErr
+	return cmp.Or(convertErr, runErr)
 }
 
 // copyRecipe puts the recipe where the build's root, who is another user on the

@@ -97,12 +97,9 @@ func (c *Cache) folders() []string {
 	return dirs
 }
 
-// latest returns the newest whole image whose path starts with prefix.
-func (c *Cache) latest(prefix string) (latest Image, found bool) {
-	for _, dir := range c.folders() {
-		if !strings.HasPrefix(dir, prefix) {
-			continue
-		}
+// newest returns the newest of the whole images in dirs.
+func newest(dirs []string) (latest Image, found bool) {
+	for _, dir := range dirs {
 		if img, err := Open(dir); err == nil && (!found || img.created.After(latest.created)) {
 			latest, found = img, true
 		}

@@ -72,7 +72,7 @@ func addToolsAndKernel(ctx context.Context, tree *rootfs.Tree, out string, repor
 	if err != nil {
 		return Registries{}, err
 	}
-	if err := addTools(ctx, tree, archive, within(report, 0.65, 0.75)); err != nil {
+	if err := addTools(ctx, tree, archive, partOf(report, 0.65, 0.75)); err != nil {
 		return Registries{}, err
 	}
 	report(vm.Step{Text: "Downloading and unpacking the kernel", Fraction: 0.75})

@@ -125,5 +125,3 @@ func (l *buildLog) advance(part float64, detail string) {
 		l.report(step)
 	}
 }
-
-func (l *buildLog) lastLines() []string { return l.tail }

@@ -46,7 +46,7 @@ func TestOnlyTheLastLinesAreKept(t *testing.T) {
 	for i := range 100 {
 		fmt.Fprintf(log, "line %d\r\ndlstatus:1:5.0:noise\n", i)
 	}
-	if lines := log.lastLines(); len(lines) != keptLines || lines[keptLines-1] != "line 99" {
+	if lines := log.tail; len(lines) != keptLines || lines[keptLines-1] != "line 99" {
 		t.Errorf("got %q", lines)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -111,7 +112,8 @@ func (p *pull) family() string {
 
 // cached returns the latest version in the cache, and whether that will do.
 func (p *pull) cached() (Image, bool) {
-	img, ok := p.cache.latest(p.family())
+	family := p.family()
+	img, ok := newest(slices.DeleteFunc(p.cache.folders(), func(dir string) bool { return !strings.HasPrefix(dir, family) }))
 	return img, ok && img.stored.Stamp == p.stamp
 }
 
@@ -181,7 +183,7 @@ func (s source) writeRoot(ctx context.Context, scratch, out string, report vm.Pr
 	}
 	defer spool.Close()
 	tree := rootfs.New(spool, limit)
-	if err := s.unpack(ctx, tree, config, within(report, 0, 0.6)); err != nil {
+	if err := s.unpack(ctx, tree, config, partOf(report, 0, 0.6)); err != nil {
 		return err
 	}
 	if err := edit(tree, config.Config); err != nil {

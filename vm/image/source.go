@@ -168,8 +168,8 @@ func (l meteredLayer) Compressed() (io.ReadCloser, error) {
 	}{io.TeeReader(content, l.meter), content}, err
 }
 
-// within makes a step's progress one part of the whole.
-func within(report vm.Progress, from, to float64) vm.Progress {
+// partOf makes a step's progress one part of the whole.
+func partOf(report vm.Progress, from, to float64) vm.Progress {
 	return func(step vm.Step) {
 		step.Fraction = from + step.Fraction*(to-from)
 		report(step)

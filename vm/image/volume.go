@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"time"
 
 	"cohort/vm/image/ext4"
@@ -30,7 +31,8 @@ func writeVolume(w io.ReadWriteSeeker, files fs.FS, at string) error {
 		return fmt.Errorf("a volume cannot be mounted at %q", at)
 	}
 	err := ext4.Write(w, link.VolumeLabel, func(archive *tar.Writer) error {
-		if err := addText(archive, link.VolumePath, 0o644, []byte(path.Clean(at))); err != nil {
+		place := path.Clean(at)
+		if err := addEntry(archive, &tar.Header{Name: link.VolumePath, Mode: 0o644, Size: int64(len(place))}, strings.NewReader(place)); err != nil {
 			return err
 		}
 		return fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -82,14 +84,5 @@ func addEntry(archive *tar.Writer, h *tar.Header, content io.Reader) error {
 		return err
 	}
 	_, err := io.Copy(archive, content)
-	return err
-}
-
-// addText adds a file of root's.
-func addText(archive *tar.Writer, name string, mode int64, text []byte) error {
-	if err := archive.WriteHeader(&tar.Header{Name: name, Mode: mode, Size: int64(len(text))}); err != nil {
-		return err
-	}
-	_, err := archive.Write(text)
 	return err
 }
