@@ -224,12 +224,8 @@ func (d *diff) addAccessChanges(before, after Project) {
 	if was, is := before.Workspace.Mode, after.Workspace.Mode; was != is {
 		d.add(ifElse(is == "live", opensHost, alters), "workspace mode: %s", transition(was, is))
 	}
-	if was, is := before.Workspace.UndoDays, after.Workspace.UndoDays; was != is {
-		d.add(alters, "days for which an apply can be undone: %s", transition(was, is))
-	}
-	if was, is := before.Workspace.UndoSize, after.Workspace.UndoSize; was != is {
-		d.add(alters, "room for undoing applies: %s", transition(was, is))
-	}
+	altered(d, "days for which an apply can be undone", before.Workspace.UndoDays, after.Workspace.UndoDays)
+	altered(d, "room for undoing applies", before.Workspace.UndoSize, after.Workspace.UndoSize)
 	members(d, before.Sandbox.Ports, after.Sandbox.Ports, opensHost, narrows, "forward port %d to the host's loopback")
 	members(d, before.Workspace.Include, after.Workspace.Include, widens, narrows, "copy %q into the sandbox")
 	members(d, before.Workspace.Exclude, after.Workspace.Exclude, narrows, widens, "keep %q out of the sandbox")

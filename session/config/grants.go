@@ -88,7 +88,7 @@ func (g Grants) check(key string, grant Grant) error {
 	}
 	return cmp.Or(
 		g.file.OneOf(key+".verdict", "verdict", string(grant.Verdict), string(egress.Allow), string(egress.Deny)),
-		within(g.file, key+".port", "port", grant.Port, 1, math.MaxUint16),
+		checkRange(g.file, key+".port", "port", grant.Port, 1, math.MaxUint16),
 	)
 }
 

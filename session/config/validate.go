@@ -46,8 +46,8 @@ func (p Project) validate() error {
 		p.file.OneOf("workspace.mode", "mode", p.Workspace.Mode, "review", "live"),
 		each("workspace.exclude", p.Workspace.Exclude, p.checkPattern),
 		each("workspace.include", p.Workspace.Include, p.checkPattern),
-		within(p.file, "workspace.undo_days", "undo_days", p.Workspace.UndoDays, 1, 3650),
-		within(p.file, "workspace.undo_size", "undo_size", p.Workspace.UndoSize, MiB, TiB),
+		checkRange(p.file, "workspace.undo_days", "undo_days", p.Workspace.UndoDays, 1, 3650),
+		checkRange(p.file, "workspace.undo_size", "undo_size", p.Workspace.UndoSize, MiB, TiB),
 		p.checkMounts(),
 		each("egress.presets", p.Egress.Presets, func(key, name string) error {
 			return p.file.OneOf(key, "preset", name, preset.Names()...)
@@ -112,12 +112,12 @@ func (p Project) checkSandbox() error {
 	}
 	return cmp.Or(
 		p.file.OneOf("sandbox.backend", "backend", s.Backend, backends.Settings()...),
-		within(p.file, "sandbox.min_tier", "min_tier", s.MinTier, vm.TierProcess, vm.TierMicroVM),
-		within(p.file, "sandbox.cpus", "cpus", s.CPUs, 1, maxCPUs),
-		within(p.file, "sandbox.memory", "memory", s.Memory, minMemory, maxMemory),
-		within(p.file, "sandbox.disk", "disk", s.Disk, minDisk, maxDisk),
+		checkRange(p.file, "sandbox.min_tier", "min_tier", s.MinTier, vm.TierProcess, vm.TierMicroVM),
+		checkRange(p.file, "sandbox.cpus", "cpus", s.CPUs, 1, maxCPUs),
+		checkRange(p.file, "sandbox.memory", "memory", s.Memory, minMemory, maxMemory),
+		checkRange(p.file, "sandbox.disk", "disk", s.Disk, minDisk, maxDisk),
 		each("sandbox.ports", s.Ports, func(key string, port int) error {
-			return within(p.file, key, "port", port, 1, math.MaxUint16)
+			return checkRange(p.file, key, "port", port, 1, math.MaxUint16)
 		}),
 		each("sandbox.packages", s.Packages, func(key, name string) error {
 			if packageSyntax.MatchString(name) {
@@ -128,7 +128,7 @@ func (p Project) checkSandbox() error {
 	)
 }
 
-func within[T cmp.Ordered](file *tomlfile.File, key, what string, value, least, most T) error {
+func checkRange[T cmp.Ordered](file *tomlfile.File, key, what string, value, least, most T) error {
 	if !file.Has(key) || least <= value && value <= most {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 	"cohort/vm/jail"
 	"cohort/vm/process"
 	"cohort/vm/qemu"
-	"cohort/vm/vmm"
+	"cohort/vm/statedir"
 )
 
 // Local returns this machine's back ends. guest is the path of cohort-guest.
@@ -29,7 +29,7 @@ func Local(in Folders, guest string) (all List, err error) {
 }
 
 func open(name string, in Folders, guest string) (vm.Backend, error) {
-	options := vmm.Options{Dir: in.Machines(name), Images: image.NewCache(in.Cache), Guest: guest}
+	options := statedir.Options{Dir: in.Machines(name), Images: image.NewCache(in.Cache), Guest: guest}
 	jailed := jail.Options{Options: options, Trees: in.trees()}
 	switch name {
 	case "firecracker":

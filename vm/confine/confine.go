@@ -85,7 +85,7 @@ func try(c Command, abi int, admit func(pid int) error) error {
 	defer gateW.Close()
 
 	var pid, guess int
-	onDoomedThread(func() {
+	OnDoomedThread(func() {
 		if !c.Jailer {
 			if guess, err = restrictThread(c, abi); err != nil {
 				err = fmt.Errorf("cannot confine %s: %w", c.Args[0], err)
@@ -109,8 +109,8 @@ func try(c Command, abi int, admit func(pid int) error) error {
 	return err
 }
 
-// onDoomedThread runs f on a thread that ends with it.
-func onDoomedThread(f func()) {
+// OnDoomedThread runs f on a thread that ends with it.
+func OnDoomedThread(f func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -120,7 +120,7 @@ func onDoomedThread(f func()) {
 			return
 		}
 		// The main thread never ends. Occupy it, so that the next try gets another.
-		onDoomedThread(f)
+		OnDoomedThread(f)
 		runtime.UnlockOSThread()
 	}()
 	<-done

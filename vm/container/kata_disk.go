@@ -57,11 +57,8 @@ func (b *box) save() error {
 
 // box returns a machine's record, which is empty if it has none.
 func (k *Kata) box(id vm.ID) (b *box, err error) {
-	if !statedir.ValidID(id) {
-		return nil, fmt.Errorf("%q is not a machine's id", id)
-	}
 	b = &box{id: id}
-	if b.dir, err = filepath.Abs(filepath.Join(k.options.Dir, "machines", string(id))); err != nil {
+	if b.dir, err = k.options.MachineDir(id); err != nil {
 		return nil, err
 	}
 	if err := statedir.ReadRecord(b.record(), b); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -73,7 +70,7 @@ func (k *Kata) box(id vm.ID) (b *box, err error) {
 func (k *Kata) existingBox(id vm.ID) (*box, error) {
 	b, err := k.box(id)
 	if err == nil && b.Image == "" {
-		return nil, problem.New("there is no machine in %s", b.dir).Hint("It was deleted or never finished: remove the sandbox and make it again")
+		return nil, statedir.NoMachine(b.dir)
 	}
 	return b, err
 }

@@ -42,13 +42,6 @@ func newChildren() *children {
 	return c
 }
 
-func (c *children) close() {
-	c.running.Wait()
-	signal.Stop(c.exits)
-	close(c.exits)
-	<-c.reaped
-}
-
 func (c *children) start(path string, argv []string, attr *syscall.ProcAttr) (*process, error) {
 	c.starting.RLock()
 	defer c.starting.RUnlock()

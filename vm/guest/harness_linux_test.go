@@ -173,3 +173,19 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Close ends every terminal and waits for all children.
+func (s *Services) Close() {
+	for _, t := range s.list() {
+		s.KillPTY(t.id)
+	}
+	s.children.close()
+	s.files.Close()
+}
+
+func (c *children) close() {
+	c.running.Wait()
+	signal.Stop(c.exits)
+	close(c.exits)
+	<-c.reaped
+}

@@ -77,15 +77,6 @@ func New(config Config, system System) *Services {
 	return &Services{config: config, system: system, children: newChildren(), files: files.NewServer(config.Workspace), terminals: map[string]*terminal{}}
 }
 
-// Close ends every terminal and waits for all children.
-func (s *Services) Close() {
-	for _, t := range s.list() {
-		s.KillPTY(t.id)
-	}
-	s.children.close()
-	s.files.Close()
-}
-
 // Setup implements link.Guest.
 func (s *Services) Setup(setup link.Setup) (link.Status, error) {
 	s.changing.Lock()

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -55,10 +54,7 @@ func (b *Backend) ids() (userns.IDs, error) {
 }
 
 func (b *Backend) folder(id vm.ID) (folder, error) {
-	if !statedir.ValidID(id) {
-		return "", fmt.Errorf("%q is not a machine's id", id)
-	}
-	dir, err := filepath.Abs(filepath.Join(b.options.Dir, "machines", string(id)))
+	dir, err := b.options.MachineDir(id)
 	return folder(dir), err
 }
 
@@ -137,7 +133,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 // attach returns f's machine if it runs. Otherwise it clears away what a crash has
 // left, such as a machine that was being started, and returns vm.ErrStopped.
 func (b *Backend) attach(f folder) (*machine, error) {
-	r, err := f.readRun()
+	r, err := statedir.ReadRun[run](f.runRecord())
 	if err != nil {
 		return nil, err
 	}

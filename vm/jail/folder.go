@@ -4,17 +4,14 @@ package jail
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
-	"cohort/vm"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/userns"
-	"cohort/vm/problem"
 	"cohort/vm/statedir"
 )
 
@@ -76,7 +73,7 @@ func (f folder) commit(durably bool) error {
 // read returns the record of a whole machine.
 func (f folder) read() (r record, err error) {
 	if !hostfs.Exists(f.createdMark()) {
-		return r, problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
+		return r, statedir.NoMachine(string(f))
 	}
 	err = statedir.ReadRecord(f.recordFile(), &r)
 	return r, err
@@ -93,16 +90,6 @@ type run struct {
 	Answered bool `json:"answered"`
 }
 
-// readRun returns the latest run, which is the zero run if there is none.
-func (f folder) readRun() (run, error) {
-	var r run
-	err := statedir.ReadRecord(f.runRecord(), &r)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vm.ErrDamaged) {
-		return run{}, nil // only a power cut damages it
-	}
-	return r, err
-}
-
 // end kills the run's processes, waits for them, and removes its cgroups.
 func (r run) end() error {
 	if err := r.First.Kill(); err != nil {
@@ -114,7 +101,7 @@ func (r run) end() error {
 
 // halt ends the machine, if it runs.
 func (f folder) halt() error {
-	r, err := f.readRun()
+	r, err := statedir.ReadRun[run](f.runRecord())
 	if err != nil {
 		return err
 	}

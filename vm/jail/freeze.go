@@ -7,13 +7,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/confine"
 	"cohort/vm/problem"
 )
 
@@ -25,28 +25,14 @@ const stopWait = 2 * time.Second
 //
 // It holds them as a debugger would. Unlike SIGSTOP, that is invisible to a shell's
 // job control. Unlike a freezer, it needs no cgroup, and ends if this process dies.
-func whileFrozen(ctx context.Context, first int, f func() error) error {
-	result := make(chan error)
-	var trace func()
-	trace = func() {
-		// The thread is never unlocked, so it ends here, which lets all go.
-		runtime.LockOSThread()
-		if unix.Gettid() == unix.Getpid() {
-			// The main thread never ends. Occupy it, so that the next try gets another.
-			done := make(chan struct{})
-			go func() { defer close(done); trace() }()
-			<-done
-			runtime.UnlockOSThread()
-			return
-		}
-		err := freeze(ctx, first)
-		if err == nil {
+func whileFrozen(ctx context.Context, first int, f func() error) (err error) {
+	// The end of the tracing thread lets all go.
+	confine.OnDoomedThread(func() {
+		if err = freeze(ctx, first); err == nil {
 			err = f()
 		}
-		result <- err
-	}
-	go trace()
-	return <-result
+	})
+	return err
 }
 
 func freeze(ctx context.Context, first int) error {

@@ -109,13 +109,13 @@ func (s *server) lockMachine(id vm.ID) (done func()) {
 	if s.machineLocks[id] == nil {
 		s.machineLocks[id] = new(sync.Mutex)
 	}
-	turn := s.machineLocks[id]
+	lock := s.machineLocks[id]
 	s.mu.Unlock()
-	turn.Lock()
-	return turn.Unlock
+	lock.Lock()
+	return lock.Unlock
 }
 
-// running returns the machine. One that is held needs no turn, since a link is dialled again during a copy.
+// running returns the machine. One that is kept needs no lock, since a link is dialled again during a copy.
 func (x *exchange) running(backend vm.Backend) (vm.Machine, error) {
 	if machine := x.keptMachine(); machine != nil {
 		return machine, nil
@@ -136,9 +136,9 @@ func (x *exchange) adopt(backend vm.Backend) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if machines := x.keptMachine(); machines != nil {
+	if kept := x.keptMachine(); kept != nil {
 		machine.Release()
-		return machines, nil
+		return kept, nil
 	}
 	x.keepMachine(x.ID, machine)
 	return machine, nil

@@ -42,10 +42,7 @@ func watch(host *Host, about request, isolation vm.Isolation) *machine {
 				m.endWith(result.Text)
 				return
 			}
-			select {
-			case <-time.After(minPause): // Whatever went wrong, it says nothing of the machine.
-			case <-ctx.Done():
-			}
+			_ = vm.Sleep(ctx, minPause) // Whatever went wrong, it says nothing of the machine.
 		}
 	}()
 	return m

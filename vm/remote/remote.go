@@ -29,10 +29,8 @@ const protocol = 2
 // the platform. This line never changes.
 const greetingMark = "cohort-host"
 
-var (
-	// ErrNotInstalled means that ssh works, but finds no Cohort that this one can talk to.
-	ErrNotInstalled = errors.New("Cohort is not installed") //nolint:staticcheck // It starts with a name.
-)
+// ErrNotInstalled means that ssh works, but finds no Cohort that this one can talk to.
+var ErrNotInstalled = errors.New("Cohort is not installed") //nolint:staticcheck // It starts with a name.
 
 // nameSyntax leaves out what ssh would take for an option, or hand to a shell in ProxyCommand.
 var nameSyntax = regexp.MustCompile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`)

@@ -94,10 +94,8 @@ func takeOver(ctx context.Context, file *os.File) error {
 			told = lock.Pid
 			_ = syscall.Kill(int(told), syscall.SIGTERM) // It may have just ended.
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := vm.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

@@ -2,7 +2,9 @@ package statedir
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"cohort/vm"
@@ -37,6 +39,15 @@ func ReadRecord(path string, record any) error {
 		return fmt.Errorf("%s is %w: %w", path, vm.ErrDamaged, err)
 	}
 	return nil
+}
+
+// ReadRun returns the record of a machine's latest run, which is the zero one if
+// there is none. Only a power cut damages it, and that has ended the run too.
+func ReadRun[Run any](path string) (run Run, err error) {
+	if err = ReadRecord(path, &run); errors.Is(err, fs.ErrNotExist) || errors.Is(err, vm.ErrDamaged) {
+		return *new(Run), nil
+	}
+	return run, err
 }
 
 // WriteRecord replaces path in one step. It does not sync.

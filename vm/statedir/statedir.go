@@ -29,9 +29,18 @@ type Options struct {
 	ColdBoot bool
 }
 
-// ValidID keeps an id from naming a folder outside the machines'.
-func ValidID(id vm.ID) bool {
-	return filepath.IsLocal(string(id)) && filepath.Base(string(id)) == string(id) && id != "."
+// MachineDir returns the absolute path of a machine's folder. It refuses an id
+// that would name a folder outside the machines'.
+func (o Options) MachineDir(id vm.ID) (string, error) {
+	if !filepath.IsLocal(string(id)) || filepath.Base(string(id)) != string(id) || id == "." {
+		return "", fmt.Errorf("%q is not a machine's id", id)
+	}
+	return filepath.Abs(filepath.Join(o.Dir, "machines", string(id)))
+}
+
+// NoMachine is the error for a folder that holds no whole machine.
+func NoMachine(dir string) error {
+	return problem.New("there is no machine in %s", dir).Hint("It was deleted or never finished: remove the sandbox and make it again")
 }
 
 // ImageDir is where in its folder a machine has its links to its image.

@@ -5,9 +5,7 @@ package vmm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"cohort/vm"
@@ -46,10 +44,7 @@ func (b *Backend) Probe(ctx context.Context) (vm.Isolation, error) {
 }
 
 func (b *Backend) folder(id vm.ID) (folder, error) {
-	if !statedir.ValidID(id) {
-		return "", fmt.Errorf("%q is not a machine's id", id)
-	}
-	dir, err := filepath.Abs(filepath.Join(b.options.Dir, "machines", string(id)))
+	dir, err := b.options.MachineDir(id)
 	return folder(dir), err
 }
 
@@ -94,7 +89,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 		return nil, err
 	}
 	if err := m.resume(ctx); err != nil {
-		ended := m.run.VMM.WaitFor(lastWordsWait)
+		ended := m.run.VMM.WaitFor(exitWait)
 		m.Release()
 		if ended {
 			return nil, errors.Join(vm.ErrStopped, f.halt())
@@ -108,7 +103,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 // it returns vm.ErrStopped or vm.ErrSuspended. Either way it clears away what a
 // crash has left, such as a VMM that was being started or suspended.
 func (b *Backend) attach(f folder) (*machine, error) {
-	r, err := f.readRun()
+	r, err := statedir.ReadRun[run](f.runRecord())
 	if err != nil {
 		return nil, err
 	}

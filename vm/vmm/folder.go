@@ -90,7 +90,7 @@ func (f folder) check() error {
 	var made record
 	err := statedir.ReadRecord(f.record(), &made)
 	if errors.Is(err, fs.ErrNotExist) {
-		return problem.New("there is no machine in %s", f).Hint("It was deleted or never finished: remove the sandbox and make it again")
+		return statedir.NoMachine(string(f))
 	} else if err != nil {
 		return err
 	}
@@ -113,16 +113,6 @@ type run struct {
 	Loaded bool `json:"loaded"`
 }
 
-// readRun returns the latest run, which is the zero run if there is none.
-func (f folder) readRun() (run, error) {
-	var r run
-	err := statedir.ReadRecord(f.runRecord(), &r)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, vm.ErrDamaged) {
-		return run{}, nil // only a power cut damages it
-	}
-	return r, err
-}
-
 // end kills the run's processes and waits for them.
 func (r run) end() error {
 	if err := r.VMM.Kill(); err != nil {
@@ -134,7 +124,7 @@ func (r run) end() error {
 
 // halt ends the machine's VMM, if any, and deletes what only a VMM needs.
 func (f folder) halt() error {
-	r, err := f.readRun()
+	r, err := statedir.ReadRun[run](f.runRecord())
 	if err != nil {
 		return err
 	}

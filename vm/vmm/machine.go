@@ -19,8 +19,8 @@ import (
 const (
 	// answerWait bounds a request that a sound VMM answers at once.
 	answerWait = 2 * time.Minute
-	// lastWordsWait is how long a VMM that has failed a request may take to end.
-	lastWordsWait = 2 * time.Second
+	// exitWait is how long a VMM that has failed a request may take to end.
+	exitWait = 2 * time.Second
 )
 
 var errEnded = errors.New("the VM has ended")
@@ -45,11 +45,11 @@ func watch(driver Driver, f folder, r run) (*machine, error) {
 
 // startResumer lets the driver look after the guest until it ends or is released.
 func (m *machine) startResumer() *machine {
-	if tender, ok := m.driver.(DiskFullResumer); ok {
+	if resumer, ok := m.driver.(DiskFullResumer); ok {
 		ctx, cancel := context.WithCancel(m.watch.Life)
-		var tending sync.WaitGroup
-		tending.Go(func() { tender.ResumeAfterDiskFull(ctx, m.folder.jail()) })
-		m.stopResumer = func() { cancel(); tending.Wait() }
+		var running sync.WaitGroup
+		running.Go(func() { resumer.ResumeAfterDiskFull(ctx, m.folder.jail()) })
+		m.stopResumer = func() { cancel(); running.Wait() }
 	}
 	return m
 }
@@ -106,7 +106,7 @@ func (m *machine) resume(ctx context.Context) error {
 
 // consoleTail is the console, complete if the VMM is ending.
 func (m *machine) consoleTail() string {
-	if m.run.VMM.WaitFor(lastWordsWait) {
+	if m.run.VMM.WaitFor(exitWait) {
 		m.watch.Wait()
 	}
 	return m.Console()

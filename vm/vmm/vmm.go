@@ -13,8 +13,3 @@
 // DiskFullResumer. Each VMM has a companion process, which drains its output into files
 // of bounded size.
 package vmm
-
-import "cohort/vm/statedir"
-
-// Options is what a back end needs from its host.
-type Options = statedir.Options

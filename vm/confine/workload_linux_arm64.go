@@ -1,3 +1,0 @@
-package confine
-
-var workloadCallsOnArch []uint32
