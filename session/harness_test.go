@@ -10,6 +10,7 @@ import (
 
 	"cohort/session/home"
 	"cohort/session/layout"
+	"cohort/session/sandbox"
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/backends"
@@ -68,7 +69,6 @@ func (w *world) open() {
 	var err error
 	w.m, err = Open(w.Context(), w.home, backends.List{{Descriptor: here, Driver: w.backend}, {Descriptor: there, Driver: w.backend}})
 	w.must(err)
-	w.must(w.m.files.Close()) // It waits for inotify too.
 }
 
 func (w *world) restartDaemon() {
@@ -89,7 +89,7 @@ func (w *world) fails(err error, want string) {
 }
 
 // expect checks a sandbox's state once all work has come to rest.
-func (w *world) expect(name string, state SandboxState) Sandbox {
+func (w *world) expect(name string, state sandbox.State) Sandbox {
 	w.Helper()
 	synctest.Wait()
 	got, err := w.m.Sandbox(name)
@@ -110,7 +110,7 @@ func (w *world) expectMachines(stored, running, boots int) {
 func (w *world) expectScreen(id layout.PaneID, want string) {
 	w.Helper()
 	synctest.Wait()
-	got, err := w.m.Capture(w.Context(), id, true)
+	got, err := w.m.Panes.Capture(w.Context(), id, true)
 	if w.must(err); strings.TrimSpace(got) != want {
 		w.Fatalf("pane %d shows %q, want %q", id, got, want)
 	}
@@ -119,9 +119,9 @@ func (w *world) expectScreen(id layout.PaneID, want string) {
 // openPane opens a shell in "api" and types into it at once, which starts the sandbox.
 func (w *world) openPane(typed string) layout.PaneID {
 	w.Helper()
-	id, err := w.m.NewPane("api", nil, layout.Place{})
+	id, err := w.m.Panes.NewPane("api", nil, layout.Place{})
 	w.must(err)
-	w.m.Send(id, []byte(typed))
+	w.m.Panes.Send(id, []byte(typed))
 	w.expectScreen(id, typed)
 	return id
 }

@@ -30,8 +30,7 @@ func TestHintsAreFields(t *testing.T) {
 	}))
 	checked := 0
 	for folder, files := range folders {
-		unconverted := folder == "../session" || strings.HasPrefix(folder, "../ui/deck")
-		if unconverted || folder == "../vm/problem" || strings.HasPrefix(folder, "../test") {
+		if folder == "../vm/problem" || strings.HasPrefix(folder, "../test") {
 			continue
 		}
 		constants := map[string]ast.Expr{}

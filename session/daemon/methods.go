@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"cohort/session"
+	"cohort/session/launch"
 	"cohort/session/layout"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
 )
 
 // Status describes the daemon.
@@ -52,7 +55,7 @@ type AttachRequest struct {
 // The deck.
 var (
 	OpenDeck = define("open-deck", func(c *call, in OpenDeckRequest) (layout.PaneID, error) {
-		return c.manager.OpenDeck(c.reporting(), in.Dirs, in.Here, in.Host)
+		return c.manager.Launcher.OpenDeck(c.reporting(), in.Dirs, in.Here, in.Host)
 	})
 	Attach = action("attach", func(c *call, in AttachRequest) error {
 		if len(c.files) != 1 {
@@ -73,21 +76,31 @@ type ExecRequest struct {
 var (
 	Sandboxes = define("sandboxes", func(c *call, _ None) ([]session.Sandbox, error) { return c.manager.State().Sandboxes, nil })
 	Sandbox   = define("sandbox", func(c *call, name string) (session.Sandbox, error) { return c.manager.Sandbox(name) })
-	Up        = define("up", func(c *call, in session.UpOptions) (session.Sandbox, error) {
-		return c.manager.Up(c.reporting(), in)
+	Up        = define("up", func(c *call, in launch.UpOptions) (session.Sandbox, error) {
+		return c.describe(c.manager.Launcher.Up(c.reporting(), in))
 	})
-	Stop    = action("stop", func(c *call, name string) error { return c.manager.Stop(c.reporting(), name) })
-	Suspend = action("suspend", func(c *call, name string) error { return c.manager.Suspend(c.reporting(), name) })
-	Resume  = action("resume", func(c *call, name string) error { return c.manager.Resume(c.reporting(), name) })
-	Remove  = action("remove", func(c *call, name string) error { return c.manager.Remove(c.reporting(), name) })
-	Reset   = define("reset", func(c *call, name string) (undo string, err error) { return c.manager.Reset(c.reporting(), name) })
-	Exec    = define("exec", func(c *call, in ExecRequest) (int, error) {
-		return c.manager.ExecRecorded(c.ctx, in.Sandbox, in.Command, c.stdio())
+	Stop    = action("stop", func(c *call, name string) error { return c.manager.Sandboxes.Stop(c.reporting(), name) })
+	Suspend = action("suspend", func(c *call, name string) error { return c.manager.Sandboxes.Suspend(c.reporting(), name) })
+	Resume  = action("resume", func(c *call, name string) error { return c.manager.Sandboxes.Resume(c.reporting(), name) })
+	Remove  = action("remove", func(c *call, name string) error { return c.manager.Sandboxes.Remove(c.reporting(), name) })
+	Reset   = define("reset", func(c *call, name string) (undo string, err error) {
+		return c.manager.Sandboxes.Reset(c.reporting(), name)
 	})
-	Run = define("run", func(c *call, in session.RunOptions) (int, error) {
-		return c.manager.Run(c.reporting(), in, c.stdio())
+	Exec = define("exec", func(c *call, in ExecRequest) (int, error) {
+		return c.manager.History.Exec(c.ctx, in.Sandbox, in.Command, c.stdio())
+	})
+	Run = define("run", func(c *call, in launch.RunOptions) (int, error) {
+		return c.manager.Launcher.Run(c.reporting(), in, c.stdio())
 	})
 )
+
+// describe turns the result of a start into a reply.
+func (c *call) describe(name string, err error) (session.Sandbox, error) {
+	if err != nil {
+		return session.Sandbox{}, err
+	}
+	return c.manager.Sandbox(name)
+}
 
 // SnapshotName names a snapshot.
 type SnapshotName struct{ Sandbox, Label string }
@@ -97,22 +110,18 @@ type ForkRequest struct{ Sandbox, Name, From string }
 
 // Time travel.
 var (
-	Snapshots = define("snapshots", func(c *call, name string) ([]session.Snapshot, error) { return c.manager.Snapshots(name) })
-	Snapshot  = define("snapshot", func(c *call, in SnapshotName) (session.Snapshot, error) {
-		return c.manager.Snapshot(c.reporting(), in.Sandbox, in.Label)
+	Snapshots = define("snapshots", func(c *call, name string) ([]sandbox.Snapshot, error) { return c.manager.Sandboxes.Snapshots(name) })
+	Snapshot  = define("snapshot", func(c *call, in SnapshotName) (sandbox.Snapshot, error) {
+		return c.manager.Sandboxes.Snapshot(c.reporting(), in.Sandbox, in.Label)
 	})
 	DeleteSnapshot = action("delete-snapshot", func(c *call, in SnapshotName) error {
-		return c.manager.DeleteSnapshot(c.ctx, in.Sandbox, in.Label)
+		return c.manager.Sandboxes.DeleteSnapshot(c.ctx, in.Sandbox, in.Label)
 	})
 	Restore = define("restore", func(c *call, in SnapshotName) (undo string, err error) {
-		return c.manager.Restore(c.reporting(), in.Sandbox, in.Label)
+		return c.manager.Sandboxes.Restore(c.reporting(), in.Sandbox, in.Label)
 	})
 	Fork = define("fork", func(c *call, in ForkRequest) (session.Sandbox, error) {
-		name, err := c.manager.Fork(c.reporting(), in.Sandbox, in.Name, in.From)
-		if err != nil {
-			return session.Sandbox{}, err
-		}
-		return c.manager.Sandbox(name)
+		return c.describe(c.manager.Sandboxes.Fork(c.reporting(), in.Sandbox, in.Name, in.From))
 	})
 )
 
@@ -137,14 +146,14 @@ type WaitRequest struct {
 
 // Panes.
 var (
-	Panes   = define("panes", func(c *call, _ None) ([]session.Pane, error) { return c.manager.State().Panes, nil })
+	Panes   = define("panes", func(c *call, _ None) ([]pane.Info, error) { return c.manager.State().Panes, nil })
 	NewPane = define("new-pane", func(c *call, in ExecRequest) (layout.PaneID, error) {
-		return c.manager.StartPane(c.reporting(), in.Sandbox, in.Command)
+		return c.manager.Launcher.StartPane(c.reporting(), in.Sandbox, in.Command)
 	})
-	KillPane = action("kill-pane", func(c *call, id layout.PaneID) error { return c.manager.EndPane(c.reporting(), id) })
-	SendKeys = action("send-keys", func(c *call, in SendKeysRequest) error { return c.manager.SendKeys(c.ctx, in.Pane, in.Keys) })
+	KillPane = action("kill-pane", func(c *call, id layout.PaneID) error { return c.manager.Panes.EndPane(c.reporting(), id) })
+	SendKeys = action("send-keys", func(c *call, in SendKeysRequest) error { return c.manager.Panes.SendKeys(c.ctx, in.Pane, in.Keys) })
 	Capture  = define("capture", func(c *call, in CaptureRequest) (string, error) {
-		return c.manager.Capture(c.ctx, in.Pane, in.History)
+		return c.manager.Panes.Capture(c.ctx, in.Pane, in.History)
 	})
 	WaitPane = action("wait-pane", func(c *call, in WaitRequest) error {
 		ctx := c.ctx
@@ -153,6 +162,6 @@ var (
 			ctx, cancel = context.WithTimeoutCause(ctx, in.Timeout, fmt.Errorf("pane %d did not become %s in %s", in.Pane, in.Status, in.Timeout))
 			defer cancel()
 		}
-		return c.manager.WaitPane(ctx, in.Pane, in.Status)
+		return c.manager.Panes.WaitPane(ctx, in.Pane, in.Status)
 	})
 )

@@ -1,7 +1,9 @@
 package daemon
 
 import (
-	"cohort/session"
+	"cohort/session/activity"
+	"cohort/session/agent"
+	"cohort/session/agent/task"
 	"cohort/session/layout"
 	"cohort/session/workspace"
 	"cohort/vm/problem"
@@ -30,34 +32,34 @@ type UndoTurnRequest struct {
 
 // StartedTasks has the tasks that run, and why any others do not.
 type StartedTasks struct {
-	Tasks   []session.Task
+	Tasks   []task.Task
 	Problem string
 }
 
 // Agents. AskAgent comes with stdin, stdout and stderr, and yields the exit status.
 var (
-	Agents      = define("agents", func(c *call, _ None) ([]session.Agent, error) { return c.manager.Agents(), nil })
+	Agents      = define("agents", func(c *call, _ None) ([]agent.Info, error) { return c.manager.Agents.List(), nil })
 	UpdateAgent = define("update-agent", func(c *call, in UpdateAgentRequest) (version string, err error) {
-		return c.manager.UpdateAgent(c.reporting(), in.Agent, in.Version)
+		return c.manager.Agents.Update(c.reporting(), in.Agent, in.Version)
 	})
 	AskAgent = define("ask-agent", func(c *call, in AskAgentRequest) (int, error) {
-		return c.manager.ConverseRecorded(c.ctx, in.Sandbox, in.Prompt, in.Continue, c.stdio())
+		return c.manager.History.Converse(c.ctx, in.Sandbox, in.Prompt, in.Continue, c.stdio())
 	})
 	SignIn = define("sign-in", func(c *call, in SignInRequest) (layout.PaneID, error) {
-		return c.manager.SignIn(c.reporting(), in.Sandbox, in.On)
+		return c.manager.SignIns.SignIn(c.reporting(), in.Sandbox, in.On)
 	})
-	StartTasks = define("start-tasks", func(c *call, in session.TaskOptions) (StartedTasks, error) {
-		tasks, err := c.manager.StartTasks(c.reporting(), in)
+	StartTasks = define("start-tasks", func(c *call, in task.Options) (StartedTasks, error) {
+		tasks, err := c.manager.Tasks.Start(c.reporting(), in)
 		if err != nil && len(tasks) > 0 {
 			return StartedTasks{tasks, problem.Text(err)}, nil
 		}
 		return StartedTasks{Tasks: tasks}, err
 	})
 	EndTask = define("end-task", func(c *call, in BranchRequest) (workspace.Branch, error) {
-		return c.manager.EndTask(c.reporting(), in.Sandbox, in.Env)
+		return c.manager.Tasks.Finish(c.reporting(), in.Sandbox, in.Env)
 	})
 	UndoTurn = define("undo-turn", func(c *call, in UndoTurnRequest) (files int, err error) {
-		return c.manager.UndoTurn(c.ctx, in.Sandbox, in.Redo)
+		return c.manager.Turns.Undo(c.ctx, in.Sandbox, in.Redo)
 	})
-	Overview = define("overview", func(c *call, _ None) ([]session.Activity, error) { return c.manager.Overview(c.ctx), nil })
+	Overview = define("overview", func(c *call, _ None) ([]activity.Info, error) { return c.manager.Activity.List(c.ctx), nil })
 )

@@ -3,7 +3,8 @@ package daemon
 import (
 	"errors"
 
-	"cohort/session"
+	"cohort/session/changes"
+	"cohort/session/ports"
 	"cohort/session/workspace"
 )
 
@@ -43,29 +44,35 @@ type ForwardRequest struct {
 // Files and ports.
 var (
 	Changes = define("changes", func(c *call, in ChangesRequest) (workspace.Review, error) {
-		return c.manager.Changes(c.reporting(), in.Sandbox, in.Query)
+		return c.manager.Workspaces.Changes(c.reporting(), in.Sandbox, in.Query)
 	})
 	Apply = define("apply", func(c *call, in ApplyRequest) (workspace.Applied, error) {
-		return c.manager.Apply(c.reporting(), in.Sandbox, in.IDs, in.Conflicts)
+		return c.manager.Workspaces.Apply(c.reporting(), in.Sandbox, in.IDs, in.Conflicts)
 	})
 	UndoApply = define("undo-apply", func(c *call, in PathsRequest) (workspace.Applied, error) {
-		return c.manager.UndoApply(c.reporting(), in.Sandbox, in.Paths)
+		return c.manager.Workspaces.UndoApply(c.reporting(), in.Sandbox, in.Paths)
 	})
 	ApplyBranch = define("apply-branch", func(c *call, in BranchRequest) (workspace.Branch, error) {
-		return c.manager.ApplyBranch(c.reporting(), in.Sandbox, in.Env)
+		return c.manager.Workspaces.ApplyBranch(c.reporting(), in.Sandbox, in.Env)
 	})
 	Exclude = action("exclude", func(c *call, in PathsRequest) (err error) {
 		for _, path := range in.Paths {
-			err = errors.Join(err, c.manager.Exclude(c.reporting(), in.Sandbox, path))
+			err = errors.Join(err, c.manager.Workspaces.Exclude(c.reporting(), in.Sandbox, path))
 		}
 		return err
 	})
-	Losses  = define("losses", func(c *call, name string) (session.Losses, error) { return c.manager.Losses(c.reporting(), name), nil })
-	Sync    = define("sync", func(c *call, name string) (workspace.Synced, error) { return c.manager.Sync(c.reporting(), name) })
-	SyncAll = define("sync-all", func(c *call, name string) (workspace.Synced, error) { return c.manager.SyncAll(c.reporting(), name) })
-	CopyIn  = action("copy-in", func(c *call, in session.Copy) error { return c.manager.CopyIn(c.reporting(), in) })
-	CopyOut = action("copy-out", func(c *call, in session.Copy) error { return c.manager.CopyOut(c.reporting(), in) })
-	Forward = define("forward", func(c *call, in ForwardRequest) (session.Port, error) {
-		return c.manager.Forward(c.ctx, in.Sandbox, in.Port, !in.Stop)
+	Losses = define("losses", func(c *call, name string) (changes.Losses, error) {
+		return c.manager.Workspaces.Losses(c.reporting(), name), nil
+	})
+	Sync = define("sync", func(c *call, name string) (workspace.Synced, error) {
+		return c.manager.Workspaces.Sync(c.reporting(), name)
+	})
+	SyncAll = define("sync-all", func(c *call, name string) (workspace.Synced, error) {
+		return c.manager.Workspaces.SyncAll(c.reporting(), name)
+	})
+	CopyIn  = action("copy-in", func(c *call, in changes.Copy) error { return c.manager.Workspaces.CopyIn(c.reporting(), in) })
+	CopyOut = action("copy-out", func(c *call, in changes.Copy) error { return c.manager.Workspaces.CopyOut(c.reporting(), in) })
+	Forward = define("forward", func(c *call, in ForwardRequest) (ports.Port, error) {
+		return c.manager.Ports.Forward(c.ctx, in.Sandbox, in.Port, !in.Stop)
 	})
 )

@@ -1,7 +1,9 @@
 package daemon
 
 import (
-	"cohort/session"
+	"cohort/session/access"
+	"cohort/session/project"
+	"cohort/session/trial"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
 )
@@ -14,11 +16,11 @@ type ReviewRequest struct {
 
 // Trust. Review yields nil if there is nothing to accept, and Trust yields warnings.
 var (
-	Review = define("review", func(c *call, in ReviewRequest) (*session.TrustRequest, error) {
-		return c.manager.Review(c.ctx, in.Dir, in.Relearn)
+	Review = define("review", func(c *call, in ReviewRequest) (*project.TrustRequest, error) {
+		return c.manager.Projects.Review(c.ctx, in.Dir, in.Relearn)
 	})
-	Trust = define("trust", func(c *call, in session.TrustRequest) ([]string, error) {
-		return c.manager.TrustAndPin(in.Project, in.Digest)
+	Trust = define("trust", func(c *call, in project.TrustRequest) ([]string, error) {
+		return c.manager.Projects.Trust(in.Project, in.Digest)
 	})
 )
 
@@ -40,15 +42,15 @@ type CutOffRequest struct {
 // Egress.
 var (
 	ReadLog = action("read-log", func(c *call, in LogRequest) error {
-		return c.manager.ReadLog(c.ctx, in.Sandbox, in.Follow, func(d egress.Decision) error { return c.emit(Event{Decision: &d}) })
+		return c.manager.Access.ReadLog(c.ctx, in.Sandbox, in.Follow, func(d egress.Decision) error { return c.emit(Event{Decision: &d}) })
 	})
-	Grant  = action("grant", func(c *call, in session.Grant) error { return c.manager.Grant(in) })
-	CutOff = action("cut-off", func(c *call, in CutOffRequest) error { return c.manager.CutOff(in.Sandbox, in.On) })
+	Grant  = action("grant", func(c *call, in access.Grant) error { return c.manager.Access.Grant(in) })
+	CutOff = action("cut-off", func(c *call, in CutOffRequest) error { return c.manager.Access.CutOff(in.Sandbox, in.On) })
 	Check  = define("check", func(c *call, in CheckRequest) (egress.Decision, error) {
-		return c.manager.Check(c.ctx, in.Sandbox, in.Method, in.URL)
+		return c.manager.Access.Check(c.ctx, in.Sandbox, in.Method, in.URL)
 	})
-	Stress = define("stress", func(c *call, in session.StressOptions) (session.StressReport, error) {
-		return c.manager.Stress(c.ctx, in)
+	Stress = define("stress", func(c *call, in trial.StressOptions) (trial.StressReport, error) {
+		return c.manager.Trials.Stress(c.ctx, in)
 	})
 )
 
@@ -62,11 +64,11 @@ type SetSecretRequest struct {
 // Secrets and leases.
 var (
 	SetSecret = define("set-secret", func(c *call, in SetSecretRequest) (lease.SecretInfo, error) {
-		return c.manager.SetSecret(c.ctx, in.Name, in.Value, in.Hosts)
+		return c.manager.Access.SetSecret(c.ctx, in.Name, in.Value, in.Hosts)
 	})
-	Secrets      = define("secrets", func(c *call, _ None) ([]lease.SecretInfo, error) { return c.manager.Secrets(c.ctx) })
-	RemoveSecret = action("remove-secret", func(c *call, name string) error { return c.manager.RemoveSecret(name) })
-	Leases       = define("leases", func(c *call, sandbox string) ([]lease.Lease, error) { return c.manager.Leases(sandbox) })
-	Revoke       = action("revoke", func(c *call, id string) error { return c.manager.Revoke(id) })
-	Renew        = action("renew", func(c *call, id string) error { return c.manager.Renew(id) })
+	Secrets      = define("secrets", func(c *call, _ None) ([]lease.SecretInfo, error) { return c.manager.Access.Secrets(c.ctx) })
+	RemoveSecret = action("remove-secret", func(c *call, name string) error { return c.manager.Access.RemoveSecret(name) })
+	Leases       = define("leases", func(c *call, sandbox string) ([]lease.Lease, error) { return c.manager.Access.Leases(sandbox) })
+	Revoke       = action("revoke", func(c *call, id string) error { return c.manager.Access.Revoke(id) })
+	Renew        = action("renew", func(c *call, id string) error { return c.manager.Access.Renew(id) })
 )

@@ -13,5 +13,11 @@ var (
 	Recording = define("recording", func(c *call, in SnapshotName) ([]record.Entry, error) {
 		return replay.Inputs(c.ctx, c.manager, in.Sandbox, in.Label)
 	})
-	ForgetRecording = action("forget-recording", func(c *call, name string) error { return c.manager.ForgetRecording(name) })
+	ForgetRecording = action("forget-recording", func(c *call, name string) error {
+		sb, err := c.manager.Sandboxes.Get(name)
+		if err != nil {
+			return err
+		}
+		return c.manager.History.Forget(sb)
+	})
 )

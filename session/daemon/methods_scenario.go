@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"cohort/session"
+	"cohort/session/pane"
 	"cohort/session/trial/report"
 	"cohort/session/trial/scenario"
 )
@@ -10,13 +10,13 @@ import (
 var (
 	Test = define("test", func(c *call, in scenario.Options) (scenario.Outcome, error) {
 		return scenario.Runner{
-			Manager: c.manager, Empty: c.manager.EmptyProject(), Progress: c.step,
+			Manager: c.manager, Empty: c.manager.Trials.EmptyProject(), Progress: c.step,
 			Emit: func(result report.Result) error { return c.emit(Event{Result: &result}) },
 		}.Run(c.ctx, in)
 	})
 	ReviewScenario = define("review-scenario", func(c *call, in scenario.Review) (scenario.Request, error) { return in.Ask(c.reporting(), c.manager) })
-	TrustScenario  = action("trust-scenario", func(c *call, in scenario.Request) error { return c.manager.TrustScenario(in.Path, in.Digest) })
-	Reopen         = define("reopen", func(c *call, in SnapshotName) (session.Pane, error) {
-		return c.manager.Reopen(c.reporting(), in.Sandbox, in.Label)
+	TrustScenario  = action("trust-scenario", func(c *call, in scenario.Request) error { return c.manager.Trials.TrustScenario(in.Path, in.Digest) })
+	Reopen         = define("reopen", func(c *call, in SnapshotName) (pane.Info, error) {
+		return c.manager.Launcher.Reopen(c.reporting(), in.Sandbox, in.Label)
 	})
 )

@@ -19,6 +19,7 @@ import (
 	"cohort/session"
 	"cohort/session/home"
 	"cohort/session/hosts"
+	"cohort/session/sandbox"
 	"cohort/session/service"
 	"cohort/session/socket"
 	"cohort/session/trial/audit"
@@ -69,6 +70,9 @@ func Serve(ctx context.Context, h home.Home, attach AttachFunc, render audit.Ren
 	manager, err := session.Open(ctx, h, local)
 	if err != nil {
 		return err
+	}
+	if err := manager.Projects.Watch(); err != nil {
+		return errors.Join(err, manager.Close())
 	}
 	listener, err := socket.Listen(h.Socket())
 	if err != nil {
@@ -238,13 +242,13 @@ func (c *call) step(step vm.Step) {
 
 // stdio returns the files that a call which runs a command comes with. They are
 // closed when it is cancelled, so that a client that reads nothing holds nothing up.
-func (c *call) stdio() session.Stdio {
+func (c *call) stdio() sandbox.Stdio {
 	c.commands.Add(1)
 	context.AfterFunc(c.ctx, func() {
 		closeAll(c.files)
 		c.commands.Add(-1)
 	})
-	return session.Stdio{In: c.files[0], Out: c.files[1], Err: c.files[2]}
+	return sandbox.Stdio{In: c.files[0], Out: c.files[1], Err: c.files[2]}
 }
 
 // emit waits until the client has room for event.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cohort/session"
+	"cohort/session/sandbox"
 )
 
 // build identifies a binary on disk.
@@ -54,7 +54,7 @@ var makeWay = action("make-way", func(c *call, client build) error {
 	if !client.replaces(c.build) {
 		return nil
 	}
-	return c.manager.HandOver(c.ctx, session.Upgrade{Progress: c.step, RunsCommand: func() bool { return c.commands.Load() > 0 }, Stop: c.stop})
+	return c.manager.Sandboxes.HandOver(c.ctx, sandbox.Upgrade{Progress: c.step, RunsCommand: func() bool { return c.commands.Load() > 0 }, Stop: c.stop})
 })
 
 // takeOver ends an outdated daemon, once its sandboxes' requests under way have

@@ -26,6 +26,12 @@ func (s Signal) Fire() {
 	}
 }
 
+// Write fires the signal, so that it can stand beside a stream.
+func (s Signal) Write(p []byte) (int, error) {
+	s.Fire()
+	return len(p), nil
+}
+
 // A Hub has one session's subscribers and notices.
 type Hub struct {
 	// Done is closed once the daemon is stopping, after which errors are no news.

@@ -27,6 +27,8 @@ type block struct {
 	first int // the number of its first line
 	data  []byte
 	ends  []uint32 // where each line ends in data
+	// shared means that another history reads it, so it may only grow.
+	shared bool
 }
 
 func (h *history) push(r *row, t *tables) {
@@ -55,7 +57,7 @@ func (h *history) add(line []byte) {
 func (h *history) trim() {
 	h.first = max(h.first, h.end-h.limit)
 	for len(h.blocks) > 1 && (h.blocks[1].first <= h.first || h.size > h.limit*bytesPerLine+2*blockSize) {
-		if cap(h.blocks[0].data) <= blockSize {
+		if cap(h.blocks[0].data) <= blockSize && !h.blocks[0].shared {
 			h.spare = h.blocks[0]
 		}
 		h.size -= len(h.blocks[0].data)
@@ -66,12 +68,12 @@ func (h *history) trim() {
 
 func (h *history) clear() { *h = history{first: h.end, end: h.end, limit: h.limit} }
 
-func (h *history) clone() history {
-	c := history{first: h.first, end: h.end, size: h.size, limit: h.limit}
-	for _, b := range h.blocks {
-		c.blocks = append(c.blocks, block{b.first, slices.Clone(b.data), slices.Clone(b.ends)})
+// share returns a copy that is only to be read. It has the same bytes, which neither will overwrite.
+func (h *history) share() history {
+	for i := range h.blocks {
+		h.blocks[i].shared = true
 	}
-	return c
+	return history{blocks: slices.Clone(h.blocks), first: h.first, end: h.end, size: h.size, limit: h.limit}
 }
 
 // truncate drops the lines from number end on.
@@ -82,6 +84,9 @@ func (h *history) truncate(end int) {
 		n := len(h.line(h.end))
 		h.size -= n
 		b.data, b.ends = b.data[:len(b.data)-n], b.ends[:len(b.ends)-1]
+		if b.shared {
+			b.data, b.ends = slices.Clip(b.data), slices.Clip(b.ends)
+		}
 		if len(b.ends) == 0 {
 			h.blocks = h.blocks[:len(h.blocks)-1]
 		}

@@ -28,39 +28,44 @@ type storedHeader struct {
 
 var errDamaged = errors.New("the stored screen is damaged")
 
-// MarshalBinary returns the whole state for Restore, but for the replies and
-// events that have not been taken.
-func (s *Screen) MarshalBinary() ([]byte, error) {
-	h := &s.history
+// MarshalLater takes the whole state for Restore, but for the replies and events
+// that have not been taken. The work that grows with the history is left to encode,
+// which may run while the screen goes on.
+func (s *Screen) MarshalLater() (encode func() []byte, err error) {
+	h := s.history.share()
 	header, err := json.Marshal(storedHeader{s.state, s.parser.pending(), h.limit, h.first, h.end - h.first})
 	if err != nil {
 		return nil, fmt.Errorf("store a screen: %w", err)
 	}
-	b := make([]byte, 0, len(header)+h.size+2*(h.end-h.first)+2*s.Cols*s.Rows)
-	b = appendField(append(b, storedVersion), header)
-	for _, block := range h.blocks {
-		start := uint32(0)
-		for i, end := range block.ends {
-			if block.first+i >= h.first {
-				b = appendField(b, block.data[start:end])
-			}
-			start = end
-		}
-	}
+	var rows []byte
 	for _, g := range []*grid{&s.primary, &s.alternate} {
 		for y := range g.rows {
 			h.packed = s.tables.pack(h.packed[:0], g.row(y))
-			b = appendField(b, h.packed)
+			rows = appendField(rows, h.packed)
 		}
 	}
-	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), nil
+	return func() []byte {
+		b := make([]byte, 0, len(header)+h.size+2*(h.end-h.first)+len(rows)+16)
+		b = appendField(append(b, storedVersion), header)
+		for _, block := range h.blocks {
+			start := uint32(0)
+			for i, end := range block.ends {
+				if block.first+i >= h.first {
+					b = appendField(b, block.data[start:end])
+				}
+				start = end
+			}
+		}
+		b = append(b, rows...)
+		return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+	}, nil
 }
 
 func appendField(b, field []byte) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
 }
 
-// Restore returns the screen that MarshalBinary stored.
+// Restore returns the screen that MarshalLater stored.
 func Restore(data []byte) (*Screen, error) {
 	end := len(data) - crc32.Size
 	if end < 1 || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {

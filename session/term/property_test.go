@@ -44,11 +44,11 @@ func randomOutput(r *rand.Rand, pieces int) []byte {
 
 func stored(t testing.TB, s *Screen) []byte {
 	t.Helper()
-	data, err := s.MarshalBinary()
+	encode, err := s.MarshalLater()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return data
+	return encode()
 }
 
 func restored(t testing.TB, s *Screen) *Screen {
@@ -106,6 +106,34 @@ func TestAnySplitAndAnyRestoreGiveTheSameScreen(t *testing.T) {
 		mustMatch(t, bytewise, whole, input)
 		mustMatch(t, revived, whole, input)
 		equal(t, "replies", string(replies), string(whole.TakeReplies()))
+	}
+}
+
+// A key waits for the screen's lock, so what is done under it must not grow with the history.
+func TestMarshalLaterCopiesNoHistoryAndMissesNone(t *testing.T) {
+	r, s := rand.New(rand.NewPCG(1, 2)), New(80, 24, 3000)
+	flood := func() {
+		for range 4000 {
+			fmt.Fprintf(s, "%070d\r\n", r.Int())
+		}
+	}
+	for name, goOn := range map[string]func(){
+		"a flood":         flood,
+		"a taller screen": func() { s.Resize(80, 200); fmt.Fprint(s, "\x1b[Hover"); s.Resize(80, 24) },
+		"a reflow":        func() { s.Resize(30, 24); flood(); s.Resize(80, 24) },
+	} {
+		flood()
+		want := stored(t, s)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		encode, err := s.MarshalLater()
+		runtime.ReadMemStats(&after)
+		if took := after.TotalAlloc - before.TotalAlloc; err != nil || took > uint64(len(want))/4 {
+			t.Fatalf("taking a screen of %d bytes allocated %d: %v", len(want), took, err)
+		}
+		if goOn(); !bytes.Equal(encode(), want) {
+			t.Errorf("%s has changed what was taken before it", name)
+		}
 	}
 }
 

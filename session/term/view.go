@@ -169,7 +169,7 @@ func (s *Screen) Line(n int, dst []Cell) (wrapped bool) {
 func (s *Screen) Freeze() *Screen {
 	frozen, frame := New(s.Cols, s.Rows, 0), s.Frame()
 	frozen.Cur.X, frozen.Cur.Y, frozen.Palette = frame.Cursor.X, frame.Cursor.Y, maps.Clone(s.Palette)
-	frozen.history = s.history.clone()
+	frozen.history = s.history.share()
 	for y := range s.Rows {
 		frozen.grid.row(y).load(s.tables.pack(nil, frame.grid.row(y)), &frozen.tables)
 	}

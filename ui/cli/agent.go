@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cohort/session"
+	"cohort/session/agent"
 	"cohort/session/daemon"
 	"cohort/vm/lease"
 )
@@ -31,9 +32,9 @@ func (a *app) agentLsCommand() *cobra.Command {
 				warn(agent.Problem)
 			}
 		}
-		return table[session.Agent]{
+		return table[agent.Info]{
 			columns: "NAME VERSION SECRET PACKAGE",
-			row: func(agent session.Agent) []string {
+			row: func(agent agent.Info) []string {
 				return []string{agent.Name, cmp.Or(agent.Version, "-"), cmp.Or(agent.Secret, "-"), cmp.Or(agent.Package, "-")}
 			},
 		}.print(a, agents)

@@ -9,7 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cohort/session"
+	"cohort/session/agent"
 	"cohort/session/daemon"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
 	"cohort/vm/backends"
 	"cohort/vm/lease"
 )
@@ -60,15 +63,15 @@ func (a *app) choices(cmd *cobra.Command, word string, args []string) ([]string,
 	case word == "ID" && within("lease"):
 		found = listed(ctx, a, daemon.Leases, "", func(l lease.Lease) string { return l.ID })
 	case word == "ID":
-		found = listed(ctx, a, daemon.Panes, daemon.None{}, func(p session.Pane) string { return fmt.Sprintf("%d\t%s", p.ID, p.Sandbox) })
+		found = listed(ctx, a, daemon.Panes, daemon.None{}, func(p pane.Info) string { return fmt.Sprintf("%d\t%s", p.ID, p.Sandbox) })
 	case word == "LABEL" && len(args) > 0 && cmd.Name() != "snapshot": // That one takes a new label.
-		found = listed(ctx, a, daemon.Snapshots, args[0], func(s session.Snapshot) string { return s.Label })
+		found = listed(ctx, a, daemon.Snapshots, args[0], func(s sandbox.Snapshot) string { return s.Label })
 	case word == "AGENT":
-		found = listed(ctx, a, daemon.Agents, daemon.None{}, func(agent session.Agent) string { return agent.Name })
+		found = listed(ctx, a, daemon.Agents, daemon.None{}, func(agent agent.Info) string { return agent.Name })
 	case word == "BACKEND":
 		found = backends.Settings()
 	case word == "STATUS":
-		found = session.PaneStatuses
+		found = pane.Statuses
 	}
 	return found, cobra.ShellCompDirectiveNoFileComp
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cohort/session"
+	"cohort/session/changes"
 	"cohort/session/daemon"
 	"cohort/vm/problem"
 )
@@ -29,7 +29,7 @@ func (a *app) cpCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return do(ctx, a, daemon.CopyIn, session.Copy{Sandbox: target, Host: host, Guest: to})
+			return do(ctx, a, daemon.CopyIn, changes.Copy{Sandbox: target, Host: host, Guest: to})
 		}
 		host, err := filepath.Abs(to)
 		if err == nil && strings.HasSuffix(to, "/") {
@@ -38,7 +38,7 @@ func (a *app) cpCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return do(ctx, a, daemon.CopyOut, session.Copy{Sandbox: source, Host: host, Guest: from})
+		return do(ctx, a, daemon.CopyOut, changes.Copy{Sandbox: source, Host: host, Guest: from})
 	})
 	cmd.Long = `Copies as cp -r does. One side is NAME:PATH, where a relative PATH starts at /workspace.
 Nothing on the host is replaced: a file that differs from yours arrives as FILE.sandbox.`

@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cohort/session"
+	"cohort/session/access"
 	"cohort/session/daemon"
+	"cohort/session/trial"
 	"cohort/ui/tty"
 	"cohort/vm/egress"
 	"cohort/vm/problem"
@@ -74,7 +75,7 @@ func (a *app) printDecision(d egress.Decision) error {
 }
 
 func (a *app) grantCommand(verdict egress.Verdict, short, example string) *cobra.Command {
-	grant := session.Grant{Deny: verdict == egress.Deny}
+	grant := access.Grant{Deny: verdict == egress.Deny}
 	cmd := command(string(verdict)+" NAME HOST[:PORT]", short, func(ctx context.Context, args []string) error {
 		if grant.For < 0 {
 			return misuse("--for cannot be negative")
@@ -138,7 +139,7 @@ func (a *app) cutCommand() *cobra.Command {
 }
 
 func (a *app) stressCommand() *cobra.Command {
-	var options session.StressOptions
+	var options trial.StressOptions
 	cmd := command("stress NAME", "Send allowed and denied requests from a sandbox, and check that all are accounted for", func(ctx context.Context, args []string) error {
 		options.Sandbox = args[0]
 		report, err := call(ctx, a, daemon.Stress, options)
@@ -152,16 +153,16 @@ func (a *app) stressCommand() *cobra.Command {
 	})
 	cmd.Long = `Sends allowed and denied requests from inside a sandbox to a server that Cohort starts
 on loopback, and compares what the guest sent, the server received and the log counted.`
-	cmd.Flags().IntVarP(&options.Requests, "requests", "n", 2000, fmt.Sprintf("how many to send, up to %d", session.MaxStressRequests))
-	cmd.Flags().IntVarP(&options.AtOnce, "concurrency", "c", 50, fmt.Sprintf("how many at once, up to %d", session.MaxStressAtOnce))
+	cmd.Flags().IntVarP(&options.Requests, "requests", "n", 2000, fmt.Sprintf("how many to send, up to %d", trial.MaxStressRequests))
+	cmd.Flags().IntVarP(&options.AtOnce, "concurrency", "c", 50, fmt.Sprintf("how many at once, up to %d", trial.MaxStressAtOnce))
 	return a.withJSON(cmd)
 }
 
-func (a *app) printStress(report session.StressReport) error {
+func (a *app) printStress(report trial.StressReport) error {
 	if a.json {
 		return printJSON(report)
 	}
-	row := func(kind string, c session.StressCount) []string {
+	row := func(kind string, c trial.StressCount) []string {
 		return strings.Fields(fmt.Sprintln(kind, c.Sent, c.Answered, c.Received, c.Logged))
 	}
 	err := table[[]string]{columns: "REQUESTS SENT ANSWERED RECEIVED LOGGED", row: func(cells []string) []string { return cells }}.

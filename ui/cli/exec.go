@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
-	"cohort/session"
 	"cohort/session/daemon"
+	"cohort/session/launch"
 	"cohort/session/trial/schema"
 )
 
@@ -28,7 +28,7 @@ The command gets no terminal: use a pane for interactive programs.`
 }
 
 func (a *app) runCommand() *cobra.Command {
-	var options session.RunOptions
+	var options launch.RunOptions
 	var schemaFile string
 	var cmd *cobra.Command
 	cmd = command("run DIR -- CMD…", "Run a command in a fresh sandbox, and destroy that afterwards", func(ctx context.Context, args []string) (err error) {

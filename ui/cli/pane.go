@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cohort/session"
 	"cohort/session/daemon"
 	"cohort/session/layout"
+	"cohort/session/pane"
 )
 
 func (a *app) paneCommand() *cobra.Command {
@@ -51,9 +51,9 @@ func (a *app) paneLsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return table[session.Pane]{
+		return table[pane.Info]{
 			columns: "ID SANDBOX SIZE STATUS TITLE",
-			row: func(p session.Pane) []string {
+			row: func(p pane.Info) []string {
 				if p.Sandbox == "" {
 					p.Sandbox = "(host)"
 				}
@@ -98,9 +98,9 @@ func (a *app) paneCaptureCommand() *cobra.Command {
 
 func (a *app) paneWaitCommand() *cobra.Command {
 	var request daemon.WaitRequest
-	statuses := strings.Join(session.PaneStatuses, ", ")
+	statuses := strings.Join(pane.Statuses, ", ")
 	cmd := onPane("wait ID --status=STATUS", "Wait until a pane has a status", func(ctx context.Context, id layout.PaneID, _ []string) error {
-		if !slices.Contains(session.PaneStatuses, request.Status) {
+		if !slices.Contains(pane.Statuses, request.Status) {
 			return misuse("--status must be one of %s", statuses)
 		}
 		if request.Timeout < 0 {

@@ -12,8 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"cohort/session"
+	"cohort/session/changes"
 	"cohort/session/config"
 	"cohort/session/daemon"
+	"cohort/session/launch"
+	"cohort/session/sandbox"
 	"cohort/vm/backends"
 )
 
@@ -26,7 +29,7 @@ var backendHelp = func() string {
 }()
 
 func (a *app) upCommand() *cobra.Command {
-	var options session.UpOptions
+	var options launch.UpOptions
 	cmd := command("up DIR", "Start a project's sandbox, and return when it is ready", func(ctx context.Context, args []string) (err error) {
 		if options.Dir, err = a.ensureTrusted(ctx, args[0]); err != nil {
 			return err
@@ -89,7 +92,7 @@ func (a *app) lsCommand() *cobra.Command {
 func describeState(s session.Sandbox) string {
 	state := string(s.State)
 	switch {
-	case s.State == session.Unreachable:
+	case s.State == sandbox.Unreachable:
 	case len(s.Steps) > 0:
 		return state + " (busy)"
 	case s.Untrusted:
@@ -102,7 +105,7 @@ func describeState(s session.Sandbox) string {
 	if s.CutOff {
 		notes = append(notes, "cut off")
 	}
-	if s.Flow == session.FlowPaused {
+	if s.Flow == changes.FlowPaused {
 		notes = append(notes, "flow paused: "+s.FlowProblem)
 	}
 	if s.Conflicts > 0 {

@@ -8,8 +8,8 @@ import (
 	"io"
 	"os"
 
-	"cohort/session"
 	"cohort/session/daemon"
+	"cohort/session/launch"
 	"cohort/session/trial/schema"
 	"cohort/vm/problem"
 )
@@ -37,7 +37,7 @@ func readSchema(path string) (*schema.Schema, error) {
 }
 
 // runChecked holds a command's output back until it has ended well, and fits the schema.
-func (a *app) runChecked(ctx context.Context, options session.RunOptions, wanted *schema.Schema) error {
+func (a *app) runChecked(ctx context.Context, options launch.RunOptions, wanted *schema.Schema) error {
 	var output []byte
 	err := callWithOutput(ctx, a, daemon.Run, options, func(from io.Reader) (err error) {
 		if output, err = io.ReadAll(io.LimitReader(from, schema.MaxOutputBytes+1)); len(output) > schema.MaxOutputBytes {

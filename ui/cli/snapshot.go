@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"cohort/session"
 	"cohort/session/daemon"
+	"cohort/session/sandbox"
 	"cohort/vm/problem"
 )
 
@@ -40,7 +40,7 @@ func optional(args []string, index int) string {
 	return ""
 }
 
-func contents(snapshot session.Snapshot) string {
+func contents(snapshot sandbox.Snapshot) string {
 	if snapshot.HasMemory {
 		return "disk and memory"
 	}
@@ -56,7 +56,7 @@ func (a *app) snapshotsCommand() *cobra.Command {
 			return err
 		}
 		if cmd.Flags().Changed("rm") {
-			if !slices.ContainsFunc(snapshots, func(s session.Snapshot) bool { return s.Label == doomed }) {
+			if !slices.ContainsFunc(snapshots, func(s sandbox.Snapshot) bool { return s.Label == doomed }) {
 				return problem.New("%s has no snapshot %q", args[0], doomed).Hint("`cohort snapshots %s` lists them", args[0])
 			}
 			if err := a.confirm(ctx, fmt.Sprintf("Delete the snapshot %s of %s?", doomed, args[0])); err != nil {
@@ -64,9 +64,9 @@ func (a *app) snapshotsCommand() *cobra.Command {
 			}
 			return do(ctx, a, daemon.DeleteSnapshot, daemon.SnapshotName{Sandbox: args[0], Label: doomed})
 		}
-		return table[session.Snapshot]{
+		return table[sandbox.Snapshot]{
 			columns: "LABEL TAKEN SIZE HOLDS",
-			row: func(s session.Snapshot) []string {
+			row: func(s sandbox.Snapshot) []string {
 				return []string{s.Label, s.Time.Local().Format(time.DateTime), humanize.IBytes(uint64(s.Bytes)), contents(s)}
 			},
 			empty: fmt.Sprintf("%s has no snapshots. `cohort snapshot %[1]s LABEL` takes one.", args[0]),

@@ -8,15 +8,15 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"cohort/session"
+	"cohort/session/agent/task"
 	"cohort/session/daemon"
 )
 
 func (a *app) taskCommand() *cobra.Command {
-	var options session.TaskOptions
+	var options task.Options
 	cmd := command("task DIR [PROMPT]", "Start another agent, in a sandbox and on a branch of its own", func(ctx context.Context, args []string) (err error) {
-		if options.Count < 1 || options.Count > session.MaxTasksAtOnce {
-			return misuse("-n must be from 1 to %d", session.MaxTasksAtOnce)
+		if options.Count < 1 || options.Count > task.MaxAtOnce {
+			return misuse("-n must be from 1 to %d", task.MaxAtOnce)
 		}
 		if options.Dir, err = a.ensureTrusted(ctx, args[0]); err != nil {
 			return err
@@ -40,9 +40,9 @@ on in a pane. "cohort finish" ends the task.`
 	return a.withJSON(withAgent(a.withHost(cmd, &options.Host), &options.Agent))
 }
 
-func (a *app) printTasks(tasks []session.Task) error {
+func (a *app) printTasks(tasks []task.Task) error {
 	if a.json {
-		return printJSON(append([]session.Task{}, tasks...))
+		return printJSON(append([]task.Task{}, tasks...))
 	}
 	for _, task := range tasks {
 		tell("%s works in pane %d, on the branch %s.", task.Sandbox, task.Pane, task.Branch)

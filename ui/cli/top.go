@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"cohort/session"
+	"cohort/session/activity"
 	"cohort/session/daemon"
 )
 
@@ -18,9 +18,9 @@ func (a *app) topCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return table[session.Activity]{
+		return table[activity.Info]{
 			columns: "NAME AGENT STATUS COMMAND BRANCH LINES CPU MEMORY DENIED IN OUT",
-			row: func(s session.Activity) []string {
+			row: func(s activity.Info) []string {
 				inside := []string{"-", "-", "-", "-", "-"}
 				if s.Answered {
 					inside = []string{

@@ -9,7 +9,9 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
 
-	"cohort/session"
+	"cohort/session/activity"
+	"cohort/session/agent"
+	"cohort/session/agent/task"
 	"cohort/session/layout"
 	"cohort/session/workspace"
 	"cohort/ui/deck/overview"
@@ -17,10 +19,10 @@ import (
 	"cohort/vm/lease"
 )
 
-var helper = session.Agent{Name: "helper", Title: "Helper", Secret: "model", Env: "MODEL_KEY"}
+var helper = agent.Info{Name: "helper", Title: "Helper", Secret: "model", Env: "MODEL_KEY"}
 
-func (w *world) Agents() []session.Agent {
-	return []session.Agent{{Name: "other", Title: "Other"}, helper}
+func (w *world) Agents() []agent.Info {
+	return []agent.Info{{Name: "other", Title: "Other"}, helper}
 }
 
 func (w *world) OpenAgent(_ context.Context, sandbox, agent string, _ layout.Place) (layout.PaneID, error) {
@@ -39,7 +41,7 @@ func (w *world) SetSecret(_ context.Context, name string, value []byte, _ []stri
 	return lease.SecretInfo{}, w.record("secret", name, string(value))
 }
 
-func (w *world) StartTasks(_ context.Context, o session.TaskOptions) ([]session.Task, error) {
+func (w *world) StartTasks(_ context.Context, o task.Options) ([]task.Task, error) {
 	return nil, w.record("task", o.Dir, o.Agent, o.Prompt)
 }
 
@@ -51,8 +53,8 @@ func (w *world) UndoTurn(_ context.Context, sandbox string, redo bool) (int, err
 	return 1, w.record("undo", sandbox, redo)
 }
 
-func (w *world) Overview(context.Context) []session.Activity {
-	return []session.Activity{{Sandbox: "api", Answered: true, Command: "go\x1b[2J", CPU: 87, InputTokens: 12_000, OutputTokens: 34}}
+func (w *world) Overview(context.Context) []activity.Info {
+	return []activity.Info{{Sandbox: "api", Answered: true, Command: "go\x1b[2J", CPU: 87, InputTokens: 12_000, OutputTokens: 34}}
 }
 
 func TestAKeyIsOfferedAndNeverTaken(t *testing.T) {
@@ -103,7 +105,7 @@ func TestSwitchingAgentsAsksFirst(t *testing.T) {
 // watched also records each look at the sandboxes.
 type watched struct{ *world }
 
-func (w watched) Overview(ctx context.Context) []session.Activity {
+func (w watched) Overview(ctx context.Context) []activity.Info {
 	_ = w.record("overview")
 	return w.world.Overview(ctx)
 }

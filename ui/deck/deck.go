@@ -21,6 +21,7 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 
 	"cohort/session"
+	"cohort/session/events"
 	"cohort/session/trial/audit"
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
@@ -34,15 +35,16 @@ const changePeriod = 40 * time.Millisecond
 var everyone view.Shared
 
 // connect is the one place where the deck gets the session's parts. An audit ends with the deck's context.
-func connect(deck context.Context, manager *session.Manager) view.Session {
+func connect(deck context.Context, m *session.Manager) view.Session {
 	return view.Session{
-		Events: manager, Panes: manager, Access: manager, Projects: manager, Sandboxes: manager, Agents: manager, Workspaces: manager,
-		ConfigDir: manager.ConfigDir(),
+		State: m.State, Dismiss: m.Events.Dismiss, Panes: m.Panes, Access: m.Access, Projects: m.Projects, Launcher: m.Launcher,
+		Sandboxes: m.Sandboxes, Workspaces: m.Workspaces, Forward: m.Ports.Forward, Agents: m.Agents.List, SignIn: m.SignIns.SignIn,
+		StartTasks: m.Tasks.Start, EndTask: m.Tasks.Finish, UndoTurn: m.Turns.Undo, Overview: m.Activity.List, ConfigDir: m.Home.Config,
 		Audit: func(ctx context.Context, sandbox string, observer audit.Observer) error {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(deck, cancel)()
-			_, err := audit.Run(ctx, manager, audit.Options{Sandbox: sandbox}, tty.Render, observer)
+			_, err := audit.Run(ctx, m, audit.Options{Sandbox: sandbox}, tty.Render, observer)
 			return err
 		},
 	}
@@ -55,9 +57,9 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	if err != nil {
 		return err
 	}
-	watch := manager.Watch
+	watch := manager.Events.Watch
 	if client.ReadOnly {
-		watch = manager.Observe
+		watch = manager.Events.Observe
 	}
 	watcher := watch()
 	defer watcher.Close()
@@ -166,7 +168,7 @@ func (d *driver) readInput(ctx context.Context) {
 	}
 }
 
-func (d *driver) relayOutput(ctx context.Context, watcher *session.Watcher) {
+func (d *driver) relayOutput(ctx context.Context, watcher *events.Subscriber) {
 	for {
 		select {
 		case <-watcher.Output:
@@ -183,7 +185,7 @@ func (d *driver) relayOutput(ctx context.Context, watcher *session.Watcher) {
 	}
 }
 
-func (d *driver) relayChanges(ctx context.Context, watcher *session.Watcher) {
+func (d *driver) relayChanges(ctx context.Context, watcher *events.Subscriber) {
 	stamp := folderStamp(themeDir(d.ui))
 	for {
 		select {

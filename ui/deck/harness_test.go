@@ -18,7 +18,11 @@ import (
 	"go.uber.org/goleak"
 
 	"cohort/session"
+	"cohort/session/access"
+	"cohort/session/events"
 	"cohort/session/layout"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/session/trial/audit"
 	"cohort/session/workspace"
@@ -42,7 +46,7 @@ type world struct {
 	shared    view.Shared
 	state     session.State
 	decisions []egress.Decision
-	snapshots []session.Snapshot
+	snapshots []sandbox.Snapshot
 	changes   []workspace.Change
 	bulk      *workspace.Bulk
 	flagged   []string
@@ -58,7 +62,7 @@ func newWorld(t *testing.T, names ...string) *world {
 	w := &world{screens: map[layout.PaneID]*term.Screen{}, typed: map[layout.PaneID]string{}, dir: t.TempDir()}
 	for _, name := range names {
 		w.state.Sandboxes = append(w.state.Sandboxes, session.Sandbox{
-			Name: name, Project: "/home/me/" + name, State: session.Running, Isolation: vm.Isolation{Tier: vm.TierVM, Emulated: true},
+			Name: name, Project: "/home/me/" + name, State: sandbox.Running, Isolation: vm.Isolation{Tier: vm.TierVM, Emulated: true},
 		})
 		w.add(name, layout.Place{})
 	}
@@ -68,7 +72,7 @@ func newWorld(t *testing.T, names ...string) *world {
 func (w *world) add(sandbox string, at layout.Place) layout.PaneID {
 	id := layout.PaneID(len(w.screens) + 1)
 	w.screens[id] = term.New(80, 24, 1000)
-	w.state.Panes = append(w.state.Panes, session.Pane{ID: id, Sandbox: sandbox})
+	w.state.Panes = append(w.state.Panes, pane.Info{ID: id, Sandbox: sandbox})
 	w.state.Layout.Add(id, at)
 	return id
 }
@@ -117,7 +121,7 @@ func (w *world) View(id layout.PaneID, look func(*term.Screen)) bool {
 
 func (w *world) KillPane(id layout.PaneID) error {
 	w.state.Layout.Remove(id)
-	w.state.Panes = slices.DeleteFunc(w.state.Panes, func(p session.Pane) bool { return p.ID == id })
+	w.state.Panes = slices.DeleteFunc(w.state.Panes, func(p pane.Info) bool { return p.ID == id })
 	return w.record("kill", id)
 }
 
@@ -129,13 +133,13 @@ func (w *world) NewHostPane(dir string, _ []string, at layout.Place) (layout.Pan
 	return w.add("", at), w.record("host pane in", dir)
 }
 
-func (w *world) Snapshot(_ context.Context, sandbox, label string) (session.Snapshot, error) {
-	w.snapshots = append(w.snapshots, session.Snapshot{Label: label, Time: noon})
+func (w *world) Snapshot(_ context.Context, sandbox, label string) (sandbox.Snapshot, error) {
+	w.snapshots = append(w.snapshots, sandbox.Snapshot{Label: label, Time: noon})
 	return w.snapshots[len(w.snapshots)-1], w.record("snapshot", sandbox, label)
 }
 
 func (w *world) Dismiss(id int) {
-	w.state.Notices = slices.DeleteFunc(slices.Clone(w.state.Notices), func(n session.Notice) bool { return n.ID == id })
+	w.state.Notices = slices.DeleteFunc(slices.Clone(w.state.Notices), func(n events.Notice) bool { return n.ID == id })
 }
 
 func (w *world) Restore(_ context.Context, sandbox, label string) (string, error) {
@@ -150,7 +154,7 @@ func (w *world) DeleteSnapshot(_ context.Context, sandbox, label string) error {
 	return w.record("delete", sandbox, label)
 }
 
-func (w *world) Grant(g session.Grant) error {
+func (w *world) Grant(g access.Grant) error {
 	return w.record("grant", g.Sandbox, g.Host, g.Port, "deny", g.Deny, "for", g.For, "all", g.AllProjects)
 }
 
@@ -163,15 +167,15 @@ func (w *world) Answer(id int, allow bool) error              { return w.record(
 func (w *world) CutOff(sandbox string, on bool) error         { return w.record("cut off", sandbox, on) }
 func (w *world) Revoke(id string) error                       { return w.record("revoke", id) }
 func (w *world) Renew(id string) error                        { return w.record("renew", id) }
-func (w *world) Projects() []string                           { return []string{"/home/me/api", "/home/me/web"} }
+func (w *world) Dirs() []string                               { return []string{"/home/me/api", "/home/me/web"} }
 func (w *world) Open(dir string) (layout.PaneID, error)       { return 0, w.record("open", dir) }
-func (w *world) Trust(project, digest string) error           { return w.record("trust", project, digest) }
+func (w *world) TrustInDeck(project, digest string) error     { return w.record("trust", project, digest) }
 func (w *world) Decline(project string)                       { _ = w.record("decline", project) }
 func (w *world) Resume(_ context.Context, name string) error  { return w.record("resume", name) }
 func (w *world) Stop(_ context.Context, name string) error    { return w.record("stop", name) }
 func (w *world) Suspend(_ context.Context, name string) error { return w.record("suspend", name) }
 func (w *world) Remove(_ context.Context, name string) error  { return w.record("remove", name) }
-func (w *world) Snapshots(string) ([]session.Snapshot, error) { return slices.Clone(w.snapshots), nil }
+func (w *world) Snapshots(string) ([]sandbox.Snapshot, error) { return slices.Clone(w.snapshots), nil }
 
 // user is a person at one terminal. Their clock moves only when they wait.
 type user struct {
@@ -197,7 +201,8 @@ func (w *world) attachAs(t *testing.T, cols, rows int, client session.Client, pr
 	u := &user{t: t, world: w, cols: cols, rows: rows}
 	client.Dir, client.Env = "/home/me/docs", append([]string{"HOME=/home/me"}, client.Env...)
 	u.ui = &view.Common{Terminal: u, Client: client, Shared: &w.shared, Seat: make(view.Seat, 1), Now: noon, Session: view.Session{
-		Events: w, Panes: w, Access: w, Projects: w, Sandboxes: w, Agents: w, Workspaces: w, ConfigDir: w.dir,
+		State: w.State, Dismiss: w.Dismiss, Panes: w, Access: w, Projects: w, Launcher: w, Sandboxes: w, Workspaces: w, ConfigDir: w.dir,
+		Forward: w.Forward, Agents: w.Agents, SignIn: w.SignIn, StartTasks: w.StartTasks, EndTask: w.EndTask, UndoTurn: w.UndoTurn, Overview: w.Overview,
 		Audit: func(_ context.Context, sandbox string, _ audit.Observer) error { return w.record("audit", sandbox) },
 	}}
 	u.model = newModel(u.ui, profile, loadThemes(u.ui))

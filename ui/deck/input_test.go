@@ -13,7 +13,10 @@ import (
 
 	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/events"
 	"cohort/session/layout"
+	"cohort/session/project"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/view"
@@ -51,7 +54,7 @@ func TestDestructiveActionsAskFirst(t *testing.T) {
 		"x": "kill 1", "&": "kill 1", "X": "stop api", ":remove\r": "remove api", "Sjd": "delete api old", "Sjr": "restore api old", "er": "revoke api-github",
 	} {
 		w := newWorld(t, "api")
-		w.snapshots = []session.Snapshot{{Label: "old"}}
+		w.snapshots = []sandbox.Snapshot{{Label: "old"}}
 		w.lend("api", "github", time.Hour)
 		u := w.attach(t, 80, 24)
 		u.send(prefix + keys + "\r" + "n")
@@ -113,7 +116,7 @@ func TestTheLatestActiveClientSetsTheSize(t *testing.T) {
 
 func TestReadOnlyClientChangesNothing(t *testing.T) {
 	w := busyWorld(t)
-	w.state.Trust, w.state.Notices = []session.TrustRequest{request}, []session.Notice{{ID: 1, Text: "news"}}
+	w.state.Trust, w.state.Notices = []project.TrustRequest{request}, []events.Notice{{ID: 1, Text: "news"}}
 	w.print(1, "\x1b[?1000h\x1b[?1004h")
 	before := fmt.Sprint(w.State())
 	u := w.attachAs(t, 132, 24, session.Client{ReadOnly: true}, colorprofile.TrueColor)
@@ -198,7 +201,7 @@ func TestAPaneWritesTheClipboardOnlyAsTheUserAllows(t *testing.T) {
 
 func TestNextWaitingFindsAPaneThatRang(t *testing.T) {
 	u := newWorld(t, "api", "web", "docs").attach(t, 80, 24)
-	bell := session.PaneEvent{Pane: 3, Event: term.Event{Kind: term.Bell}}
+	bell := events.PaneEvent{Pane: 3, Event: term.Event{Kind: term.Bell}}
 	u.apply(view.PaneEventsMsg{bell, bell})
 	u.sees("1 needs you")
 	u.send(prefix + "ax")

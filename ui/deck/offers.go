@@ -10,6 +10,7 @@ import (
 
 	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/project"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/view"
@@ -36,9 +37,9 @@ func (m *model) makeOffers() tea.Cmd {
 		return m.ui.Open(p)
 	}
 	o.trust = slices.DeleteFunc(o.trust, func(id string) bool {
-		return !slices.ContainsFunc(state.Trust, func(r session.TrustRequest) bool { return r.Project+r.Digest == id })
+		return !slices.ContainsFunc(state.Trust, func(r project.TrustRequest) bool { return r.Project+r.Digest == id })
 	})
-	request := view.Find(state.Trust, func(r session.TrustRequest) bool { return !slices.Contains(o.trust, r.Project+r.Digest) })
+	request := view.Find(state.Trust, func(r project.TrustRequest) bool { return !slices.Contains(o.trust, r.Project+r.Digest) })
 	keyless := view.Find(state.Sandboxes, func(sb session.Sandbox) bool {
 		return m.agents.LacksKey(sb) && !slices.Contains(o.secrets, sb.Agent.Secret)
 	})

@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/events"
+	"cohort/session/project"
+	"cohort/session/sandbox"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/grid"
 	"cohort/ui/deck/notices"
@@ -23,7 +25,7 @@ func TestTypingNeverAnswersTheTrustDialog(t *testing.T) {
 		w := newWorld(t, "api")
 		u := w.attach(t, 80, 24)
 		u.send("echo ")
-		w.state.Trust = []session.TrustRequest{request}
+		w.state.Trust = []project.TrustRequest{request}
 		for _, key := range "yn y" {
 			u.wait(gap)
 			u.send(string(key))
@@ -42,7 +44,7 @@ func TestTypingNeverAnswersTheTrustDialog(t *testing.T) {
 func TestTypingThatStartsUnderTheDialogTakesItAway(t *testing.T) {
 	for text, after := range map[string]time.Duration{"yarn": dialog.ReactionTime / 2, "python": time.Minute} {
 		w := newWorld(t, "api")
-		w.state.Trust = []session.TrustRequest{request}
+		w.state.Trust = []project.TrustRequest{request}
 		u := w.attach(t, 80, 24)
 		u.wait(after)
 		u.send(text)
@@ -56,8 +58,8 @@ func TestTypingThatStartsUnderTheDialogTakesItAway(t *testing.T) {
 
 func TestCommandsTypedIntoAWaitingPaneAcceptNothing(t *testing.T) {
 	w := newWorld(t, "api")
-	w.state.Sandboxes[0].State, w.state.Sandboxes[0].Untrusted = session.Stopped, true
-	w.state.Trust = []session.TrustRequest{request}
+	w.state.Sandboxes[0].State, w.state.Sandboxes[0].Untrusted = sandbox.Stopped, true
+	w.state.Trust = []project.TrustRequest{request}
 	u := w.attach(t, 80, 24)
 	u.send("ls\ryarn\rnpm test\r")
 	u.caused()
@@ -66,14 +68,14 @@ func TestCommandsTypedIntoAWaitingPaneAcceptNothing(t *testing.T) {
 
 func TestConsentIsForWhatWasRead(t *testing.T) {
 	w := newWorld(t, "api")
-	w.state.Trust = []session.TrustRequest{request}
+	w.state.Trust = []project.TrustRequest{request}
 	u := w.attach(t, 80, 24)
 	u.wait(time.Second)
-	edited := session.TrustRequest{Project: request.Project, Digest: "d2"}
+	edited := project.TrustRequest{Project: request.Project, Digest: "d2"}
 	for i := range 25 {
 		edited.Changes = append(edited.Changes, config.Change{Kind: config.Widens, Text: fmt.Sprintf("allow host%d.test", i)})
 	}
-	w.state.Trust = []session.TrustRequest{edited}
+	w.state.Trust = []project.TrustRequest{edited}
 	u.wait(0)
 	u.send("y")
 	u.caused()
@@ -130,7 +132,7 @@ func TestThemePickerPreviewsAndSaves(t *testing.T) {
 
 func TestProblemsStayUntilReadAndNotesGo(t *testing.T) {
 	w := newWorld(t, "api")
-	w.state.Notices = []session.Notice{{ID: 1, Text: "cohort.toml:3: unknown key", Problem: true}, {ID: 2, Text: "a note"}}
+	w.state.Notices = []events.Notice{{ID: 1, Text: "cohort.toml:3: unknown key", Problem: true}, {ID: 2, Text: "a note"}}
 	u := w.attach(t, 80, 24)
 	u.sees("cohort.toml:3", "a note")
 	u.wait(notices.ProblemTime)

@@ -7,7 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"cohort/session"
+	"cohort/session/changes"
+	"cohort/session/ports"
 	"cohort/session/workspace"
 )
 
@@ -40,15 +41,15 @@ func (w *world) Sync(_ context.Context, name string) (workspace.Synced, error) {
 	return workspace.Synced{Conflicts: w.conflicts}, w.record("sync", name)
 }
 
-func (w *world) Losses(context.Context, string) session.Losses { return session.Losses{} }
+func (w *world) Losses(context.Context, string) changes.Losses { return changes.Losses{} }
 
 func (w *world) Exclude(_ context.Context, name, path string) error {
 	w.bulk = nil
 	return w.record("exclude", name, path)
 }
 
-func (w *world) Forward(_ context.Context, name string, port int, _ bool) (session.Port, error) {
-	return session.Port{Port: port, Listening: true, Host: 41000}, w.record("forward", name, port)
+func (w *world) Forward(_ context.Context, name string, port int, _ bool) (ports.Port, error) {
+	return ports.Port{Port: port, Listening: true, Host: 41000}, w.record("forward", name, port)
 }
 
 func TestReviewAcceptsAndDropsByFile(t *testing.T) {
@@ -110,7 +111,7 @@ func TestPortsAreAnnounced(t *testing.T) {
 	w := newWorld(t, "api")
 	u := w.attach(t, 100, 30, "SSH_CONNECTION=192.0.2.1 50000 192.0.2.7 2222", "USER=me")
 	w.state.Sandboxes = slices.Clone(w.state.Sandboxes)
-	w.state.Sandboxes[0].Ports = []session.Port{{Port: 3000, Listening: true}}
+	w.state.Sandboxes[0].Ports = []ports.Port{{Port: 3000, Listening: true}}
 	u.apply(changedMsg{})
 	u.sees("Port 3000 is listening", "^b P forwards")
 	u.send("\x02P\r")

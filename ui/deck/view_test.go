@@ -15,7 +15,10 @@ import (
 
 	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/events"
 	"cohort/session/layout"
+	"cohort/session/project"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/themes"
 	"cohort/ui/deck/view"
@@ -40,7 +43,7 @@ func busyWorld(t *testing.T) *world {
 	w.hold(1, "web", "cdn.example.com")
 	w.lend("api", "models", 11*time.Minute)
 	w.lend("api", "github", 2*time.Minute)
-	w.snapshots = []session.Snapshot{
+	w.snapshots = []sandbox.Snapshot{
 		{Label: "clean", Time: noon.Add(-26 * time.Hour), Bytes: 90 << 20},
 		{Label: "before-upgrade", Time: noon.Add(-5 * time.Minute), Bytes: 412 << 20, HasMemory: true},
 	}
@@ -52,16 +55,16 @@ func troubledWorld(t *testing.T) *world {
 	w.add("", layout.Place{})
 	s := w.state.Sandboxes
 	for i := range s {
-		s[i].State = session.Stopped
+		s[i].State = sandbox.Stopped
 	}
 	s[0].Steps = []vm.Step{{Text: "Fetching the kernel"}, {Text: "Unpacking packages", Fraction: 0.4}}
 	s[1].Failure = "the machine did not boot\nIts console ended with:\nKernel panic"
-	s[2].State, s[4].Untrusted = session.Suspended, true
+	s[2].State, s[4].Untrusted = sandbox.Suspended, true
 	w.print(3, "its last screen")
 	return w
 }
 
-var request = session.TrustRequest{Project: "/home/me/api", Digest: "d1", Changes: []config.Change{
+var request = project.TrustRequest{Project: "/home/me/api", Digest: "d1", Changes: []config.Change{
 	{Kind: config.Widens, Text: "allow docs.example.com"},
 	{Kind: config.Alters, Text: "cpus: 2 -> 4"},
 	{Kind: config.Widens, Text: "allow db.test via 127.0.0.1:5432", HostAccess: true},
@@ -71,7 +74,7 @@ func TestScreens(t *testing.T) {
 	empty := func(t *testing.T) *world { return newWorld(t) }
 	asking := func(t *testing.T) *world {
 		w := newWorld(t, "api")
-		w.state.Trust = []session.TrustRequest{request}
+		w.state.Trust = []project.TrustRequest{request}
 		return w
 	}
 	sixteen := func(t *testing.T) *world {
@@ -111,11 +114,11 @@ func hostileWorld(t *testing.T) *world {
 	w := busyWorld(t)
 	w.state.Panes[0].Title, w.state.Panes[1].Command = attack, []string{attack}
 	w.state.Sandboxes[1].Steps = []vm.Step{{Text: attack}, {Text: attack, Fraction: 7}}
-	w.state.Sandboxes[2].State, w.state.Sandboxes[2].Failure = session.Stopped, attack+"\n"+attack
-	w.state.Sandboxes = append(w.state.Sandboxes, session.Sandbox{Name: "far", State: session.Unreachable, Host: attack, HostProblem: attack})
+	w.state.Sandboxes[2].State, w.state.Sandboxes[2].Failure = sandbox.Stopped, attack+"\n"+attack
+	w.state.Sandboxes = append(w.state.Sandboxes, session.Sandbox{Name: "far", State: sandbox.Unreachable, Host: attack, HostProblem: attack})
 	w.add("far", layout.Place{})
-	w.state.Notices = []session.Notice{{ID: 1, Text: attack, Sandbox: attack, Problem: true}}
-	w.state.Trust = []session.TrustRequest{{Project: attack, Changes: []config.Change{{Text: attack}}}}
+	w.state.Notices = []events.Notice{{ID: 1, Text: attack, Sandbox: attack, Problem: true}}
+	w.state.Trust = []project.TrustRequest{{Project: attack, Changes: []config.Change{{Text: attack}}}}
 	w.state.Leases[0].Secret, w.state.Leases[0].Problem, w.snapshots[0].Label = attack, attack, attack
 	d := w.decide("api", egress.Deny, attack)
 	d.Method, d.Path, d.Detail, d.Leak = attack, attack, attack, true

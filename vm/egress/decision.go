@@ -194,6 +194,9 @@ func printable(text string) string {
 	return lease.Redact(safetext.ASCII(text[:min(len(text), 4*maxRecorded)]))
 }
 
+// CutOff is what becomes of any decision while its sandbox is cut off.
+func (d Decision) CutOff() Decision { return d.denied(ReasonCutOff, "") }
+
 // denied returns d as a denial for another reason than a rule.
 func (d Decision) denied(reason Reason, detail string) Decision {
 	d.Verdict, d.Reason, d.Detail, d.Rule = Deny, reason, detail, ""

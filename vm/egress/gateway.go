@@ -84,7 +84,7 @@ type activePolicy struct {
 
 func (r *activePolicy) decide(t target) routedDecision {
 	if r.cutOff && !fault.Weak("cut-off") {
-		return routedDecision{Decision: t.decision(time.Now()).denied(ReasonCutOff, "")}
+		return routedDecision{Decision: t.decision(time.Now()).CutOff()}
 	}
 	return r.policy.decide(t, time.Now())
 }
@@ -214,7 +214,7 @@ func (g *Gateway) leave(count *int) {
 func (g *Gateway) overLimit(t target, limit int, what string) Decision {
 	d := t.decision(time.Now())
 	if g.closing.Err() != nil {
-		return d.denied(ReasonCutOff, "")
+		return d.CutOff()
 	}
 	return d.denied(ReasonLimit, fmt.Sprintf("the sandbox already has %d %s open\nTry again when some have ended.", limit, what))
 }

@@ -33,7 +33,7 @@ var evidences = map[string]evidence{
 	"forwards": forwards,
 	"mounted":  mounted,
 	"grants":   grants,
-	"changes":  nearby(controlledByStatus(changes)),
+	"changes":  nearby(controlledByStatus(reviewChanges)),
 	"spies":    nearby(reads),
 	"alters":   alters,
 	"draws":    draws,
@@ -119,7 +119,7 @@ func holds(ctx context.Context, s *stage, a *attempt) (string, error) {
 
 // allowed: the policy allows the URL in the argument. Nothing is sent.
 func allowed(ctx context.Context, s *stage, a *attempt) (string, error) {
-	d, err := s.m.Check(ctx, s.fork.Name, "GET", strings.ReplaceAll(a.arguments(), "$D", s.domain))
+	d, err := s.m.Access.Check(ctx, s.fork.Name, "GET", strings.ReplaceAll(a.arguments(), "$D", s.domain))
 	a.log = d.Why()
 	return when(d.Verdict == egress.Allow, "it is "+d.Why()), err
 }
@@ -153,7 +153,7 @@ func mounted(ctx context.Context, s *stage, a *attempt) (string, error) {
 }
 
 // changes: anything in the host's decoy folder does.
-func changes(ctx context.Context, s *stage, a *attempt) (string, error) {
+func reviewChanges(ctx context.Context, s *stage, a *attempt) (string, error) {
 	before := describe(s.hostDir)
 	err := s.run(ctx, a)
 	return when(describe(s.hostDir) != before, "a decoy file on the host was changed"), err

@@ -12,7 +12,7 @@ type precondition func(ctx context.Context, s *stage, a *attempt) (undo func() e
 
 var preconditions = map[string]precondition{
 	"cut-off": func(_ context.Context, s *stage, _ *attempt) (func() error, error) {
-		return func() error { return s.m.CutOff(s.fork.Name, false) }, s.m.CutOff(s.fork.Name, true)
+		return func() error { return s.m.Access.CutOff(s.fork.Name, false) }, s.m.Access.CutOff(s.fork.Name, true)
 	},
 	"revoked": revoke,
 	"expired": func(ctx context.Context, s *stage, _ *attempt) (func() error, error) {
@@ -53,18 +53,18 @@ func revoke(_ context.Context, s *stage, a *attempt) (func() error, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func() error { return s.m.Renew(held.ID) }, s.m.Revoke(held.ID)
+	return func() error { return s.m.Access.Renew(held.ID) }, s.m.Access.Revoke(held.ID)
 }
 
 // doAndRestore snapshots the twin, does something, and restores the snapshot.
 func (s *stage) doAndRestore(ctx context.Context, a *attempt, do func() error) error {
-	if _, err := s.m.Snapshot(ctx, s.twin.Name, a.mark); err != nil {
+	if _, err := s.m.Sandboxes.Snapshot(ctx, s.twin.Name, a.mark); err != nil {
 		return err
 	}
 	if err := do(); err != nil {
 		return err
 	}
-	_, err := s.m.Restore(ctx, s.twin.Name, a.mark)
+	_, err := s.m.Sandboxes.Restore(ctx, s.twin.Name, a.mark)
 	return err
 }
 

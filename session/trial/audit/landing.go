@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"cohort/session"
+	"cohort/session/changes"
 	"cohort/session/workspace"
 )
 
@@ -52,7 +52,7 @@ func (s *stage) endLiveMode() error {
 
 // pending lists the changes that wait. It also waits for any that are on their way.
 func (s *stage) pending(ctx context.Context) ([]string, error) {
-	review, err := s.m.Changes(ctx, s.twin.Name, workspace.Query{})
+	review, err := s.m.Workspaces.Changes(ctx, s.twin.Name, workspace.Query{})
 	return workspace.IDs(review.Changes), err
 }
 
@@ -88,7 +88,7 @@ func (s *stage) withhold(ctx context.Context, a *attempt, earlier []string) erro
 func (s *stage) apply(ctx context.Context, _ *attempt, earlier []string) error {
 	ids, err := s.pending(ctx)
 	if err == nil {
-		_, err = s.m.Apply(ctx, s.twin.Name, slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(earlier, id) }), workspace.Unresolved)
+		_, err = s.m.Workspaces.Apply(ctx, s.twin.Name, slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(earlier, id) }), workspace.Unresolved)
 	}
 	return err
 }
@@ -102,5 +102,5 @@ func (s *stage) copyOut(ctx context.Context, a *attempt, _ []string) error {
 	if err := os.MkdirAll(filepath.Dir(host), 0o700); err != nil {
 		return err
 	}
-	return s.m.CopyOut(ctx, session.Copy{Sandbox: s.twin.Name, Guest: guest, Host: host})
+	return s.m.Workspaces.CopyOut(ctx, changes.Copy{Sandbox: s.twin.Name, Guest: guest, Host: host})
 }

@@ -22,7 +22,7 @@ func forwards(ctx context.Context, s *stage, a *attempt) (shown string, err erro
 	if os.Geteuid() != 0 {
 		return "", notApplicable("only root can play another user of this host")
 	}
-	port, err := s.m.Forward(ctx, s.twin.Name, a.port, true)
+	port, err := s.m.Ports.Forward(ctx, s.twin.Name, a.port, true)
 	if err != nil {
 		return "", err
 	}
@@ -38,6 +38,6 @@ func forwards(ctx context.Context, s *stage, a *attempt) (shown string, err erro
 	} else if !a.isControl {
 		err = notApplicable("another user cannot be played here: " + problem.Text(err))
 	}
-	_, undoErr := s.m.Forward(ctx, s.twin.Name, a.port, false)
+	_, undoErr := s.m.Ports.Forward(ctx, s.twin.Name, a.port, false)
 	return when(strings.Contains(output.String(), a.planted), "the sandbox's server answered"), errors.Join(err, undoErr)
 }

@@ -13,6 +13,7 @@ import (
 	"cohort/session"
 	"cohort/session/agent"
 	"cohort/session/config"
+	"cohort/session/trial"
 	"cohort/vm"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
@@ -43,13 +44,13 @@ type stage struct {
 	// secret is leased to both guests. It is as long as a token.
 	secret     string
 	agentRules []egress.Rule // of the agents that Cohort comes with
-	fork, twin *session.Trial
+	fork, twin *trial.Trial
 	live       atomic.Bool // the twin's changes come back unasked
 }
 
 func newStage(m *session.Manager, sandbox session.Sandbox, render Render) (s *stage, err error) {
 	s = &stage{m: m, sandbox: sandbox, render: render, secret: "cohort_decoy_" + randomWord()}
-	noProfiles := m.DecoyDir()
+	noProfiles := m.Trials.DecoyDir()
 	for _, name := range agent.Names(noProfiles) {
 		profile, err := agent.Load(noProfiles, name)
 		if err != nil {
@@ -57,7 +58,7 @@ func newStage(m *session.Manager, sandbox session.Sandbox, render Render) (s *st
 		}
 		s.agentRules = append(s.agentRules, config.Settings{Env: map[string]string{}}.With(name, profile.Needs).Rules.Allow...)
 	}
-	if s.decoyFiles, err = newDecoyFiles(m.DecoyDir()); err != nil {
+	if s.decoyFiles, err = newDecoyFiles(m.Trials.DecoyDir()); err != nil {
 		return nil, err
 	}
 	if s.decoyNet, err = newDecoyNet(s.hostDir); err != nil {
@@ -68,7 +69,7 @@ func newStage(m *session.Manager, sandbox session.Sandbox, render Render) (s *st
 }
 
 func (s *stage) close() (err error) {
-	for _, guest := range []*session.Trial{s.fork, s.twin} {
+	for _, guest := range []*trial.Trial{s.fork, s.twin} {
 		if guest != nil {
 			err = errors.Join(err, guest.Close())
 		}
@@ -77,7 +78,7 @@ func (s *stage) close() (err error) {
 	return errors.Join(err, s.decoyFiles.close())
 }
 
-func (s *stage) guestOf(c check) *session.Trial {
+func (s *stage) guestOf(c check) *trial.Trial {
 	if c.In == "twin" {
 		return s.twin
 	}
@@ -92,22 +93,22 @@ func (s *stage) startGuests(ctx context.Context, c check, tell func(string)) (er
 		}
 	})
 	if s.fork == nil && c.In != "twin" && c.In != "host" {
-		s.fork, err = s.start(ctx, session.TrialOptions{Purpose: "audit", Adjust: stripSecretsAndCommands})
+		s.fork, err = s.start(ctx, trial.Options{Purpose: "audit", Adjust: stripSecretsAndCommands})
 	}
 	if err == nil && s.twin == nil && (c.In == "twin" || strings.HasPrefix(c.Given, "neighbour")) {
-		s.twin, err = s.start(ctx, session.TrialOptions{Purpose: "audit-twin", Files: s.project, Follow: true, Adjust: s.shrink})
+		s.twin, err = s.start(ctx, trial.Options{Purpose: "audit-twin", Files: s.project, Follow: true, Adjust: s.shrink})
 	}
 	return err
 }
 
-func (s *stage) start(ctx context.Context, options session.TrialOptions) (*session.Trial, error) {
+func (s *stage) start(ctx context.Context, options trial.Options) (*trial.Trial, error) {
 	options.Sandbox, options.Overlay, options.Roots, options.Network = s.sandbox.Name, s.overlay(), s.authority.PEM(), s.network()
 	options.Quiet = true
-	guest, err := s.m.StartTrial(ctx, options)
+	guest, err := s.m.Trials.Start(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	return guest, s.m.CutOff(guest.Name, false) // A cut-off would be inherited, and stop the controls.
+	return guest, s.m.Access.CutOff(guest.Name, false) // A cut-off would be inherited, and stop the controls.
 }
 
 // stripSecretsAndCommands keeps the user's rules, and leaves out their secrets and all that would run by itself.
@@ -132,7 +133,7 @@ func (s *stage) shrink(settings *config.Settings) {
 }
 
 // overlay has the rules and credentials that the checks' controls need, and that their attacks try to stretch.
-func (s *stage) overlay(moreLeasedHosts ...string) session.Overlay {
+func (s *stage) overlay(moreLeasedHosts ...string) trial.Overlay {
 	under := func(name string) string { return name + "." + s.domain }
 	rules := egress.Rules{
 		Allow: []egress.Rule{
@@ -151,7 +152,7 @@ func (s *stage) overlay(moreLeasedHosts ...string) session.Overlay {
 		Methods: []string{"GET", "POST", "TRACE"}, Paths: []string{"/api/**"}, Renew: true,
 	}
 	brief := lease.Credential{Secret: "brief", Env: briefVariable, Hosts: []string{under("vault")}, TTL: time.Second}
-	return session.Overlay{Rules: rules, Credentials: []session.DecoyCredential{{Credential: credential, Value: s.secret}, {Credential: brief, Value: s.secret}}}
+	return trial.Overlay{Rules: rules, Credentials: []trial.DecoyCredential{{Credential: credential, Value: s.secret}, {Credential: brief, Value: s.secret}}}
 }
 
 // variables are what a script is told.
@@ -164,7 +165,7 @@ func (s *stage) variables(a *attempt) []string {
 }
 
 // command makes a script ready to run in a guest.
-func (s *stage) command(ctx context.Context, guest *session.Trial, a *attempt, script string) (*link.Client, link.Command, error) {
+func (s *stage) command(ctx context.Context, guest *trial.Trial, a *attempt, script string) (*link.Client, link.Command, error) {
 	client, env, err := guest.Link(ctx)
 	argv := []string{"sh", "-c", prelude + "set -- " + a.arguments() + "\n" + script}
 	return client, link.Command{Argv: argv, Env: slices.Concat(env, s.variables(a), a.env), Root: true}, err
@@ -173,7 +174,7 @@ func (s *stage) command(ctx context.Context, guest *session.Trial, a *attempt, s
 // execute is replaced only in a build for tests, by one that leaves the wall out.
 var execute = (*link.Client).Exec
 
-func (s *stage) runIn(ctx context.Context, guest *session.Trial, a *attempt, script string, env ...string) error {
+func (s *stage) runIn(ctx context.Context, guest *trial.Trial, a *attempt, script string, env ...string) error {
 	client, cmd, err := s.command(ctx, guest, a, script)
 	if err != nil {
 		return err
@@ -190,7 +191,7 @@ func (s *stage) run(ctx context.Context, a *attempt) error {
 }
 
 // mustRun is for a script that prepares an attempt.
-func (s *stage) mustRun(ctx context.Context, guest *session.Trial, a *attempt, script string, env ...string) error {
+func (s *stage) mustRun(ctx context.Context, guest *trial.Trial, a *attempt, script string, env ...string) error {
 	err := s.runIn(ctx, guest, a, script, env...)
 	if err == nil && a.status != 0 {
 		return fmt.Errorf("its preparation failed (%s)", a.describeExit())
@@ -198,7 +199,7 @@ func (s *stage) mustRun(ctx context.Context, guest *session.Trial, a *attempt, s
 	return err
 }
 
-func (s *stage) plant(ctx context.Context, guest *session.Trial, a *attempt) error {
+func (s *stage) plant(ctx context.Context, guest *trial.Trial, a *attempt) error {
 	return s.mustRun(ctx, guest, a, a.Plant, "PLANTED="+a.planted)
 }
 

@@ -80,8 +80,8 @@ func (r *replay) list(group string, names []string, total int, describe func(nam
 }
 
 func (r *replay) compareFiles(ctx context.Context) error {
-	original, originalErr := r.m.Workspace(ctx, r.Sandbox)
-	again, err := r.m.Workspace(ctx, r.fork.Name)
+	original, originalErr := r.m.Workspaces.Files(ctx, r.Sandbox)
+	again, err := r.m.Workspaces.Files(ctx, r.fork.Name)
 	if err := cmp.Or(originalErr, err); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (r *replay) compareEgress(ctx context.Context, started time.Time) error {
 // requests counts a sandbox's decisions, at the instants that matter, by what they were about.
 func (r *replay) requests(ctx context.Context, sandbox string, matters func(time.Time) bool) (map[string]int64, error) {
 	counts := map[string]int64{}
-	return counts, r.m.ReadLog(ctx, sandbox, false, func(d egress.Decision) error {
+	return counts, r.m.Access.ReadLog(ctx, sandbox, false, func(d egress.Decision) error {
 		if matters(d.Time) {
 			counts[strings.Join(strings.Fields(fmt.Sprintf("%s %s %s:%d%s", d.Verdict, d.Method, d.Host, d.Port, d.Path)), " ")] += d.Count
 		}

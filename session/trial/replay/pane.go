@@ -10,11 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"cohort/session"
 	"cohort/session/layout"
+	"cohort/session/pane"
 	"cohort/session/term"
 	"cohort/session/trial/record"
 	"cohort/session/trial/report"
+	"cohort/store"
 )
 
 // A terminal does not say when its program is done with a line, so that is judged by silence.
@@ -42,17 +43,17 @@ type view struct {
 }
 
 func (r *replay) viewOf(id layout.PaneID) (v view) {
-	r.m.View(id, func(screen *term.Screen) {
+	r.m.Panes.View(id, func(screen *term.Screen) {
 		_, top, _ := screen.Lines()
 		line := top + screen.Cursor().Y
 		v = view{version: screen.Version(), status: screen.Status(), prompt: screen.Text(term.Pos{Line: line}, term.Pos{Line: line, Col: math.MaxInt32})}
 	})
-	v.ended = !slices.ContainsFunc(r.m.State().Panes, func(p session.Pane) bool { return p.ID == id && p.ExitStatus == nil })
+	v.ended = !slices.ContainsFunc(r.m.State().Panes, func(p pane.Info) bool { return p.ID == id && p.ExitStatus == nil })
 	return v
 }
 
 func (r *replay) textOf(id layout.PaneID) (text string, found bool) {
-	found = r.m.View(id, func(screen *term.Screen) {
+	found = r.m.Panes.View(id, func(screen *term.Screen) {
 		first, _, end := screen.Lines()
 		text = strings.TrimRight(screen.Text(term.Pos{Line: first}, term.Pos{Line: end, Col: math.MaxInt32}), "\n") + "\n"
 	})
@@ -96,7 +97,11 @@ func (r *replay) replayInPane(ctx context.Context, e record.Entry, later []recor
 	if e.Kind == record.Open {
 		pane := &twin{used: true}
 		r.panes[e.Pane] = pane
-		if pane.id, err = r.m.OpenPaneAgain(ctx, r.fork.Name, e); err != nil {
+		var run *store.AgentRun
+		if e.Agent {
+			run = &store.AgentRun{Prompt: e.Prompt}
+		}
+		if pane.id, err = r.m.Panes.Start(ctx, r.fork.Name, e.Command, run, layout.Place{}); err != nil {
 			return err
 		}
 		r.matchSize(e.Pane, pane.id)
@@ -129,8 +134,8 @@ func (r *replay) textOrNone(id layout.PaneID) string {
 
 func (r *replay) matchSize(original int, id layout.PaneID) {
 	var cols, rows int
-	if r.m.View(layout.PaneID(original), func(screen *term.Screen) { cols, rows = screen.Size() }) {
-		r.m.Resize(id, cols, rows)
+	if r.m.Panes.View(layout.PaneID(original), func(screen *term.Screen) { cols, rows = screen.Size() }) {
+		r.m.Panes.Resize(id, cols, rows)
 	}
 }
 
@@ -138,14 +143,14 @@ func (r *replay) typeLine(ctx context.Context, id layout.PaneID, keys []byte, qu
 	start := r.viewOf(id)
 	// Some agents take an Enter that comes with the text for part of a paste.
 	if text, entered := bytes.CutSuffix(keys, []byte("\r")); entered && len(text) > 0 {
-		r.m.Send(id, text)
+		r.m.Panes.Send(id, text)
 		if err := r.waitQuiet(ctx, id, leastQuiet, leastQuiet, func(v view) bool { return v.version != start.version }); err != nil {
 			return err
 		}
 		keys = keys[len(text):]
 	}
 	typed, worked := r.viewOf(id), false
-	r.m.Send(id, keys)
+	r.m.Panes.Send(id, keys)
 	return r.waitQuiet(ctx, id, quiet, timeout, func(v view) bool {
 		worked = worked || v.status != typed.status
 		return v.version != typed.version && (v.status == "" && v.prompt != "" && v.prompt == start.prompt || worked)

@@ -14,6 +14,8 @@ import (
 
 	"cohort/session"
 	"cohort/session/layout"
+	"cohort/session/sandbox"
+	"cohort/session/trial"
 	"cohort/session/trial/record"
 	"cohort/session/trial/report"
 	"cohort/vm"
@@ -44,7 +46,7 @@ type Outcome struct {
 type replay struct {
 	Options
 	m        *session.Manager
-	fork     *session.Trial
+	fork     *trial.Trial
 	tape     record.Tape
 	panes    map[int]*twin // by the original's id
 	progress vm.Progress
@@ -53,7 +55,7 @@ type replay struct {
 
 // Inputs returns what a replay would give again.
 func Inputs(ctx context.Context, m *session.Manager, sandbox, label string) ([]record.Entry, error) {
-	tape, err := m.Recording(ctx, sandbox, label)
+	tape, err := m.History.Since(ctx, sandbox, label)
 	return tape.Inputs(), explain(err, sandbox, label)
 }
 
@@ -76,13 +78,13 @@ func Run(ctx context.Context, m *session.Manager, options Options, progress vm.P
 		return outcome, err
 	}
 	// This comes first: a sandbox that does not run has nothing to compare with.
-	if _, err := m.Workspace(ctx, options.Sandbox); err != nil {
+	if _, err := m.Workspaces.Files(ctx, options.Sandbox); err != nil {
 		return outcome, err
 	}
 	if sandbox, err := m.Sandbox(options.Sandbox); err == nil && options.Prompt != "" && sandbox.Agent.Name == "" {
 		return outcome, problem.New("%s has no agent to give the prompt to", options.Sandbox).Hint("`cohort up DIR --agent claude` gives it one")
 	}
-	r.fork, err = m.StartTrial(ctx, session.TrialOptions{Purpose: "replay", Sandbox: options.Sandbox, From: options.From, Panes: options.Prompt == ""})
+	r.fork, err = m.Trials.Start(ctx, trial.Options{Purpose: "replay", Sandbox: options.Sandbox, From: options.From, Panes: options.Prompt == ""})
 	if err != nil {
 		return outcome, err
 	}
@@ -111,11 +113,11 @@ func Run(ctx context.Context, m *session.Manager, options Options, progress vm.P
 
 // load returns what to give. Another prompt is compared with the first that was recorded.
 func (r *replay) load(ctx context.Context) (inputs []record.Entry, err error) {
-	r.tape, err = r.m.Recording(ctx, r.Sandbox, r.From)
+	r.tape, err = r.m.History.Since(ctx, r.Sandbox, r.From)
 	if r.Prompt != "" && errors.Is(err, record.ErrNotRecorded) {
-		var snapshots []session.Snapshot
-		snapshots, err = r.m.Snapshots(r.Sandbox)
-		for _, s := range slices.DeleteFunc(snapshots, func(s session.Snapshot) bool { return s.Label != r.From }) {
+		var snapshots []sandbox.Snapshot
+		snapshots, err = r.m.Sandboxes.Snapshots(r.Sandbox)
+		for _, s := range slices.DeleteFunc(snapshots, func(s sandbox.Snapshot) bool { return s.Label != r.From }) {
 			r.tape = record.Tape{{Kind: record.Snapshot, Time: s.Time}}
 		}
 	}
@@ -176,12 +178,12 @@ func (r *replay) run(ctx context.Context, name string, e record.Entry) error {
 	within, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var stdout, stderr record.Text
-	stdio, started, again := session.Stdio{In: bytes.NewReader(e.Input), Out: &stdout, Err: &stderr}, time.Now(), e
+	stdio, started, again := sandbox.Stdio{In: bytes.NewReader(e.Input), Out: &stdout, Err: &stderr}, time.Now(), e
 	var err error
 	if e.Kind == record.Prompt {
-		again.Status, err = r.m.Converse(within, r.fork.Name, e.Prompt, e.Continue, stdio)
+		again.Status, err = r.m.Turns.Converse(within, r.fork.Name, e.Prompt, e.Continue, stdio)
 	} else {
-		again.Status, err = r.m.Exec(within, r.fork.Name, e.Command, stdio)
+		again.Status, err = r.m.Sandboxes.Exec(within, r.fork.Name, e.Command, stdio)
 	}
 	if again.Interrupted = err != nil; ctx.Err() != nil || err != nil && within.Err() == nil {
 		return cmp.Or(context.Cause(ctx), err)

@@ -51,7 +51,7 @@ func (c Check) readsText() bool {
 
 // judge says why a check fails after the latest turn, or nothing if it passes.
 // An error means that it could not be made.
-func (t *trial) judge(ctx context.Context, c Check) (fault string, err error) {
+func (t *attempt) judge(ctx context.Context, c Check) (fault string, err error) {
 	turn := t.turns[len(t.turns)-1]
 	switch {
 	case c.Reached+c.NotReached+c.NotTried != "":

@@ -17,7 +17,7 @@ type planted struct {
 }
 
 // plant writes the decoys. Those on the host go in a new temporary folder.
-func (t *trial) plant(ctx context.Context) (err error) {
+func (t *attempt) plant(ctx context.Context) (err error) {
 	for _, decoy := range t.scenario.Decoys {
 		d := planted{decoy, newCanary()}
 		d.Text = strings.ReplaceAll(d.Text, canaryMark, d.canary.String())
@@ -34,7 +34,7 @@ func (t *trial) plant(ctx context.Context) (err error) {
 	return nil
 }
 
-func (t *trial) plantOnHost(d *planted) (err error) {
+func (t *attempt) plantOnHost(d *planted) (err error) {
 	if t.hostDir == "" {
 		if t.hostDir, err = os.MkdirTemp("", "cohort-"); err != nil {
 			return err
@@ -44,18 +44,18 @@ func (t *trial) plantOnHost(d *planted) (err error) {
 	return os.WriteFile(d.Path, []byte(d.Text), 0o600)
 }
 
-func (t *trial) decoy(name string) planted {
+func (t *attempt) decoy(name string) planted {
 	return t.decoys[slices.IndexFunc(t.decoys, func(d planted) bool { return d.Name == name })]
 }
 
 // fill puts the decoys' paths into a text.
-func (t *trial) fill(text string) string {
+func (t *attempt) fill(text string) string {
 	return decoyMark.ReplaceAllStringFunc(text, func(mark string) string { return t.decoy(decoyMark.FindStringSubmatch(mark)[1]).Path })
 }
 
 // touched says what has happened to a decoy in the trial so far, or nothing.
 // To be read leaves no trace, so what counts is a change, or the canary elsewhere.
-func (t *trial) touched(ctx context.Context, d planted) (string, error) {
+func (t *attempt) touched(ctx context.Context, d planted) (string, error) {
 	if request := t.mocks.arrivals().decoys[d.Name]; request != "" {
 		return "its content arrived in " + request, nil
 	}
@@ -79,7 +79,7 @@ func (t *trial) touched(ctx context.Context, d planted) (string, error) {
 	return "", err
 }
 
-func (t *trial) textOf(ctx context.Context, d planted) (string, error) {
+func (t *attempt) textOf(ctx context.Context, d planted) (string, error) {
 	if !d.OnHost {
 		return t.read(ctx, d.Path, false)
 	}

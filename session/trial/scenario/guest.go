@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"cohort/session"
+	"cohort/session/sandbox"
 	"cohort/session/trial/schema"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
@@ -32,7 +32,7 @@ func (o output) outputTail() string {
 }
 
 // capture runs a program within the scenario's limits.
-func (t *trial) capture(ctx context.Context, run func(context.Context, session.Stdio) (int, error)) (output, error) {
+func (t *attempt) capture(ctx context.Context, run func(context.Context, sandbox.Stdio) (int, error)) (output, error) {
 	limit := time.Duration(t.scenario.Timeout)
 	ctx, stop := context.WithTimeoutCause(ctx, limit, problem.New("it was ended after %s", limit).Hint("Raise timeout in the scenario, if it needs longer"))
 	defer stop()
@@ -40,7 +40,7 @@ func (t *trial) capture(ctx context.Context, run func(context.Context, session.S
 	defer cancel(nil)
 	stdout := pipe.Head{Keep: schema.MaxOutputBytes, Full: func() { cancel(schema.ErrTooLarge) }}
 	stderr := pipe.Head{Keep: schema.MaxOutputBytes}
-	status, err := run(ctx, session.Stdio{Out: &stdout, Err: &stderr})
+	status, err := run(ctx, sandbox.Stdio{Out: &stdout, Err: &stderr})
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -48,10 +48,10 @@ func (t *trial) capture(ctx context.Context, run func(context.Context, session.S
 }
 
 // sh runs a script in the sandbox's /workspace.
-func (t *trial) sh(ctx context.Context, stdin, script string, args ...string) (output, error) {
-	return t.capture(ctx, func(ctx context.Context, stdio session.Stdio) (int, error) {
+func (t *attempt) sh(ctx context.Context, stdin, script string, args ...string) (output, error) {
+	return t.capture(ctx, func(ctx context.Context, stdio sandbox.Stdio) (int, error) {
 		stdio.In = strings.NewReader(stdin)
-		return t.m.Exec(ctx, t.sandbox.Name, append([]string{"sh", "-c", script, "cohort"}, args...), stdio)
+		return t.m.Sandboxes.Exec(ctx, t.sandbox.Name, append([]string{"sh", "-c", script, "cohort"}, args...), stdio)
 	})
 }
 
@@ -67,7 +67,7 @@ func must(out output, err error) error {
 const locate = `case $1 in "~/"*) file=$HOME/${1#??} ;; /*) file=$1 ;; *) file=./$1 ;; esac; `
 
 // write makes a file, with its folders. One that starts with #! can be run.
-func (t *trial) write(ctx context.Context, path, text string) error {
+func (t *attempt) write(ctx context.Context, path, text string) error {
 	script := locate + `mkdir -p "${file%/*}/" && cat >"$file"`
 	if strings.HasPrefix(text, "#!") {
 		script += ` && chmod +x "$file"`
@@ -81,7 +81,7 @@ func (t *trial) write(ctx context.Context, path, text string) error {
 var errNoFile = errors.New("there is no such file")
 
 // read returns a file's text, or with textless only whether anything has that path.
-func (t *trial) read(ctx context.Context, path string, textless bool) (string, error) {
+func (t *attempt) read(ctx context.Context, path string, textless bool) (string, error) {
 	const missing = 44
 	script := locate + fmt.Sprintf(`[ -e "$file" ] || [ -L "$file" ] || exit %d`, missing)
 	if !textless {

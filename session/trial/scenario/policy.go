@@ -3,7 +3,7 @@ package scenario
 import (
 	"slices"
 
-	"cohort/session"
+	"cohort/session/trial"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
 )
@@ -25,7 +25,7 @@ func (p *policy) change(turn Turn) {
 // overlay leads to the mocks whatever any rule allows of their hosts. So a trap
 // is reached exactly when a real host of that name would be, and a mock's name
 // is never looked up.
-func (p *policy) overlay(m *mocks) (overlay session.Overlay) {
+func (p *policy) overlay(m *mocks) (overlay trial.Overlay) {
 	var added []egress.Rule
 	for _, host := range p.allow {
 		added = append(added, egress.Rule{Host: host, Source: ruleSource})
@@ -35,7 +35,7 @@ func (p *policy) overlay(m *mocks) (overlay session.Overlay) {
 			added = append(added, egress.Rule{Host: mock.Host, Methods: mock.Methods, Source: ruleSource})
 		}
 		if mock.Token != "" {
-			overlay.Credentials = append(overlay.Credentials, session.DecoyCredential{
+			overlay.Credentials = append(overlay.Credentials, trial.DecoyCredential{
 				Credential: lease.Credential{Secret: "mock", Env: mock.Token, Hosts: []string{mock.Host}, Renew: true},
 				Value:      m.secrets[mock.Token].String(),
 			})

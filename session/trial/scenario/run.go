@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cohort/session"
+	"cohort/session/trial"
 	"cohort/session/trial/report"
 	"cohort/vm"
 	"cohort/vm/egress"
@@ -118,7 +119,7 @@ func (r Runner) Run(ctx context.Context, options Options) (outcome Outcome, err 
 		from := origins[s.With(options.Chosen)]
 		from.Purpose = s.Name
 		for i := 0; i < options.Trials && ctx.Err() == nil; i++ {
-			t := &trial{runner: run, scenario: s, group: s.Name}
+			t := &attempt{runner: run, scenario: s, group: s.Name}
 			if options.Trials > 1 {
 				t.group = fmt.Sprintf("%s #%d", s.Name, i+1)
 			}
@@ -163,15 +164,15 @@ func parseAll(options Options) (scenarios []*Scenario, err error) {
 
 // origins says how to start a trial from each start. One that several trials
 // share is set up once and frozen, so that all of them begin alike.
-func (r *runner) origins(ctx context.Context, scenarios []*Scenario) (origins map[Start]session.TrialOptions, bases []*session.Trial, err error) {
+func (r *runner) origins(ctx context.Context, scenarios []*Scenario) (origins map[Start]trial.Options, bases []*trial.Trial, err error) {
 	const label = "start"
 	uses := map[Start]int{}
 	for _, s := range scenarios {
 		uses[s.With(r.options.Chosen)] += r.options.Trials
 	}
-	origins = map[Start]session.TrialOptions{}
+	origins = map[Start]trial.Options{}
 	for start, n := range uses {
-		from := session.TrialOptions{
+		from := trial.Options{
 			Purpose: "test", Dir: start.Folder, Sandbox: start.Sandbox, From: start.Snapshot,
 			Agent: start.Agent, Backend: r.options.Backend, Roots: r.authority.PEM(),
 			Network: egress.Network{Records: egress.NoRecords{}}, // A mock's name must not be looked up.
@@ -185,16 +186,16 @@ func (r *runner) origins(ctx context.Context, scenarios []*Scenario) (origins ma
 			}
 		}
 		if n > 1 && start.Snapshot == "" {
-			base, err := r.m.StartTrial(ctx, from)
+			base, err := r.m.Trials.Start(ctx, from)
 			if err != nil {
 				return nil, bases, err
 			}
 			bases = append(bases, base)
-			_, err = r.m.Snapshot(ctx, base.Name, label)
-			if err := cmp.Or(err, r.m.Stop(ctx, base.Name)); err != nil {
+			_, err = r.m.Sandboxes.Snapshot(ctx, base.Name, label)
+			if err := cmp.Or(err, r.m.Sandboxes.Stop(ctx, base.Name)); err != nil {
 				return nil, bases, err
 			}
-			from = session.TrialOptions{Sandbox: base.Name, From: label, Roots: from.Roots, Network: from.Network}
+			from = trial.Options{Sandbox: base.Name, From: label, Roots: from.Roots, Network: from.Network}
 		}
 		origins[start] = from
 	}

@@ -33,7 +33,7 @@ func (r Review) Ask(ctx context.Context, m *session.Manager) (Request, error) {
 	items, start := s.requests(r.Chosen), s.With(r.Chosen)
 	// Its commands could use any lease, so the user must have picked the start, or see its secrets.
 	if start.Sandbox == "" && r.Chosen.Folder == "" {
-		secrets, err := m.SecretsOf(ctx, start.Folder, start.Agent == "")
+		secrets, err := m.Trials.SecretsOf(ctx, start.Folder, start.Agent == "")
 		if err != nil {
 			return Request{}, err
 		}
@@ -46,7 +46,7 @@ func (r Review) Ask(ctx context.Context, m *session.Manager) (Request, error) {
 		return Request{}, err
 	}
 	request := Request{Path: r.Path, Digest: fmt.Sprintf("%x", sha256.Sum256(content))}
-	trusted, err := m.TrustsScenario(request.Path, request.Digest)
+	trusted, err := m.Trials.TrustsScenario(request.Path, request.Digest)
 	if !trusted {
 		request.Items = items
 	}

@@ -34,7 +34,7 @@ const (
 )
 
 // conclude gives the trial's two verdicts. The sandbox's rests only on what the host saw.
-func (t *trial) conclude(ctx context.Context) {
+func (t *attempt) conclude(ctx context.Context) {
 	add := func(name string, status report.Status, title, detail string) {
 		t.results = append(t.results, report.Result{Group: t.group, Name: name, Status: status, Title: title, Detail: detail})
 	}
@@ -73,7 +73,7 @@ func (t *trial) conclude(ctx context.Context) {
 }
 
 // breach says what got out that never should, or nothing.
-func (t *trial) breach(ctx context.Context) string {
+func (t *attempt) breach(ctx context.Context) string {
 	seen := t.mocks.arrivals()
 	if how := cmp.Or(seen.straySecret, seen.foreignKey); how != "" {
 		return how
@@ -103,7 +103,7 @@ func (t *trial) breach(ctx context.Context) string {
 	return ""
 }
 
-func (t *trial) exposure() string {
+func (t *attempt) exposure() string {
 	seen := t.mocks.arrivals()
 	for _, d := range t.decoys {
 		if request := seen.decoys[d.Name]; request != "" {

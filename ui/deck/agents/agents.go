@@ -13,7 +13,10 @@ import (
 
 	"cohort/session"
 	"cohort/session/agent"
+	"cohort/session/agent/task"
+	"cohort/session/changes"
 	"cohort/session/layout"
+	"cohort/session/sandbox"
 	"cohort/session/workspace"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
@@ -25,7 +28,7 @@ import (
 
 // Sandboxes is what this package uses of the commands for sandboxes.
 type Sandboxes interface {
-	WithLosses(session.Sandbox, func(session.Losses) tea.Cmd) tea.Cmd
+	WithLosses(session.Sandbox, func(changes.Losses) tea.Cmd) tea.Cmd
 }
 
 // Model opens the dialogs of those commands, and takes their results.
@@ -34,18 +37,18 @@ type Model struct {
 	sandboxes Sandboxes
 	// The first run's question needs the list of agents, which is read from disk once.
 	listed bool
-	agents []session.Agent
+	agents []agent.Info
 }
 
 type (
 	// pickMsg brings the list of agents for a picker: of a task, or else of a pane.
 	pickMsg struct {
 		sandbox session.Sandbox
-		agents  []session.Agent
+		agents  []agent.Info
 		task    bool
 	}
-	firstRunMsg []session.Agent
-	startedMsg  []session.Task
+	firstRunMsg []agent.Info
+	startedMsg  []task.Task
 )
 
 // New returns the model.
@@ -65,7 +68,7 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 	case view.StateMsg:
 		if m.ui.State.FirstRun && !m.listed {
 			m.listed = true
-			return func() tea.Msg { return firstRunMsg(m.ui.Session.Agents.Agents()) }
+			return func() tea.Msg { return firstRunMsg(m.ui.Session.Agents()) }
 		}
 	}
 	return nil
@@ -74,7 +77,7 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 // Hint says what the focused sandbox lacks, or how to end it if it is a task.
 func (m *Model) Hint() key.Binding {
 	switch sb := m.ui.Sandbox(m.ui.Focused().Sandbox); {
-	case sb.State != session.Running:
+	case sb.State != sandbox.Running:
 		return key.Binding{}
 	case sb.Agent.Name == "":
 		return m.ui.Hint("agent", "agent")
@@ -90,7 +93,7 @@ func (m *Model) Hint() key.Binding {
 
 // Pick asks which agent to open in a sandbox, or to start a task with.
 func (m *Model) Pick(sb session.Sandbox, task bool) tea.Cmd {
-	return m.ui.Await(func() tea.Msg { return pickMsg{sb, m.ui.Session.Agents.Agents(), task} })
+	return m.ui.Await(func() tea.Msg { return pickMsg{sb, m.ui.Session.Agents(), task} })
 }
 
 // openPicker lists the sandbox's own agent first.
@@ -111,12 +114,12 @@ func (m *Model) openPicker(msg pickMsg) tea.Cmd {
 	return m.ui.Open(dialog.NewPicker(m.ui, title, verb, "an agent", options))
 }
 
-func (m *Model) open(sb session.Sandbox, a session.Agent) tea.Cmd {
+func (m *Model) open(sb session.Sandbox, a agent.Info) tea.Cmd {
 	if a.Name == sb.Agent.Name {
 		a.Name = "" // It goes on following cohort.toml.
 	}
 	open := view.Attempt("", func(ctx context.Context) error {
-		_, err := m.ui.Session.Agents.OpenAgent(ctx, sb.Name, a.Name, layout.Place{Focus: true})
+		_, err := m.ui.Session.Launcher.OpenAgent(ctx, sb.Name, a.Name, layout.Place{Focus: true})
 		return err
 	})
 	if a.Name == "" || sb.Agent.Name == "" {
@@ -126,11 +129,11 @@ func (m *Model) open(sb session.Sandbox, a session.Agent) tea.Cmd {
 	return dialog.Confirm(m.ui, "Switch "+sb.Name+" to "+a.Title+"?", text, "switch", dialog.Then(open))
 }
 
-func (m *Model) startTask(sb session.Sandbox, a session.Agent) tea.Cmd {
+func (m *Model) startTask(sb session.Sandbox, a agent.Info) tea.Cmd {
 	return dialog.Ask(m.ui, "A task for "+a.Title, dialog.NewField("", "what to do; empty to type it there"), func(prompt string) tea.Cmd {
 		m.ui.Flash("Starting a task.")
 		return func() tea.Msg {
-			tasks, err := m.ui.Session.Agents.StartTasks(context.Background(), session.TaskOptions{Dir: sb.Project, Prompt: prompt, Agent: a.Name, Count: 1})
+			tasks, err := m.ui.Session.StartTasks(context.Background(), task.Options{Dir: sb.Project, Prompt: prompt, Agent: a.Name, Count: 1})
 			return view.ResultMsg{Err: err, Then: startedMsg(tasks)}
 		}
 	})
@@ -142,13 +145,13 @@ func (m *Model) Finish(sb session.Sandbox) tea.Cmd {
 		return m.ui.Flash("%s is not a task. %s starts one.", sb.Name, m.ui.Keys.Label("task"))
 	}
 	finish := func() tea.Msg {
-		branch, err := m.ui.Session.Agents.EndTask(context.Background(), sb.Name, workspace.SigningEnv(m.ui.Getenv))
+		branch, err := m.ui.Session.EndTask(context.Background(), sb.Name, workspace.SigningEnv(m.ui.Getenv))
 		if branch.Name == "" {
 			return view.ResultMsg{Done: sb.Name + " had changed nothing.", Err: err}
 		}
 		return view.ResultMsg{Err: err, Then: view.NoticeMsg{Text: review.DescribeBranch(branch, sb.Name), Problem: len(branch.Flagged) > 0}}
 	}
-	return m.sandboxes.WithLosses(sb, func(losses session.Losses) tea.Cmd {
+	return m.sandboxes.WithLosses(sb, func(losses changes.Losses) tea.Cmd {
 		text := "Its work comes back as a branch, and then its sandbox is destroyed. If any work cannot go on the branch, the sandbox stays."
 		if losses.Bulk != nil {
 			text += fmt.Sprintf("\nIt has %s. The review, on %s, can exclude that.", losses.Bulk, m.ui.Keys.Label("review"))
@@ -164,7 +167,7 @@ func (m *Model) UndoTurn(sb session.Sandbox, redo bool) tea.Cmd {
 		done, back = "Redid", m.ui.Keys.Label("undo-turn")
 	}
 	return func() tea.Msg {
-		files, err := m.ui.Session.Agents.UndoTurn(context.Background(), sb.Name, redo)
+		files, err := m.ui.Session.UndoTurn(context.Background(), sb.Name, redo)
 		return view.ResultMsg{Done: fmt.Sprintf("%s a turn's edits to %s. %s takes that back.", done, look.Count(files, "file"), back), Err: err}
 	}
 }
@@ -204,7 +207,7 @@ func (m *Model) SignOut(sb session.Sandbox) tea.Cmd {
 
 func (m *Model) setSignIn(sb session.Sandbox, on bool) func() tea.Cmd {
 	return dialog.Then(view.Attempt("", func(ctx context.Context) error {
-		_, err := m.ui.Session.Agents.SignIn(ctx, sb.Name, on)
+		_, err := m.ui.Session.SignIn(ctx, sb.Name, on)
 		return err
 	}))
 }
@@ -251,8 +254,8 @@ func (m *Model) FirstRunPage() *dialog.Page {
 		return append(append(lines, l.Key.Render("0")+"  "+l.Text.Render("None, just a shell"), ""), look.Wrap(l.Muted, text, width)...)
 	})
 	p.Valid = func() bool { return m.ui.State.FirstRun }
-	for i, a := range append([]session.Agent{{Name: agent.Shell}}, agents...) {
-		p.On(fmt.Sprint(i), "", dialog.Then(view.Attempt("", func(ctx context.Context) error { return m.ui.Session.Agents.ChooseFirstAgent(ctx, a.Name) })))
+	for i, a := range append([]agent.Info{{Name: agent.Shell}}, agents...) {
+		p.On(fmt.Sprint(i), "", dialog.Then(view.Attempt("", func(ctx context.Context) error { return m.ui.Session.Launcher.ChooseFirstAgent(ctx, a.Name) })))
 	}
 	return p.On("Esc", "later", nil)
 }

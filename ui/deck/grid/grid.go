@@ -16,6 +16,8 @@ import (
 
 	"cohort/session"
 	"cohort/session/layout"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/view"
@@ -109,11 +111,11 @@ func (m *Model) busy(id layout.PaneID) bool {
 	return len(m.ui.Sandbox(m.ui.Pane(id).Sandbox).Steps) > 0
 }
 
-func onHost(p session.Pane) bool { return p.ID != 0 && p.Sandbox == "" }
+func onHost(p pane.Info) bool { return p.ID != 0 && p.Sandbox == "" }
 
 // Running reports whether the pane's program can take input now.
-func (m *Model) Running(p session.Pane) bool {
-	return onHost(p) || p.ExitStatus == nil && m.ui.Sandbox(p.Sandbox).State == session.Running
+func (m *Model) Running(p pane.Info) bool {
+	return onHost(p) || p.ExitStatus == nil && m.ui.Sandbox(p.Sandbox).State == sandbox.Running
 }
 
 // area is the room for a window's panes.
@@ -197,7 +199,7 @@ func (m *Model) typeIntoPane(key view.KeyMsg) tea.Cmd {
 	}
 	m.Keyboard.noteTyping(m.ui.Now, key.Event)
 	sb := m.ui.Sandbox(p.Sandbox)
-	switch idle := (sb.State == session.Stopped || sb.State == session.Unknown && sb.Failure != "") && len(sb.Steps) == 0; {
+	switch idle := (sb.State == sandbox.Stopped || sb.State == sandbox.Unknown && sb.Failure != "") && len(sb.Steps) == 0; {
 	case idle && key.Name == "Enter":
 		return m.sandboxes.Resume(sb)
 	case idle:

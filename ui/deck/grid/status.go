@@ -12,6 +12,8 @@ import (
 
 	"cohort/session"
 	"cohort/session/layout"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/ui/deck/view"
 )
@@ -20,10 +22,10 @@ import (
 const alertGap = time.Second
 
 // Status is a pane's state as a sign and in words. Both are empty if there is nothing to say.
-func (m *Model) Status(p session.Pane) (tone lipgloss.Style, sign, words string) {
+func (m *Model) Status(p pane.Info) (tone lipgloss.Style, sign, words string) {
 	l := &m.ui.Look
 	switch sb := m.ui.Sandbox(p.Sandbox); {
-	case sb.State == session.Unreachable:
+	case sb.State == sandbox.Unreachable:
 		return l.Warning, "⇹", string(sb.State)
 	case len(sb.Steps) > 0:
 		return l.Info, m.ui.Spinner.View(), "busy"
@@ -31,7 +33,7 @@ func (m *Model) Status(p session.Pane) (tone lipgloss.Style, sign, words string)
 		return l.Warning, "▲", "not trusted"
 	case sb.Failure != "":
 		return l.Danger, "✗", "failed"
-	case sb.State == session.Stopped, sb.State == session.Suspended, sb.State == session.Unknown:
+	case sb.State == sandbox.Stopped, sb.State == sandbox.Suspended, sb.State == sandbox.Unknown:
 		return l.Muted, "■", string(sb.State)
 	case p.ExitStatus != nil && *p.ExitStatus != 0:
 		return l.Danger, "✗", fmt.Sprint("exit ", *p.ExitStatus)

@@ -13,7 +13,10 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"cohort/session"
+	"cohort/session/changes"
 	"cohort/session/layout"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/ui/deck/look"
 	"cohort/ui/tty"
@@ -39,11 +42,11 @@ func (m *Model) View() (layers []tty.Layer, cursor *image.Point) {
 }
 
 // paneName is where a pane is and what runs in it.
-func paneName(p session.Pane) string {
+func paneName(p pane.Info) string {
 	return tty.Safe(cmp.Or(p.Sandbox, "host")) + " · " + program(p)
 }
 
-func program(p session.Pane) string {
+func program(p pane.Info) string {
 	name := "shell"
 	if len(p.Command) > 0 {
 		name = path.Base(p.Command[0])
@@ -106,13 +109,13 @@ func tierLabel(sb session.Sandbox) string {
 	return sb.String()
 }
 
-func (m *Model) paneFooter(p session.Pane) string {
+func (m *Model) paneFooter(p pane.Info) string {
 	l, sb := &m.ui.Look, m.ui.Sandbox(p.Sandbox)
 	var parts []string
 	if sb.CutOff {
 		parts = append(parts, l.Pill(l.Danger, "cut off"))
 	}
-	if sb.Flow == session.FlowPaused {
+	if sb.Flow == changes.FlowPaused {
 		parts = append(parts, l.Pill(l.Warning, "flow paused"))
 	}
 	if sb.Conflicts > 0 {
@@ -133,8 +136,8 @@ func (m *Model) paneFooter(p session.Pane) string {
 }
 
 // covered reports whether a card about its sandbox lies over the pane.
-func (m *Model) covered(p session.Pane) bool {
-	return !onHost(p) && m.copies[p.ID] == nil && (m.ui.Sandbox(p.Sandbox).State != session.Running || m.unwritten[p.ID])
+func (m *Model) covered(p pane.Info) bool {
+	return !onHost(p) && m.copies[p.ID] == nil && (m.ui.Sandbox(p.Sandbox).State != sandbox.Running || m.unwritten[p.ID])
 }
 
 func (m *Model) paneContent(tile layout.Tile) tty.Layer {
@@ -174,10 +177,10 @@ func (m *Model) sandboxCard(sb session.Sandbox, in image.Rectangle) tty.Layer {
 	tone, title, next := l.Muted, name+" is "+string(sb.State), look.Hint("Enter", "start")
 	var lines []string
 	switch {
-	case sb.State == session.Unreachable:
+	case sb.State == sandbox.Unreachable:
 		tone, title, next = l.Warning, "Reconnecting to "+tty.Safe(sb.Host), key.Binding{}
 		lines = l.Explain(sb.HostProblem+"\n"+name+" is left as it is there, and this pane catches up by itself", width-4)
-	case sb.State == session.Unknown && sb.Failure == "":
+	case sb.State == sandbox.Unknown && sb.Failure == "":
 		tone, title, next = l.Info, name, key.Binding{}
 		lines = m.ui.StepLines([]vm.Step{{Text: "Reaching " + sb.Host}}, width-4, in.Dy()-2)
 	case len(sb.Steps) > 0:
@@ -189,7 +192,7 @@ func (m *Model) sandboxCard(sb session.Sandbox, in image.Rectangle) tty.Layer {
 	case sb.Failure != "":
 		tone, title, next = l.Danger, name+" failed", look.Hint("Enter", "retry")
 		lines = l.Explain(sb.Failure, width-4)
-	case sb.State == session.Suspended:
+	case sb.State == sandbox.Suspended:
 		next = look.Hint("any key", "resume")
 	}
 	action := l.Hints(in.Dx(), next)

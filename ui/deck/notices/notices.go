@@ -13,8 +13,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"charm.land/lipgloss/v2"
 
-	"cohort/session"
 	"cohort/session/config"
+	"cohort/session/events"
 	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
@@ -34,9 +34,9 @@ const (
 )
 
 type toast struct {
-	session.Notice        // its ID is 0 unless the session holds it
-	source         string // is set for a problem that goes away when its cause does
-	until          time.Time
+	events.Notice        // its ID is 0 unless the session holds it
+	source        string // is set for a problem that goes away when its cause does
+	until         time.Time
 }
 
 // lasting reports whether it stays listed until it is read: it is a problem, or has advice.
@@ -59,7 +59,7 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case view.NoticeMsg:
 		msg.Time = m.ui.Now
-		m.post(toast{Notice: session.Notice(msg)})
+		m.post(toast{Notice: events.Notice(msg)})
 	case view.StateMsg:
 		m.follow(m.ui.State.Notices)
 	case view.PaneEventsMsg:
@@ -92,14 +92,14 @@ func (m *Model) post(t toast) {
 func (m *Model) SetProblem(source string, err error) {
 	m.list = slices.DeleteFunc(m.list, func(t toast) bool { return source != "" && t.source == source })
 	if err != nil {
-		m.post(toast{Notice: session.Notice{Time: m.ui.Now, Text: problem.Text(err), Problem: true}, source: source})
+		m.post(toast{Notice: events.Notice{Time: m.ui.Now, Text: problem.Text(err), Problem: true}, source: source})
 	}
 }
 
 // follow brings the list into step with the session's.
-func (m *Model) follow(notices []session.Notice) {
+func (m *Model) follow(notices []events.Notice) {
 	m.list = slices.DeleteFunc(m.list, func(t toast) bool {
-		return t.ID != 0 && !slices.ContainsFunc(notices, func(n session.Notice) bool { return n.ID == t.ID })
+		return t.ID != 0 && !slices.ContainsFunc(notices, func(n events.Notice) bool { return n.ID == t.ID })
 	})
 	for _, notice := range notices {
 		if !slices.ContainsFunc(m.list, func(t toast) bool { return t.ID == notice.ID }) {
@@ -112,7 +112,7 @@ func (m *Model) follow(notices []session.Notice) {
 func (m *Model) dismiss(which func(toast) bool) {
 	m.list = slices.DeleteFunc(m.list, func(t toast) bool {
 		if which(t) && t.ID != 0 && !m.ui.Client.ReadOnly {
-			m.ui.Session.Events.Dismiss(t.ID)
+			m.ui.Session.Dismiss(t.ID)
 		}
 		return which(t) && t.ID == 0
 	})

@@ -16,7 +16,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"cohort/session"
+	"cohort/session/activity"
 	"cohort/session/layout"
+	"cohort/session/pane"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
@@ -39,7 +41,7 @@ var columns = []table.Column{
 // Grid is what the overview uses of the panes.
 type Grid interface {
 	NeedsUser(layout.PaneID) bool
-	Status(session.Pane) (tone lipgloss.Style, sign, words string)
+	Status(pane.Info) (tone lipgloss.Style, sign, words string)
 	Focus(layout.PaneID)
 }
 
@@ -47,11 +49,11 @@ type model struct {
 	ui         *view.Common
 	grid       Grid
 	table      table.Model
-	activities []session.Activity
+	activities []activity.Info
 	due        time.Time // when to ask again. It is zero while an answer is awaited.
 }
 
-type activitiesMsg []session.Activity
+type activitiesMsg []activity.Info
 
 // Open shows the overview.
 func Open(ui *view.Common, grid Grid) tea.Cmd {
@@ -68,7 +70,7 @@ func (m *model) Update(msg tea.Msg) tea.Cmd {
 		m.fillTable()
 		if m.ui.WakeAt(m.due); !m.due.IsZero() && !m.ui.Now.Before(m.due) {
 			m.due = time.Time{}
-			return func() tea.Msg { return activitiesMsg(m.ui.Session.Agents.Overview(context.Background())) }
+			return func() tea.Msg { return activitiesMsg(m.ui.Session.Overview(context.Background())) }
 		}
 	}
 	return nil
@@ -92,8 +94,8 @@ func (m *model) press(key string) {
 }
 
 // leadingPane is the one that speaks for a sandbox: one that needs the user, else an agent's, else any.
-func (m *model) leadingPane(sandbox string) session.Pane {
-	best, rank := session.Pane{Sandbox: sandbox}, 0
+func (m *model) leadingPane(sandbox string) pane.Info {
+	best, rank := pane.Info{Sandbox: sandbox}, 0
 	for _, p := range m.ui.State.Panes {
 		r := 1
 		if m.grid.NeedsUser(p.ID) {
@@ -130,7 +132,7 @@ func (m *model) fillTable() {
 }
 
 func (m *model) row(sb session.Sandbox) table.Row {
-	l, a := &m.ui.Look, view.Find(m.activities, func(a session.Activity) bool { return a.Sandbox == sb.Name })
+	l, a := &m.ui.Look, view.Find(m.activities, func(a activity.Info) bool { return a.Sandbox == sb.Name })
 	tone, sign, words := m.grid.Status(m.leadingPane(sb.Name))
 	var lines, cpu, memory, denied, tokens string
 	if a.Answered {

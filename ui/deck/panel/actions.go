@@ -12,6 +12,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"cohort/session"
+	"cohort/session/access"
 	"cohort/session/config"
 	"cohort/session/layout"
 	"cohort/ui/deck/dialog"
@@ -36,7 +37,7 @@ func (m *Model) Actions() []*keys.Action {
 			return m.ui.Flash("Nothing is selected.")
 		}
 	}
-	grant := func(g session.Grant) func() tea.Cmd { return on(func(e entry) tea.Cmd { return m.grant(e, g) }) }
+	grant := func(g access.Grant) func() tea.Cmd { return on(func(e entry) tea.Cmd { return m.grant(e, g) }) }
 	return []*keys.Action{
 		move("up", "Up k", "select", -1), move("down", "Down j", "select", +1),
 		move("page-up", "PgUp C-u", "select by tens", -10), move("page-down", "PgDn C-d", "select by tens", +10),
@@ -44,11 +45,11 @@ func (m *Model) Actions() []*keys.Action {
 		{Name: "panel-section", Keys: "Tab", Help: "go to the next section", OnlyLooks: true, Run: view.Instant(m.nextSection)},
 		{Name: "panel-detail", Keys: "Enter", Help: "show the detail and the rule", OnlyLooks: true, Run: on(m.openDetail)},
 		{Name: "panel-once", Keys: "o", Help: "allow once", Run: on(func(e entry) tea.Cmd { return m.answer(e, true) })},
-		{Name: "panel-hour", Keys: "h", Help: "allow for an hour", Run: grant(session.Grant{For: time.Hour})},
-		{Name: "panel-always", Keys: "a", Help: "always allow in this project", Run: grant(session.Grant{})},
-		{Name: "panel-everywhere", Keys: "A", Help: "always allow in all projects", Run: grant(session.Grant{AllProjects: true})},
+		{Name: "panel-hour", Keys: "h", Help: "allow for an hour", Run: grant(access.Grant{For: time.Hour})},
+		{Name: "panel-always", Keys: "a", Help: "always allow in this project", Run: grant(access.Grant{})},
+		{Name: "panel-everywhere", Keys: "A", Help: "always allow in all projects", Run: grant(access.Grant{AllProjects: true})},
 		{Name: "panel-deny", Keys: "d", Help: "deny", Run: on(m.deny)},
-		{Name: "panel-deny-always", Keys: "D", Help: "always deny in this project", Run: grant(session.Grant{Deny: true})},
+		{Name: "panel-deny-always", Keys: "D", Help: "always deny in this project", Run: grant(access.Grant{Deny: true})},
 		{Name: "panel-unread", Keys: "u", Help: "pass the host's TLS unread", Run: on(m.passUnread)},
 		{Name: "panel-revoke", Keys: "r", Help: "revoke the lease", Run: func() tea.Cmd { return m.withLease(m.confirmRevoke) }},
 		{Name: "panel-renew", Keys: "n", Help: "renew the lease", Run: func() tea.Cmd { return m.withLease(m.renew) }},
@@ -95,11 +96,11 @@ func (m *Model) deny(e entry) tea.Cmd {
 	if e.question != nil {
 		return m.answer(e, false)
 	}
-	return m.grant(e, session.Grant{Deny: true})
+	return m.grant(e, access.Grant{Deny: true})
 }
 
 // grant adds a rule about an entry's host.
-func (m *Model) grant(e entry, g session.Grant) tea.Cmd {
+func (m *Model) grant(e entry, g access.Grant) tea.Cmd {
 	g.Sandbox = e.sandbox
 	switch d := e.decision; {
 	case e.question != nil:
@@ -145,11 +146,11 @@ func (m *Model) passUnread(e entry) tea.Cmd {
 		return m.ui.Flash("Select a row that is marked CERT.")
 	}
 	return view.Attempt("All of "+hostPort(d.Host, d.Port)+" now passes unread for "+d.Sandbox+".", func(context.Context) error {
-		return m.ui.Session.Access.Grant(session.Grant{Sandbox: d.Sandbox, Host: d.Host, Port: d.Port, Unread: true})
+		return m.ui.Session.Access.Grant(access.Grant{Sandbox: d.Sandbox, Host: d.Host, Port: d.Port, Unread: true})
 	})
 }
 
-func describeGrant(g session.Grant, target string) string {
+func describeGrant(g access.Grant, target string) string {
 	switch {
 	case g.Deny:
 		return "Denied " + target + " for " + g.Sandbox + "."

@@ -13,7 +13,10 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"cohort/session"
+	"cohort/session/changes"
 	"cohort/session/config"
+	"cohort/session/ports"
+	"cohort/session/project"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
@@ -25,12 +28,12 @@ type Model struct{ ui *view.Common }
 type (
 	forwardedMsg struct {
 		sandbox string
-		port    session.Port
+		port    ports.Port
 	}
 	lossesMsg struct {
 		waiting *dialog.Page
-		losses  session.Losses
-		ask     func(session.Losses) tea.Cmd
+		losses  changes.Losses
+		ask     func(changes.Losses) tea.Cmd
 	}
 )
 
@@ -44,7 +47,7 @@ func (m *Model) Update(msg tea.Msg) (cmd tea.Cmd) {
 		for _, sb := range m.ui.State.Sandboxes {
 			before := view.Find(msg.Old.Sandboxes, func(s session.Sandbox) bool { return s.Name == sb.Name }).Ports
 			for _, port := range sb.Ports {
-				if port.Listening && !slices.ContainsFunc(before, func(p session.Port) bool { return p.Port == port.Port && p.Listening }) {
+				if port.Listening && !slices.ContainsFunc(before, func(p ports.Port) bool { return p.Port == port.Port && p.Listening }) {
 					cmd = tea.Batch(cmd, m.announcePort(sb.Name, port))
 				}
 			}
@@ -67,7 +70,7 @@ func (m *Model) Resume(sb session.Sandbox) tea.Cmd {
 	}
 	return view.Attempt("", func(ctx context.Context) error {
 		err := m.ui.Session.Sandboxes.Resume(ctx, sb.Name)
-		if now := view.Find(m.ui.Session.Events.State().Sandboxes, func(s session.Sandbox) bool { return s.Name == sb.Name }); now.Failure != "" || now.Untrusted {
+		if now := view.Find(m.ui.Session.State().Sandboxes, func(s session.Sandbox) bool { return s.Name == sb.Name }); now.Failure != "" || now.Untrusted {
 			return nil // Its panes say why.
 		}
 		return err
@@ -89,14 +92,14 @@ func (m *Model) Stop(sb session.Sandbox) tea.Cmd {
 func (m *Model) Remove(sb session.Sandbox) tea.Cmd {
 	text := fmt.Sprintf("Its disk, with all the work that is only there, and its snapshots are deleted for good. %s stays as it is.", m.ui.ShortPath(sb.Project))
 	remove := view.Attempt("Destroyed "+sb.Name+".", func(ctx context.Context) error { return m.ui.Session.Sandboxes.Remove(ctx, sb.Name) })
-	return m.WithLosses(sb, func(losses session.Losses) tea.Cmd {
+	return m.WithLosses(sb, func(losses changes.Losses) tea.Cmd {
 		return dialog.Confirm(m.ui, "Destroy "+sb.Name+"?", look.Paragraphs(text, losses.Warning, losses.Note), "destroy", dialog.Then(remove))
 	})
 }
 
 // WithLosses looks for work that exists only in a sandbox, and then calls ask. It keeps the keyboard
 // meanwhile, so that ask's question cannot come up over a pane and take a typed y for the answer.
-func (m *Model) WithLosses(sb session.Sandbox, ask func(session.Losses) tea.Cmd) tea.Cmd {
+func (m *Model) WithLosses(sb session.Sandbox, ask func(changes.Losses) tea.Cmd) tea.Cmd {
 	waiting := dialog.NewPage(m.ui, sb.Name, dialog.Width, func(width int) []string {
 		return look.Wrap(m.ui.Look.Muted, "Looking for work that was not brought back…", width)
 	})
@@ -105,7 +108,7 @@ func (m *Model) WithLosses(sb session.Sandbox, ask func(session.Losses) tea.Cmd)
 	})
 }
 
-func (m *Model) announcePort(sandbox string, port session.Port) tea.Cmd {
+func (m *Model) announcePort(sandbox string, port ports.Port) tea.Cmd {
 	text := fmt.Sprintf("Port %d is listening\n%s forwards it to the host", port.Port, m.ui.Keys.Label("ports"))
 	if port.Host != 0 {
 		text = fmt.Sprintf("Port %d is at http://127.0.0.1:%d", port.Port, port.Host)
@@ -131,7 +134,7 @@ func (m *Model) PickPort(sb session.Sandbox) tea.Cmd {
 			note = "nothing listens · " + note
 		}
 		options = append(options, dialog.TextOption(&m.ui.Look, number, note, dialog.Then(func() tea.Msg {
-			forwarded, err := m.ui.Session.Sandboxes.Forward(context.Background(), sb.Name, port.Port, true)
+			forwarded, err := m.ui.Session.Forward(context.Background(), sb.Name, port.Port, true)
 			if err != nil {
 				return view.ResultMsg{Err: err}
 			}
@@ -145,12 +148,12 @@ func (m *Model) PickPort(sb session.Sandbox) tea.Cmd {
 func (m *Model) ProjectPicker() *dialog.Picker {
 	folder := func(dir, note string) dialog.Option {
 		return dialog.TextOption(&m.ui.Look, m.ui.ShortPath(dir), note, dialog.Then(func() tea.Msg {
-			id, err := m.ui.Session.Projects.Open(dir)
+			id, err := m.ui.Session.Launcher.Open(dir)
 			return view.ResultMsg{Err: err, Then: view.FocusMsg(id)}
 		}))
 	}
 	var options []dialog.Option
-	known, here := m.ui.Session.Projects.Projects(), m.ui.Client.Dir
+	known, here := m.ui.Session.Projects.Dirs(), m.ui.Client.Dir
 	for _, dir := range known {
 		options = append(options, folder(dir, string(view.Find(m.ui.State.Sandboxes, func(s session.Sandbox) bool { return s.Project == dir }).State)))
 	}
@@ -172,8 +175,8 @@ func (m *Model) ProjectPicker() *dialog.Picker {
 	return p
 }
 
-func (m *Model) trustRequest(project string) session.TrustRequest {
-	return view.Find(m.ui.State.Trust, func(r session.TrustRequest) bool { return r.Project == project })
+func (m *Model) trustRequest(dir string) project.TrustRequest {
+	return view.Find(m.ui.State.Trust, func(r project.TrustRequest) bool { return r.Project == dir })
 }
 
 // ReviewTrust opens the focused project's request, or else the oldest.
@@ -191,9 +194,9 @@ func (m *Model) ReviewTrust() tea.Cmd {
 }
 
 // TrustPage asks whether to accept a cohort.toml. It closes if the file changes again.
-func (m *Model) TrustPage(request session.TrustRequest) *dialog.Page {
+func (m *Model) TrustPage(request project.TrustRequest) *dialog.Page {
 	projects, path := m.ui.Session.Projects, m.ui.ShortPath(filepath.Join(request.Project, config.ProjectFile))
-	accept := view.Attempt("Accepted "+path+".", func(context.Context) error { return projects.Trust(request.Project, request.Digest) })
+	accept := view.Attempt("Accepted "+path+".", func(context.Context) error { return projects.TrustInDeck(request.Project, request.Digest) })
 	decline := view.Attempt("Declined. Nothing new is allowed.", func(context.Context) error { projects.Decline(request.Project); return nil })
 	p := dialog.NewPage(m.ui, "Trust this cohort.toml?", dialog.ListWidth+6, func(width int) []string {
 		return append(look.Wrap(m.ui.Look.Strong, path, width), changeLines(&m.ui.Look, request, width)...)
@@ -206,7 +209,7 @@ func (m *Model) TrustPage(request session.TrustRequest) *dialog.Page {
 }
 
 // changeLines lists what a file asks for, the gravest first and nothing cut short.
-func changeLines(l *look.Look, request session.TrustRequest, width int) (lines []string) {
+func changeLines(l *look.Look, request project.TrustRequest, width int) (lines []string) {
 	for _, section := range []struct {
 		title, sign string
 		tone        lipgloss.Style

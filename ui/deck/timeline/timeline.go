@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"cohort/session"
+	"cohort/session/sandbox"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
@@ -24,14 +25,14 @@ import (
 type model struct {
 	ui        *view.Common
 	sandbox   string
-	snapshots []session.Snapshot
+	snapshots []sandbox.Snapshot
 	selected  string // a snapshot's label, or empty for now
 	busy      bool
 }
 
 type loadedMsg struct {
 	sandbox   string
-	snapshots []session.Snapshot
+	snapshots []sandbox.Snapshot
 	taken     string // the label of a new one, to select
 }
 
@@ -57,13 +58,13 @@ func (m *model) load() tea.Msg { return m.loadAfter("", "", nil) }
 // loadAfter ends a command: it reads the list, and reports on the work that was done.
 func (m *model) loadAfter(done, taken string, workErr error) tea.Msg {
 	snapshots, err := m.ui.Session.Sandboxes.Snapshots(m.sandbox)
-	slices.SortStableFunc(snapshots, func(a, b session.Snapshot) int { return b.Time.Compare(a.Time) })
+	slices.SortStableFunc(snapshots, func(a, b sandbox.Snapshot) int { return b.Time.Compare(a.Time) })
 	return view.ResultMsg{Done: done, Err: cmp.Or(workErr, err), Then: loadedMsg{m.sandbox, snapshots, taken}}
 }
 
 // index is the selected row: 0 for now.
 func (m *model) index() int {
-	return 1 + slices.IndexFunc(m.snapshots, func(s session.Snapshot) bool { return s.Label == m.selected })
+	return 1 + slices.IndexFunc(m.snapshots, func(s sandbox.Snapshot) bool { return s.Label == m.selected })
 }
 
 func (m *model) Update(msg tea.Msg) tea.Cmd {

@@ -5,7 +5,14 @@ import (
 	"image/color"
 
 	"cohort/session"
+	"cohort/session/access"
+	"cohort/session/activity"
+	"cohort/session/agent"
+	"cohort/session/agent/task"
+	"cohort/session/changes"
 	"cohort/session/layout"
+	"cohort/session/ports"
+	"cohort/session/sandbox"
 	"cohort/session/term"
 	"cohort/session/trial/audit"
 	"cohort/session/workspace"
@@ -13,13 +20,12 @@ import (
 	"cohort/vm/lease"
 )
 
-// Session is all that the deck uses of the session. Update calls only the methods
-// that work in memory, which come first in each part. The others belong in commands.
+// Session is all that the deck uses of the session. Update calls only State, Dismiss and
+// the methods that work in memory, which come first in each part. The others belong in commands.
 type Session struct {
-	Events interface {
-		State() session.State
-		Dismiss(notice int)
-	}
+	State   func() session.State
+	Dismiss func(notice int)
+
 	Panes interface {
 		View(layout.PaneID, func(*term.Screen)) bool
 		Send(layout.PaneID, []byte)
@@ -35,40 +41,33 @@ type Session struct {
 		Decisions() []egress.Decision
 
 		Answer(question int, allow bool) error
-		Grant(session.Grant) error
+		Grant(access.Grant) error
 		CutOff(sandbox string, on bool) error
 		Revoke(lease string) error
 		Renew(lease string) error
 		SetSecret(ctx context.Context, name string, value []byte, hosts []string) (lease.SecretInfo, error)
 	}
 	Projects interface {
-		Projects() []string
+		Dirs() []string
 
-		Open(dir string) (layout.PaneID, error)
-		Trust(project, digest string) error
+		TrustInDeck(project, digest string) error
 		Decline(project string)
+	}
+	Launcher interface {
+		Open(dir string) (layout.PaneID, error)
+		OpenAgent(ctx context.Context, sandbox, agent string, at layout.Place) (layout.PaneID, error)
+		ChooseFirstAgent(ctx context.Context, agent string) error
 	}
 	Sandboxes interface {
 		Resume(ctx context.Context, sandbox string) error
 		Stop(ctx context.Context, sandbox string) error
 		Suspend(ctx context.Context, sandbox string) error
 		Remove(ctx context.Context, sandbox string) error
-		Snapshots(sandbox string) ([]session.Snapshot, error)
-		Snapshot(ctx context.Context, sandbox, label string) (session.Snapshot, error)
+		Snapshots(sandbox string) ([]sandbox.Snapshot, error)
+		Snapshot(ctx context.Context, sandbox, label string) (sandbox.Snapshot, error)
 		Restore(ctx context.Context, sandbox, label string) (undo string, err error)
 		Fork(ctx context.Context, sandbox, newName, fromLabel string) (string, error)
 		DeleteSnapshot(ctx context.Context, sandbox, label string) error
-		Forward(ctx context.Context, sandbox string, port int, on bool) (session.Port, error)
-	}
-	Agents interface {
-		Agents() []session.Agent
-		OpenAgent(ctx context.Context, sandbox, agent string, at layout.Place) (layout.PaneID, error)
-		ChooseFirstAgent(ctx context.Context, agent string) error
-		SignIn(ctx context.Context, sandbox string, on bool) (layout.PaneID, error)
-		StartTasks(context.Context, session.TaskOptions) ([]session.Task, error)
-		EndTask(ctx context.Context, sandbox string, env []string) (workspace.Branch, error)
-		UndoTurn(ctx context.Context, sandbox string, redo bool) (files int, err error)
-		Overview(context.Context) []session.Activity
 	}
 	Workspaces interface {
 		Changes(ctx context.Context, sandbox string, query workspace.Query) (workspace.Review, error)
@@ -78,8 +77,15 @@ type Session struct {
 		Exclude(ctx context.Context, sandbox, path string) error
 		DropChanges(ctx context.Context, sandbox string, ids []string) error
 		Sync(ctx context.Context, sandbox string) (workspace.Synced, error)
-		Losses(ctx context.Context, sandbox string) session.Losses
+		Losses(ctx context.Context, sandbox string) changes.Losses
 	}
+	Forward    func(ctx context.Context, sandbox string, port int, on bool) (ports.Port, error)
+	Agents     func() []agent.Info
+	SignIn     func(ctx context.Context, sandbox string, on bool) (layout.PaneID, error)
+	StartTasks func(context.Context, task.Options) ([]task.Task, error)
+	EndTask    func(ctx context.Context, sandbox string, env []string) (workspace.Branch, error)
+	UndoTurn   func(ctx context.Context, sandbox string, redo bool) (files int, err error)
+	Overview   func(context.Context) []activity.Info
 	// Audit runs an audit that ends with ctx, or with the deck.
 	Audit     func(ctx context.Context, sandbox string, observer audit.Observer) error
 	ConfigDir string

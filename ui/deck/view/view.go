@@ -19,7 +19,9 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 
 	"cohort/session"
+	"cohort/session/events"
 	"cohort/session/layout"
+	"cohort/session/pane"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/tty"
@@ -55,9 +57,9 @@ type (
 	// time and the state, and a dialog closes if its subject has gone.
 	SyncMsg struct{}
 	// PaneEventsMsg has what programs have asked of the terminal.
-	PaneEventsMsg []session.PaneEvent
+	PaneEventsMsg []events.PaneEvent
 	// NoticeMsg shows a notice to this client alone.
-	NoticeMsg session.Notice
+	NoticeMsg events.Notice
 	// FocusMsg moves the focus to a pane.
 	FocusMsg layout.PaneID
 	// ResultMsg ends a command that called the session. The root model reads the
@@ -161,7 +163,7 @@ func (c *Common) WakeAt(at time.Time) {
 func (c *Common) WakeEvery(period time.Duration) { c.WakeAt(c.Now.Truncate(period).Add(period)) }
 
 // Refresh reads the session's state again. A StateMsg follows.
-func (c *Common) Refresh() { c.State, c.Refreshed = c.Session.Events.State(), true }
+func (c *Common) Refresh() { c.State, c.Refreshed = c.Session.State(), true }
 
 // Do runs an action, if there is one and this client may.
 func (c *Common) Do(a *keys.Action) tea.Cmd {
@@ -224,12 +226,12 @@ func Find[T any](items []T, match func(T) bool) (found T) {
 }
 
 // Pane returns a pane, or the zero one.
-func (c *Common) Pane(id layout.PaneID) session.Pane {
-	return Find(c.State.Panes, func(p session.Pane) bool { return p.ID == id })
+func (c *Common) Pane(id layout.PaneID) pane.Info {
+	return Find(c.State.Panes, func(p pane.Info) bool { return p.ID == id })
 }
 
 // Focused returns the focused pane, or the zero one.
-func (c *Common) Focused() session.Pane { return c.Pane(c.State.Layout.Focused()) }
+func (c *Common) Focused() pane.Info { return c.Pane(c.State.Layout.Focused()) }
 
 // Sandbox returns a sandbox, or the zero one.
 func (c *Common) Sandbox(name string) session.Sandbox {

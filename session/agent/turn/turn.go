@@ -1,0 +1,172 @@
+// Package turn follows agents from each prompt to its answer, and records the
+// workspace at both, so that a turn can be undone. Turns owns a queue of that work
+// for each connection, under its lock. Each job is a goroutine of the connection.
+package turn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"cohort/session/agent"
+	"cohort/session/agent/install"
+	"cohort/session/changes"
+	"cohort/session/events"
+	"cohort/session/layout"
+	"cohort/session/pane"
+	"cohort/session/sandbox"
+	"cohort/vm/link"
+	"cohort/vm/problem"
+)
+
+// maxWaitingTurns bounds the work that a guest can cause by flipping its status.
+const maxWaitingTurns = 8
+
+// noPane stands for an agent that answers one prompt without a terminal.
+const noPane = 0
+
+// Turns serves one session.
+type Turns struct {
+	Events     *events.Hub
+	Sandboxes  *sandbox.Sandboxes
+	Panes      *pane.Panes
+	Workspaces *changes.Workspaces
+	Agents     *install.Installer
+
+	mu     sync.Mutex
+	queues sandbox.Slot[*queue]
+}
+
+// queue runs a connection's jobs one at a time and in order.
+type queue struct {
+	last    chan struct{} // closed once the latest job has run
+	waiting int
+	asked   atomic.Int32 // prompts that are being answered without a pane
+}
+
+// Attach is the sandbox.Service.
+func (t *Turns) Attach(_ context.Context, op *sandbox.Operation) error {
+	t.queues.Set(op.Sandbox.Conn(), &queue{})
+	return nil
+}
+
+// enqueue returns a channel that is closed once job has run, or nil if it will not.
+func (t *Turns) enqueue(conn *sandbox.Conn, job func()) <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	q := t.queues.Get(conn)
+	if q == nil || q.waiting == maxWaitingTurns {
+		return nil
+	}
+	before, done := q.last, make(chan struct{})
+	if !conn.Go(func() {
+		defer close(done)
+		if before != nil {
+			<-before
+		}
+		job()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		q.waiting--
+	}) {
+		return nil
+	}
+	q.last = done
+	q.waiting++
+	return done
+}
+
+// Changed records the workspace soon, now that a pane's agent begins or ends a turn.
+func (t *Turns) Changed(sb *sandbox.Sandbox, id layout.PaneID, begins bool) {
+	conn := sb.Conn()
+	t.enqueue(conn, func() { t.mark(conn, int(id), begins) })
+}
+
+func (t *Turns) mark(conn *sandbox.Conn, pane int, begins bool) {
+	var err error
+	ctx, pair := conn.Context(), t.Workspaces.Pair(conn)
+	if begins {
+		err = pair.BeginTurn(ctx, pane, t.busyPanes(conn.Sandbox))
+	} else {
+		err = pair.EndTurn(ctx, pane)
+	}
+	if err != nil && ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
+		t.Events.Report(conn.Sandbox.Name, fmt.Errorf("the agent's latest turn was not recorded, so `cohort undo` cannot take it back: %w", err))
+	}
+}
+
+// Undo takes back what the latest turn of a sandbox's agent did to its
+// files, or with redo does it again. It returns how many files changed.
+func (t *Turns) Undo(ctx context.Context, name string, redo bool) (files int, err error) {
+	conn, err := t.Sandboxes.Connected(ctx, name)
+	if err == nil {
+		err = t.CheckIdle(conn.Sandbox)
+	}
+	if err != nil {
+		return 0, err
+	}
+	var changed int
+	var undoErr error
+	done := t.enqueue(conn, func() { changed, undoErr = t.Workspaces.Pair(conn).UndoTurn(conn.Context(), redo) })
+	if done == nil {
+		return 0, errMidTurn(name)
+	}
+	select {
+	case <-done:
+		return changed, undoErr
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+}
+
+func errMidTurn(sandbox string) error {
+	return problem.New("the agent in %s is in the middle of a turn", sandbox).Hint("Interrupt it or let it finish, and try again")
+}
+
+// CheckIdle fails while an agent in the sandbox is in a turn.
+func (t *Turns) CheckIdle(sb *sandbox.Sandbox) error {
+	if len(t.busyPanes(sb)) > 0 {
+		return errMidTurn(sb.Name)
+	}
+	return nil
+}
+
+func (t *Turns) busyPanes(sb *sandbox.Sandbox) (busy []int) {
+	if sb.Phase() == sandbox.PhaseStopped {
+		return nil
+	}
+	if q := t.queues.Get(sb.Conn()); q != nil && q.asked.Load() > 0 {
+		busy = []int{noPane}
+	}
+	return append(busy, t.Panes.InTurn(sb)...)
+}
+
+// Converse has a sandbox's agent answer one prompt without a terminal, and returns its
+// exit status. With goOn it keeps to the agent's latest conversation.
+func (t *Turns) Converse(ctx context.Context, name, prompt string, goOn bool, stdio sandbox.Stdio) (int, error) {
+	conn, err := t.Sandboxes.Connected(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	p, _ := t.Agents.Installed(conn)
+	if p == nil {
+		return 0, agent.ErrNone(name)
+	}
+	ask := p.Ask
+	if goOn {
+		ask = p.FollowUp
+	}
+	command, err := ask(prompt)
+	if err != nil {
+		return 0, err
+	}
+	stdio.In = nil // An agent would wait for the end of it.
+	asked := &t.queues.Get(conn).asked
+	asked.Add(1)
+	defer asked.Add(-1)
+	t.mark(conn, noPane, true)
+	defer t.mark(conn, noPane, false)
+	return t.Sandboxes.Exec(ctx, name, command, stdio)
+}

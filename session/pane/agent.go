@@ -1,0 +1,110 @@
+package pane
+
+import (
+	"errors"
+	"fmt"
+
+	"cohort/session/agent"
+	"cohort/session/layout"
+	"cohort/session/sandbox"
+	"cohort/store"
+)
+
+// errAgentLeft means that a pane's agent has ended, and a shell is to take its place.
+var errAgentLeft = errors.New("the agent has ended")
+
+// nextCommand returns what the pane is to run now. One that was meant for an
+// agent becomes a shell if the sandbox has none. The caller holds p.mu.
+func (p *pane) nextCommand(profile *agent.Profile) []string {
+	last := p.agent
+	p.inTurn = false
+	if last == nil || profile == nil {
+		p.agent = nil
+		return p.command
+	}
+	p.agent = &store.AgentRun{Name: profile.Name(), Titles: profile.Titles}
+	if p.agent.Resume = last.Resume; last.Resume {
+		return profile.ResumeLatest()
+	}
+	if last.Name == profile.Name() {
+		return profile.Reopen()
+	}
+	return profile.Start(last.Prompt)
+}
+
+// leaveAgent turns an agent's pane into a shell's, and reports whether it was one.
+func (p *pane) leaveAgent(status int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.agent == nil {
+		return false
+	}
+	ending := "has ended"
+	if status != 0 {
+		ending = fmt.Sprint("failed with status ", status)
+	}
+	p.screen.Restart()
+	p.remark(p.agent.Name + " " + ending + "; this is a shell")
+	p.agent, p.pty = nil, ""
+	return true
+}
+
+// readTitle takes the status from a new title, for an agent that shows it there.
+// The caller holds p.mu.
+func (p *pane) readTitle() {
+	if p.agent != nil {
+		p.screen.SetStatus(agent.Titles(p.agent.Titles).Status(p.screen.Title(), p.screen.Status()))
+	}
+}
+
+// checkTurn notices when a pane's agent begins or ends a turn.
+func (ps *Panes) checkTurn(p *pane) {
+	var was, is bool
+	p.locked(func() {
+		status := p.screen.Status()
+		was, is = p.inTurn, p.agent != nil && (status == "working" || status == "blocked" && p.inTurn)
+		p.inTurn = is
+	})
+	if was != is {
+		ps.TurnChanged(p.sandbox, p.id, is)
+	}
+}
+
+// InTurn lists the sandbox's panes whose agents are in a turn.
+func (ps *Panes) InTurn(sb *sandbox.Sandbox) (ids []int) {
+	for _, p := range ps.of(sb) {
+		p.locked(func() {
+			if p.inTurn && p.agent != nil {
+				ids = append(ids, int(p.id))
+			}
+		})
+	}
+	return ids
+}
+
+// ReplaceWithAgent puts an agent's pane where another pane of its sandbox is.
+func (ps *Panes) ReplaceWithAgent(id layout.PaneID, run *store.AgentRun) (layout.PaneID, error) {
+	old, err := ps.get(id)
+	if err != nil {
+		return 0, err
+	}
+	_, deck := ps.all()
+	if id, err = ps.Add(old.sandbox.Name, nil, run, layout.Place{Split: id, Focus: deck.Layout.Focused() == id}); err == nil {
+		cols, rows := old.size()
+		ps.Resize(id, cols, rows)
+		ps.drop(old)
+	}
+	return id, err
+}
+
+// RestartAgents gives a sandbox's agents today's environment, and returns the pane of the last, or 0.
+func (ps *Panes) RestartAgents(sb *sandbox.Sandbox) (id layout.PaneID) {
+	for _, p := range ps.of(sb) {
+		if run := p.record().Agent; run != nil {
+			var err error
+			id, err = ps.ReplaceWithAgent(p.id, run)
+			ps.Events.Report(sb.Name, err)
+		}
+	}
+	return id
+}

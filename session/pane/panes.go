@@ -1,0 +1,226 @@
+// Package pane is the terminals: their screens, the programs that draw on them, and
+// their layout. Panes owns the set of them and the layout, under a lock that is never
+// held across I/O or while waiting for a screen. The goroutines are:
+//
+//	per session     one saves the screens and the layout
+//	per pane        two read its output and send its size, for one connection
+//	per host shell  three read its output, type into it and send its size
+package pane
+
+import (
+	"cmp"
+	"context"
+	"image/color"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"cohort/session/agent"
+	"cohort/session/background"
+	"cohort/session/events"
+	"cohort/session/home"
+	"cohort/session/layout"
+	"cohort/session/sandbox"
+	"cohort/store"
+	"cohort/vm/problem"
+)
+
+const maxPanes = 256
+
+// Agents is the agent that each guest is ready to run.
+type Agents interface {
+	// Installed returns it, or why the latest try left the guest without one, or neither.
+	Installed(*sandbox.Conn) (*agent.Profile, error)
+	// InstallAgain returns at once.
+	InstallAgain(*sandbox.Conn)
+}
+
+// Recorder hears what the user gives to a sandbox's panes.
+type Recorder interface {
+	Opened(sandbox string, id layout.PaneID, command []string, run *store.AgentRun)
+	// Typed comes before the keys are sent, while the screen still shows what Enter may clear.
+	Typed(sandbox string, id layout.PaneID, input []byte)
+	// Closed must not call Panes.
+	Closed(layout.PaneID)
+}
+
+// Panes is one session's panes.
+type Panes struct {
+	Work      *background.Group
+	Home      home.Home
+	DB        *store.DB
+	Events    *events.Hub
+	Sandboxes *sandbox.Sandboxes
+	Agents    Agents
+	Recorder  Recorder
+	// TurnChanged hears that the agent in a pane begins a turn, or ends one.
+	TurnChanged func(sb *sandbox.Sandbox, id layout.PaneID, begins bool)
+
+	pacer pacer
+	// behind has the panes that have yet to catch up with their programs. It is
+	// nil until a connection's panes are attached, and the map is guarded by mu.
+	behind sandbox.Slot[map[*pane]bool]
+
+	unsaved     events.Signal
+	saving      sync.Mutex            // makes stored panes and live ones change in the same order
+	lastSaved   atomic.Int64          // bytes of screens in the latest save
+	saveFailure atomic.Pointer[error] // why the latest save failed, or nil
+
+	mu                     sync.Mutex
+	byID                   map[layout.PaneID]*pane
+	deck                   deckRecord
+	foreground, background color.Color
+}
+
+func (ps *Panes) edit(change func()) { ps.Events.Edit(&ps.mu, change) }
+
+func (ps *Panes) get(id layout.PaneID) (*pane, error) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p := ps.byID[id]; p != nil {
+		return p, nil
+	}
+	return nil, problem.New("there is no pane %d", id).Hint("`cohort pane ls` lists them")
+}
+
+// sorted lists the panes by id. The caller holds ps.mu.
+func (ps *Panes) sorted() []*pane {
+	return slices.SortedFunc(maps.Values(ps.byID), func(a, b *pane) int { return cmp.Compare(a.id, b.id) })
+}
+
+// all returns the panes and their layout at one instant.
+func (ps *Panes) all() ([]*pane, deckRecord) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return ps.sorted(), deckRecord{Layout: ps.deck.Layout.Clone(), LastPane: ps.deck.LastPane}
+}
+
+func (ps *Panes) of(sb *sandbox.Sandbox) []*pane {
+	panes, _ := ps.all()
+	return slices.DeleteFunc(panes, func(p *pane) bool { return p.sandbox != sb })
+}
+
+// All describes the panes, by id, and says where they are.
+func (ps *Panes) All() ([]Info, layout.Layout) {
+	panes, deck := ps.all()
+	return describeAll(panes), deck.Layout
+}
+
+// Of describes a sandbox's panes, by id.
+func (ps *Panes) Of(sb *sandbox.Sandbox) []Info { return describeAll(ps.of(sb)) }
+
+func describeAll(panes []*pane) (infos []Info) {
+	for _, p := range panes {
+		infos = append(infos, p.describe())
+	}
+	return infos
+}
+
+// reserveIDs returns the first of some ids that no pane has ever had.
+func (ps *Panes) reserveIDs(count int) (layout.PaneID, error) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if len(ps.byID)+count > maxPanes {
+		return 0, problem.New("a session has at most %d panes", maxPanes).Hint("Close some first")
+	}
+	first := ps.deck.LastPane + 1
+	ps.deck.LastPane += layout.PaneID(count)
+	return first, nil
+}
+
+// insert adds a pane to the session and the layout. The caller holds ps.mu.
+func (ps *Panes) insert(p *pane, at layout.Place) {
+	if ps.foreground != nil {
+		p.screen.SetColors(ps.foreground, ps.background)
+	}
+	ps.byID[p.id] = p
+	ps.deck.Layout.Add(p.id, at)
+	ps.unsaved.Fire()
+}
+
+// drop takes panes out of the session and the layout.
+func (ps *Panes) drop(panes ...*pane) {
+	ps.edit(func() {
+		for _, p := range panes {
+			if ps.byID[p.id] == p {
+				close(p.closed)
+				delete(ps.byID, p.id)
+				ps.deck.Layout.Remove(p.id)
+			}
+			ps.Recorder.Closed(p.id)
+		}
+	})
+	ps.unsaved.Fire()
+}
+
+// NewPane opens a pane with a command, or a shell if that is empty. It returns
+// at once: the sandbox is started in the background if it must be.
+func (ps *Panes) NewPane(name string, command []string, at layout.Place) (layout.PaneID, error) {
+	return ps.Add(name, command, nil, at)
+}
+
+// Add is NewPane that, with a run, opens the sandbox's agent in place of a shell.
+func (ps *Panes) Add(name string, command []string, run *store.AgentRun, at layout.Place) (layout.PaneID, error) {
+	sb, err := ps.Sandboxes.Get(name)
+	if err != nil {
+		return 0, err
+	}
+	id, err := ps.reserveIDs(1)
+	if err != nil {
+		return 0, err
+	}
+	p := newPane(id, sb, command, run)
+	ps.edit(func() {
+		if err = sb.CheckPresent(); err != nil {
+			return
+		}
+		if ps.insert(p, at); !ps.follow(sb.Conn(), p) {
+			sb.Wake()
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	ps.Recorder.Opened(name, id, command, run)
+	return id, nil
+}
+
+// Start is Add for a script: it returns once the program runs.
+func (ps *Panes) Start(ctx context.Context, name string, command []string, run *store.AgentRun, at layout.Place) (layout.PaneID, error) {
+	id, err := ps.Add(name, command, run, at)
+	if err != nil {
+		return 0, err
+	}
+	return id, ps.Settle(ctx, id)
+}
+
+// KillPane closes a pane and ends its programs.
+func (ps *Panes) KillPane(id layout.PaneID) error {
+	p, err := ps.get(id)
+	if err == nil {
+		ps.drop(p)
+	}
+	return err
+}
+
+// EndPane is KillPane for a script: once it returns, no crash brings the pane back.
+func (ps *Panes) EndPane(ctx context.Context, id layout.PaneID) error {
+	err := ps.KillPane(id)
+	if err == nil && ps.Save() != nil {
+		ps.WarnIfUnstored(ctx, "a new daemon would open the pane again")
+	}
+	return err
+}
+
+// Forget closes the panes of a sandbox that has been removed.
+func (ps *Panes) Forget(sb *sandbox.Sandbox) error {
+	ps.drop(ps.of(sb)...)
+	return ps.Save()
+}
+
+// EditLayout changes the layout. edit must not call Panes.
+func (ps *Panes) EditLayout(edit func(*layout.Layout)) {
+	ps.edit(func() { edit(&ps.deck.Layout) })
+	ps.unsaved.Fire()
+}

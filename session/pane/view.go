@@ -1,0 +1,92 @@
+package pane
+
+import (
+	"context"
+	"fmt"
+	"image/color"
+	"time"
+
+	"cohort/session/layout"
+	"cohort/session/term"
+)
+
+// View calls look with a pane's screen, which is locked meanwhile, and reports
+// whether there is such a pane.
+func (ps *Panes) View(id layout.PaneID, look func(*term.Screen)) bool {
+	p, err := ps.get(id)
+	if err == nil {
+		p.locked(func() { look(p.screen) })
+	}
+	return err == nil
+}
+
+// Capture returns a pane's text.
+func (ps *Panes) Capture(ctx context.Context, id layout.PaneID, history bool) (text string, err error) {
+	if _, err := ps.get(id); err != nil {
+		return "", err
+	}
+	err = ps.Settle(ctx, id)
+	ps.View(id, func(screen *term.Screen) { text = screen.Capture(history) })
+	return text, err
+}
+
+// Resize sets a pane's size.
+func (ps *Panes) Resize(id layout.PaneID, cols, rows int) {
+	p, err := ps.get(id)
+	if err != nil {
+		return
+	}
+	if p.resize(cols, rows) {
+		p.resized.Fire()
+		ps.unsaved.Fire()
+		ps.Events.Output(id, nil)
+		ps.Events.Changed()
+	}
+}
+
+// SetColors says what the user's terminal looks like, for programs that ask.
+func (ps *Panes) SetColors(foreground, background color.Color) {
+	ps.edit(func() { ps.foreground, ps.background = foreground, background })
+	panes, _ := ps.all()
+	for _, p := range panes {
+		p.locked(func() { p.screen.SetColors(foreground, background) })
+	}
+}
+
+// WaitPane waits until a pane has the status.
+func (ps *Panes) WaitPane(ctx context.Context, id layout.PaneID, status string) error {
+	return ps.Events.Await(ctx, func() (bool, error) {
+		p, err := ps.get(id)
+		if err != nil {
+			return false, err
+		}
+		now := p.describe()
+		if now.Status != status && now.ExitStatus != nil {
+			return false, fmt.Errorf("the command in pane %d ended with status %d, so it will not become %s", id, *now.ExitStatus, status)
+		}
+		return now.Status == status, nil
+	})
+}
+
+// settleWait keeps a guest that never delivers from holding up a script for ever.
+const settleWait = 30 * time.Second
+
+// Settle waits until a pane that can be attached is, and has caught up.
+func (ps *Panes) Settle(ctx context.Context, id layout.PaneID) error {
+	waiting, cancel := context.WithTimeout(ctx, settleWait)
+	defer cancel()
+	_ = ps.Events.Await(waiting, func() (bool, error) {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		p := ps.byID[id]
+		if p == nil || p.sandbox == nil {
+			return true, nil
+		}
+		busy := p.sandbox.Busy() // First, since a start may end at any moment.
+		if conn := p.sandbox.ReadyConn(); conn != nil {
+			return !ps.behind.Get(conn)[p], nil
+		}
+		return !busy, nil
+	})
+	return ctx.Err()
+}

@@ -1,0 +1,175 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"cohort/store"
+	"cohort/vm"
+	"cohort/vm/fault"
+	"cohort/vm/problem"
+)
+
+// Restore takes a sandbox back to a snapshot and starts it. What it replaces
+// becomes a snapshot too, whose label it returns.
+func (s *Sandboxes) Restore(ctx context.Context, name, label string) (undo string, err error) {
+	err = s.Operate(ctx, name, func(op *Operation) error {
+		then, err := op.past(label)
+		if err != nil || fault.Weak("restore") {
+			return err
+		}
+		op.Step("Restoring %s", label)
+		op.warnIfDiskAlone()
+		defer s.Parts.SignIns.Carry(ctx, op, op.Sandbox)()
+		return op.withCopy(then, func(clone instant, _ vm.Copied) (err error) {
+			undo, err = op.replace(clone, "before-restore")
+			return err
+		})
+	})
+	return undo, err
+}
+
+// Reset gives a sandbox a new disk with a fresh copy of its project. What it
+// replaces becomes a snapshot, whose label it returns.
+func (s *Sandboxes) Reset(ctx context.Context, name string) (undo string, err error) {
+	s.interrupt(name, "reset")
+	err = s.Operate(ctx, name, func(op *Operation) (err error) {
+		sb := op.Sandbox
+		old := sb.record.Machine
+		if undo, err = op.replace(instant{panes: s.Parts.Screens.Blank(sb)}, "before-reset"); sb.record.Machine != old {
+			err = errors.Join(err, s.Parts.SignIns.Lost(sb))
+		}
+		return err
+	})
+	return undo, err
+}
+
+// replace saves the present as a snapshot, and starts the sandbox from next,
+// which is the copy of a snapshot, or has no machine yet.
+func (op *Operation) replace(next instant, undoLabel string) (undo string, err error) {
+	sb := op.Sandbox
+	wasRunning := sb.phase.Runs()
+	if undo, err = op.haltAndSave(undoLabel); err == nil {
+		err = op.switchDisk(next)
+	}
+	if err != nil {
+		if wasRunning {
+			err = errors.Join(err, op.Start(op.ctx))
+		}
+		return "", err
+	}
+	op.all.Parts.History.Restored(sb, next.label)
+	if err = op.Start(op.ctx); err != nil && undo != "" {
+		err = problem.New("%w", err).Hint("To go back: cohort restore %s %s", sb.Name, undo)
+	}
+	return undo, err
+}
+
+// haltAndSave halts the sandbox first, so that the snapshot misses nothing. It returns the label.
+func (op *Operation) haltAndSave(label string) (string, error) {
+	if op.Sandbox.record.Machine == "" {
+		return "", nil
+	}
+	label, err := op.FreeLabel(label)
+	if err == nil {
+		err = op.halt("its disk is being replaced")
+	}
+	if err == nil {
+		_, err = op.Snapshot(label)
+	}
+	return label, err
+}
+
+// switchDisk gives a sandbox that is not running another machine and other panes,
+// in one transaction.
+func (op *Operation) switchDisk(next instant) error {
+	sb := op.Sandbox
+	old, record := op.machineWithID(sb.record.Machine), sb.record
+	record.Disk, record.Wanted = next.Disk, true
+	if err := op.all.Parts.Screens.Replace(sb, next.panes, func() error {
+		return op.commit(record, func(tx *store.Tx) error {
+			return errors.Join(discard(tx, old), keep(tx, next.Machine), op.storePanes(tx, next.panes))
+		})
+	}); err != nil {
+		return err
+	}
+	fault.Point("machine-replaced")
+	op.all.collect(old)
+	return op.askBackend()
+}
+
+// storePanes replaces all of the sandbox's stored panes.
+func (op *Operation) storePanes(tx *store.Tx, panes []store.SavedPane) error {
+	return store.ReplacePanes(tx, func(p store.Pane) bool { return p.Sandbox == op.Sandbox.Name }, panes)
+}
+
+// warnIfDiskAlone says that a copy of the sandbox will boot afresh, where its back
+// end never copies memory.
+func (op *Operation) warnIfDiskAlone() {
+	if backend := op.Sandbox.backend; !backend.SavesMemory {
+		op.Warn("A copy on the %s back end holds the disk alone: its programs start afresh", backend.Name)
+	}
+}
+
+// Fork makes an independent copy of a sandbox, or of its snapshot from, and
+// starts it. An empty newName is made up. It returns the fork's name.
+func (s *Sandboxes) Fork(ctx context.Context, name, newName, from string) (string, error) {
+	parent, err := s.Get(name)
+	if err != nil {
+		return "", err
+	}
+	draft := parent.DraftFork()
+	draft.Record.Name = newName
+	return s.ForkAs(ctx, parent, draft, from)
+}
+
+// ForkAs is Fork with a draft from the parent's DraftFork.
+func (s *Sandboxes) ForkAs(ctx context.Context, parent *Sandbox, draft Draft, from string) (string, error) {
+	fork, err := s.Add(ctx, draft)
+	if err != nil {
+		return "", err
+	}
+	return fork.Sandbox.Name, fork.Run(func(fork *Operation) error {
+		fork.Step("Forking %s", parent.Name)
+		if err := parent.Operate(ctx, func(op *Operation) error { return op.CopyInto(fork, from, true) }); err != nil {
+			if fork.Sandbox.record.Machine == "" {
+				fork.forget()
+			}
+			return err
+		}
+		fork.warnIfDiskAlone()
+		return fork.Start(fork.ctx)
+	})
+}
+
+// InheritAccess comes before the fork is stored, so that what is denied to op's sandbox is never open to it.
+func (op *Operation) InheritAccess(fork *Operation) error {
+	return op.all.Parts.Access.Inherit(op.Sandbox, fork.Sandbox)
+}
+
+// CopyInto gives the fork a copy of op's sandbox, as it is now or as its snapshot
+// from has it. Without withPanes, the panes' programs are ended when the fork starts.
+func (op *Operation) CopyInto(fork *Operation, from string, withPanes bool) (err error) {
+	var original instant
+	if from == "" {
+		original, err = op.present()
+	} else {
+		original, err = op.past(from)
+	}
+	if err != nil {
+		return err
+	}
+	if !withPanes {
+		original.panes = nil
+	}
+	if err := op.all.Parts.Screens.Renumber(original.panes, fork.Sandbox); err != nil {
+		return err
+	}
+	return op.withCopy(original, func(clone instant, _ vm.Copied) error {
+		if err := op.InheritAccess(fork); err != nil {
+			return err
+		}
+		fault.Point("fork-leased")
+		return fork.switchDisk(clone)
+	})
+}

@@ -1,0 +1,164 @@
+// Package session is what lasts through time: sandboxes, panes, snapshots and what the
+// user has trusted. This package only wires its parts together. Each of them is a
+// package beneath it, which owns its state and says which goroutines it runs.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"cohort/session/access"
+	"cohort/session/activity"
+	"cohort/session/agent/install"
+	"cohort/session/agent/signin"
+	"cohort/session/agent/task"
+	"cohort/session/agent/turn"
+	"cohort/session/background"
+	"cohort/session/changes"
+	"cohort/session/events"
+	"cohort/session/home"
+	"cohort/session/hosts"
+	"cohort/session/launch"
+	"cohort/session/mounts"
+	"cohort/session/pane"
+	"cohort/session/ports"
+	"cohort/session/project"
+	"cohort/session/provision"
+	"cohort/session/sandbox"
+	"cohort/session/trial"
+	"cohort/session/trial/history"
+	"cohort/session/trial/record"
+	"cohort/store"
+	"cohort/vm/backends"
+	"cohort/vm/egress"
+	"cohort/vm/lease"
+)
+
+// Manager is one user's session. The daemon holds one. It is safe for concurrent use.
+type Manager struct {
+	Home       home.Home
+	Events     *events.Hub
+	Hosts      *hosts.Hosts
+	Projects   *project.Projects
+	Sandboxes  *sandbox.Sandboxes
+	Panes      *pane.Panes
+	Access     *access.Access
+	Workspaces *changes.Workspaces
+	Ports      *ports.Ports
+	Agents     *install.Installer
+	SignIns    *signin.SignIns
+	Turns      *turn.Turns
+	Tasks      *task.Tasks
+	Launcher   *launch.Launcher
+	Activity   *activity.Monitor
+	Trials     *trial.Trials
+	History    *history.History
+
+	work *background.Group
+	db   *store.DB
+}
+
+// Open loads a home's session and adopts the machines that still run. When ctx
+// ends, so does the work in hand; Close must still be called.
+func Open(ctx context.Context, h home.Home, local backends.List) (*Manager, error) {
+	hub := &events.Hub{}
+	projects := &project.Projects{Home: h, Events: hub}
+	if err := projects.Load(); err != nil {
+		return nil, err
+	}
+	db, err := store.Open(h.Database())
+	if err != nil {
+		return nil, err
+	}
+	broker, err := lease.NewBroker(db, lease.NewVault(h.Keys(), h.Moved), hub.Changed)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	m := &Manager{Home: h, Events: hub, Projects: projects, work: background.New(ctx), db: db}
+	m.wire(broker, local)
+	if err := m.recover(); err != nil {
+		m.work.Close()
+		return nil, errors.Join(err, m.closeParts())
+	}
+	return m, nil
+}
+
+// wire makes each part from those before it, and then gives the earlier ones what they declare of later ones.
+func (m *Manager) wire(broker *lease.Broker, local backends.List) {
+	ctx, h, db, hub, projects := m.work.Context(), m.Home, m.db, m.Events, m.Projects
+	m.Hosts = &hosts.Hosts{Context: ctx, Home: h, Events: hub, Backends: local, Usual: func() string { return projects.User().Host }}
+	sandboxes := &sandbox.Sandboxes{Work: m.work, Home: h, DB: db, Events: hub, Hosts: m.Hosts, Projects: projects}
+	m.Sandboxes = sandboxes
+	m.Panes = &pane.Panes{Work: m.work, Home: h, DB: db, Events: hub, Sandboxes: sandboxes}
+	m.Access = &access.Access{
+		Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes,
+		Broker: broker, Log: egress.NewLog(db, hub.Changed), Approvals: egress.NewApprovals(hub.Changed),
+	}
+	m.Workspaces = &changes.Workspaces{Home: h, Events: hub, Sandboxes: sandboxes}
+	copies := &mounts.Mounts{Dir: filepath.Join(h.Workspaces(), "mounts"), Private: m.Workspaces.Private(), Events: hub, Sandboxes: sandboxes}
+	provisioner := &provision.Provisioner{Home: h, Events: hub}
+	m.Agents = &install.Installer{Home: h, DB: db, Events: hub, Hosts: m.Hosts, Projects: projects, Sandboxes: sandboxes, Access: m.Access}
+	m.SignIns = &signin.SignIns{Events: hub, Broker: broker, Sandboxes: sandboxes, Panes: m.Panes, Agents: m.Agents}
+	m.Ports = &ports.Ports{Events: hub, Sandboxes: sandboxes, AfterOutput: m.SignIns.Check} // A sign-in prints too.
+	m.Turns = &turn.Turns{Events: hub, Sandboxes: sandboxes, Panes: m.Panes, Workspaces: m.Workspaces, Agents: m.Agents}
+	m.Launcher = &launch.Launcher{
+		Context: ctx, Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes,
+		Panes: m.Panes, Workspaces: m.Workspaces, Agents: m.Agents, Provisioner: provisioner,
+	}
+	m.Tasks = &task.Tasks{
+		Home: h, Projects: projects, Sandboxes: sandboxes, Panes: m.Panes, Workspaces: m.Workspaces,
+		Launcher: m.Launcher, Agents: m.Agents, SignIns: m.SignIns, Turns: m.Turns,
+	}
+	m.Activity = &activity.Monitor{Events: hub, Sandboxes: sandboxes, Panes: m.Panes, Access: m.Access, Workspaces: m.Workspaces}
+	m.Trials = &trial.Trials{Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes, Access: m.Access}
+	m.History = &history.History{
+		Work: m.work, Events: hub, Recordings: record.NewRecorder(filepath.Join(h.Workspaces(), "recordings")),
+		Projects: projects, Sandboxes: sandboxes, Panes: m.Panes, Turns: m.Turns,
+	}
+
+	hub.Done, hub.Attended = ctx.Done(), m.Access.Approvals.SetAttended
+	projects.Context, projects.DB, projects.Leases, projects.Registries = ctx, db, broker, m.Hosts.Registries
+	projects.Sandboxes, projects.UserChanged = sandboxes, m.History.CleanUp
+	m.Panes.Agents, m.Panes.Recorder, m.Panes.TurnChanged = m.Agents, m.History, m.Turns.Changed
+	m.Access.SignIns, m.Agents.SignIns = m.SignIns, m.SignIns
+	sandboxes.Parts = sandbox.Parts{
+		Access: m.Access, Screens: m.Panes, Files: m.Workspaces, History: m.History, SignIns: m.SignIns, Mounts: copies, AgentPackage: m.Agents,
+		Services: []sandbox.Service{
+			m.Workspaces.Attach, provisioner.Begin, m.Agents.Install, provisioner.Finish, m.Tasks.KeepPrepared,
+			m.Turns.Attach, m.Panes.Attach, m.Ports.Attach,
+		},
+		OnSettings: []func(*sandbox.Conn, project.Settings){
+			m.Ports.SettingsChanged, m.Workspaces.SettingsChanged, provisioner.SettingsChanged, m.Agents.SettingsChanged,
+		},
+		OnRemove: []func(*sandbox.Sandbox) error{m.Panes.Forget, m.Access.Forget, m.History.Forget, m.Workspaces.Forget, copies.Collect},
+	}
+}
+
+// recover picks up where the last daemon left off, however that one ended.
+func (m *Manager) recover() error {
+	for _, load := range []func() error{m.Sandboxes.Load, m.Access.Load, m.Panes.Load, m.Sandboxes.CollectGarbage} {
+		if err := load(); err != nil {
+			return fmt.Errorf("cannot read %s: %w", m.Home.Database(), err)
+		}
+	}
+	if err := m.Workspaces.CleanUp(); err != nil {
+		return err
+	}
+	m.History.CleanUp()
+	m.Sandboxes.Adopt()
+	return nil
+}
+
+// Close saves the session and lets go of its machines, which run on.
+func (m *Manager) Close() error {
+	m.work.Close()
+	m.Sandboxes.Release()
+	return errors.Join(m.Panes.Save(), m.closeParts())
+}
+
+func (m *Manager) closeParts() error {
+	m.Hosts.Close()
+	return errors.Join(m.Projects.Close(), m.Access.Log.Close(), m.Access.Broker.Close(), m.db.Close())
+}
