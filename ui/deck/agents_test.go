@@ -112,7 +112,7 @@ func (w watched) Overview(ctx context.Context) []activity.Info {
 
 func TestOverviewAsksOnlyWhileOpen(t *testing.T) {
 	u := newWorld(t, "api", "web").attach(t, 140, 30)
-	u.ui.Session.Agents = watched{u.world}
+	u.ui.Session.Overview = watched{u.world}.Overview
 	u.send("\x02V")
 	u.sees("87%", "12k/34", "web")
 	u.wait(overview.Period)

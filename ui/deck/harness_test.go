@@ -133,9 +133,9 @@ func (w *world) NewHostPane(dir string, _ []string, at layout.Place) (layout.Pan
 	return w.add("", at), w.record("host pane in", dir)
 }
 
-func (w *world) Snapshot(_ context.Context, sandbox, label string) (sandbox.Snapshot, error) {
+func (w *world) Snapshot(_ context.Context, name, label string) (sandbox.Snapshot, error) {
 	w.snapshots = append(w.snapshots, sandbox.Snapshot{Label: label, Time: noon})
-	return w.snapshots[len(w.snapshots)-1], w.record("snapshot", sandbox, label)
+	return w.snapshots[len(w.snapshots)-1], w.record("snapshot", name, label)
 }
 
 func (w *world) Dismiss(id int) {
