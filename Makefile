@@ -3,7 +3,7 @@ BUILD := go build -ldflags='-s -w'
 # The binaries are static. With the same setting, tests and checks share their build cache.
 export CGO_ENABLED := 0
 
-.PHONY: run build all install uninstall dist test test-race soak test-promises test-long test-nested lint bench clean
+.PHONY: run build all install uninstall dist test test-race test-race-quick soak test-promises test-long test-nested lint bench clean
 
 # Open the deck. `make run DIRS="~/api ~/web"` names the projects.
 run: build
@@ -47,6 +47,12 @@ test-race: build
 	@.ci/install test
 	bin/cohort image build
 	CGO_ENABLED=1 go test -race -count=1 -timeout 90m ./...
+
+# These packages' tests start machines, or build their images.
+NEED_VM := ^cohort/(test|vm/(container|firecracker|guest|image|jail|process|qemu))(/|$$)
+test-race-quick:
+	@.ci/install test
+	CGO_ENABLED=1 go test -race -count=1 -timeout 30m $$(go list ./... | grep -Ev '$(NEED_VM)')
 
 # `make soak SEED=7 FAULTS=50 BACKEND=qemu STEADY=0`. It takes root. See docs/recovery.md.
 SEED := 1

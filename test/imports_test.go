@@ -28,10 +28,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		{"ui", []string{"ui", "themes", "session", "vm"}, "only the session opens the store"},
 	}
 	under := func(path, folder string) bool { return strings.HasPrefix(path+"/", "cohort/"+folder+"/") }
-	out, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join .Imports \" \"}}", "cohort/...").Output()
-	rig.Must(t, err)
-	rig.Contains(t, string(out), "cohort/vm/guest ")
-	for line := range strings.Lines(string(out)) {
+	for line := range strings.Lines(listImports(t)) {
 		paths := strings.Fields(line)
 		isVMM := func(path string) bool { return under(path, "vm/vmm") }
 		if slices.ContainsFunc([]string{"vm/jail", "vm/container", "vm/process"}, func(folder string) bool { return under(paths[0], folder) }) && slices.ContainsFunc(paths, isVMM) {
@@ -49,4 +46,43 @@ func TestImportsPointOneWay(t *testing.T) {
 			break
 		}
 	}
+}
+
+// TestThePartsOfTheSessionAreLayered lets a part use only those below it. One
+// that needs a higher part declares an interface, which session.Open fills.
+func TestThePartsOfTheSessionAreLayered(t *testing.T) {
+	t.Parallel()
+	// A package that is in no layer is below them all, and so knows of no sandbox.
+	layers := []string{
+		"session/project",
+		"session/sandbox",
+		"session/pane session/access session/changes session/mounts session/ports session/provision",
+		"session/agent/install session/activity session/trial",
+		"session/agent/signin session/agent/turn session/launch",
+		"session/agent/task session/trial/history",
+		"session",
+		"session/trial/audit session/trial/replay session/trial/scenario",
+		"session/daemon",
+	}
+	layerOf := func(path string) int {
+		return slices.IndexFunc(layers, func(layer string) bool {
+			return slices.Contains(strings.Fields(layer), strings.TrimPrefix(path, "cohort/"))
+		})
+	}
+	for line := range strings.Lines(listImports(t)) {
+		paths := strings.Fields(line)
+		for _, imported := range paths[1:] {
+			if layer := layerOf(imported); strings.HasPrefix(paths[0], "cohort/session") && layer >= 0 && layer >= layerOf(paths[0]) {
+				t.Errorf("%s imports %s, which is not in a lower layer", paths[0], imported)
+			}
+		}
+	}
+}
+
+// listImports returns a line for each package: its path, and then those that it imports.
+func listImports(t *testing.T) string {
+	out, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join .Imports \" \"}}", "cohort/...").Output()
+	rig.Must(t, err)
+	rig.Contains(t, string(out), "cohort/vm/guest ", "cohort/session/sandbox ")
+	return string(out)
 }
