@@ -2,21 +2,27 @@ package session
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"cohort/session/agent"
 	"cohort/session/agent/task"
 	"cohort/session/layout"
 	"cohort/session/sandbox"
 	"cohort/session/term"
+	"cohort/session/trial"
 	"cohort/store"
+	"cohort/vm/lease"
 )
 
 func TestStopCancelsAStartThatIsQueued(t *testing.T) {
@@ -118,4 +124,66 @@ func TestEachChangeOfPhaseIsLogged(t *testing.T) {
 			t.Errorf("the log lacks %s:\n%s", want, &log)
 		}
 	}
+}
+
+func TestAStopThatIsAbandonedLeavesItConnected(t *testing.T) {
+	inWorld(t, func(w *world) {
+		id := w.openPane("one")
+		release := w.hold("copy")
+		taken := begin(func() error { _, err := w.m.Sandboxes.Snapshot(w.Context(), "api", "early"); return err })
+		w.backend.running()[0].breakLink(w)
+		time.Sleep(time.Minute) // A new link is queued.
+		ctx, leave := context.WithCancel(w.Context())
+		stopped := begin(func() error { return w.m.Sandboxes.Stop(ctx, "api") })
+		leave()
+		w.fails(stopped(), "canceled")
+		release()
+		w.must(taken())
+		synctest.Wait()
+		w.m.Panes.Send(id, []byte(" two"))
+		w.expectScreen(id, "one two")
+	})
+}
+
+func TestAPanicInAServiceLeavesThePanes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		services := &w.m.Sandboxes.Parts.Services
+		*services = slices.Insert(*services, 1, func(context.Context, *sandbox.Operation) error { panic("a bug") })
+		w.fails(w.m.Sandboxes.Resume(w.Context(), "api"), "a bug")
+		w.openPane("one")
+	})
+}
+
+func TestTheLastLineOfAPaneThatClosesIsRecorded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		id := w.openPane("$")
+		_, err := w.m.Sandboxes.Snapshot(w.Context(), "api", "early")
+		w.must(err)
+		w.m.Panes.Send(id, []byte("make clean; exit\r"))
+		synctest.Wait()
+		w.must(w.m.Panes.KillPane(id))
+		tape, err := w.m.History.Since(w.Context(), "api", "early")
+		if w.must(err); string(tape[len(tape)-1].Input) != "make clean; exit\r" {
+			w.Errorf("the recording is %+v", tape)
+		}
+	})
+}
+
+func TestAQuietTrialNeverShowsInThePanel(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.openPane("one")
+		decoy := trial.DecoyCredential{Credential: lease.Credential{Secret: "decoy", Env: "TOKEN", Hosts: []string{"example.com"}}, Value: "a made-up secret value"}
+		fork, err := w.m.Trials.Start(w.Context(), trial.Options{Purpose: "audit", Sandbox: "api", Quiet: true, Overlay: trial.Overlay{Credentials: []trial.DecoyCredential{decoy}}})
+		w.must(err)
+		_, err = fork.Lease("TOKEN")
+		w.must(err)
+		shown, onRemove := w.m.State().Leases, &w.m.Sandboxes.Parts.OnRemove
+		*onRemove = slices.Insert(*onRemove, 0, func(*sandbox.Sandbox) error {
+			shown = append(shown, w.m.State().Leases...)
+			return nil
+		})
+		if w.must(fork.Close()); len(shown) > 0 {
+			w.Errorf("the panel has shown %+v", shown)
+		}
+	})
 }

@@ -61,7 +61,8 @@ type Manager struct {
 }
 
 // Open loads a home's session and adopts the machines that still run. When ctx
-// ends, so does the work in hand; Close must still be called.
+// ends, so does the work in hand; Close must still be called. Saved config files
+// apply by themselves only after Projects.Watch.
 func Open(ctx context.Context, h home.Home, local backends.List) (*Manager, error) {
 	hub := &events.Hub{}
 	projects := &project.Projects{Home: h, Events: hub}
@@ -115,7 +116,7 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 	m.Trials = &trial.Trials{Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes, Access: m.Access}
 	m.History = &history.History{
 		Work: m.work, Events: hub, Recordings: record.NewRecorder(filepath.Join(h.Workspaces(), "recordings")),
-		Projects: projects, Sandboxes: sandboxes, Panes: m.Panes, Turns: m.Turns,
+		Projects: projects, Sandboxes: sandboxes, Turns: m.Turns,
 	}
 
 	hub.Done, hub.Attended = ctx.Done(), m.Access.Approvals.SetAttended

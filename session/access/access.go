@@ -133,10 +133,11 @@ func (a *Access) ModelTokens(sb *sandbox.Sandbox) (input, output int64) {
 // Hide keeps a sandbox's decisions and leases out of the panel, or ends that.
 func (a *Access) Hide(sb *sandbox.Sandbox, on bool) { a.of(sb).hidden.Store(on) }
 
-func (a *Access) hiddenNames() map[string]bool {
-	hidden := map[string]bool{}
+// shownNames leaves out the sandboxes that are hidden, and those that are being removed.
+func (a *Access) shownNames() map[string]bool {
+	shown := map[string]bool{}
 	for _, sb := range a.Sandboxes.All() {
-		hidden[sb.Name] = a.of(sb).hidden.Load()
+		shown[sb.Name] = !a.of(sb).hidden.Load()
 	}
-	return hidden
+	return shown
 }

@@ -74,8 +74,8 @@ func (a *Access) RemoveSecret(name string) error { return a.Broker.RemoveSecret(
 
 // AllLeases has the sign-ins too, and nothing of a hidden sandbox's.
 func (a *Access) AllLeases() []lease.Lease {
-	leases, hidden := a.Broker.List(), a.hiddenNames()
-	return append(slices.DeleteFunc(leases, func(l lease.Lease) bool { return hidden[l.Sandbox] }), a.SignIns.AsLeases()...)
+	leases, shown := a.Broker.List(), a.shownNames()
+	return append(slices.DeleteFunc(leases, func(l lease.Lease) bool { return !shown[l.Sandbox] }), a.SignIns.AsLeases()...)
 }
 
 // Leases lists one sandbox's leases, or everyone's if name is empty.

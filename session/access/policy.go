@@ -140,8 +140,8 @@ func (a *Access) Answer(question int, allow bool) error { return a.Approvals.Ans
 
 // Decisions returns the latest decisions of all sandboxes, oldest first, with repeats folded.
 func (a *Access) Decisions() []egress.Decision {
-	recent, hidden := a.Log.Recent(), a.hiddenNames()
-	return slices.DeleteFunc(recent, func(d egress.Decision) bool { return hidden[d.Sandbox] })
+	recent, shown := a.Log.Recent(), a.shownNames()
+	return slices.DeleteFunc(recent, func(d egress.Decision) bool { return !shown[d.Sandbox] })
 }
 
 // ReadLog gives emit a sandbox's decisions, oldest first. With follow it goes on until ctx ends.

@@ -1,6 +1,6 @@
 // Package changes joins each sandbox's files to its project's, by way of package
 // workspace. It implements sandbox.Files. Each connection owns a workspace.Pair, and
-// one goroutine that keeps it in step.
+// one goroutine that keeps it in step. Another packs the project for a new machine.
 package changes
 
 import (
@@ -28,8 +28,8 @@ type Workspaces struct {
 	Events    *events.Hub
 	Sandboxes *sandbox.Sandboxes
 
-	pairs sandbox.Slot[*workspace.Pair]
-	flows sandbox.Slot[workspace.Flow]
+	pairs sandbox.ConnSlot[*workspace.Pair]
+	flows sandbox.ConnSlot[workspace.Flow]
 }
 
 // Attach is the sandbox.Service that pairs the sandbox's files with the project's.

@@ -2,9 +2,11 @@ package changes
 
 import (
 	"context"
+	"errors"
 
 	"cohort/session/sandbox"
 	"cohort/session/workspace"
+	"cohort/vm"
 	"cohort/vm/link/files"
 )
 
@@ -13,7 +15,7 @@ func withPair[T any](ctx context.Context, w *Workspaces, name string, use func(c
 	conn, err := w.Sandboxes.Connected(ctx, name)
 	if err == nil {
 		return use(ctx, w.Pair(conn))
-	} else if ctx.Err() != nil {
+	} else if ctx.Err() != nil || errors.Is(err, vm.ErrUnreachable) {
 		return result, err
 	}
 	err = w.Sandboxes.Operate(ctx, name, func(op *sandbox.Operation) error {

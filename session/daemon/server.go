@@ -32,8 +32,8 @@ import (
 // detaches or ctx ends.
 type AttachFunc func(ctx context.Context, m *session.Manager, client session.Client) error
 
-// lastWordsWait bounds the writes to a client once the daemon is stopping.
-const lastWordsWait = 5 * time.Second
+// finalWriteWait bounds the writes to a client once the daemon is stopping.
+const finalWriteWait = 5 * time.Second
 
 type server struct {
 	manager *session.Manager
@@ -141,7 +141,7 @@ type call struct {
 
 func (s *server) serve(daemon context.Context, conn *net.UnixConn) {
 	defer conn.Close()
-	defer context.AfterFunc(daemon, func() { _ = conn.SetDeadline(time.Now().Add(lastWordsWait)) })()
+	defer context.AfterFunc(daemon, func() { _ = conn.SetDeadline(time.Now().Add(finalWriteWait)) })()
 	if err := socket.CheckPeer(conn); err != nil {
 		slog.Warn("refused a client", "error", problem.Text(err))
 		return

@@ -19,7 +19,7 @@ import (
 // Attach is the sandbox.Service that joins a sandbox's panes to their programs.
 func (ps *Panes) Attach(_ context.Context, op *sandbox.Operation) error {
 	conn, wanted := op.Sandbox.Conn(), map[string]*pane{}
-	for _, p := range ps.of(op.Sandbox) {
+	for _, p := range ps.of(op.Sandbox) { // This waits for screens, so it cannot be done under ps.mu.
 		if record := p.record(); record.ExitStatus == nil {
 			wanted[record.PTY] = p
 		}

@@ -97,7 +97,7 @@ func (ps *Panes) send(id layout.PaneID, keys []byte) error {
 	sb := p.sandbox
 	p.input.used.Store(true)
 	if ps.pacer.typed(id, time.Now()); sb != nil {
-		ps.Recorder.Typed(sb.Name, id, keys)
+		ps.Recorder.Typed(sb.Name, id, keys, p.view)
 	}
 	if sb == nil || p.input.current() != nil {
 		return p.input.send(keys)

@@ -84,6 +84,7 @@ func (p *pane) save() (saved store.SavedPane, err error) {
 		})
 		saved.Pane = p.recordLocked()
 	})
+	defer fault.Recover("saving a screen", func(error) {}) // That one is stored as blank too.
 	if encode != nil {
 		saved.Screen = encode()
 	}

@@ -22,6 +22,7 @@ import (
 	"cohort/session/home"
 	"cohort/session/layout"
 	"cohort/session/sandbox"
+	"cohort/session/term"
 	"cohort/store"
 	"cohort/vm/problem"
 )
@@ -40,7 +41,8 @@ type Agents interface {
 type Recorder interface {
 	Opened(sandbox string, id layout.PaneID, command []string, run *store.AgentRun)
 	// Typed comes before the keys are sent, while the screen still shows what Enter may clear.
-	Typed(sandbox string, id layout.PaneID, input []byte)
+	// view works even once the pane has closed.
+	Typed(sandbox string, id layout.PaneID, input []byte, view func(look func(*term.Screen)))
 	// Closed must not call Panes.
 	Closed(layout.PaneID)
 }
@@ -60,7 +62,7 @@ type Panes struct {
 	pacer pacer
 	// behind has the panes that have yet to catch up with their programs. It is
 	// nil until a connection's panes are attached, and the map is guarded by mu.
-	behind sandbox.Slot[map[*pane]bool]
+	behind sandbox.ConnSlot[map[*pane]bool]
 
 	unsaved     events.Signal
 	saving      sync.Mutex            // makes stored panes and live ones change in the same order
@@ -97,8 +99,9 @@ func (ps *Panes) all() ([]*pane, deckRecord) {
 }
 
 func (ps *Panes) of(sb *sandbox.Sandbox) []*pane {
-	panes, _ := ps.all()
-	return slices.DeleteFunc(panes, func(p *pane) bool { return p.sandbox != sb })
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return slices.DeleteFunc(ps.sorted(), func(p *pane) bool { return p.sandbox != sb })
 }
 
 // All describes the panes, by id, and says where they are.
@@ -121,12 +124,17 @@ func describeAll(panes []*pane) (infos []Info) {
 func (ps *Panes) reserveIDs(count int) (layout.PaneID, error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if len(ps.byID)+count > maxPanes {
-		return 0, problem.New("a session has at most %d panes", maxPanes).Hint("Close some first")
-	}
 	first := ps.deck.LastPane + 1
 	ps.deck.LastPane += layout.PaneID(count)
-	return first, nil
+	return first, ps.checkRoom(count)
+}
+
+// checkRoom refuses more panes than the limit. The caller holds ps.mu.
+func (ps *Panes) checkRoom(more int) error {
+	if len(ps.byID)+more > maxPanes {
+		return problem.New("a session has at most %d panes", maxPanes).Hint("Close some first")
+	}
+	return nil
 }
 
 // insert adds a pane to the session and the layout. The caller holds ps.mu.
@@ -172,7 +180,7 @@ func (ps *Panes) Add(name string, command []string, run *store.AgentRun, at layo
 	}
 	p := newPane(id, sb, command, run)
 	ps.edit(func() {
-		if err = sb.CheckPresent(); err != nil {
+		if err = cmp.Or(sb.CheckPresent(), ps.checkRoom(1)); err != nil {
 			return
 		}
 		if ps.insert(p, at); !ps.follow(sb.Conn(), p) {

@@ -15,10 +15,12 @@ import (
 func (ps *Panes) View(id layout.PaneID, look func(*term.Screen)) bool {
 	p, err := ps.get(id)
 	if err == nil {
-		p.locked(func() { look(p.screen) })
+		p.view(look)
 	}
 	return err == nil
 }
+
+func (p *pane) view(look func(*term.Screen)) { p.locked(func() { look(p.screen) }) }
 
 // Capture returns a pane's text.
 func (ps *Panes) Capture(ctx context.Context, id layout.PaneID, history bool) (text string, err error) {

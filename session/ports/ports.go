@@ -63,8 +63,8 @@ type Ports struct {
 	AfterOutput func(*sandbox.Conn)
 
 	mu        sync.Mutex
-	listening sandbox.Slot[[]int]
-	forwards  sandbox.Slot[map[int]*forwarded] // nil until Attach; the map is guarded by mu
+	listening sandbox.ConnSlot[[]int]
+	forwards  sandbox.ConnSlot[map[int]*forwarded] // nil until Attach; the map is guarded by mu
 }
 
 // forwarded is a listener on the host. It is guarded by ps.mu.

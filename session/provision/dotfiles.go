@@ -13,6 +13,7 @@ import (
 
 	"cohort/session/sandbox"
 	"cohort/vm/pipe"
+	"cohort/vm/problem"
 )
 
 const (
@@ -35,7 +36,7 @@ func (p *Provisioner) copyDotfiles(ctx context.Context, op *sandbox.Operation) {
 		op.Warn("Your dotfiles were left out: they hold more than %d MiB\nKeep only settings in %s", maxDotfilesBytes>>20, dir)
 		return
 	} else if err != nil {
-		op.Warn("Your dotfiles were left out: %v\nMend or remove that file", err)
+		op.Warn("Your dotfiles were left out: %s\nMend or remove that file", problem.Text(err))
 		return
 	}
 	status, output, err := op.Sandbox.Conn().RunBriefly(ctx, []string{"sh", "-c", "cd && tar -xmf -"}, &packed)
@@ -43,7 +44,7 @@ func (p *Provisioner) copyDotfiles(ctx context.Context, op *sandbox.Operation) {
 		err = errors.New(output.Lines(3))
 	}
 	if err != nil {
-		op.Warn("Your dotfiles could not all be copied in: %v", err)
+		op.Warn("Your dotfiles could not all be copied in: %s", problem.Text(err))
 	}
 }
 

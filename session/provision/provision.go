@@ -53,7 +53,7 @@ type Provisioner struct {
 	Events *events.Hub
 
 	// startOwed means that this boot's start commands have not run, as when they wait for a set-up that works.
-	startOwed sandbox.Slot[bool]
+	startOwed sandbox.ConnSlot[bool]
 }
 
 // Begin is the sandbox.Service that comes before the agent's, whose settings go over the dotfiles.
@@ -101,7 +101,7 @@ func (p *Provisioner) CatchUp(ctx context.Context, op *sandbox.Operation) error 
 // SettingsChanged runs a set-up that is new.
 func (p *Provisioner) SettingsChanged(conn *sandbox.Conn, old project.Settings) {
 	if setUpDigest(conn.Sandbox.Settings()) != setUpDigest(old) {
-		conn.Sandbox.IfStillReady(p.CatchUp)
+		conn.Sandbox.QueueIfReady(p.CatchUp)
 	}
 }
 

@@ -152,6 +152,7 @@ func (c *Conn) reconnectIfLost() {
 	}
 	c.Sandbox.inBackground(func(op *Operation) {
 		if op.Sandbox.conn == c {
+			op.heedLaterStops()
 			op.Disconnect("its link broke")
 			_ = op.Start(op.ctx) // It shows as the sandbox's Failure.
 		}

@@ -36,7 +36,7 @@ func (sb *Sandbox) readyConn() (conn *Conn, busy bool) {
 	if sb.phase == PhaseReady {
 		conn = sb.conn
 	}
-	return conn, sb.queue.length > 0
+	return conn, sb.queue.length > 0 || sb.queue.waking && sb.phase != PhaseRemoved
 }
 
 // ReadyConn is Connected that does not wait. It is nil unless the sandbox is ready.
@@ -106,6 +106,7 @@ func (op *Operation) Peek(ctx context.Context, look func(context.Context, *Conn)
 		return err
 	}
 	op.Step("Looking at its files")
+	op.heedLaterStops()
 	return op.Interruptibly(ctx, func(ctx context.Context, _ *Operation) error { return look(ctx, sb.conn) })
 }
 

@@ -32,17 +32,17 @@ type Operation struct {
 	all   *Sandboxes
 	ctx   context.Context
 	leave func()
-	// uninterrupted ends if the user stops the sandbox after this operation was queued.
-	uninterrupted context.Context
+	// untilStopped ends if the user stops the sandbox after this operation was queued.
+	untilStopped context.Context
 }
 
 // queue is a sandbox's operations, both the one that runs and those that wait.
 type queue struct {
 	length int
 	waking bool // a start in the background waits
-	// uninterrupted is shared by the operations since the last interrupt.
-	uninterrupted context.Context
-	interrupt     context.CancelCauseFunc
+	// untilStopped is shared by the operations since the last interrupt.
+	untilStopped context.Context
+	interrupt    context.CancelCauseFunc
 }
 
 // enqueue counts an operation in, so that from now on the sandbox shows as busy.
@@ -53,14 +53,22 @@ func (sb *Sandbox) enqueue(ctx context.Context) (*Operation, error) {
 		return nil, errClosed
 	}
 	op := &Operation{Sandbox: sb, Caller: vm.ProgressOf(ctx), all: sb.all, ctx: sb.all.Work.Context(), leave: leave}
-	sb.edit(func() {
-		q := &sb.queue
-		if q.length++; q.uninterrupted == nil {
-			q.uninterrupted, q.interrupt = context.WithCancelCause(context.Background())
-		}
-		op.uninterrupted = q.uninterrupted
-	})
+	sb.edit(func() { sb.queue.length++ })
+	op.heedLaterStops()
 	return op, nil
+}
+
+// heedLaterStops has the operation give up for a stop that comes from now on, and for
+// no earlier one. Work that must not be left out calls it again once it has the lock,
+// since the stop that waits behind it may yet be abandoned.
+func (op *Operation) heedLaterStops() {
+	op.Sandbox.edit(func() {
+		q := &op.Sandbox.queue
+		if q.untilStopped == nil {
+			q.untilStopped, q.interrupt = context.WithCancelCause(context.Background())
+		}
+		op.untilStopped = q.untilStopped
+	})
 }
 
 // interrupt makes the starts give up that are under way or queued. Later ones go ahead.
@@ -106,7 +114,7 @@ func (op *Operation) Run(work func(*Operation) error) error {
 
 // Operate does work on the sandbox, once the operations before it have ended.
 func (sb *Sandbox) Operate(ctx context.Context, work func(*Operation) error) error {
-	return sb.operateOffline(ctx, func(op *Operation) error {
+	return sb.operateWithoutHost(ctx, func(op *Operation) error {
 		if err := op.reach(ctx); err != nil {
 			return err
 		}
@@ -123,8 +131,8 @@ func (s *Sandboxes) Operate(ctx context.Context, name string, work func(*Operati
 	return sb.Operate(ctx, work)
 }
 
-// operateOffline is Operate for work that must go ahead even if the sandbox's host is out of reach.
-func (sb *Sandbox) operateOffline(ctx context.Context, work func(*Operation) error) error {
+// operateWithoutHost is Operate for work that must go ahead even if the sandbox's host is out of reach.
+func (sb *Sandbox) operateWithoutHost(ctx context.Context, work func(*Operation) error) error {
 	op, err := sb.enqueue(ctx)
 	if err != nil {
 		return err
@@ -148,13 +156,13 @@ func (sb *Sandbox) inBackground(work func(*Operation)) {
 	}()
 }
 
-// IfStillReady queues slow work for a ready sandbox, and shows its failure as a notice.
-func (sb *Sandbox) IfStillReady(work Service) {
+// QueueIfReady queues slow work for a ready sandbox, and shows its failure as a notice.
+func (sb *Sandbox) QueueIfReady(work Service) {
 	sb.inBackground(func(op *Operation) {
 		if sb.phase != PhaseReady {
 			return
 		}
-		if err := op.Interruptibly(op.ctx, work); op.uninterrupted.Err() == nil {
+		if err := op.Interruptibly(op.ctx, work); op.untilStopped.Err() == nil {
 			op.report(err)
 		}
 	})
@@ -162,12 +170,12 @@ func (sb *Sandbox) IfStillReady(work Service) {
 
 // Interruptibly runs slow work that a stop, a reset or a removal ends.
 func (op *Operation) Interruptibly(ctx context.Context, work Service) error {
-	if err := context.Cause(op.uninterrupted); err != nil {
+	if err := context.Cause(op.untilStopped); err != nil {
 		return err
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	defer context.AfterFunc(op.uninterrupted, func() { abort(context.Cause(op.uninterrupted)) })()
+	defer context.AfterFunc(op.untilStopped, func() { abort(context.Cause(op.untilStopped)) })()
 	err := work(ctx, op)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"sync"
 
 	"cohort/session/project"
 	"cohort/store"
@@ -104,38 +103,4 @@ type Volumes interface {
 	// Prepare brings them up to date for the boot that follows.
 	Prepare(context.Context, *Operation) error
 	Volumes(*Sandbox) []vm.Volume
-}
-
-// A Slot is a part's own value on each Sandbox, or on each Conn. Only whoever has
-// the Slot can reach the value, which lasts as long as what holds it.
-type Slot[T any] struct {
-	_ byte // A Slot is known by its address, which an empty struct may share.
-}
-
-// A Holder is a *Sandbox or a *Conn.
-type Holder interface{ values() *sync.Map }
-
-func (sb *Sandbox) values() *sync.Map { return &sb.slots }
-
-func (c *Conn) values() *sync.Map {
-	if c == nil {
-		return &sync.Map{}
-	}
-	return &c.slots
-}
-
-// Get returns the zero value until Set is called, and for a nil Conn.
-func (s *Slot[T]) Get(h Holder) T {
-	stored, _ := h.values().Load(s)
-	value, _ := stored.(T)
-	return value
-}
-
-// Set replaces the value.
-func (s *Slot[T]) Set(h Holder, value T) { h.values().Store(s, value) }
-
-// GetOrSet sets the value unless there is one, and returns the one that holds.
-func (s *Slot[T]) GetOrSet(h Holder, value T) T {
-	stored, _ := h.values().LoadOrStore(s, value)
-	return stored.(T)
 }

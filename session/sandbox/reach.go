@@ -92,6 +92,7 @@ func (op *Operation) rejoin() error {
 		sb.setFailure(nil)
 	}
 	if sb.phase.Runs() {
+		op.heedLaterStops()
 		return op.Start(op.ctx)
 	}
 	op.all.Parts.Screens.DropTypeAhead(sb)

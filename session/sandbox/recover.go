@@ -47,7 +47,7 @@ func (s *Sandboxes) CollectGarbage() error {
 // Adopt finds out which sandboxes run, and goes on to catch up with them in the background.
 func (s *Sandboxes) Adopt() {
 	for _, sb := range s.All() {
-		s.Events.Report(sb.Name, sb.operateOffline(s.Work.Context(), (*Operation).adopt))
+		s.Events.Report(sb.Name, sb.operateWithoutHost(s.Work.Context(), (*Operation).adopt))
 	}
 }
 

@@ -18,7 +18,7 @@ func (s *Sandboxes) Remove(ctx context.Context, name string) error {
 		return err
 	}
 	s.interrupt(name, "removed")
-	return sb.operateOffline(ctx, (*Operation).remove)
+	return sb.operateWithoutHost(ctx, (*Operation).remove)
 }
 
 // Discard removes a sandbox that was made for work which is over, unless it has gone already. It works after ctx has ended.

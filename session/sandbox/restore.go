@@ -52,6 +52,7 @@ func (op *Operation) replace(next instant, undoLabel string) (undo string, err e
 	if undo, err = op.haltAndSave(undoLabel); err == nil {
 		err = op.switchDisk(next)
 	}
+	op.heedLaterStops() // The start below delivers the sign-in, or undoes the halt.
 	if err != nil {
 		if wasRunning {
 			err = errors.Join(err, op.Start(op.ctx))

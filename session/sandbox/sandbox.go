@@ -1,9 +1,9 @@
 // Package sandbox is the life of sandboxes: their phases, and the operations that
 // start, stop, copy and remove them. It knows the rest of the session only as Parts.
 //
-// Sandboxes owns the set of them, and each Sandbox its own state. Neither lock is
-// held across I/O or a call to a part, so a part may call in under a lock of its
-// own. The goroutines are:
+// Sandboxes owns the set of them, and each Sandbox its own state. Neither mu is
+// held across I/O or a call to a part, so a part may read them under a lock of its
+// own. Only the operation lock and Sandbox.applying are. The goroutines are:
 //
 //	per machine     one waits for it to end, or for its host to come back
 //	per connection  one waits for the link to break
@@ -71,7 +71,10 @@ func (sb *Sandbox) Phase() Phase { return locked(sb, &sb.phase) }
 func (sb *Sandbox) Conn() *Conn { return locked(sb, &sb.conn) }
 
 // Busy reports whether an operation runs or waits.
-func (sb *Sandbox) Busy() bool { return locked(sb, &sb.queue.length) > 0 }
+func (sb *Sandbox) Busy() bool {
+	_, busy := sb.readyConn()
+	return busy
+}
 
 // State says whether a sandbox's programs run. It is the user's view of a Phase.
 type State string

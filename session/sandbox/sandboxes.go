@@ -124,7 +124,8 @@ func (sb *Sandbox) DraftFork() Draft {
 }
 
 // Add puts a sandbox in the session, and returns its first operation, which already
-// has the operation lock. The caller must go on to call Run, and Register in that.
+// has the operation lock. The caller must go on to call Run, and in that to store the
+// sandbox with Register or CopyInto.
 func (s *Sandboxes) Add(ctx context.Context, draft Draft) (*Operation, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -99,7 +99,7 @@ func (s *Sandboxes) reapply(sandboxes ...*Sandbox) {
 			}
 		}
 		if sb.Phase() == PhaseReady {
-			sb.tellWhatWaits(old)
+			sb.noteUnapplied(old)
 		}
 	}
 }
@@ -108,8 +108,8 @@ func (sb *Sandbox) notify(text string) {
 	sb.all.Events.Notify(events.Notice{Sandbox: sb.Name, Text: text})
 }
 
-// tellWhatWaits names the new settings that a running machine cannot take.
-func (sb *Sandbox) tellWhatWaits(old project.Settings) {
+// noteUnapplied tells the user of new settings that a running machine cannot take.
+func (sb *Sandbox) noteUnapplied(old project.Settings) {
 	now, isolation := sb.Settings(), sb.Record().Isolation
 	if now.Backend != old.Backend {
 		sb.inBackground(func(op *Operation) { op.report(op.followBackendSetting(op.ctx)) })

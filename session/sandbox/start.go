@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"cohort/session/project"
@@ -73,12 +74,18 @@ func (op *Operation) Start(ctx context.Context) error {
 func (op *Operation) attachServices(ctx context.Context) (err error) {
 	conn := op.Sandbox.conn
 	conn.gitIdentity = op.Sandbox.Project.GitIdentity(op.ctx)
-	defer op.enter(life{PhaseReady, conn.Machine, conn}, "its services are attached")
-	for _, attach := range op.all.Parts.Services {
-		err = errors.Join(err, attach(ctx, op))
+	for _, service := range op.all.Parts.Services {
+		err = errors.Join(err, op.attach(ctx, service))
 		conn.SetUpFailed = err != nil
 	}
+	op.enter(life{PhaseReady, conn.Machine, conn}, "its services are attached")
 	return err
+}
+
+// attach keeps a bug in one service from costing the user the others, such as the panes.
+func (op *Operation) attach(ctx context.Context, service Service) (err error) {
+	defer fault.Recover("starting "+op.Sandbox.Name, func(bug error) { err = fmt.Errorf("its start %w: %w", ErrSetUp, bug) })
+	return service(ctx, op)
 }
 
 // loadSettings puts the settings in force, if the user trusts them.

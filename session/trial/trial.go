@@ -127,7 +127,7 @@ func (ts *Trials) draft(ctx context.Context, options Options) (none sandbox.Draf
 	if err != nil {
 		return none, err
 	}
-	return ts.Sandboxes.Draft(ctx, p, "", options.Backend)
+	return ts.Sandboxes.Draft(ctx, p, "", cmp.Or(options.Backend, p.Trusted().Backend))
 }
 
 func (ts *Trials) project(ctx context.Context, options Options) (*project.Project, error) {

@@ -44,7 +44,7 @@ type Installer struct {
 	SignIns   SignIns
 
 	fetching sync.Map // by agent, a channel that is full while it is fetched
-	results  sandbox.Slot[result]
+	results  sandbox.ConnSlot[result]
 }
 
 // result is the outcome of the latest try on a connection.
@@ -64,7 +64,7 @@ func (in *Installer) InstallAgain(conn *sandbox.Conn) {
 	if _, failure := in.Installed(conn); failure != nil && conn.Sandbox.Busy() {
 		return // A key that repeats must not queue up work.
 	}
-	conn.Sandbox.IfStillReady(func(ctx context.Context, op *sandbox.Operation) error {
+	conn.Sandbox.QueueIfReady(func(ctx context.Context, op *sandbox.Operation) error {
 		_ = in.Install(ctx, op)
 		return nil
 	})
@@ -73,7 +73,7 @@ func (in *Installer) InstallAgain(conn *sandbox.Conn) {
 // SettingsChanged installs the agent that the settings now name.
 func (in *Installer) SettingsChanged(conn *sandbox.Conn, old project.Settings) {
 	if conn.Sandbox.Settings().Agent != old.Agent {
-		conn.Sandbox.IfStillReady(in.Install)
+		conn.Sandbox.QueueIfReady(in.Install)
 	}
 }
 

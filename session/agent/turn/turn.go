@@ -36,7 +36,7 @@ type Turns struct {
 	Agents     *install.Installer
 
 	mu     sync.Mutex
-	queues sandbox.Slot[*queue]
+	queues sandbox.ConnSlot[*queue]
 }
 
 // queue runs a connection's jobs one at a time and in order.

@@ -16,7 +16,6 @@ import (
 	"cohort/session/config"
 	"cohort/session/events"
 	"cohort/session/layout"
-	"cohort/session/pane"
 	"cohort/session/project"
 	"cohort/session/sandbox"
 	"cohort/session/trial/record"
@@ -31,7 +30,6 @@ type History struct {
 	Recordings *record.Recorder
 	Projects   *project.Projects
 	Sandboxes  *sandbox.Sandboxes
-	Panes      *pane.Panes
 	Turns      *turn.Turns
 
 	unechoed atomic.Int32 // batches of typed lines that are yet to be recorded

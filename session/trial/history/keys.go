@@ -20,7 +20,7 @@ const (
 )
 
 // Typed implements pane.Recorder. A line that never shows is withheld.
-func (h *History) Typed(name string, id layout.PaneID, input []byte) {
+func (h *History) Typed(name string, id layout.PaneID, input []byte, view func(func(*term.Screen))) {
 	if !h.Recordings.Active(name) {
 		return
 	}
@@ -29,10 +29,10 @@ func (h *History) Typed(name string, id layout.PaneID, input []byte) {
 		return
 	}
 	var top int
-	h.Panes.View(id, func(screen *term.Screen) { _, top, _ = screen.Lines() })
+	view(func(screen *term.Screen) { _, top, _ = screen.Lines() })
 	typed, all := time.Now(), h.level() == config.RecordAll
 	// A script sends a line and its Enter at once, so the echo is yet to come.
-	seen, mayWait := h.textFrom(id, top), h.unechoed.Add(1) <= maxUnechoed
+	seen, mayWait := textFrom(view, top), h.unechoed.Add(1) <= maxUnechoed
 	h.Work.Go(func() {
 		defer h.Events.Changed()
 		defer h.unechoed.Add(-1)
@@ -41,7 +41,7 @@ func (h *History) Typed(name string, id layout.PaneID, input []byte) {
 			switch {
 			case line.TooLong:
 				e.Withheld = "a line was too long"
-			case all, line.ShownIn(seen), mayWait && h.awaitEcho(id, line, top, typed.Add(echoWait)):
+			case all, line.ShownIn(seen), mayWait && h.awaitEcho(view, line, top, typed.Add(echoWait)):
 				e.Input = line.Keys
 			default:
 				e.Withheld = "a line was not shown as it was typed, as a password is not"
@@ -69,16 +69,16 @@ func (h *History) Closed(id layout.PaneID) {
 }
 
 // textFrom returns a few screens of text, from a line on.
-func (h *History) textFrom(id layout.PaneID, line int) (text string) {
+func textFrom(view func(func(*term.Screen)), line int) (text string) {
 	const most = 500
-	h.Panes.View(id, func(screen *term.Screen) {
+	view(func(screen *term.Screen) {
 		text = screen.Text(term.Pos{Line: line}, term.Pos{Line: line + most, Col: math.MaxInt32})
 	})
 	return text
 }
 
-func (h *History) awaitEcho(id layout.PaneID, line record.Line, top int, deadline time.Time) bool {
-	for !line.ShownIn(h.textFrom(id, top)) {
+func (h *History) awaitEcho(view func(func(*term.Screen)), line record.Line, top int, deadline time.Time) bool {
+	for !line.ShownIn(textFrom(view, top)) {
 		if h.Work.Context().Err() != nil || time.Now().After(deadline) {
 			return false
 		}
