@@ -6,10 +6,12 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"cohort/session"
+	"cohort/ui/deck/agents"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/overview"
 	"cohort/ui/deck/review"
+	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/timeline"
 	"cohort/ui/deck/view"
 )
@@ -33,30 +35,30 @@ func (m *model) sandboxActions() []*keys.Action {
 		{Name: "panel", Keys: "e", Help: "go to the egress panel", OnlyLooks: true, Run: view.Instant(m.panel.Focus)},
 		{Name: "toggle-panel", Keys: "E", Help: "show or hide the panel", OnlyLooks: true, Run: view.Instant(m.panel.Toggle)},
 		{Name: "next-waiting", Keys: "a", Help: "go to what needs you", Run: m.nextWaiting},
-		{Name: "open-project", Keys: "O", Help: "open a project", Tmux: "new-session", Run: func() tea.Cmd { return m.ui.Open(m.sandboxes.ProjectPicker()) }},
-		{Name: "trust", Keys: "T", Help: "review a changed cohort.toml", Run: m.sandboxes.ReviewTrust},
-		{Name: "snapshots", Keys: "S", Help: "snapshots: take, restore, fork", OnlyLooks: true, Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return timeline.Open(m.ui, sb) })},
-		{Name: "review", Keys: "R", Help: "review the changed files", OnlyLooks: true, Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return review.Open(m.ui, sb) })},
-		{Name: "ports", Keys: "P", Help: "list and forward ports", Run: m.inSandbox(m.sandboxes.PickPort)},
+		{Name: "open-project", Keys: "O", Help: "open a project", Tmux: "new-session", Run: func() tea.Cmd { return m.ui.Open(sandboxes.ProjectPicker(m.ui)) }},
+		{Name: "trust", Keys: "T", Help: "review a changed cohort.toml", Run: func() tea.Cmd { return sandboxes.ReviewTrust(m.ui) }},
+		{Name: "snapshots", Keys: "S", Help: "snapshots: take, restore, fork", OnlyLooks: true, Run: m.inSandbox(timeline.Open)},
+		{Name: "review", Keys: "R", Help: "review the changed files", OnlyLooks: true, Run: m.inSandbox(review.Open)},
+		{Name: "ports", Keys: "P", Help: "list and forward ports", Run: m.inSandbox(sandboxes.PickPort)},
 		{Name: "audit", Keys: "I", Help: "audit the sandbox's walls", Run: m.inSandbox(m.audits.Show)},
-		{Name: "fork", Keys: "F", Help: "fork the sandbox", Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return timeline.Fork(m.ui, sb.Name, "") })},
-		{Name: "suspend", Keys: "Z", Help: "suspend the sandbox", Run: m.inSandbox(m.sandboxes.Suspend)},
-		{Name: "stop", Keys: "X", Help: "stop the sandbox", Run: m.inSandbox(m.sandboxes.Stop)},
-		{Name: "resume", Help: "start or resume the sandbox", Run: m.inSandbox(m.sandboxes.Resume)},
-		{Name: "remove", Help: "destroy the sandbox", Run: m.inSandbox(m.sandboxes.Remove)},
+		{Name: "fork", Keys: "F", Help: "fork the sandbox", Run: m.inSandbox(timeline.Fork)},
+		{Name: "suspend", Keys: "Z", Help: "suspend the sandbox", Run: m.inSandbox(sandboxes.Suspend)},
+		{Name: "stop", Keys: "X", Help: "stop the sandbox", Run: m.inSandbox(sandboxes.Stop)},
+		{Name: "resume", Help: "start or resume the sandbox", Run: m.inSandbox(sandboxes.Resume)},
+		{Name: "remove", Help: "destroy the sandbox", Run: m.inSandbox(sandboxes.Remove)},
 		{Name: "host-shell", Keys: "H", Help: "open a shell on the host", Run: m.grid.OpenHostShell},
 	}
 }
 
 func (m *model) agentActions() []*keys.Action {
 	return []*keys.Action{
-		{Name: "agent", Keys: "A", Help: "open an agent in the sandbox", Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return m.agents.Pick(sb, false) })},
-		{Name: "task", Keys: "N", Help: "start a task in a fork", Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return m.agents.Pick(sb, true) })},
-		{Name: "finish", Keys: "D", Help: "end the task, keeping its work", Run: m.inSandbox(m.agents.Finish)},
-		{Name: "undo-turn", Keys: "u", Help: "undo the last turn's edits", Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return m.agents.UndoTurn(sb, false) })},
-		{Name: "redo-turn", Keys: "U", Help: "bring those edits back", Run: m.inSandbox(func(sb session.Sandbox) tea.Cmd { return m.agents.UndoTurn(sb, true) })},
+		{Name: "agent", Keys: "A", Help: "open an agent in the sandbox", Run: m.inSandbox(agents.Open)},
+		{Name: "task", Keys: "N", Help: "start a task in a fork", Run: m.inSandbox(agents.StartTask)},
+		{Name: "finish", Keys: "D", Help: "end the task, keeping its work", Run: m.inSandbox(agents.Finish)},
+		{Name: "undo-turn", Keys: "u", Help: "undo the last turn's edits", Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, false) })},
+		{Name: "redo-turn", Keys: "U", Help: "bring those edits back", Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, true) })},
 		{Name: "overview", Keys: "V", Help: "see what each sandbox does", OnlyLooks: true, Run: func() tea.Cmd { return overview.Open(m.ui, m.grid) }},
-		{Name: "agent-key", Keys: "K", Help: "give a key, or sign in or out", Run: m.inSandbox(m.agents.GiveKey)},
+		{Name: "agent-key", Keys: "K", Help: "give a key, or sign in or out", Run: m.inSandbox(agents.GiveKey)},
 		{Name: "link", Keys: "L", Help: "copy a link from the pane", OnlyLooks: true, Run: m.grid.PickLink},
 	}
 }
@@ -78,10 +80,10 @@ func (m *model) deckActions() []*keys.Action {
 }
 
 // inSandbox makes an action of something that is done to the focused pane's sandbox.
-func (m *model) inSandbox(run func(session.Sandbox) tea.Cmd) func() tea.Cmd {
+func (m *model) inSandbox(run func(*view.Common, session.Sandbox) tea.Cmd) func() tea.Cmd {
 	return func() tea.Cmd {
 		if sb := m.ui.Sandbox(m.ui.Focused().Sandbox); sb.Name != "" {
-			return run(sb)
+			return run(m.ui, sb)
 		}
 		return m.ui.Flash("That needs a pane in a sandbox.")
 	}
@@ -94,7 +96,7 @@ func (m *model) nextWaiting() tea.Cmd {
 		m.panel.Focus()
 		return nil
 	case len(m.ui.State.Trust) > 0:
-		return m.sandboxes.ReviewTrust()
+		return sandboxes.ReviewTrust(m.ui)
 	}
 	return m.grid.FocusWaiting()
 }

@@ -13,6 +13,7 @@ import (
 	"cohort/session/agent"
 	"cohort/session/agent/task"
 	"cohort/session/layout"
+	"cohort/session/term"
 	"cohort/session/workspace"
 	"cohort/ui/deck/overview"
 	"cohort/ui/deck/view"
@@ -184,4 +185,11 @@ func TestStatusesCallTheUserInTurn(t *testing.T) {
 			t.Fatalf("the key went to pane %d, want %d", u.ui.Focused().ID, want)
 		}
 	}
+}
+
+func TestOverviewDoesNotCallTheUserToTheFocusedPane(t *testing.T) {
+	u := newWorld(t, "api").attach(t, 140, 30)
+	u.send(prefix + "V")
+	u.apply(view.PaneEventsMsg{{Pane: 1, Event: term.Event{Kind: term.Bell}}})
+	u.seesNo("needs you")
 }

@@ -8,6 +8,7 @@ import (
 	"charm.land/bubbles/v2/key"
 	"github.com/charmbracelet/x/ansi"
 
+	"cohort/ui/deck/agents"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
@@ -169,6 +170,6 @@ func (m *model) hints(copying bool) []key.Binding {
 	if len(m.ui.State.Trust) > 0 {
 		urgent = append(urgent, full("trust", "review cohort.toml"))
 	}
-	return append(urgent, full("help", "keys"), m.agents.Hint(), full("panel", "egress"), full("next-waiting", "next waiting"), full("snapshots", "snapshots"),
+	return append(urgent, full("help", "keys"), agents.Hint(m.ui), full("panel", "egress"), full("next-waiting", "next waiting"), full("snapshots", "snapshots"),
 		full("palette", "commands"), full("open-project", "open"), full("detach", "detach"))
 }

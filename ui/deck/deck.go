@@ -69,7 +69,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 
 	ui := &view.Common{Session: connect(ctx, manager), Terminal: terminal, Client: client, Shared: &everyone, Seat: make(view.Seat, 1)}
 	defer everyone.Leave(ui.Seat)
-	d := &driver{ui: ui, model: newModel(ui, terminal.Profile(), loadThemes(ui)), terminal: terminal, events: make(chan view.PaneEventsMsg, 8), handled: make(chan struct{}, 1)}
+	d := &driver{ui: ui, model: newModel(ui, terminal.Profile()), terminal: terminal, events: make(chan view.PaneEventsMsg, 8), handled: make(chan struct{}, 1)}
 	d.program = tea.NewProgram(d, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(),
 		tea.WithInput(nil), tea.WithOutput(io.Discard), tea.WithEnvironment(client.Env), tea.WithColorProfile(terminal.Profile()))
 	d.alarm = time.AfterFunc(time.Hour, func() { d.program.Send(tickMsg{}) })

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	tea "charm.land/bubbletea/v2"
-
 	"github.com/charmbracelet/colorprofile"
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
@@ -205,7 +204,7 @@ func (w *world) attachAs(t *testing.T, cols, rows int, client session.Client, pr
 		Forward: w.Forward, Agents: w.Agents, SignIn: w.SignIn, StartTasks: w.StartTasks, EndTask: w.EndTask, UndoTurn: w.UndoTurn, Overview: w.Overview,
 		Audit: func(_ context.Context, sandbox string, _ audit.Observer) error { return w.record("audit", sandbox) },
 	}}
-	u.model = newModel(u.ui, profile, loadThemes(u.ui))
+	u.model = newModel(u.ui, profile)
 	u.apply(startMsg{})
 	return u
 }

@@ -13,15 +13,14 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 
 	"cohort/session"
+	"cohort/session/agent"
 	"cohort/session/layout"
 	"cohort/themes"
-	"cohort/ui/deck/agents"
 	"cohort/ui/deck/audits"
 	"cohort/ui/deck/grid"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/notices"
 	"cohort/ui/deck/panel"
-	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/view"
 )
 
@@ -36,19 +35,17 @@ type (
 		set themes.Set
 		err error
 	}
-	tmuxPrefixMsg string
+	firstRunMsg []agent.Info
 )
 
 // model is one client's deck. It owns the keys, the theme and the two bars, and routes the rest.
 type model struct {
-	ui        *view.Common
-	grid      *grid.Model
-	panel     *panel.Model
-	notices   *notices.Model
-	sandboxes *sandboxes.Model
-	agents    *agents.Model
-	audits    *audits.Model
-	offers    offers
+	ui      *view.Common
+	grid    *grid.Model
+	panel   *panel.Model
+	notices *notices.Model
+	audits  *audits.Model
+	offers  offers
 
 	published   session.State // by the last StateMsg
 	prefixed    bool
@@ -60,12 +57,11 @@ type model struct {
 	foreground, background color.Color
 }
 
-func newModel(ui *view.Common, profile colorprofile.Profile, themes themesMsg) *model {
+// newModel reads the disk, which it may do as Bubble Tea has not started yet.
+func newModel(ui *view.Common, profile colorprofile.Profile) *model {
 	ui.Spinner = spinner.New(spinner.WithSpinner(spinner.Spinner{Frames: []string{"◐", "◓", "◑", "◒"}, FPS: time.Second / 4}))
-	m := &model{ui: ui, notices: notices.New(ui), sandboxes: sandboxes.New(ui), audits: audits.New(ui), profile: profile, themes: themes}
-	m.agents = agents.New(ui, m.sandboxes)
-	m.panel = panel.New(ui, m.agents.SignOut)
-	m.grid = grid.New(ui, m.panel, m.sandboxes)
+	m := &model{ui: ui, panel: panel.New(ui), notices: notices.New(ui), audits: audits.New(ui), profile: profile, themes: loadThemes(ui)}
+	m.grid, m.offers.tmuxPrefix = grid.New(ui, m.panel), findTmuxPrefix(ui)
 	return m
 }
 
@@ -81,7 +77,7 @@ func (m *model) update(now time.Time, msg tea.Msg) tea.Cmd {
 func (m *model) handle(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case startMsg:
-		return m.start()
+		m.start()
 	case inputMsg:
 		return m.input(msg.event)
 	case changedMsg:
@@ -92,8 +88,8 @@ func (m *model) handle(msg tea.Msg) tea.Cmd {
 		m.ui.Spinner, _ = m.ui.Spinner.Update(spinner.TickMsg{}) // Its own timer would wake an idle deck.
 	case themesMsg:
 		m.setThemes(msg)
-	case tmuxPrefixMsg:
-		m.offers.tmuxPrefix = string(msg)
+	case firstRunMsg:
+		m.offers.agents = msg
 	case view.AwaitedMsg:
 		m.ui.Awaited--
 		return m.handle(msg.Msg)
@@ -110,14 +106,11 @@ func (m *model) handle(msg tea.Msg) tea.Cmd {
 	return nil
 }
 
-// broadcast sends a message to every model.
+// broadcast sends a message to every model. Dialogs come last, as they show what the others hold.
 func (m *model) broadcast(msg tea.Msg) tea.Cmd {
-	var cmds []tea.Cmd
+	cmds := []tea.Cmd{m.panel.Update(msg), m.notices.Update(msg), m.audits.Update(msg), m.grid.Update(msg)}
 	for _, d := range m.ui.Dialogs {
 		cmds = append(cmds, d.Update(msg))
-	}
-	for _, part := range []view.Model{m.panel, m.notices, m.sandboxes, m.agents, m.audits, m.grid} {
-		cmds = append(cmds, part.Update(msg))
 	}
 	return tea.Batch(cmds...)
 }
@@ -140,17 +133,14 @@ func (m *model) publishState() tea.Cmd {
 	return m.broadcast(view.StateMsg{Old: old})
 }
 
-func (m *model) start() tea.Cmd {
+func (m *model) start() {
 	m.resize()
 	if id := m.ui.Client.Focus; id != 0 {
 		m.ui.Session.Panes.EditLayout(func(l *layout.Layout) { l.Focus(id) })
 	}
 	m.ui.Refresh()
 	m.published = m.ui.State // What was so before the user came is not news.
-	if m.setThemes(m.themes); m.ui.State.User.Keys["prefix"] != "" {
-		return nil
-	}
-	return m.findTmuxPrefix
+	m.setThemes(m.themes)
 }
 
 func (m *model) resize() {

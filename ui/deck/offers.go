@@ -9,10 +9,13 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"cohort/session"
+	"cohort/session/agent"
 	"cohort/session/config"
 	"cohort/session/project"
+	"cohort/ui/deck/agents"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
+	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/view"
 )
 
@@ -20,10 +23,11 @@ import (
 // pane must never answer one, so an offer waits until the user has stopped
 // typing, and any sign of more typing takes it away again.
 type offers struct {
-	trust      []string // the requests that were offered, by project and digest
-	secrets    []string // the agents' secrets that were asked for
-	firstRun   bool
-	tmuxPrefix string // is yet to be offered
+	trust      []string     // the requests that were offered, by project and digest
+	secrets    []string     // the agents' secrets that were asked for
+	firstRun   bool         // the agents for its question have been asked for
+	agents     []agent.Info // are yet to be offered
+	tmuxPrefix string       // is yet to be offered
 }
 
 func (m *model) makeOffers() tea.Cmd {
@@ -32,7 +36,7 @@ func (m *model) makeOffers() tea.Cmd {
 		return nil
 	}
 	if len(state.Panes) == 0 && m.ui.Top() == nil && !m.panel.Focused() {
-		p := m.sandboxes.ProjectPicker()
+		p := sandboxes.ProjectPicker(m.ui)
 		p.Valid = func() bool { return len(state.Panes) == 0 }
 		return m.ui.Open(p)
 	}
@@ -41,9 +45,9 @@ func (m *model) makeOffers() tea.Cmd {
 	})
 	request := view.Find(state.Trust, func(r project.TrustRequest) bool { return !slices.Contains(o.trust, r.Project+r.Digest) })
 	keyless := view.Find(state.Sandboxes, func(sb session.Sandbox) bool {
-		return m.agents.LacksKey(sb) && !slices.Contains(o.secrets, sb.Agent.Secret)
+		return agents.LacksKey(m.ui, sb) && !slices.Contains(o.secrets, sb.Agent.Secret)
 	})
-	firstRun := state.FirstRun && m.agents.Listed() && !o.firstRun && len(state.Trust) == 0 && !m.ui.Sandbox(m.ui.Focused().Sandbox).Untrusted
+	firstRun := state.FirstRun && (!o.firstRun || o.agents != nil) && len(state.Trust) == 0 && !m.ui.Sandbox(m.ui.Focused().Sandbox).Untrusted
 	switch rest := m.grid.Keyboard.RestsAt(); {
 	case request.Project == "" && keyless.Name == "" && o.tmuxPrefix == "" && !firstRun, !m.grid.HasKeys(), m.prefixed:
 		return nil
@@ -52,29 +56,35 @@ func (m *model) makeOffers() tea.Cmd {
 		return nil
 	case request.Project != "":
 		o.trust = append(o.trust, request.Project+request.Digest)
-		return m.sandboxes.TrustPage(request).Offer()
+		return sandboxes.TrustPage(m.ui, request).Offer()
 	case keyless.Name != "":
 		o.secrets = append(o.secrets, keyless.Agent.Secret)
-		return m.agents.KeyPage(keyless).Offer()
+		return agents.KeyPage(m.ui, keyless).Offer()
 	case o.tmuxPrefix != "":
 		return m.offerTmuxPrefix()
+	case !o.firstRun:
+		o.firstRun = true
+		return func() tea.Msg { return firstRunMsg(m.ui.Session.Agents()) }
 	}
-	o.firstRun = true
-	return m.agents.FirstRunPage().Offer()
+	page := agents.FirstRunPage(m.ui, o.agents)
+	o.agents = nil
+	return page.Offer()
 }
 
-// findTmuxPrefix is a command that reads the user's tmux.conf.
-func (m *model) findTmuxPrefix() (msg tea.Msg) {
-	home := m.ui.Getenv("HOME")
-	configs := cmp.Or(m.ui.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+// findTmuxPrefix returns the prefix in the user's tmux.conf, if it is worth offering.
+func findTmuxPrefix(ui *view.Common) (found string) {
+	if ui.Session.State().User.Keys["prefix"] != "" || ui.Getenv("TMUX") != "" { // Inside tmux, its own prefix would never get here.
+		return ""
+	}
+	home := ui.Getenv("HOME")
+	configs := cmp.Or(ui.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 	for _, path := range []string{filepath.Join(home, ".tmux.conf"), filepath.Join(configs, "tmux", "tmux.conf")} {
 		conf, _ := config.ReadFile(path) // What cannot be read offers nothing.
-		// Inside tmux, its own prefix would never get here.
-		if prefix := keys.TmuxPrefix(string(conf)); prefix != "" && prefix != keys.DefaultPrefix && m.ui.Getenv("TMUX") == "" {
-			msg = tmuxPrefixMsg(prefix)
+		if prefix := keys.TmuxPrefix(string(conf)); prefix != "" && prefix != keys.DefaultPrefix {
+			found = prefix
 		}
 	}
-	return msg
+	return found
 }
 
 func (m *model) offerTmuxPrefix() tea.Cmd {

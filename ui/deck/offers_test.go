@@ -146,3 +146,14 @@ func TestProblemsStayUntilReadAndNotesGo(t *testing.T) {
 	u.sees("cohort.toml:3")
 	u.seesNo("1 problem")
 }
+
+func TestTmuxPrefixIsOfferedBeforeTheAgent(t *testing.T) {
+	home, w := t.TempDir(), newWorld(t, "api")
+	write(t, filepath.Join(home, ".tmux.conf"), "set -g prefix C-a\n")
+	w.state.FirstRun = true
+	u := w.attach(t, 80, 24, "HOME="+home)
+	u.wait(time.Second)
+	u.sees("Use your tmux prefix?")
+	u.send("n")
+	u.sees("Which agent?")
+}

@@ -10,6 +10,7 @@ import (
 	"cohort/session/changes"
 	"cohort/session/ports"
 	"cohort/session/workspace"
+	"cohort/ui/deck/view"
 )
 
 func (w *world) Changes(context.Context, string, workspace.Query) (workspace.Review, error) {
@@ -117,4 +118,16 @@ func TestPortsAreAnnounced(t *testing.T) {
 	u.send("\x02P\r")
 	u.caused("forward api 3000")
 	u.sees("http://127.0.0.1:41000", "ssh -N -L 3000:127.0.0.1:41000")
+}
+
+func TestReviewTakesKeysOnceItHasReported(t *testing.T) {
+	w := newWorld(t, "api")
+	w.changes = []workspace.Change{{ID: "1", Path: "one"}, {ID: "2", Path: "two"}}
+	u := w.attach(t, 100, 30)
+	u.send(prefix + "R")
+	apply := u.ui.Top().Update(view.KeyMsg{Name: "a"})
+	u.model.update(u.ui.Now, apply()) // Whatever that starts is still under way.
+	u.sees("Applied 1 file.")
+	u.send("a")
+	u.caused("apply 1", "apply 2")
 }

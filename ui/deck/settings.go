@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/colorprofile"
 
 	"cohort/session/config"
@@ -80,7 +79,7 @@ func (m *model) pickTheme() tea.Cmd {
 	options := []dialog.Option{option(themes.Auto, "", "follows the terminal")}
 	for _, t := range m.themes.set {
 		l, swatch, note := look.New(t, m.profile, m.ui.Client.Env), "", "for a dark terminal"
-		for _, tone := range []lipgloss.Style{l.Accent, l.Good, l.Warning, l.Danger, l.Info} {
+		for _, tone := range []look.Tone{l.Accent, l.Good, l.Warning, l.Danger, l.Info} {
 			swatch += tone.Render("● ")
 		}
 		if t.Name == themes.Terminal {

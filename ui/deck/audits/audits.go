@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 
 	"cohort/session"
 	"cohort/session/trial/audit"
@@ -52,7 +50,7 @@ type newsMsg struct {
 func New(ui *view.Common) *Model { return &Model{ui, map[string]*run{}} }
 
 // Show opens the audit that a sandbox has, or else starts one.
-func (m *Model) Show(sb session.Sandbox) tea.Cmd {
+func (m *Model) Show(_ *view.Common, sb session.Sandbox) tea.Cmd {
 	if r := m.runs[sb.Name]; r != nil {
 		return m.ui.Open(r.page)
 	}
@@ -109,7 +107,7 @@ func (m *Model) end(r *run, err error) tea.Cmd {
 	if failed {
 		r.page.Tone = &m.ui.Look.Danger
 	}
-	if errors.Is(err, context.Canceled) || m.ui.IsOpen(r.page) {
+	if errors.Is(err, context.Canceled) || slices.Contains(m.ui.Dialogs, view.Dialog(r.page)) {
 		return nil
 	}
 	text := fmt.Sprintf("Its audit has ended: %s\n%s shows it", r.report.Summary(), m.ui.Keys.Label("audit"))
@@ -124,7 +122,13 @@ func (r *run) lines(l *look.Look, width int) []string {
 	} else if !r.ended {
 		lines = []string{look.Clip(l.Progress(l.Theme.Accent, r.step.Fraction, 24)+" "+l.Muted.Render(tty.Safe(r.step.Text)), width)}
 	}
-	lines = append(append(lines, ""), r.families(l, width)...)
+	lines = append(lines, "")
+	for i, result := range r.report.Results {
+		if i == 0 || result.Group != r.report.Results[i-1].Group {
+			lines = append(lines, look.Fit(l.Text.Render(result.Group), 15))
+		}
+		lines[len(lines)-1] += statusTone(l, result.Status).Render(statusSigns[result.Status])
+	}
 	for _, status := range []report.Status{report.Fail, report.Unchecked, report.Exposed, report.Warn} {
 		for _, result := range r.report.Results {
 			if result.Status == status {
@@ -136,7 +140,7 @@ func (r *run) lines(l *look.Look, width int) []string {
 	return lines
 }
 
-func statusTone(l *look.Look, status report.Status) lipgloss.Style {
+func statusTone(l *look.Look, status report.Status) look.Tone {
 	switch {
 	case status.Fails():
 		return l.Danger
@@ -149,17 +153,3 @@ func statusTone(l *look.Look, status report.Status) lipgloss.Style {
 }
 
 var statusSigns = map[report.Status]string{report.Pass: "✓", report.Fail: "✗", report.Unchecked: "?", report.Exposed: "!", report.Warn: "!", report.Skip: "-"}
-
-func (r *run) families(l *look.Look, width int) (lines []string) {
-	var family string
-	var signs strings.Builder
-	for _, result := range r.report.Results {
-		if result.Group != family {
-			family, lines = result.Group, append(lines, "")
-			signs.Reset()
-		}
-		signs.WriteString(statusTone(l, result.Status).Render(statusSigns[result.Status]))
-		lines[len(lines)-1] = look.Clip(look.Fit(l.Text.Render(family), 15)+signs.String(), width)
-	}
-	return lines
-}

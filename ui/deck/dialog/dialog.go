@@ -13,7 +13,6 @@ import (
 	"charm.land/bubbles/v2/textinput"
 	"charm.land/bubbles/v2/viewport"
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
 
@@ -34,15 +33,17 @@ const (
 
 // A Page is text that scrolls, with keys that answer it.
 type Page struct {
-	Tone     *lipgloss.Style // points into the look, so that it follows the theme
-	Valid    func() bool     // if set, closes the page once it returns false
-	MustRead bool            // makes the first choice scroll until the end has been in view
+	Tone     *look.Tone  // points into the look, so that it follows the theme
+	Valid    func() bool // if set, closes the page once it returns false
+	MustRead bool        // makes the first choice scroll until the end has been in view
 
 	ui      *view.Common
 	title   string
 	width   int
 	body    func(width int) []string
 	choices []choice
+	field   *Field // if set, takes the keys that are no choice
+	loaded  func(any) tea.Cmd
 	text    viewport.Model
 	armedAt time.Time // is set for a page that opened by itself
 }
@@ -98,7 +99,12 @@ func (p *Page) MeantForPane(key string) bool {
 func (p *Page) Update(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case view.KeyMsg:
-		return p.press(msg.Name)
+		return p.press(msg)
+	case loadedMsg:
+		if msg.page == p {
+			p.ui.Close(p)
+			return p.loaded(msg.value)
+		}
 	case view.SyncMsg:
 		if p.Valid != nil && !p.Valid() {
 			p.ui.Close(p)
@@ -117,15 +123,18 @@ func (p *Page) Update(msg tea.Msg) tea.Cmd {
 	return nil
 }
 
-func (p *Page) press(key string) tea.Cmd {
+func (p *Page) press(msg view.KeyMsg) tea.Cmd {
+	key := msg.Name
 	switch i := slices.IndexFunc(p.choices, func(c choice) bool { return key != "" && c.key == keys.Label(key) }); {
 	case i == 0 && p.MustRead && !p.text.AtBottom():
 		p.text.PageDown()
 	case i >= 0 && p.choices[i].run != nil:
 		p.ui.Close(p)
 		return p.choices[i].run()
-	case i >= 0, keys.Cancels(key), key == "q", key == "Enter" && p.choices == nil:
+	case i >= 0, keys.Cancels(key), key == "q" && p.field == nil, key == "Enter" && p.choices == nil:
 		p.ui.Close(p)
+	case p.field != nil:
+		p.field.Edit(msg)
 	default:
 		p.text.SetYOffset(keys.Move(key, p.text.YOffset(), p.text.TotalLineCount(), p.text.Height()))
 	}
@@ -152,6 +161,21 @@ func (p *Page) View() look.Box {
 		b.FootCorner = p.ui.Look.Strong.Render(fmt.Sprintf(" ↓ %d more ", below))
 	}
 	return b
+}
+
+// loadedMsg ends the command of a page that Load has opened.
+type loadedMsg struct {
+	page  *Page
+	value any
+}
+
+// Load shows text while load runs as a command, and then calls next, unless the user has closed the page.
+// The page keeps the keyboard, so that next's question cannot come up over a pane and take a typed y for the answer.
+func Load[T any](ui *view.Common, title, text string, load func() T, next func(T) tea.Cmd) tea.Cmd {
+	p := NewPage(ui, title, Width, func(width int) []string { return look.Wrap(ui.Look.Muted, text, width) })
+	p.loaded = func(value any) tea.Cmd { return next(value.(T)) }
+	ui.Open(p) // A page starts no command of its own.
+	return func() tea.Msg { return loadedMsg{p, load()} }
 }
 
 // A Field is one line of text that the user edits.
@@ -186,40 +210,15 @@ func (f *Field) Text() string { return f.editor.Value() }
 func (f *Field) View(l *look.Look, prompt string, width int) string {
 	editor := f.editor
 	editor.Prompt = prompt
-	editor.SetStyles(textinput.Styles{Focused: textinput.StyleState{Text: l.Text, Placeholder: l.Muted, Prompt: l.Key}})
+	editor.SetStyles(textinput.Styles{Focused: textinput.StyleState{Text: l.Text.Style, Placeholder: l.Muted.Style, Prompt: l.Key.Style}})
 	editor.SetWidth(max(width-ansi.StringWidth(prompt)-2, 1))
 	editor.SetCursor(editor.Position()) // This scrolls it to the new width.
 	return editor.View()
 }
 
-type prompt struct {
-	ui     *view.Common
-	title  string
-	field  *Field
-	submit func(text string) tea.Cmd
-}
-
-// Ask opens a prompt for one line.
+// Ask opens a page that asks for one line.
 func Ask(ui *view.Common, title string, field *Field, submit func(text string) tea.Cmd) tea.Cmd {
-	return ui.Open(&prompt{ui, title, field, submit})
-}
-
-func (p *prompt) Update(msg tea.Msg) tea.Cmd {
-	switch key, ok := msg.(view.KeyMsg); {
-	case keys.Cancels(key.Name):
-		p.ui.Close(p)
-	case key.Name == "Enter":
-		p.ui.Close(p)
-		return p.submit(strings.TrimSpace(p.field.Text()))
-	case ok:
-		p.field.Edit(key)
-	}
-	return nil
-}
-
-func (p *prompt) View() look.Box {
-	l := &p.ui.Look
-	b := l.Dialog(l.Accent, p.title, min(Width-8, p.ui.Size.X), look.Hint("Enter", "ok"), look.Hint("Esc", "cancel"))
-	b.Lines = []string{"", p.field.View(l, " › ", b.Width-2), ""}
-	return b
+	p := NewPage(ui, title, Width-8, func(width int) []string { return []string{field.View(&ui.Look, "› ", width+1)} })
+	p.field = field
+	return ui.Open(p.On("Enter", "ok", func() tea.Cmd { return submit(strings.TrimSpace(field.Text())) }).On("Esc", "cancel", nil))
 }

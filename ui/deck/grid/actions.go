@@ -15,6 +15,7 @@ import (
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
+	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 )
@@ -71,16 +72,11 @@ func (m *Model) WindowActions() []*keys.Action {
 		{Name: "kill-window", Keys: "&", Help: "close the window", Run: m.confirmKillWindow},
 		{Name: "next-layout", Keys: "Space", Help: "try the next layout", Run: m.onWindow(func(_ *layout.Layout, w *layout.Window) { w.Arrange(w.Preset.Next()) })},
 	}...)
-	for i, p := range []struct {
-		name   string
-		preset layout.Preset
-	}{
-		{"even-horizontal", layout.EvenHorizontal}, {"even-vertical", layout.EvenVertical},
-		{"main-horizontal", layout.MainHorizontal}, {"main-vertical", layout.MainVertical}, {"tiled", layout.Tiled},
-	} {
+	for i, name := range []string{"even-horizontal", "even-vertical", "main-horizontal", "main-vertical", "tiled"} {
+		preset := layout.Preset(i).Next() // Tiled is the first preset, and has the last key.
 		all = append(all, &keys.Action{
-			Name: "layout-" + p.name, Keys: fmt.Sprint("M-", i+1), Help: "use the " + p.name + " layout", Family: "choose a layout",
-			Tmux: "select-layout " + p.name, Run: m.onWindow(func(_ *layout.Layout, w *layout.Window) { w.Arrange(p.preset) }),
+			Name: "layout-" + name, Keys: fmt.Sprint("M-", i+1), Help: "use the " + name + " layout", Family: "choose a layout",
+			Tmux: "select-layout " + name, Run: m.onWindow(func(_ *layout.Layout, w *layout.Window) { w.Arrange(preset) }),
 		})
 	}
 	return all
@@ -119,20 +115,16 @@ func (m *Model) split(axis layout.Axis) tea.Cmd {
 func (m *Model) newPane(at layout.Place) tea.Cmd {
 	sandbox := m.ui.Sandbox(m.lastSandbox).Name
 	if sandbox == "" {
-		return m.ui.Open(m.sandboxes.ProjectPicker())
+		return m.ui.Open(sandboxes.ProjectPicker(m.ui))
 	}
-	return m.ui.Await(func() tea.Msg {
-		_, err := m.ui.Session.Panes.NewPane(sandbox, nil, at)
-		return view.ResultMsg{Err: err}
-	})
+	return m.ui.Await(func() tea.Msg { return view.ResultMsg{Err: view.Err(m.ui.Session.Panes.NewPane(sandbox, nil, at))} })
 }
 
 // OpenHostShell opens a pane that is in no sandbox.
 func (m *Model) OpenHostShell() tea.Cmd {
 	dir := cmp.Or(m.ui.Sandbox(m.ui.Focused().Sandbox).Project, m.ui.Client.Dir)
 	return m.ui.Await(func() tea.Msg {
-		_, err := m.ui.Session.Panes.NewHostPane(dir, m.ui.Client.Env, layout.Place{Focus: true})
-		return view.ResultMsg{Err: err}
+		return view.ResultMsg{Err: view.Err(m.ui.Session.Panes.NewHostPane(dir, m.ui.Client.Env, layout.Place{Focus: true}))}
 	})
 }
 

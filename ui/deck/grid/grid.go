@@ -14,12 +14,11 @@ import (
 	tea "charm.land/bubbletea/v2"
 	uv "github.com/charmbracelet/ultraviolet"
 
-	"cohort/session"
 	"cohort/session/layout"
 	"cohort/session/pane"
 	"cohort/session/sandbox"
 	"cohort/session/term"
-	"cohort/ui/deck/dialog"
+	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/view"
 )
 
@@ -29,28 +28,20 @@ const (
 	PauseMidLine    = 5 * time.Second
 )
 
-type (
-	// Panel is what the grid uses of the panel beside it.
-	Panel interface {
-		Focused() bool
-		Blur()
-		DockedWidth(*layout.Window) int
-	}
-	// Sandboxes is what the grid uses of the commands for sandboxes.
-	Sandboxes interface {
-		Resume(session.Sandbox) tea.Cmd
-		ProjectPicker() *dialog.Picker
-	}
-)
+// Panel is what the grid uses of the panel beside it.
+type Panel interface {
+	Focused() bool
+	Blur()
+	DockedWidth(*layout.Window) int
+}
 
 // Model is the grid.
 type Model struct {
 	Keyboard *Keyboard
 	Blurred  bool // the terminal does not have the focus
 
-	ui        *view.Common
-	panel     Panel
-	sandboxes Sandboxes
+	ui    *view.Common
+	panel Panel
 
 	copies       map[layout.PaneID]*copying
 	unwritten    map[layout.PaneID]bool // panes of busy sandboxes that have shown nothing yet
@@ -66,9 +57,9 @@ type Model struct {
 }
 
 // New returns the grid.
-func New(ui *view.Common, panel Panel, sandboxes Sandboxes) *Model {
+func New(ui *view.Common, panel Panel) *Model {
 	return &Model{
-		Keyboard: &Keyboard{ui: ui}, ui: ui, panel: panel, sandboxes: sandboxes,
+		Keyboard: &Keyboard{ui: ui}, ui: ui, panel: panel,
 		copies: map[layout.PaneID]*copying{}, unwritten: map[layout.PaneID]bool{}, rang: map[layout.PaneID]bool{},
 	}
 }
@@ -201,7 +192,7 @@ func (m *Model) typeIntoPane(key view.KeyMsg) tea.Cmd {
 	sb := m.ui.Sandbox(p.Sandbox)
 	switch idle := (sb.State == sandbox.Stopped || sb.State == sandbox.Unknown && sb.Failure != "") && len(sb.Steps) == 0; {
 	case idle && key.Name == "Enter":
-		return m.sandboxes.Resume(sb)
+		return sandboxes.Resume(m.ui, sb)
 	case idle:
 		return m.ui.Flash("%s is not running. Press Enter.", sb.Name)
 	case p.ExitStatus != nil:

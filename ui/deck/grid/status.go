@@ -8,13 +8,13 @@ import (
 	"time"
 
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 
 	"cohort/session"
 	"cohort/session/layout"
 	"cohort/session/pane"
 	"cohort/session/sandbox"
 	"cohort/session/term"
+	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
 )
 
@@ -22,7 +22,7 @@ import (
 const alertGap = time.Second
 
 // Status is a pane's state as a sign and in words. Both are empty if there is nothing to say.
-func (m *Model) Status(p pane.Info) (tone lipgloss.Style, sign, words string) {
+func (m *Model) Status(p pane.Info) (tone look.Tone, sign, words string) {
 	l := &m.ui.Look
 	switch sb := m.ui.Sandbox(p.Sandbox); {
 	case sb.State == sandbox.Unreachable:

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,7 +77,8 @@ func NewMap(actions []*Action, user map[string]string, editor string) (*Map, err
 		var err error
 		switch value := strings.TrimSpace(user[name]); {
 		case name == "prefix":
-			err = k.setPrefix(value)
+			key, bad := Parse(value)
+			k.Prefix, err = cmp.Or(key, DefaultPrefix), bad
 		case name != "copy-keys":
 			err = k.rebind(name, value)
 		case value == "vi" || value == "emacs":
@@ -95,14 +97,6 @@ func NewMap(actions []*Action, user map[string]string, editor string) (*Map, err
 	}
 	k.bindDefaults(emacs)
 	return k, errors.Join(problems...)
-}
-
-func (k *Map) setPrefix(text string) error {
-	key, err := Parse(text)
-	if err == nil {
-		k.Prefix = key
-	}
-	return err
 }
 
 func (k *Map) rebind(name, value string) error {

@@ -21,31 +21,45 @@ import (
 	"cohort/ui/tty"
 )
 
+// A Tone is a colour for text.
+type Tone struct {
+	lipgloss.Style
+	on, off string
+}
+
+func newTone(style lipgloss.Style) Tone {
+	on, off, _ := strings.Cut(style.Render("|"), "|")
+	return Tone{style, on, off}
+}
+
+// Render styles one line. It does not ask Lip Gloss again, as a scene has hundreds of pieces.
+func (t Tone) Render(line string) string { return t.on + line + t.off }
+
 // Look is a theme made into styles for one terminal.
 type Look struct {
-	Theme                               themes.Theme
-	Text, Strong, Muted, Border, Key    lipgloss.Style
-	Accent, Good, Warning, Danger, Info lipgloss.Style
-	Colorless, ASCII                    bool
+	Theme                                      themes.Theme
+	Text, Strong, Muted, Border, Key           Tone
+	Accent, Good, Warning, Danger, Alarm, Info Tone
+	Colorless, ASCII                           bool
 }
 
 // New fits a theme to a terminal's colours and locale.
 func New(theme themes.Theme, profile colorprofile.Profile, env uv.Environ) Look {
-	ink := func(c color.Color) lipgloss.Style { return lipgloss.NewStyle().Foreground(c) }
+	ink := func(c color.Color) Tone { return newTone(lipgloss.NewStyle().Foreground(c)) }
 	locale := strings.ToLower(cmp.Or(env.Getenv("LC_ALL"), env.Getenv("LC_CTYPE"), env.Getenv("LANG"), "utf"))
 	l := Look{
-		Theme: theme, Text: ink(theme.Text), Strong: ink(theme.Text).Bold(true), Muted: ink(theme.Muted), Border: ink(theme.Border), Key: ink(theme.Accent).Bold(true),
-		Accent: ink(theme.Accent), Good: ink(theme.Good), Warning: ink(theme.Warning), Danger: ink(theme.Danger), Info: ink(theme.Info),
+		Theme: theme, Text: ink(theme.Text), Strong: newTone(ink(theme.Text).Bold(true)), Muted: ink(theme.Muted), Border: ink(theme.Border), Key: newTone(ink(theme.Accent).Bold(true)),
+		Accent: ink(theme.Accent), Good: ink(theme.Good), Warning: ink(theme.Warning), Danger: ink(theme.Danger), Alarm: newTone(ink(theme.Danger).Bold(true)), Info: ink(theme.Info),
 		Colorless: profile <= colorprofile.ASCII, ASCII: !strings.Contains(locale, "utf") || strings.HasPrefix(env.Getenv("TERM"), "vt"),
 	}
 	if l.Colorless || theme.Muted == nil {
-		l.Muted = l.Muted.Faint(true)
+		l.Muted = newTone(l.Muted.Faint(true))
 	}
 	return l
 }
 
 // Pill is a label on tone's colour. It uses reverse video, so that it stands out without colours too.
-func (l *Look) Pill(tone lipgloss.Style, text string) string {
+func (l *Look) Pill(tone Tone, text string) string {
 	return tone.Background(l.Theme.OnAccent).Reverse(true).Bold(true).Render(" " + text + " ")
 }
 
@@ -97,7 +111,7 @@ func (l *Look) Hints(width int, hints ...key.Binding) string {
 			fitting, width = append(fitting, hint), width-ansi.StringWidth(h.Key+" "+h.Desc+gap)
 		}
 	}
-	return help.Model{ShortSeparator: gap, Styles: help.Styles{ShortKey: l.Key, ShortDesc: l.Muted}}.ShortHelpView(fitting)
+	return help.Model{ShortSeparator: gap, Styles: help.Styles{ShortKey: l.Key.Style, ShortDesc: l.Muted.Style}}.ShortHelpView(fitting)
 }
 
 // Explain wraps a message whose first line is the cause, and whose other lines are advice.
@@ -107,14 +121,14 @@ func (l *Look) Explain(text string, width int) []string {
 }
 
 // Dialog is an empty box with a title, and hints in its bottom border.
-func (l *Look) Dialog(tone lipgloss.Style, title string, width int, hints ...key.Binding) Box {
+func (l *Look) Dialog(tone Tone, title string, width int, hints ...key.Binding) Box {
 	return Box{Width: width, Tone: tone, Title: l.Pill(tone, tty.Safe(title)), Footer: Spaced(l.Hints(width-6, hints...))}
 }
 
 // A Box is a border with labels set into it. Each label comes styled, with the spaces around it.
 type Box struct {
 	Border             lipgloss.Border
-	Tone               lipgloss.Style
+	Tone               Tone
 	Title, Corner      string // top left, top right
 	Footer, FootCorner string
 	Lines              []string
@@ -134,10 +148,7 @@ func (b Box) Layer(area image.Rectangle) tty.Layer {
 	if width < 2 || height < 2 {
 		return tty.Layer{Area: area}
 	}
-	edge := cmp.Or(b.Border, lipgloss.RoundedBorder())
-	// Lip Gloss is asked once, as a deck has hundreds of these pieces.
-	on, off, _ := strings.Cut(b.Tone.Render("|"), "|")
-	paint := func(text string) string { return on + text + off }
+	edge, paint := cmp.Or(b.Border, lipgloss.RoundedBorder()), b.Tone.Render
 	rule := func(left, label, corner, right string) string {
 		lead := edge.Top
 		if ansi.StringWidth(label+corner)+4 > width {

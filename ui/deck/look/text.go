@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -36,7 +35,7 @@ func Fit(text string, width int) string {
 
 // Spread puts texts at both ends of a line. The left one is clipped if they do not fit.
 func Spread(left, right string, width int) string {
-	if right == "" {
+	if ansi.StringWidth(right) == 0 {
 		return Fit(left, width)
 	}
 	return Fit(left, width-ansi.StringWidth(right)-1) + " " + right
@@ -50,11 +49,11 @@ func Spaced(text string) string {
 	return " " + text + " "
 }
 
-// Wrap makes untrusted text into lines of at most a width, in a style.
-func Wrap(style lipgloss.Style, text string, width int) (lines []string) {
+// Wrap makes untrusted text into lines of at most a width, in a tone.
+func Wrap(tone Tone, text string, width int) (lines []string) {
 	for paragraph := range strings.Lines(text) {
 		for line := range strings.SplitSeq(ansi.Wrap(tty.Safe(strings.TrimRight(paragraph, "\r\n")), max(width, 2), ""), "\n") {
-			lines = append(lines, style.Render(line))
+			lines = append(lines, tone.Render(line))
 		}
 	}
 	return lines

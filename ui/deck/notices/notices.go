@@ -4,6 +4,7 @@ package notices
 
 import (
 	"cmp"
+	"fmt"
 	"image"
 	"slices"
 	"strings"
@@ -13,8 +14,10 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"charm.land/lipgloss/v2"
 
+	"cohort/session"
 	"cohort/session/config"
 	"cohort/session/events"
+	"cohort/session/ports"
 	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
@@ -58,10 +61,10 @@ func New(ui *view.Common) *Model { return &Model{ui: ui} }
 func (m *Model) Update(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case view.NoticeMsg:
-		msg.Time = m.ui.Now
 		m.post(toast{Notice: events.Notice(msg)})
 	case view.StateMsg:
 		m.follow(m.ui.State.Notices)
+		m.announcePorts(msg.Old)
 	case view.PaneEventsMsg:
 		for _, event := range msg {
 			if event.Kind == term.Clipboard {
@@ -81,6 +84,7 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 }
 
 func (m *Model) post(t toast) {
+	t.Time = cmp.Or(t.Time, m.ui.Now)
 	if t.until = m.ui.Now.Add(NoteTime); t.lasting() {
 		t.until = m.ui.Now.Add(ProblemTime)
 	}
@@ -92,7 +96,7 @@ func (m *Model) post(t toast) {
 func (m *Model) SetProblem(source string, err error) {
 	m.list = slices.DeleteFunc(m.list, func(t toast) bool { return source != "" && t.source == source })
 	if err != nil {
-		m.post(toast{Notice: events.Notice{Time: m.ui.Now, Text: problem.Text(err), Problem: true}, source: source})
+		m.post(toast{Notice: events.Notice{Text: problem.Text(err), Problem: true}, source: source})
 	}
 }
 
@@ -106,6 +110,29 @@ func (m *Model) follow(notices []events.Notice) {
 			m.post(toast{Notice: notice})
 		}
 	}
+}
+
+// announcePorts tells of the ports that have started to listen since the state old.
+func (m *Model) announcePorts(old session.State) {
+	for _, sb := range m.ui.State.Sandboxes {
+		before := view.Find(old.Sandboxes, func(s session.Sandbox) bool { return s.Name == sb.Name }).Ports
+		for _, port := range sb.Ports {
+			switch {
+			case !port.Listening, slices.ContainsFunc(before, func(p ports.Port) bool { return p.Port == port.Port && p.Listening }):
+			case port.Host != 0:
+				m.post(toast{Notice: Forwarded(m.ui, sb.Name, port)})
+			default:
+				text := fmt.Sprintf("Port %d is listening\n%s forwards it to the host", port.Port, m.ui.Keys.Label("ports"))
+				m.post(toast{Notice: events.Notice{Sandbox: sb.Name, Text: text}})
+			}
+		}
+	}
+}
+
+// Forwarded says how to reach a port that is forwarded. A command may call it.
+func Forwarded(ui *view.Common, sandbox string, port ports.Port) events.Notice {
+	address := fmt.Sprintf("Port %d is at http://127.0.0.1:%d", port.Port, port.Host)
+	return events.Notice{Sandbox: sandbox, Text: look.Paragraphs(address, port.SSHLine(ui.Client.Env))}
 }
 
 // dismiss drops notices. Those of the session stay listed until it has dropped them too.
@@ -185,7 +212,7 @@ func (m *Model) View(room image.Rectangle, panelHidden bool) (layers []tty.Layer
 
 func (m *Model) boxes(width int, panelHidden bool) (boxes []look.Box) {
 	l := &m.ui.Look
-	add := func(tone lipgloss.Style, title string, lines []string, hints ...key.Binding) {
+	add := func(tone look.Tone, title string, lines []string, hints ...key.Binding) {
 		boxes = append(boxes, look.Box{Tone: tone, Title: l.Pill(tone, tty.Safe(title)), Lines: lines, Footer: look.Spaced(l.Hints(width, hints...))})
 	}
 	if questions := m.ui.State.Questions; len(questions) > 0 && panelHidden {

@@ -41,14 +41,14 @@ var columns = []table.Column{
 // Grid is what the overview uses of the panes.
 type Grid interface {
 	NeedsUser(layout.PaneID) bool
-	Status(pane.Info) (tone lipgloss.Style, sign, words string)
+	Status(pane.Info) (tone look.Tone, sign, words string)
 	Focus(layout.PaneID)
 }
 
 type model struct {
 	ui         *view.Common
 	grid       Grid
-	table      table.Model
+	selected   int
 	activities []activity.Info
 	due        time.Time // when to ask again. It is zero while an answer is awaited.
 }
@@ -67,7 +67,7 @@ func (m *model) Update(msg tea.Msg) tea.Cmd {
 	case activitiesMsg:
 		m.activities, m.due = msg, m.ui.Now.Add(Period)
 	case view.SyncMsg:
-		m.fillTable()
+		m.selected = max(min(m.selected, len(m.ui.State.Sandboxes)-1), 0)
 		if m.ui.WakeAt(m.due); !m.due.IsZero() && !m.ui.Now.Before(m.due) {
 			m.due = time.Time{}
 			return func() tea.Msg { return activitiesMsg(m.ui.Session.Overview(context.Background())) }
@@ -80,16 +80,15 @@ func (m *model) press(key string) {
 	switch sandboxes := m.ui.State.Sandboxes; {
 	case keys.Cancels(key), key == "q":
 		m.ui.Close(m)
-	case len(sandboxes) == 0:
-	case key == "Enter":
+	case key == "Enter" && len(sandboxes) > 0:
 		m.ui.Close(m)
-		if p := m.leadingPane(sandboxes[m.table.Cursor()].Name); p.ID == 0 {
+		if p := m.leadingPane(sandboxes[m.selected].Name); p.ID == 0 {
 			m.ui.Flash("%s has no pane.", p.Sandbox)
 		} else if !m.ui.Client.ReadOnly {
 			m.grid.Focus(p.ID)
 		}
 	default:
-		m.table.SetCursor(keys.Move(key, m.table.Cursor(), len(sandboxes)-1, dialog.ListRows))
+		m.selected = keys.Move(key, m.selected, len(sandboxes)-1, dialog.ListRows)
 	}
 }
 
@@ -108,27 +107,6 @@ func (m *model) leadingPane(sandbox string) pane.Info {
 		}
 	}
 	return best
-}
-
-func (m *model) fillTable() {
-	l, width := &m.ui.Look, max(min(maxWidth, m.ui.Size.X)-2, 1)
-	n, spare := 2, width-3-columns[1].Width
-	for ; n < len(columns) && spare > columns[n].Width; n++ {
-		spare -= columns[n].Width + 1
-	}
-	fitted := slices.Clone(columns[:n])
-	fitted[1].Width += spare
-	var rows []table.Row
-	for _, sb := range m.ui.State.Sandboxes {
-		rows = append(rows, m.row(sb))
-	}
-	mark := func(row string) string { return l.Row(row[1:], true, width) }
-	styles := table.Styles{Header: l.Muted.PaddingRight(1), Cell: lipgloss.NewStyle().PaddingRight(1), Selected: lipgloss.NewStyle().Transform(mark)}
-	cursor, height := m.table.Cursor(), max(min(len(rows), m.ui.Body().Dy()-4), 0)
-	m.table = table.New(table.WithColumns(fitted), table.WithRows(rows), table.WithStyles(styles), table.WithWidth(width), table.WithHeight(height+1))
-	if cursor > 0 && len(rows) > 0 {
-		m.table.SetCursor(cursor)
-	}
 }
 
 func (m *model) row(sb session.Sandbox) table.Row {
@@ -157,6 +135,22 @@ func (m *model) row(sb session.Sandbox) table.Row {
 func (m *model) View() look.Box {
 	l := &m.ui.Look
 	b := l.Dialog(l.Accent, "overview", min(maxWidth, m.ui.Size.X), look.Hint("Enter", "go"), look.Hint("↑↓", "move"), look.Hint("Esc", "close"))
-	b.Lines = slices.Insert(strings.Split(strings.TrimSuffix(m.table.View(), "\n"), "\n"), 1, look.Divider)
+	width := max(b.Width-2, 1)
+	n, spare := 2, width-3-columns[1].Width
+	for ; n < len(columns) && spare > columns[n].Width; n++ {
+		spare -= columns[n].Width + 1
+	}
+	fitted := slices.Clone(columns[:n])
+	fitted[1].Width += spare
+	var rows []table.Row
+	for _, sb := range m.ui.State.Sandboxes {
+		rows = append(rows, m.row(sb))
+	}
+	mark := func(row string) string { return l.Row(row[1:], true, width) }
+	styles := table.Styles{Header: l.Muted.PaddingRight(1), Cell: lipgloss.NewStyle().PaddingRight(1), Selected: lipgloss.NewStyle().Transform(mark)}
+	t := table.New(table.WithColumns(fitted), table.WithStyles(styles), table.WithWidth(width), table.WithHeight(max(min(len(rows), m.ui.Body().Dy()-4), 0)+1))
+	table.WithRows(rows)(&t) // New and SetRows would draw them all once more.
+	t.SetCursor(m.selected)
+	b.Lines = slices.Insert(strings.Split(strings.TrimSuffix(t.View(), "\n"), "\n"), 1, look.Divider)
 	return b
 }

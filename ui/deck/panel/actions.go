@@ -15,6 +15,7 @@ import (
 	"cohort/session/access"
 	"cohort/session/config"
 	"cohort/session/layout"
+	"cohort/ui/deck/agents"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
@@ -54,7 +55,7 @@ func (m *Model) Actions() []*keys.Action {
 		{Name: "panel-revoke", Keys: "r", Help: "revoke the lease", Run: func() tea.Cmd { return m.withLease(m.confirmRevoke) }},
 		{Name: "panel-renew", Keys: "n", Help: "renew the lease", Run: func() tea.Cmd { return m.withLease(m.renew) }},
 		{Name: "panel-cut-off", Keys: "x", Help: "cut a sandbox off or back on", Run: m.toggleCutOff},
-		{Name: "panel-filter", Keys: "/", Help: "filter by text", OnlyLooks: true, Run: view.Instant(func() { m.filter, m.typing = dialog.NewField("", ""), true; m.applyFilters() })},
+		{Name: "panel-filter", Keys: "/", Help: "filter by text", OnlyLooks: true, Run: view.Instant(func() { m.filter, m.typing = *dialog.NewField("", ""), true })},
 		{Name: "panel-sandbox", Keys: "s", Help: "filter by sandbox", OnlyLooks: true, Run: view.Instant(m.filterNextSandbox)},
 		{Name: "panel-verdict", Keys: "v", Help: "filter by verdict", OnlyLooks: true, Run: view.Instant(m.filterNextVerdict)},
 		{Name: "panel-leave", Keys: "Esc q", Help: "go back to the panes", OnlyLooks: true, Run: view.Instant(func() { m.markReviewed(); m.Blur() })},
@@ -180,7 +181,7 @@ func (m *Model) withLease(run func(lease.Lease) tea.Cmd) tea.Cmd {
 
 func (m *Model) confirmRevoke(l lease.Lease) tea.Cmd {
 	if l.IsSignIn() {
-		return m.signOut(m.ui.Sandbox(l.Sandbox))
+		return agents.SignOut(m.ui, m.ui.Sandbox(l.Sandbox))
 	}
 	revoke := view.Attempt("Revoked "+l.Secret+" from "+l.Sandbox+".", func(context.Context) error { return m.ui.Session.Access.Revoke(l.ID) })
 	return dialog.Confirm(m.ui, "Revoke "+l.Secret+" from "+l.Sandbox+"?", "Its token stops working at once, also on open connections, until you renew the lease.", "revoke", dialog.Then(revoke))

@@ -3,6 +3,7 @@
 package panel
 
 import (
+	"fmt"
 	"image"
 	"slices"
 	"strings"
@@ -10,7 +11,6 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"cohort/session"
 	"cohort/session/layout"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
@@ -30,7 +30,6 @@ const (
 // Model is the panel.
 type Model struct {
 	ui      *view.Common
-	signOut func(session.Sandbox) tea.Cmd
 	focused bool
 	toggled bool // the user wants it the other way than the terminal's width suggests
 
@@ -40,7 +39,7 @@ type Model struct {
 	// the entry goes, nothing is selected, so no key can land on the wrong host.
 	selected any
 
-	filter  *dialog.Field
+	filter  dialog.Field
 	typing  bool
 	sandbox string
 	verdict egress.Verdict
@@ -55,10 +54,8 @@ type entry struct {
 	lease    *lease.Lease
 }
 
-// New returns a panel that calls signOut to revoke a lease that is a sign-in.
-func New(ui *view.Common, signOut func(session.Sandbox) tea.Cmd) *Model {
-	return &Model{ui: ui, signOut: signOut}
-}
+// New returns the panel.
+func New(ui *view.Common) *Model { return &Model{ui: ui} }
 
 // Update takes keys, the mouse and the session's changes.
 func (m *Model) Update(msg tea.Msg) tea.Cmd {
@@ -73,8 +70,11 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 	case view.StateMsg:
 		m.reload()
 	case view.SyncMsg:
-		counting := func(l lease.Lease) bool { return l.State == lease.Active }
-		if !m.Area().Empty() && (len(m.questions) > 0 || slices.ContainsFunc(m.ui.State.Leases, counting)) {
+		if m.Area().Empty() {
+			break
+		}
+		m.applyFilters()
+		if len(m.questions) > 0 || slices.ContainsFunc(m.ui.State.Leases, func(l lease.Lease) bool { return l.State == lease.Active }) {
 			m.ui.WakeEvery(time.Second)
 		}
 	}
@@ -87,14 +87,15 @@ func (m *Model) Focused() bool { return m.focused }
 // Focus takes the keyboard, and selects what the user has most likely come for.
 func (m *Model) Focus() {
 	m.focused = true
-	m.selectUrgent(m.ui.Shared.Reviewed())
+	m.applyFilters()
+	m.selectUrgent(m.reviewed())
 	m.markReviewed()
 }
 
 // Blur gives the keyboard back. The filters go too, so that the docked panel hides nothing.
 func (m *Model) Blur() {
 	if m.focused {
-		*m = Model{ui: m.ui, signOut: m.signOut, toggled: m.toggled}
+		*m = Model{ui: m.ui, toggled: m.toggled}
 		m.reload()
 	}
 }
@@ -102,9 +103,11 @@ func (m *Model) Blur() {
 // Toggle shows or hides the docked panel.
 func (m *Model) Toggle() { m.toggled = !m.toggled }
 
+func (m *Model) reviewed() time.Time { return time.Unix(0, m.ui.Shared.Reviewed.Load()) }
+
 func (m *Model) markReviewed() {
 	if !m.ui.Client.ReadOnly {
-		m.ui.Shared.MarkReviewed(m.ui.Now)
+		m.ui.Shared.Reviewed.Store(m.ui.Now.UnixNano())
 	}
 }
 
@@ -130,7 +133,7 @@ func (m *Model) Area() image.Rectangle {
 
 // Unreviewed returns the latest leak and the latest denial since somebody was in the panel.
 func (m *Model) Unreviewed() (leak, denial egress.Decision) {
-	since := m.ui.Shared.Reviewed()
+	since := m.reviewed()
 	for _, d := range m.all {
 		if d.Leak && d.Time.After(since) && !d.Time.Before(leak.Time) {
 			leak = d
@@ -151,7 +154,6 @@ func identity(d egress.Decision) egress.Decision {
 // reload takes the latest decisions. While the user is in the panel its rows keep
 // their order, and the selected one stays even if a flood has pushed it out.
 func (m *Model) reload() {
-	defer m.applyFilters()
 	latest := m.ui.Session.Access.Decisions()
 	if !m.focused {
 		m.all = latest
@@ -176,7 +178,7 @@ func (m *Model) reload() {
 
 // applyFilters lists the entries that pass. Questions always do.
 func (m *Model) applyFilters() {
-	words := strings.Fields(strings.ToLower(m.filterText()))
+	words := strings.Fields(strings.ToLower(m.filter.Text()))
 	passes := func(sandbox string, fields func() []string) bool {
 		missing := func(word string) bool {
 			return !strings.Contains(strings.ToLower(sandbox+" "+strings.Join(fields(), " ")), word)
@@ -203,20 +205,13 @@ func (m *Model) applyFilters() {
 	}
 }
 
-func (m *Model) filterText() string {
-	if m.filter == nil {
-		return ""
-	}
-	return m.filter.Text()
-}
-
 func (m *Model) editFilter(key view.KeyMsg) {
 	switch {
 	case key.Name == "Enter":
 		m.typing = false
 		return
 	case keys.Cancels(key.Name):
-		m.typing, m.filter = false, nil
+		m.typing, m.filter = false, dialog.Field{}
 	default:
 		m.filter.Edit(key)
 	}
@@ -272,7 +267,7 @@ func (m *Model) mouse(msg view.MouseMsg) {
 	if !msg.Clicked && msg.Wheel == 0 {
 		return
 	}
-	rows, y := m.rows(m.Area().Dy()-2), msg.At.Y-m.Area().Min.Y-1
+	rows, y := m.rows(), msg.At.Y-m.Area().Min.Y-1
 	if !m.focused {
 		m.Focus()
 	}
@@ -282,17 +277,16 @@ func (m *Model) mouse(msg view.MouseMsg) {
 	m.move(msg.Wheel)
 }
 
-// A row is one line of the panel: an entry, a heading, the answers to a question, or nothing.
+// A row is one line of the panel: an entry, or else text, which may be empty.
 type row struct {
 	entry
-	heading string
-	total   int // of the entries under the heading, if not all show
-	answers bool
+	text string
 }
 
-// rows fills a height. Questions and leases each get up to a third of it, so a
+// rows fills the Area. Questions and leases each get up to a third of it, so a
 // flood of decisions can hide neither.
-func (m *Model) rows(height int) []row {
+func (m *Model) rows() []row {
+	l, width, height := &m.ui.Look, m.Area().Dx()-2, m.Area().Dy()-2
 	part := func(entries []entry, fallback, height int) (rows []row) {
 		at := slices.IndexFunc(entries, m.isSelected)
 		if at < 0 {
@@ -307,15 +301,15 @@ func (m *Model) rows(height int) []row {
 		if len(entries) == 0 {
 			return nil
 		}
-		head, shown := row{heading: heading}, part(entries, 0, max(height/3-1, 1))
+		head, shown := row{text: look.Divider + l.Strong.Render(look.Spaced(heading))}, part(entries, 0, max(height/3-1, 1))
 		if len(shown) < len(entries) {
-			head.total = len(entries)
+			head.text += l.Muted.Render(fmt.Sprint(len(entries), " "))
 		}
 		return append([]row{head}, shown...)
 	}
 	below := section("asking", m.questions)
 	if below != nil {
-		below = append(below, row{answers: true})
+		below = append(below, row{text: "   " + l.Hints(width-3, m.answerHints()...)})
 	}
 	below = append(below, section("leases", m.leases)...)
 	above := make([]row, max(height-len(below), 0))

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"charm.land/bubbles/v2/key"
-	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 
 	"cohort/ui/deck/dialog"
@@ -48,28 +47,21 @@ func (m *Model) View() tty.Layer {
 	if m.focused {
 		b.Tone, b.Title = l.Accent, l.Pill(l.Accent, "egress")
 	}
-	rows, names := m.rows(area.Dy()-2), 0
+	rows, names := m.rows(), 0
 	for _, r := range rows {
 		names = min(max(names, ansi.StringWidth(r.sandbox)), width/4)
 	}
 	for _, r := range rows {
 		name := l.Muted.Render(look.Fit(tty.Safe(r.sandbox), names)) + " "
-		var line string
 		switch {
-		case r.total > 0:
-			line = look.Divider + l.Strong.Render(look.Spaced(r.heading)) + l.Muted.Render(fmt.Sprintf("%d ", r.total))
-		case r.heading != "":
-			line = look.Divider + l.Strong.Render(look.Spaced(r.heading))
-		case r.answers:
-			line = "   " + l.Hints(width-3, m.answerHints()...)
 		case r.decision != nil:
-			line = l.Row(m.decisionLine(*r.decision, name, width-2), m.isSelected(r.entry), width)
+			r.text = l.Row(m.decisionLine(*r.decision, name, width-2), m.isSelected(r.entry), width)
 		case r.question != nil:
-			line = l.Row(m.questionLine(*r.question, name, width-2), m.isSelected(r.entry), width)
+			r.text = l.Row(m.questionLine(*r.question, name, width-2), m.isSelected(r.entry), width)
 		case r.lease != nil:
-			line = l.Row(m.leaseLine(*r.lease, name, width-2), m.isSelected(r.entry), width)
+			r.text = l.Row(m.leaseLine(*r.lease, name, width-2), m.isSelected(r.entry), width)
 		}
-		b.Lines = append(b.Lines, line)
+		b.Lines = append(b.Lines, r.text)
 	}
 	if len(rows) > 0 && rows[0] == (row{}) {
 		b.Lines[0] = l.Muted.Render(" No traffic yet.")
@@ -93,7 +85,7 @@ func (m *Model) View() tty.Layer {
 
 func (m *Model) filterLabel() string {
 	words := m.sandbox + " " + string(m.verdict)
-	if text := m.filterText(); text != "" {
+	if text := m.filter.Text(); text != "" {
 		words += " /" + text
 	}
 	if words = strings.Join(strings.Fields(tty.Safe(words)), " "); words == "" {
@@ -107,7 +99,7 @@ func (m *Model) Field() *dialog.Field {
 	if !m.typing {
 		return nil
 	}
-	return m.filter
+	return &m.filter
 }
 
 func (m *Model) decisionLine(d egress.Decision, name string, width int) string {
@@ -115,7 +107,7 @@ func (m *Model) decisionLine(d egress.Decision, name string, width int) string {
 	sign, tone, right := l.Good.Render("✓ "), l.Text, ""
 	switch {
 	case d.Leak:
-		sign, tone, right = l.Danger.Bold(true).Render("! "), l.Danger.Bold(true), l.Pill(l.Danger, "LEAK")
+		sign, tone, right = l.Alarm.Render("! "), l.Alarm, l.Pill(l.Danger, "LEAK")
 	case d.Reason == egress.ReasonCertificate:
 		sign, tone, right = l.Danger.Render("✗ "), l.Danger, l.Pill(l.Warning, "CERT")
 	case d.Verdict == egress.Deny:
@@ -174,7 +166,7 @@ func (m *Model) leaseLine(le lease.Lease, name string, width int) string {
 }
 
 // gauge shows the part of a lease that is left. It is as narrow as five cells, so unlike Bubbles' progress bar it draws halves.
-func (m *Model) gauge(tone lipgloss.Style, fraction float64, width int) string {
+func (m *Model) gauge(tone look.Tone, fraction float64, width int) string {
 	halves := int(min(max(fraction, 0), 1)*float64(2*width) + 0.5)
 	return tone.Render(look.Repeat("━", halves/2)+look.Repeat("╸", halves%2)) + m.ui.Look.Border.Render(look.Repeat("─", width-(halves+1)/2))
 }
@@ -188,7 +180,7 @@ func countdown(d time.Duration) string {
 	return fmt.Sprintf("%d:%02d", seconds/60, seconds%60)
 }
 
-func (m *Model) leaseTone(le lease.Lease) lipgloss.Style {
+func (m *Model) leaseTone(le lease.Lease) look.Tone {
 	switch {
 	case le.State == lease.Active && le.Problem == "" && (le.Renew || le.Expires.Sub(m.ui.Now) > le.TTL/5):
 		return m.ui.Look.Good

@@ -22,8 +22,7 @@ func (m *model) command(key string) tea.Cmd {
 	workspaces, bulk := m.ui.Session.Workspaces, m.found.Bulk
 	switch {
 	case key == "r":
-		m.busy, m.problem = true, ""
-		return m.load
+		return m.act(nothing)
 	case key == "u":
 		return m.act(func(ctx context.Context) (string, error) {
 			undone, err := workspaces.UndoApply(ctx, m.sandbox, nil)

@@ -20,6 +20,7 @@ import (
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
+	"cohort/vm/problem"
 )
 
 const (
@@ -40,36 +41,29 @@ type model struct {
 	shown string // the ID of the change in diff
 }
 
-// These messages name their review, since its user may have closed it and opened another.
-type (
-	actedMsg struct {
-		review *model
-		err    error
-	}
-	loadedMsg struct {
-		review *model
-		found  workspace.Review
-		err    error
-	}
-)
+// loadedMsg names its review, since its user may have closed that and opened another.
+type loadedMsg struct {
+	review           *model
+	found            workspace.Review
+	workErr, loadErr error
+}
 
 // Open shows the review of a sandbox.
 func Open(ui *view.Common, sb session.Sandbox) tea.Cmd {
-	m := &model{ui: ui, sandbox: sb.Name, diff: viewport.New(), busy: true}
-	return tea.Batch(ui.Open(m), m.load)
+	m := &model{ui: ui, sandbox: sb.Name, diff: viewport.New()}
+	return tea.Batch(ui.Open(m), m.act(nothing))
 }
 
-func (m *model) load() tea.Msg {
-	found, err := m.ui.Session.Workspaces.Changes(context.Background(), m.sandbox, workspace.Query{Patches: true})
-	return view.ResultMsg{Err: err, Then: loadedMsg{m, found, err}}
-}
+func nothing(context.Context) (string, error) { return "", nil }
 
-// act does work, which returns what to tell the user. The changes are then loaded again.
+// act does work, which returns what to tell the user, and loads the changes again.
+// It tells only after both, so that a user who has read it finds the review ready for the next key.
 func (m *model) act(work func(context.Context) (string, error)) tea.Cmd {
 	m.busy = true
 	return func() tea.Msg {
-		done, err := work(context.Background())
-		return view.ResultMsg{Done: done, Err: err, Then: actedMsg{m, err}}
+		done, workErr := work(context.Background())
+		found, loadErr := m.ui.Session.Workspaces.Changes(context.Background(), m.sandbox, workspace.Query{Patches: true})
+		return view.ResultMsg{Done: done, Err: workErr, Then: loadedMsg{m, found, workErr, loadErr}}
 	}
 }
 
@@ -77,18 +71,12 @@ func (m *model) Update(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case view.KeyMsg:
 		return m.press(msg.Name)
-	case actedMsg:
-		if msg.review != m {
-			break
-		}
-		if m.problem = ""; msg.err != nil {
-			m.problem, _, _ = strings.Cut(msg.err.Error(), "\n")
-		}
-		return m.load
 	case loadedMsg:
-		if msg.review == m && msg.err != nil {
+		if msg.review == m && msg.loadErr != nil {
 			m.ui.Close(m)
+			return view.Send(view.ResultMsg{Err: msg.loadErr})
 		} else if msg.review == m {
+			m.problem, _, _ = strings.Cut(problem.Text(msg.workErr), "\n")
 			m.found, m.busy, m.shown = msg.found, false, ""
 			m.selected = max(min(m.selected, len(m.found.Changes)-1), 0)
 		}
@@ -137,11 +125,11 @@ func (m *model) fitDiff(c workspace.Change) {
 		m.diff.SetYOffset(0)
 	}
 	l := &m.ui.Look
-	byKind := map[workspace.LineKind]*lipgloss.Style{
+	byKind := map[workspace.LineKind]*look.Tone{
 		workspace.ContextLine: &l.Text, workspace.HeaderLine: &l.Muted, workspace.HunkLine: &l.Info, workspace.AddedLine: &l.Good, workspace.DeletedLine: &l.Danger,
 	}
 	var lines []string
-	var styles []*lipgloss.Style
+	var styles []*look.Tone
 	for kind, line := range c.Lines() {
 		if kind == workspace.HeaderLine && slices.Contains([]string{"diff", "---", "+++"}, strings.Fields(line + " .")[0]) {
 			continue // The list has the name.
@@ -153,7 +141,7 @@ func (m *model) fitDiff(c workspace.Change) {
 			lines, styles = append(lines, part), append(styles, byKind[kind])
 		}
 	}
-	m.shown, m.diff.StyleLineFunc = c.ID, func(i int) lipgloss.Style { return *styles[i] }
+	m.shown, m.diff.StyleLineFunc = c.ID, func(i int) lipgloss.Style { return styles[i].Style }
 	m.diff.SetWidth(width)
 	m.diff.SetContentLines(lines)
 }

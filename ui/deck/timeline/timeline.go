@@ -39,11 +39,19 @@ type loadedMsg struct {
 // Actions are the timeline's keys.
 func Actions(ui *view.Common) []*keys.Action {
 	on := func(run func(*model) tea.Cmd) func() tea.Cmd { return func() tea.Cmd { return run(ui.Top().(*model)) } }
+	onSnapshot := func(run func(m *model, label string) tea.Cmd) func() tea.Cmd {
+		return on(func(m *model) tea.Cmd {
+			if m.selected == "" {
+				return ui.Flash("Select a snapshot first.")
+			}
+			return run(m, m.selected)
+		})
+	}
 	return []*keys.Action{
 		{Name: "timeline-take", Keys: "t", Help: "take a snapshot", Run: on((*model).take)},
-		{Name: "timeline-restore", Keys: "r Enter", Help: "go back to the snapshot", Run: on((*model).restore)},
-		{Name: "timeline-fork", Keys: "f", Help: "fork a new sandbox from it", Run: on(func(m *model) tea.Cmd { return Fork(ui, m.sandbox, m.selected) })},
-		{Name: "timeline-delete", Keys: "d", Help: "delete it", Run: on((*model).delete)},
+		{Name: "timeline-restore", Keys: "r Enter", Help: "go back to the snapshot", Run: onSnapshot((*model).restore)},
+		{Name: "timeline-fork", Keys: "f", Help: "fork a new sandbox from it", Run: on(func(m *model) tea.Cmd { return forkFrom(ui, m.sandbox, m.selected) })},
+		{Name: "timeline-delete", Keys: "d", Help: "delete it", Run: onSnapshot((*model).delete)},
 	}
 }
 
@@ -106,11 +114,7 @@ func (m *model) take() tea.Cmd {
 	})
 }
 
-func (m *model) restore() tea.Cmd {
-	label := m.selected
-	if label == "" {
-		return m.ui.Flash("Select a snapshot first.")
-	}
+func (m *model) restore(label string) tea.Cmd {
 	const text = "Its disk, programs and screens become what they were. The present is snapshotted first, so you can undo this."
 	return dialog.Confirm(m.ui, "Take "+m.sandbox+" back to "+label+"?", text, "restore", func() tea.Cmd {
 		m.ui.Close(m)
@@ -121,18 +125,16 @@ func (m *model) restore() tea.Cmd {
 	})
 }
 
-func (m *model) delete() tea.Cmd {
-	label := m.selected
-	if label == "" {
-		return m.ui.Flash("Select a snapshot first.")
-	}
+func (m *model) delete(label string) tea.Cmd {
 	return dialog.Confirm(m.ui, "Delete the snapshot "+label+"?", "It cannot be brought back. "+m.sandbox+" and its forks go on as they are.", "delete", dialog.Then(func() tea.Msg {
 		return m.loadAfter("Deleted the snapshot "+label+".", "", m.ui.Session.Sandboxes.DeleteSnapshot(context.Background(), m.sandbox, label))
 	}))
 }
 
-// Fork asks for the name of a copy of a sandbox, as it is now if label is empty.
-func Fork(ui *view.Common, sandbox, label string) tea.Cmd {
+// Fork asks for the name of a copy of a sandbox as it is now.
+func Fork(ui *view.Common, sb session.Sandbox) tea.Cmd { return forkFrom(ui, sb.Name, "") }
+
+func forkFrom(ui *view.Common, sandbox, label string) tea.Cmd {
 	title := "Fork " + sandbox
 	if label != "" {
 		title += " from " + label

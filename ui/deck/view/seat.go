@@ -3,17 +3,18 @@ package view
 import (
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 )
 
 const maxBuffers = 20
 
 // Shared is what outlasts a client and is the same for all of them. Any goroutine may use it.
 type Shared struct {
-	mu       sync.Mutex
-	seats    []Seat   // the one that was active last comes last
-	buffers  []string // newest first
-	reviewed time.Time
+	Reviewed atomic.Int64 // when somebody last looked at the decisions, in Unix nanoseconds
+
+	mu      sync.Mutex
+	seats   []Seat   // the one that was active last comes last
+	buffers []string // newest first
 }
 
 // A Seat stands for one client. The client that was active last leads: the panes have the
@@ -58,18 +59,4 @@ func (s *Shared) Buffers() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.buffers
-}
-
-// MarkReviewed notes that somebody has looked at the decisions up to now.
-func (s *Shared) MarkReviewed(now time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.reviewed = now
-}
-
-// Reviewed returns when somebody last looked at the decisions.
-func (s *Shared) Reviewed() time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.reviewed
 }

@@ -28,12 +28,10 @@ import (
 	"cohort/vm"
 )
 
-// A Model is a part of the deck. It changes only in Update and in its actions, and does its I/O in commands.
-type Model interface{ Update(tea.Msg) tea.Cmd }
-
-// A Dialog lies over the deck. The one that was opened last has the keyboard.
+// A Dialog is a model that lies over the deck. The one that was opened last has the keyboard.
+// Like every model, it changes only in Update and in its actions, and does its I/O in commands.
 type Dialog interface {
-	Model
+	Update(tea.Msg) tea.Cmd
 	View() look.Box
 }
 
@@ -78,6 +76,9 @@ func Attempt(done string, work func(context.Context) error) tea.Cmd {
 	return func() tea.Msg { return ResultMsg{Done: done, Err: work(context.Background())} }
 }
 
+// Err is the error of a call whose other result is not needed.
+func Err[T any](_ T, err error) error { return err }
+
 // Send is a command that only delivers a message.
 func Send(msg tea.Msg) tea.Cmd { return func() tea.Msg { return msg } }
 
@@ -114,9 +115,6 @@ func (c *Common) Open(d Dialog) tea.Cmd {
 	c.Dialogs = append(c.Dialogs, d)
 	return d.Update(SyncMsg{})
 }
-
-// IsOpen reports whether a dialog shows.
-func (c *Common) IsOpen(d Dialog) bool { return slices.Contains(c.Dialogs, d) }
 
 // Close removes a dialog, if it is open.
 func (c *Common) Close(d Dialog) {
