@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cohort/session/daemon"
 	"cohort/ui/tty"
 )
 
@@ -75,4 +77,15 @@ func (t table[T]) print(a *app, items []T) error {
 		fmt.Fprintln(out, strings.Join(cells, "\t"))
 	}
 	return out.Flush()
+}
+
+// listing makes a command that prints one of the daemon's lists.
+func listing[T any](a *app, use, short string, method daemon.Method[daemon.None, []T], t table[T]) *cobra.Command {
+	return a.withJSON(command(use, short, func(ctx context.Context, _ []string) error {
+		items, err := call(ctx, a, method, daemon.None{})
+		if err != nil {
+			return err
+		}
+		return t.print(a, items)
+	}))
 }

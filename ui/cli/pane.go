@@ -46,25 +46,19 @@ func (a *app) paneNewCommand() *cobra.Command {
 }
 
 func (a *app) paneLsCommand() *cobra.Command {
-	return a.withJSON(command("ls", "List the panes", func(ctx context.Context, _ []string) error {
-		panes, err := call(ctx, a, daemon.Panes, daemon.None{})
-		if err != nil {
-			return err
-		}
-		return table[pane.Info]{
-			columns: "ID SANDBOX SIZE STATUS TITLE",
-			row: func(p pane.Info) []string {
-				if p.Sandbox == "" {
-					p.Sandbox = "(host)"
-				}
-				if p.ExitStatus != nil {
-					p.Status = fmt.Sprintf("exited %d", *p.ExitStatus)
-				}
-				return []string{fmt.Sprint(p.ID), p.Sandbox, fmt.Sprintf("%dx%d", p.Cols, p.Rows), p.Status, p.Title}
-			},
-			empty: "There are no panes. `cohort pane new NAME` opens one.",
-		}.print(a, panes)
-	}))
+	return listing(a, "ls", "List the panes", daemon.Panes, table[pane.Info]{
+		columns: "ID SANDBOX SIZE STATUS TITLE",
+		row: func(p pane.Info) []string {
+			if p.Sandbox == "" {
+				p.Sandbox = "(host)"
+			}
+			if p.ExitStatus != nil {
+				p.Status = fmt.Sprintf("exited %d", *p.ExitStatus)
+			}
+			return []string{fmt.Sprint(p.ID), p.Sandbox, fmt.Sprintf("%dx%d", p.Cols, p.Rows), p.Status, p.Title}
+		},
+		empty: "There are no panes. `cohort pane new NAME` opens one.",
+	})
 }
 
 func (a *app) paneSendCommand() *cobra.Command {

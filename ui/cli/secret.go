@@ -74,17 +74,11 @@ func readSecret(ctx context.Context, name string) ([]byte, error) {
 }
 
 func (a *app) secretLsCommand() *cobra.Command {
-	return a.withJSON(command("ls", "List the secrets, without their values", func(ctx context.Context, _ []string) error {
-		secrets, err := call(ctx, a, daemon.Secrets, daemon.None{})
-		if err != nil {
-			return err
-		}
-		return table[lease.SecretInfo]{
-			columns: "NAME PLACE HOSTS",
-			row: func(s lease.SecretInfo) []string {
-				return []string{s.Name, s.Place, cmp.Or(strings.Join(s.Hosts, ","), "(none yet)")}
-			},
-			empty: "There are no secrets. `cohort secret set NAME` stores one.",
-		}.print(a, secrets)
-	}))
+	return listing(a, "ls", "List the secrets, without their values", daemon.Secrets, table[lease.SecretInfo]{
+		columns: "NAME PLACE HOSTS",
+		row: func(s lease.SecretInfo) []string {
+			return []string{s.Name, s.Place, cmp.Or(strings.Join(s.Hosts, ","), "(none yet)")}
+		},
+		empty: "There are no secrets. `cohort secret set NAME` stores one.",
+	})
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -13,26 +12,20 @@ import (
 )
 
 func (a *app) topCommand() *cobra.Command {
-	cmd := a.withJSON(command("top", "Show what each sandbox is doing, and what it has used", func(ctx context.Context, _ []string) error {
-		all, err := call(ctx, a, daemon.Overview, daemon.None{})
-		if err != nil {
-			return err
-		}
-		return table[activity.Info]{
-			columns: "NAME AGENT STATUS COMMAND BRANCH LINES CPU MEMORY DENIED IN OUT",
-			row: func(s activity.Info) []string {
-				inside := []string{"-", "-", "-", "-", "-"}
-				if s.Answered {
-					inside = []string{
-						cmp.Or(s.Command, "-"), cmp.Or(s.Branch, "-"), fmt.Sprintf("+%d -%d", s.Changes.Added, s.Changes.Deleted),
-						fmt.Sprint(s.CPU, "%"), humanize.IBytes(uint64(s.MemoryBytes)),
-					}
+	cmd := listing(a, "top", "Show what each sandbox is doing, and what it has used", daemon.Overview, table[activity.Info]{
+		columns: "NAME AGENT STATUS COMMAND BRANCH LINES CPU MEMORY DENIED IN OUT",
+		row: func(s activity.Info) []string {
+			inside := []string{"-", "-", "-", "-", "-"}
+			if s.Answered {
+				inside = []string{
+					cmp.Or(s.Command, "-"), cmp.Or(s.Branch, "-"), fmt.Sprintf("+%d -%d", s.Changes.Added, s.Changes.Deleted),
+					fmt.Sprint(s.CPU, "%"), humanize.IBytes(uint64(s.MemoryBytes)),
 				}
-				return append(append([]string{s.Sandbox, cmp.Or(s.Agent, "-"), s.Status}, inside...), fmt.Sprint(s.Denials), fmt.Sprint(s.InputTokens), fmt.Sprint(s.OutputTokens))
-			},
-			empty: noSandboxes,
-		}.print(a, all)
-	}))
+			}
+			return append(append([]string{s.Sandbox, cmp.Or(s.Agent, "-"), s.Status}, inside...), fmt.Sprint(s.Denials), fmt.Sprint(s.InputTokens), fmt.Sprint(s.OutputTokens))
+		},
+		empty: noSandboxes,
+	})
 	cmd.Long = cmd.Short + `.
 
 LINES are those that it has added and deleted, DENIED counts its recent denials, and IN
