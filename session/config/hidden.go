@@ -11,6 +11,7 @@ import (
 
 	"cohort/session/config/tomlfile"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -54,7 +55,7 @@ func whyHidden(dir, path string) string {
 			return "its symlinks cannot be followed to their end"
 		}
 	}
-	path = followLinks(path)
+	path = hostfs.FollowLinks(path)
 	if _, own := under(dir, path); own || fault.Weak("hidden-mount") {
 		return ""
 	}
@@ -66,7 +67,7 @@ func whyHidden(dir, path string) string {
 			return fmt.Sprintf("%.200q is hidden in your home folder, where keys and logins are kept", "~/"+rest)
 		}
 		for _, place := range privatePlaces(home) {
-			target := followLinks(place)
+			target := hostfs.FollowLinks(place)
 			_, inside := under(target, path)
 			if _, holds := under(path, target); inside || holds {
 				return fmt.Sprintf("it reaches %.200q, where keys and logins may be kept", place)
@@ -86,8 +87,8 @@ func homeFolders() (homes []string) {
 		if home == "" {
 			continue
 		}
-		if homes = append(homes, followLinks(home)); runtime.GOOS == "darwin" {
-			homes = append(homes, filepath.Join("/System/Volumes/Data", followLinks(home))) // the same folder, by no symlink
+		if homes = append(homes, hostfs.FollowLinks(home)); runtime.GOOS == "darwin" {
+			homes = append(homes, filepath.Join("/System/Volumes/Data", hostfs.FollowLinks(home))) // the same folder, by no symlink
 		}
 	}
 	return homes
@@ -114,16 +115,6 @@ func privatePlaces(home string) []string {
 		}
 	}
 	return places
-}
-
-// followLinks resolves the symlinks in as much of an absolute path as exists.
-func followLinks(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	} else if path == filepath.Dir(path) {
-		return path
-	}
-	return filepath.Join(followLinks(filepath.Dir(path)), filepath.Base(path))
 }
 
 // under returns the rest of path, if that is dir or lies in it. It also compares

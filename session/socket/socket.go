@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -66,19 +67,13 @@ func Listen(path string) (*net.UnixListener, error) {
 
 // CheckPeer refuses a process of another user, root included.
 func CheckPeer(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
+	return hostfs.Control(conn, func(fd int) error {
+		uid, err := peerUID(fd)
+		if err == nil && uid != os.Getuid() {
+			return problem.New("the other end of the daemon's socket belongs to user %d", uid).Hint("Run cohort as that user, or set COHORT_HOME to a folder of your own")
+		}
 		return err
-	}
-	var uid int
-	var uidErr error
-	if err := raw.Control(func(fd uintptr) { uid, uidErr = peerUID(int(fd)) }); err != nil {
-		return err
-	}
-	if uidErr == nil && uid != os.Getuid() {
-		return problem.New("the other end of the daemon's socket belongs to user %d", uid).Hint("Run cohort as that user, or set COHORT_HOME to a folder of your own")
-	}
-	return uidErr
+	})
 }
 
 // SendFiles writes one byte, with the files' descriptors.

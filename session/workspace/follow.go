@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/link/files"
 )
 
@@ -109,13 +110,7 @@ func (p *Pair) await(signal <-chan struct{}) bool {
 	return p.ctx.Err() == nil
 }
 
-func (p *Pair) rest(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-p.ctx.Done():
-	}
-	return p.ctx.Err() == nil
-}
+func (p *Pair) rest(d time.Duration) bool { return vm.Sleep(p.ctx, d) == nil && p.ctx.Err() == nil }
 
 // flowIn sends what has changed since the last time. What it cannot send it
 // keeps for the next.

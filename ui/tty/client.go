@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"cohort/vm/hostfs"
+
 	"golang.org/x/sys/unix"
 	xterm "golang.org/x/term"
 )
@@ -34,7 +36,7 @@ const (
 func Acquire(f *os.File) (restore func(), err error) {
 	var flags int
 	var cooked *xterm.State
-	if err := control(f, func(fd int) (err error) {
+	if err := hostfs.Control(f, func(fd int) (err error) {
 		if flags, err = unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil {
 			cooked, err = xterm.MakeRaw(fd)
 		}
@@ -44,7 +46,7 @@ func Acquire(f *os.File) (restore func(), err error) {
 	}
 	restore = sync.OnceFunc(func() {
 		// These fail only if the terminal is gone, with nobody left to tell.
-		_ = control(f, func(fd int) error {
+		_ = hostfs.Control(f, func(fd int) error {
 			leaveErr := leaveDeck(f)
 			// Every copy of the descriptor shares its flags with this one and the shell's.
 			_, flagsErr := unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 )
 
 const (
@@ -105,7 +106,7 @@ func Open(f *os.File, env []string) (*Terminal, error) {
 // pollable returns a copy of f whose reads and writes end when it is closed.
 func pollable(f *os.File) (*os.File, error) {
 	var copied int
-	if err := control(f, func(fd int) (err error) {
+	if err := hostfs.Control(f, func(fd int) (err error) {
 		copied, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		return err
 	}); err != nil {
@@ -115,17 +116,6 @@ func pollable(f *os.File) (*os.File, error) {
 		return nil, errors.Join(err, unix.Close(copied))
 	}
 	return os.NewFile(uintptr(copied), "terminal"), nil
-}
-
-// control calls use with the descriptor of f. File.Fd would make it blocking.
-func control(f *os.File, use func(fd int) error) error {
-	conn, err := f.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = conn.Control(func(fd uintptr) { useErr = use(int(fd)) })
-	return errors.Join(err, useErr)
 }
 
 func profileOf(env uv.Environ) colorprofile.Profile {
@@ -154,7 +144,7 @@ func (t *Terminal) Close() error {
 // afresh at that size. Follow it with Show.
 func (t *Terminal) Resize() (cols, rows int, err error) {
 	var size *unix.Winsize
-	if err := control(t.file, func(fd int) (err error) {
+	if err := hostfs.Control(t.file, func(fd int) (err error) {
 		size, err = unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ)
 		return err
 	}); err != nil {

@@ -17,6 +17,7 @@ import (
 	xterm "golang.org/x/term"
 
 	"cohort/session/term"
+	"cohort/vm/hostfs"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -116,7 +117,7 @@ func (w *window) freeze(terminal *Terminal) {
 func TestRestoreUndoesEverything(t *testing.T) {
 	w := newWindow(t)
 	settings := func() (state string) {
-		_ = control(w.tty, func(fd int) error {
+		_ = hostfs.Control(w.tty, func(fd int) error {
 			state = fmt.Sprint(must(unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)), *must(xterm.GetState(fd)))
 			return nil
 		})

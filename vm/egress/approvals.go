@@ -58,8 +58,8 @@ type openQuestion struct {
 	answer  answer // read it after done is closed
 }
 
-// NewApprovals returns approvals that nobody can answer yet. It calls changed, which must not
-// block, whenever Questions would give a new result.
+// NewApprovals returns approvals that nobody can answer yet. It calls changed,
+// which must not block, whenever Questions would give a new result.
 func NewApprovals(changed func()) *Approvals {
 	return &Approvals{changed: changed, timeout: askTimeout}
 }

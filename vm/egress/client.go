@@ -213,7 +213,7 @@ func closeWrite(conn io.Closer) error {
 	return conn.Close()
 }
 
-// An peekConn reads a connection without consuming or answering anything.
+// A peekConn reads a connection without consuming or answering anything.
 type peekConn struct {
 	*peeked
 	offset int

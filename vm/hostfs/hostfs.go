@@ -3,18 +3,41 @@
 package hostfs
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // Within reports whether path is dir or lies under it. It compares only the names.
 func Within(dir, path string) bool {
 	rel, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(rel)
+}
+
+// FollowLinks resolves the symlinks in as much of an absolute path as exists.
+func FollowLinks(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	} else if path == filepath.Dir(path) {
+		return path
+	}
+	return filepath.Join(FollowLinks(filepath.Dir(path)), filepath.Base(path))
+}
+
+// Control calls use with the descriptor of a file or a socket. File.Fd would make it blocking.
+func Control(file syscall.Conn, use func(fd int) error) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var useErr error
+	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
+	return cmp.Or(err, useErr)
 }
 
 // Exists reports whether path is there, or may be.

@@ -3,6 +3,8 @@ package watch
 import (
 	"os"
 	"path/filepath"
+
+	"cohort/vm/hostfs"
 )
 
 // maxLinks ends a loop of symlinks.
@@ -14,7 +16,7 @@ const maxLinks = 8
 func aliases(path string) []string {
 	var names []string
 	for range maxLinks {
-		path = filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+		path = filepath.Join(hostfs.FollowLinks(filepath.Dir(path)), filepath.Base(path))
 		names = append(names, path)
 		target, err := os.Readlink(path)
 		if err != nil {
@@ -26,15 +28,4 @@ func aliases(path string) []string {
 		path = target
 	}
 	return names
-}
-
-// resolve follows the symlinks in as much of folder as exists.
-func resolve(folder string) string {
-	if resolved, err := filepath.EvalSymlinks(folder); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(folder); parent != folder {
-		return filepath.Join(resolve(parent), filepath.Base(folder))
-	}
-	return folder
 }

@@ -96,10 +96,10 @@ func (l *Ledger) UserVersion(name string) files.Version {
 	return l.Get(name)
 }
 
-// Applied lists the files for which Users differs from Get.
+// Applied lists the files for which UserVersion differs from Get.
 func (l *Ledger) Applied() []string { return slices.Collect(maps.Keys(l.users)) }
 
-// Agree notes a file's agreed version, and what Users is to return for it.
+// Agree notes a file's agreed version, and what UserVersion is to return for it.
 func (l *Ledger) Agree(name string, agreed, users files.Version) {
 	if l.Get(name) != agreed {
 		l.note(agreedLine, name, agreed)
@@ -111,7 +111,7 @@ func (l *Ledger) Agree(name string, agreed, users files.Version) {
 	}
 }
 
-// Drafts returns what Users has been since ForgetDrafts, newest first.
+// Drafts returns what UserVersion has been since ForgetDrafts, newest first.
 func (l *Ledger) Drafts(name string) []files.Version { return l.drafts[name] }
 
 // AddDraft notes such a version.

@@ -77,8 +77,8 @@ func IgnoredBy(dir, text string) func(name string) bool {
 	}
 }
 
-// within adds the rules that a folder has for itself.
-func (all rules) within(f *Folder, dir string) rules {
+// withRulesOf adds the rules that a folder has for itself.
+func (all rules) withRulesOf(f *Folder, dir string) rules {
 	const maxRules = 1 << 20
 	for _, name := range []string{".git/info/exclude", ".gitignore"} {
 		if file, err := f.Open(path.Join(dir, name)); err == nil {

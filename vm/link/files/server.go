@@ -262,7 +262,7 @@ func (w walk) rulesIn(dir string) rules {
 		if dir != "." {
 			all = w.rulesIn(path.Dir(dir))
 		}
-		all = all.within(w.folder, dir)
+		all = all.withRulesOf(w.folder, dir)
 		w.rules[dir] = all
 	}
 	return all
