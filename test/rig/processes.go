@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,12 +35,10 @@ func (u *User) VMs() []int {
 
 func (u *User) holdsFiles(process string) bool {
 	files, _ := filepath.Glob(process + "/fd/*")
-	for _, file := range files {
-		if target, _ := os.Readlink(file); strings.HasPrefix(target, u.Home+"/") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(files, func(file string) bool {
+		target, _ := os.Readlink(file)
+		return strings.HasPrefix(target, u.Home+"/")
+	})
 }
 
 // Kill ends processes as a crash would, and waits until they are gone.

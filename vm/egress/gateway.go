@@ -75,7 +75,7 @@ type Gateway struct {
 	expiry                *time.Timer // of the next timed rule
 }
 
-// A activePolicy is what holds from one change of the rules to the next.
+// An activePolicy is what holds from one change of the rules to the next.
 type activePolicy struct {
 	policy *Policy
 	cutOff bool

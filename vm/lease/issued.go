@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -125,11 +126,7 @@ func (s *sandbox) noteCookie(host match.Host, line string) {
 // dropTokens takes out the headers that hold a lease token, which some clients
 // carry along when they follow a redirect.
 func dropTokens(req *http.Request) {
-	for name, values := range req.Header {
-		if len(appendHeaderTokens(nil, values)) > 0 {
-			delete(req.Header, name)
-		}
-	}
+	maps.DeleteFunc(req.Header, func(_ string, values []string) bool { return len(appendHeaderTokens(nil, values)) > 0 })
 }
 
 // asksAWSForPassword reports whether a request that Cohort signs asks for the

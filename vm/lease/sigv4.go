@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"regexp"
 	"strings"
@@ -82,9 +83,7 @@ func signAgain(req *http.Request, secret Secret, room *semaphore.Weighted) error
 	if err != nil {
 		return fmt.Errorf("the request cannot be signed: %w", err)
 	}
-	for name, values := range signed.Header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, signed.Header)
 	req.Host = signed.Host // the signer drops a default port
 	return nil
 }

@@ -128,12 +128,7 @@ func (s Scope) MayHavePath(p Path) bool {
 }
 
 func matchAny(patterns []string, clean string) bool {
-	for _, pattern := range patterns {
-		if doublestar.MatchUnvalidated(pattern, clean) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, clean) })
 }
 
 // Stems returns, in lower case, the whole segments that each pattern starts
