@@ -31,8 +31,8 @@ import (
 // changePeriod is the least time between two looks at the session's state.
 const changePeriod = 40 * time.Millisecond
 
-// everyone is shared by the decks of this process, which has one session.
-var everyone view.Shared
+// shared serves all the decks of this process, which has one session.
+var shared view.Shared
 
 // connect is the one place where the deck gets the session's parts. An audit ends with the deck's context.
 func connect(deck context.Context, m *session.Manager) view.Session {
@@ -67,8 +67,8 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	ui := &view.Common{Session: connect(ctx, manager), Terminal: terminal, Client: client, Shared: &everyone, Seat: make(view.Seat, 1)}
-	defer everyone.Leave(ui.Seat)
+	ui := &view.Common{Session: connect(ctx, manager), Terminal: terminal, Client: client, Shared: &shared, Seat: make(view.Seat, 1)}
+	defer shared.Leave(ui.Seat)
 	d := &driver{ui: ui, model: newModel(ui, terminal.Profile()), terminal: terminal, events: make(chan view.PaneEventsMsg, 8), handled: make(chan struct{}, 1)}
 	d.program = tea.NewProgram(d, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(),
 		tea.WithInput(nil), tea.WithOutput(io.Discard), tea.WithEnvironment(client.Env), tea.WithColorProfile(terminal.Profile()))

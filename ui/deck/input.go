@@ -41,7 +41,7 @@ func (r *route) takes(event uv.Event) bool {
 }
 
 func (m *model) route() *route {
-	if m.ui.Client.ReadOnly || m.prefixed || m.ui.Now.Before(m.repeatUntil) || m.grid.ShowsNumbers() || !m.grid.HasKeys() || !m.grid.Running(m.ui.Focused()) {
+	if m.ui.Client.ReadOnly || m.prefixed || m.ui.Now.Before(m.repeatUntil) || m.ui.Now.Before(m.grid.NumbersUntil) || !m.grid.HasKeys() || !m.grid.Running(m.ui.Focused()) {
 		return nil
 	}
 	return &route{m.grid.TypingTargets(), m.ui.Keys}
@@ -75,8 +75,8 @@ func (m *model) input(event uv.Event) tea.Cmd {
 }
 
 func (m *model) press(key view.KeyMsg) tea.Cmd {
-	k, prefixed, repeating, numbering := m.ui.Keys, m.prefixed, m.ui.Now.Before(m.repeatUntil), m.grid.HideNumbers()
-	m.prefixed, m.repeatUntil, m.ui.FlashUntil = false, time.Time{}, time.Time{}
+	k, prefixed, repeating, numbering := m.ui.Keys, m.prefixed, m.ui.Now.Before(m.repeatUntil), m.ui.Now.Before(m.grid.NumbersUntil)
+	m.prefixed, m.repeatUntil, m.ui.FlashUntil, m.grid.NumbersUntil = false, time.Time{}, time.Time{}, time.Time{}
 	bound, root := k.Lookup(keys.AfterPrefix, key.Name), k.Lookup(keys.Anywhere, key.Name)
 	switch digit, isDigit := keys.Digit(key.Name); {
 	case key.Name == k.Prefix && !prefixed:

@@ -1,14 +1,22 @@
 package deck
 
 import (
+	"fmt"
 	"image"
+	"slices"
+	"strings"
 
+	"charm.land/bubbles/v2/key"
 	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
 
+	"cohort/ui/deck/agents"
 	"cohort/ui/deck/dialog"
+	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
+	"cohort/vm/egress"
 )
 
 // scene is the whole view. Layers that come and go are last, as the terminal
@@ -70,4 +78,162 @@ func (m *model) title() string {
 		return "cohort: " + m.grid.WindowName(w)
 	}
 	return "cohort"
+}
+
+const maxTabName = 20
+
+// A tab is a window's label in the top bar.
+type tab struct {
+	window, x int
+	text      string
+}
+
+func (m *model) brand() string {
+	if m.prefixed {
+		return m.ui.Look.Pill(m.ui.Look.Warning, look.Fit(" "+keys.Label(m.ui.Keys.Prefix), len("cohort")))
+	}
+	return m.ui.Look.Pill(m.ui.Look.Accent, "cohort")
+}
+
+func (m *model) topBar() string {
+	line, alerts := m.brand()+" ", m.alerts()
+	for _, t := range m.tabs(alerts) {
+		line += t.text
+	}
+	return look.OnBackground(look.Spread(line, alerts, m.ui.Size.X), m.ui.Look.Theme.Surface)
+}
+
+// tabs returns those that fit beside the alerts, the current one among them.
+func (m *model) tabs(alerts string) []tab {
+	l, windows := &m.ui.Look, m.ui.State.Layout.Windows
+	tabs := make([]tab, len(windows))
+	for i := range windows {
+		w := &windows[i]
+		text := fmt.Sprintf("%d:%s", i+1, look.Clip(m.grid.WindowName(w), maxTabName))
+		if i == m.ui.State.Layout.Current {
+			text += "*"
+		}
+		if w.Zoomed {
+			text += "Z"
+		}
+		switch {
+		case i == m.ui.State.Layout.Current:
+			text = look.OnBackground(l.Strong.Render(look.Spaced(text)), l.Theme.Selection)
+		case slices.ContainsFunc(w.Panes(), m.grid.NeedsUser):
+			text = l.Warning.Render(look.Spaced(text + " ▲"))
+		default:
+			text = l.Muted.Render(look.Spaced(text))
+			if signs, _ := m.grid.StatusCounts(w.Panes()); len(signs) > 0 {
+				text += signs[0] + " "
+			}
+		}
+		tabs[i] = tab{window: i, text: text}
+	}
+	start, end := ansi.StringWidth(m.brand())+1, m.ui.Size.X-ansi.StringWidth(alerts)-1
+	for {
+		x, fits := start, true
+		for i := range tabs {
+			tabs[i].x = x
+			x += ansi.StringWidth(tabs[i].text)
+			fits = fits && (x <= end || tabs[i].window != m.ui.State.Layout.Current || i == 0)
+		}
+		if fits {
+			return tabs
+		}
+		tabs = tabs[1:]
+	}
+}
+
+func (m *model) clickTab(x int) {
+	t := view.Find(m.tabs(m.alerts()), func(t tab) bool { return x >= t.x && x < t.x+ansi.StringWidth(t.text) })
+	if t.text != "" && m.ui.MayChange() {
+		m.grid.Focus(m.ui.State.Layout.Windows[t.window].Focus)
+	}
+}
+
+// alerts is the right end of the top bar, with the most urgent first.
+func (m *model) alerts() string {
+	l := &m.ui.Look
+	var parts []string
+	if m.ui.Client.ReadOnly {
+		parts = append(parts, l.Pill(l.Info, "read-only"))
+	}
+	leak, denial := m.panel.Unreviewed()
+	if leak.Leak {
+		deed := " tried to leak a token"
+		if leak.Reason == egress.ReasonCredential {
+			deed = " tried a stranger's credential"
+		}
+		parts = append(parts, l.Pill(l.Danger, "! "+tty.Safe(leak.Sandbox)+deed))
+	}
+	if n := len(m.ui.State.Questions) + len(m.ui.State.Trust) + len(m.grid.WaitingPanes()); n == 1 {
+		parts = append(parts, l.Warning.Bold(true).Render("▲ 1 needs you"))
+	} else if n > 1 {
+		parts = append(parts, l.Warning.Bold(true).Render(fmt.Sprintf("▲ %d need you", n)))
+	}
+	problems, notices := m.notices.Unread()
+	if problems > 0 {
+		parts = append(parts, l.Danger.Render("! "+look.Count(problems, "problem")+" "+m.ui.Keys.Label("messages")))
+	}
+	if denial.Host != "" && m.panel.Area().Empty() {
+		parts = append(parts, l.Danger.Render("✗ "+look.Clip(tty.Safe(denial.Target()), m.ui.Size.X/3)))
+	}
+	if problems == 0 && notices > 0 {
+		parts = append(parts, l.Info.Render(look.Count(notices, "notice")+" "+m.ui.Keys.Label("messages")))
+	}
+	_, statuses := m.grid.StatusCounts(m.ui.State.Layout.Panes())
+	parts = append(parts, statuses...)
+	clock := l.Muted.Render(m.ui.Now.Format("15:04") + " ")
+	const forTabs = 22
+	for len(parts) > 1 && ansi.StringWidth(strings.Join(parts, "  ")+clock)+forTabs > m.ui.Size.X {
+		parts = parts[:len(parts)-1]
+	}
+	return strings.Join(append(parts, clock), "  ")
+}
+
+func (m *model) hintBar() string {
+	l, width := &m.ui.Look, m.ui.Size.X
+	copying, search, prompt := m.grid.CopyMode()
+	switch {
+	case m.prefixed:
+	case m.panel.Field() != nil:
+		return m.panel.Field().View(l, " filter: ", width)
+	case search != nil && !m.panel.Focused():
+		return search.View(l, prompt, width)
+	case m.ui.Now.Before(m.ui.FlashUntil):
+		return " " + l.Text.Render(look.Clip(tty.Safe(m.ui.FlashText), width-1))
+	}
+	return " " + l.Hints(width-2, m.hints(copying)...)
+}
+
+// hints are the keys that matter most just now.
+func (m *model) hints(copying bool) []key.Binding {
+	full, short := m.ui.Hint, m.ui.KeyHint
+	switch {
+	case m.prefixed:
+		return []key.Binding{
+			short("help", "keys"), short("split-right", "split"), short("split-down", "stack"), short("zoom", "zoom"), short("kill-pane", "close"),
+			short("new-window", "window"), short("copy-mode", "copy"), short("detach", "detach"), short("palette", "commands"), short("panel", "egress"),
+			short("snapshots", "snapshots"), short("open-project", "open"), short("host-shell", "host shell"),
+		}
+	case len(m.grid.Tiles()) == 0 && !m.panel.Focused():
+		return []key.Binding{full("help", "keys"), full("host-shell", "host shell"), full("detach", "detach")}
+	case m.ui.Top() != nil:
+		return nil
+	case m.panel.Focused():
+		return m.panel.Hints()
+	case copying:
+		return []key.Binding{
+			short("copy-leave", "leave"), short("copy-select", "select"), short("copy-take", "copy"), short("copy-search-up", "search up"),
+			short("copy-search-down", "search down"), short("copy-next-match", "next"), short("copy-select-lines", "lines"), short("copy-select-block", "block"),
+		}
+	case m.ui.Client.ReadOnly:
+		return []key.Binding{full("help", "keys"), full("panel", "egress"), full("copy-mode", "scroll"), full("detach", "detach")}
+	}
+	var urgent []key.Binding
+	if len(m.ui.State.Trust) > 0 {
+		urgent = append(urgent, full("trust", "review cohort.toml"))
+	}
+	return append(urgent, full("help", "keys"), agents.Hint(m.ui), full("panel", "egress"), full("next-waiting", "next waiting"), full("snapshots", "snapshots"),
+		full("palette", "commands"), full("open-project", "open"), full("detach", "detach"))
 }

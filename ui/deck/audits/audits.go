@@ -50,7 +50,7 @@ type newsMsg struct {
 func New(ui *view.Common) *Model { return &Model{ui, map[string]*run{}} }
 
 // Show opens the audit that a sandbox has, or else starts one.
-func (m *Model) Show(_ *view.Common, sb session.Sandbox) tea.Cmd {
+func (m *Model) Show(sb session.Sandbox) tea.Cmd {
 	if r := m.runs[sb.Name]; r != nil {
 		return m.ui.Open(r.page)
 	}

@@ -37,7 +37,7 @@ func (m *Model) PaneActions() []*keys.Action {
 		[]*keys.Action{
 			{Name: "next-pane", Keys: "o", Help: "focus the next pane", Run: m.onWindow(func(l *layout.Layout, w *layout.Window) { l.Focus(layout.Step(w.Panes(), w.Focus, 1)) })},
 			{Name: "last-pane", Keys: ";", Help: "focus the last pane", Run: m.onWindow(func(l *layout.Layout, w *layout.Window) { l.Focus(w.LastFocus) })},
-			{Name: "pane-numbers", Keys: "q", Help: "focus a pane by number", Tmux: "display-panes", Run: view.Instant(func() { m.numbersUntil = m.ui.Now.Add(3 * time.Second) })},
+			{Name: "pane-numbers", Keys: "q", Help: "focus a pane by number", Tmux: "display-panes", Run: view.Instant(func() { m.NumbersUntil = m.ui.Now.Add(3 * time.Second) })},
 			{Name: "zoom", Keys: "z", Help: "zoom the pane", Tmux: "resize-pane -Z", Run: m.onWindow(func(_ *layout.Layout, w *layout.Window) { w.Zoomed = !w.Zoomed })},
 			{Name: "kill-pane", Keys: "x", Help: "close the pane", Run: m.confirmKillPane},
 			{Name: "break-pane", Keys: "!", Help: "move the pane to a new window", Run: m.onWindow(func(l *layout.Layout, w *layout.Window) { l.Break(w.Focus) })},
@@ -175,15 +175,6 @@ func (m *Model) renameWindow() tea.Cmd {
 // WindowName is a window's own name, or else that of its focused pane's sandbox.
 func (m *Model) WindowName(w *layout.Window) string {
 	return tty.Safe(cmp.Or(w.Name, m.ui.Pane(w.Focus).Sandbox, "host"))
-}
-
-// ShowsNumbers reports whether each pane has its number over it.
-func (m *Model) ShowsNumbers() bool { return m.ui.Now.Before(m.numbersUntil) }
-
-// HideNumbers ends that, and reports whether they showed.
-func (m *Model) HideNumbers() (showed bool) {
-	showed, m.numbersUntil = m.ShowsNumbers(), time.Time{}
-	return showed
 }
 
 // FocusNumber focuses the pane that shows a digit.

@@ -37,19 +37,19 @@ type Panel interface {
 
 // Model is the grid.
 type Model struct {
-	Keyboard *Keyboard
-	Blurred  bool // the terminal does not have the focus
+	Keyboard     *Keyboard
+	Blurred      bool      // the terminal does not have the focus
+	NumbersUntil time.Time // each pane has its number over it until then
 
 	ui    *view.Common
 	panel Panel
 
-	copies       map[layout.PaneID]*copying
-	unwritten    map[layout.PaneID]bool // panes of busy sandboxes that have shown nothing yet
-	rang         map[layout.PaneID]bool // panes that have called for the user since they had the focus
-	toldFocus    layout.PaneID          // the pane whose program was last told that it has the focus
-	lastSandbox  string
-	lastSearch   string
-	numbersUntil time.Time
+	copies      map[layout.PaneID]*copying
+	unwritten   map[layout.PaneID]bool // panes of busy sandboxes that have shown nothing yet
+	rang        map[layout.PaneID]bool // panes that have called for the user since they had the focus
+	toldFocus   layout.PaneID          // the pane whose program was last told that it has the focus
+	lastSandbox string
+	lastSearch  string
 
 	drag                            func(view.MouseMsg) // gets every event from a press to its release
 	lastClickAt                     image.Point
@@ -90,7 +90,7 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 	case view.SyncMsg:
 		m.fitPanes()
 		m.followFocus()
-		if m.ui.WakeAt(m.numbersUntil); slices.ContainsFunc(m.Tiles(), func(t layout.Tile) bool { return m.busy(t.Pane) }) {
+		if m.ui.WakeAt(m.NumbersUntil); slices.ContainsFunc(m.Tiles(), func(t layout.Tile) bool { return m.busy(t.Pane) }) {
 			m.ui.WakeEvery(m.ui.Spinner.Spinner.FPS)
 		}
 	}

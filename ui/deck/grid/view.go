@@ -158,7 +158,7 @@ func (m *Model) paneCards(tile layout.Tile, index int) (layers []tty.Layer) {
 	if m.covered(p) {
 		layers = append(layers, m.sandboxCard(m.ui.Sandbox(p.Sandbox), inner))
 	}
-	if m.ShowsNumbers() && index < 10 {
+	if m.ui.Now.Before(m.NumbersUntil) && index < 10 {
 		number := m.ui.Look.Pill(m.ui.Look.Accent, fmt.Sprintf(" %d ", (index+1)%10))
 		blank := m.ui.Look.Pill(m.ui.Look.Accent, "   ")
 		area := look.Centered(5, 3, inner)
