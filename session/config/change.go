@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"cohort/session/config/tomlfile"
 	"cohort/vm/backends"
 	"cohort/vm/egress"
 	"cohort/vm/egress/match"
 	"cohort/vm/lease"
+	"cohort/vm/safetext"
 )
 
 // ChangeKind says which way a Change moves a sandbox's reach.
@@ -83,7 +83,7 @@ var (
 )
 
 func (d *diff) add(change Change, format string, args ...any) {
-	change.Text = tomlfile.Plain(fmt.Sprintf(format, args...))
+	change.Text = safetext.Escaped(fmt.Sprintf(format, args...))
 	*d = append(*d, change)
 }
 

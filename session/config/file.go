@@ -14,6 +14,7 @@ import (
 	"cohort/session/config/watch"
 	"cohort/vm/hostfs"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // The names of the files.
@@ -53,7 +54,7 @@ func readInside(dir, name string) ([]byte, error) {
 	file, err := root.OpenFile(name, openFlags, 0)
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		if info, statErr := root.Lstat(name); statErr == nil && info.Mode()&fs.ModeSymlink != 0 {
-			return nil, problem.New("%s is a symlink that does not lead to a file inside the project", tomlfile.Plain(path)).
+			return nil, problem.New("%s is a symlink that does not lead to a file inside the project", safetext.Escaped(path)).
 				Hint("Put a copy of the file in its place, or make the link relative")
 		}
 	}
@@ -69,7 +70,7 @@ func readOpened(path string, file *os.File, err error) ([]byte, error) {
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, problem.New("%s is a folder, a pipe or a device", tomlfile.Plain(path)).Hint("Put a plain text file in its place")
+		return nil, problem.New("%s is a folder, a pipe or a device", safetext.Escaped(path)).Hint("Put a plain text file in its place")
 	}
 	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
 	if err != nil {
@@ -82,11 +83,11 @@ func readOpened(path string, file *os.File, err error) ([]byte, error) {
 }
 
 func unreadable(path string, err error) error {
-	return problem.New("cannot read %s: %w", tomlfile.Plain(path), cmp.Or(errors.Unwrap(err), err)).Hint("Check its owner and permissions")
+	return problem.New("cannot read %s: %w", safetext.Escaped(path), cmp.Or(errors.Unwrap(err), err)).Hint("Check its owner and permissions")
 }
 
 func tooLarge(path string) error {
-	return problem.New("%s is larger than %s", tomlfile.Plain(path), Size(MaxFileBytes)).Hint("Shorten it: a wildcard or a CIDR can stand for many rules")
+	return problem.New("%s is larger than %s", safetext.Escaped(path), Size(MaxFileBytes)).Hint("Shorten it: a wildcard or a CIDR can stand for many rules")
 }
 
 func decode(filename string, data []byte, into any, refused map[string]error) (*tomlfile.File, error) {

@@ -13,6 +13,7 @@ import (
 	"cohort/session/config/preset"
 	"cohort/session/config/tomlfile"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // Bounds on the look at a project, which may be a huge monorepo.
@@ -77,7 +78,7 @@ func Init(ctx context.Context, dir string) (text string, notes []string, err err
 }
 
 func (d *draft) note(format string, args ...any) {
-	if note := tomlfile.Plain(fmt.Sprintf(format, args...)); !slices.Contains(d.notes, note) {
+	if note := safetext.Escaped(fmt.Sprintf(format, args...)); !slices.Contains(d.notes, note) {
 		d.notes = append(d.notes, note)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"cohort/vm/lease"
 	"cohort/vm/problem"
 	"cohort/vm/remote"
+	"cohort/vm/safetext"
 )
 
 // Clipboard says whether a pane may write the user's clipboard.
@@ -154,7 +155,7 @@ func (u User) WithPresets(ctx context.Context, image preset.Image) (User, error)
 	}
 	learnt := learntPresets{Version: 1}
 	if len(old) > 0 && (json.Unmarshal(old, &learnt) != nil || learnt.Version != 1) {
-		return u, problem.New("%s is damaged, or from a later version", tomlfile.Plain(path)).Hint("Delete it, and your presets are learnt again")
+		return u, problem.New("%s is damaged, or from a later version", safetext.Escaped(path)).Hint("Delete it, and your presets are learnt again")
 	}
 	if learnt.Presets, err = (preset.Learner{Image: image}).Learn(ctx, u.defaults.presets(), learnt.Presets); err != nil {
 		return u, err

@@ -106,7 +106,7 @@ func (s *Screen) setPrivateMode(n int, on bool) {
 	case mode&mouseEncodings != 0 && on:
 		s.Modes &^= mouseEncodings
 	case mode == modeSync && on && s.Modes&modeSync == 0:
-		s.hold()
+		s.beginFrame()
 	case mode == modeReverseVideo:
 		s.recolor++
 	case mode == modeSideMargins && !on:

@@ -78,8 +78,8 @@ func (f *Frame) Row(y int, dst []Cell) { f.screen.export(dst, f.grid.row(y), &f.
 // always inside one is shown all the same.
 func (s *Screen) Holding() bool { return s.Modes&modeSync != 0 && time.Now().Before(s.heldUntil) }
 
-// hold keeps a copy of the screen, as a synchronized frame starts.
-func (s *Screen) hold() {
+// beginFrame keeps a copy of the screen, as a synchronized frame starts.
+func (s *Screen) beginFrame() {
 	if s.held.rows == nil {
 		s.held = s.newGrid()
 	}

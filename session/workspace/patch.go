@@ -5,12 +5,12 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/aymanbagabas/go-udiff"
 
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
+	"cohort/vm/safetext"
 )
 
 // LineKind is the part that a line has in a patch.
@@ -37,23 +37,11 @@ func (c Change) Lines() iter.Seq2[LineKind, string] {
 			if inHeader = inHeader && kind != HunkLine; inHeader {
 				kind = HeaderLine
 			}
-			if !yield(kind, strings.Map(shown, strings.TrimSuffix(line, "\n"))) {
+			if !yield(kind, strings.Map(safetext.Rune, strings.TrimSuffix(line, "\n"))) {
 				return
 			}
 		}
 	}
-}
-
-func shown(r rune) rune {
-	switch {
-	case r == '\t':
-		return r
-	case r < ' ':
-		return '␀' + r
-	case unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
-		return unicode.ReplacementChar
-	}
-	return r
 }
 
 func (c *Change) diff(before, after string, patch bool) error {

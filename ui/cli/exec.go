@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/runes"
@@ -15,6 +14,7 @@ import (
 	"cohort/session/daemon"
 	"cohort/session/launch"
 	"cohort/session/trial/schema"
+	"cohort/vm/safetext"
 )
 
 func (a *app) execCommand() *cobra.Command {
@@ -110,20 +110,8 @@ func callWithOutput[In any](ctx context.Context, a *app, method daemon.Method[In
 // to a terminal, which would obey its escape sequences.
 func relay(to *os.File, from io.Reader) error {
 	if isTerminal(to) {
-		from = transform.NewReader(from, runes.Map(visible))
+		from = transform.NewReader(from, runes.If(runes.Predicate(func(r rune) bool { return r != '\r' }), runes.Map(safetext.Rune), nil))
 	}
 	_, err := io.Copy(to, from)
 	return err
-}
-
-func visible(r rune) rune {
-	switch {
-	case r == '\n' || r == '\r' || r == '\t':
-		return r
-	case r < ' ':
-		return '␀' + r
-	case unicode.IsControl(r):
-		return unicode.ReplacementChar
-	}
-	return r
 }

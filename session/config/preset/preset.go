@@ -22,6 +22,7 @@ import (
 	"cohort/session/config/tomlfile"
 	"cohort/vm/egress"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // A Preset is what one name stood for when it was learnt. It is stored as JSON.
@@ -174,7 +175,7 @@ func (def definition) learn(ctx context.Context, h host) Preset {
 	if err := p.learnRegistry(ctx, h, managers[def.Manager], def.Index); err != nil {
 		lines := strings.Split(problem.Text(err), "\n")
 		for i := range lines {
-			lines[i] = fmt.Sprintf("%.300s", tomlfile.Plain(lines[i]))
+			lines[i] = fmt.Sprintf("%.300s", safetext.Escaped(lines[i]))
 		}
 		p.Problem = strings.Join(lines, "\n")
 	}

@@ -12,6 +12,8 @@ import (
 	"unicode"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"cohort/vm/safetext"
 )
 
 // decoder copies a parsed tree into a struct. The TOML library could too, but
@@ -95,7 +97,7 @@ func (d decoder) instant(at place, value any, into *time.Time) error {
 func (d decoder) checkText(at place, text string) error {
 	for _, r := range text {
 		if r == 0 || !at.raw && unicode.IsControl(r) {
-			return d.Errorf(at.key, "%.60s holds the control character %q", Plain(at.name), r).Hint("Remove it. For a backslash, write two or use 'single quotes'.")
+			return d.Errorf(at.key, "%.60s holds the control character %q", safetext.Escaped(at.name), r).Hint("Remove it. For a backslash, write two or use 'single quotes'.")
 		}
 	}
 	return nil

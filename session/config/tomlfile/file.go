@@ -21,6 +21,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // File knows where the keys of one decoded file were written.
@@ -37,7 +38,7 @@ type File struct {
 func Decode(name string, data []byte, into any, refused map[string]error) (*File, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, problem.New("%s: %w", Plain(name), err).Hint("Save the file as UTF-8")
+		return nil, problem.New("%s: %w", safetext.Escaped(name), err).Hint("Save the file as UTF-8")
 	}
 	// TOML would keep the CRs of a multi-line string, and a shell chokes on them.
 	f := &File{name: name, text: bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))}
@@ -90,7 +91,7 @@ func (f *File) Errorf(key, format string, args ...any) Error {
 
 func (f *File) errorAt(line int, format string, args ...any) Error {
 	cause := fmt.Errorf(format, args...)
-	err := Error{fmt.Errorf("%s:%d: %s", Plain(f.name), line, plainLines(cause.Error()))}
+	err := Error{fmt.Errorf("%s:%d: %s", safetext.Escaped(f.name), line, plainLines(cause.Error()))}
 	if hint := problem.HintOf(cause); hint != "" {
 		return Error{err.Hint("%.600s", hint)}
 	}
@@ -110,7 +111,7 @@ func (e Error) Hint(format string, args ...any) error {
 func plainLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i := range lines {
-		lines[i] = Plain(lines[i])
+		lines[i] = safetext.Escaped(lines[i])
 	}
 	return strings.Join(lines, "\n")
 }
@@ -150,19 +151,6 @@ func nearest(word string, valid []string) (best string, found bool) {
 		}
 	}
 	return best, found
-}
-
-// Plain spells out whatever in s a terminal would obey or hide.
-func Plain(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if strconv.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }
 
 // Quote writes s as a TOML string, which a Go string literal not always is.

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"cohort/vm/safetext"
 )
 
 // slips are the usual reasons why a line does not parse, surest first.
@@ -40,7 +42,7 @@ func (f *File) syntaxError(err error) error {
 	lines := strings.Split(string(f.text), "\n")
 	line := lines[min(row, len(lines))-1]
 	cause := strings.TrimPrefix(err.Error(), "toml: ")
-	cause = Plain(fmt.Sprintf("%.120s", cause))
+	cause = safetext.Escaped(fmt.Sprintf("%.120s", cause))
 	if strings.Contains(cause, "already") {
 		return f.errorAt(row, "%s", cause).Hint("Write each key and each [table] once. Only a [[table]] repeats, in double brackets every time.")
 	}
