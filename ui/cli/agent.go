@@ -16,12 +16,12 @@ import (
 	"cohort/vm/lease"
 )
 
-func (a *app) agentCommand() *cobra.Command {
+func agentCommand(a *app) *cobra.Command {
 	return group("agent", "List, update, ask and sign in the coding agents",
-		a.agentLsCommand(), a.agentUpdateCommand(), a.agentAskCommand(), a.agentSignInCommand(), a.agentSignOutCommand())
+		agentLsCommand(a), agentUpdateCommand(a), agentAskCommand(a), agentSignInCommand(a), agentSignOutCommand(a))
 }
 
-func (a *app) agentLsCommand() *cobra.Command {
+func agentLsCommand(a *app) *cobra.Command {
 	return a.withJSON(command("ls", "List the agents, and the version that each is pinned to", func(ctx context.Context, _ []string) error {
 		agents, err := call(ctx, a, daemon.Agents, daemon.None{})
 		if err != nil {
@@ -41,7 +41,7 @@ func (a *app) agentLsCommand() *cobra.Command {
 	}))
 }
 
-func (a *app) agentUpdateCommand() *cobra.Command {
+func agentUpdateCommand(a *app) *cobra.Command {
 	var version string
 	cmd := command("update [AGENT…]", "Fetch an agent's latest version, and pin it", func(ctx context.Context, names []string) error {
 		if version != "" && len(names) != 1 {
@@ -75,7 +75,7 @@ func (a *app) agentUpdateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) agentAskCommand() *cobra.Command {
+func agentAskCommand(a *app) *cobra.Command {
 	var goOn bool
 	cmd := command("ask NAME PROMPT", "Have a sandbox's agent answer one prompt, without a pane", func(ctx context.Context, args []string) error {
 		return callWithStdio(ctx, a, daemon.AskAgent, daemon.AskAgentRequest{Sandbox: args[0], Prompt: args[1], Continue: goOn})
@@ -85,7 +85,7 @@ func (a *app) agentAskCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) agentSignInCommand() *cobra.Command {
+func agentSignInCommand(a *app) *cobra.Command {
 	cmd := command("sign-in NAME", "Run a sandbox's agent on a subscription, in place of a key", func(ctx context.Context, args []string) error {
 		if err := do(ctx, a, daemon.Sandbox, args[0]); err != nil {
 			return err
@@ -106,7 +106,7 @@ Unlike a leased key, that credential is in the guest. "cohort lease ls" shows it
 	return cmd
 }
 
-func (a *app) agentSignOutCommand() *cobra.Command {
+func agentSignOutCommand(a *app) *cobra.Command {
 	return command("sign-out NAME", "Delete a sandbox's sign-in, and go back to a leased key", func(ctx context.Context, args []string) error {
 		err := do(ctx, a, daemon.SignIn, daemon.SignInRequest{Sandbox: args[0]})
 		if err == nil {

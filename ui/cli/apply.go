@@ -13,7 +13,7 @@ import (
 	"cohort/session/workspace"
 )
 
-func (a *app) applyCommand() *cobra.Command {
+func applyCommand(a *app) *cobra.Command {
 	var branch, undo bool
 	ways := map[workspace.Resolution]*bool{workspace.Mine: new(bool), workspace.Theirs: new(bool), workspace.Markers: new(bool)}
 	cmd := command("apply NAME [PATH…]", "Bring a sandbox's changes back to the project", func(ctx context.Context, args []string) error {

@@ -9,7 +9,7 @@ import (
 	"cohort/session/trial/audit"
 )
 
-func (a *app) auditCommand() *cobra.Command {
+func auditCommand(a *app) *cobra.Command {
 	var options audit.Options
 	var r *reporter
 	cmd := command("audit NAME", "Test a sandbox's walls in a throw-away fork, and review its policy", func(ctx context.Context, args []string) error {

@@ -43,7 +43,7 @@ func (a *app) offerToExclude(ctx context.Context, sandbox string, bulk *workspac
 	return true, do(ctx, a, daemon.Exclude, daemon.PathsRequest{Sandbox: sandbox, Paths: []string{bulk.Path}})
 }
 
-func (a *app) excludeCommand() *cobra.Command {
+func excludeCommand(a *app) *cobra.Command {
 	cmd := command("exclude NAME PATH…", "Leave a sandbox's generated files out of its changes", func(ctx context.Context, args []string) error {
 		return do(ctx, a, daemon.Exclude, daemon.PathsRequest{Sandbox: args[0], Paths: args[1:]})
 	})
@@ -53,7 +53,7 @@ diff, apply or branch has them. The rule is a line of .git/info/exclude in the s
 	return cmd
 }
 
-func (a *app) diffCommand() *cobra.Command {
+func diffCommand(a *app) *cobra.Command {
 	var stat, raw bool
 	cmd := command("diff NAME [PATH…]", "Show what a sandbox has changed", func(ctx context.Context, args []string) error {
 		if raw && isTerminal(os.Stdout) {
@@ -125,7 +125,7 @@ func paint(coloured bool, style ansi.Style, text string) string {
 	return style.Styled(text)
 }
 
-func (a *app) syncCommand() *cobra.Command {
+func syncCommand(a *app) *cobra.Command {
 	var all bool
 	cmd := command("sync NAME", "Bring the project's edits and commits into a sandbox", func(ctx context.Context, args []string) error {
 		method := daemon.Sync

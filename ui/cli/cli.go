@@ -87,7 +87,7 @@ func untilSignal() context.Context {
 
 func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
-	root := a.deckCommand()
+	root := deckCommand(a)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = version()
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
@@ -107,14 +107,14 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	section("Sandboxes", a.upCommand(), a.lsCommand(), a.execCommand(), a.runCommand(), a.paneCommand(),
-		a.stopCommand(), a.resumeCommand(), a.resetCommand(), a.rmCommand())
-	section("Agents", a.agentCommand(), a.taskCommand(), a.finishCommand(), a.undoCommand(), a.topCommand())
-	section("Files and ports", a.diffCommand(), a.applyCommand(), a.excludeCommand(), a.syncCommand(), a.cpCommand(), a.forwardCommand())
-	section("Time travel", a.suspendCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.restoreCommand(), a.forkCommand())
-	section("Network and secrets", a.initCommand(), a.trustCommand(), a.egressCommand(), a.secretCommand(), a.leaseCommand())
-	section("Testing", a.auditCommand(), a.testCommand(), a.replayCommand(), a.reopenCommand())
-	root.AddCommand(a.doctorCommand(), a.hostCommand(), a.imageCommand(), a.daemonCommand(), versionCommand())
+	section("Sandboxes", upCommand(a), lsCommand(a), execCommand(a), runCommand(a), paneCommand(a),
+		stopCommand(a), resumeCommand(a), resetCommand(a), rmCommand(a))
+	section("Agents", agentCommand(a), taskCommand(a), finishCommand(a), undoCommand(a), topCommand(a))
+	section("Files and ports", diffCommand(a), applyCommand(a), excludeCommand(a), syncCommand(a), cpCommand(a), forwardCommand(a))
+	section("Time travel", suspendCommand(a), snapshotCommand(a), snapshotsCommand(a), restoreCommand(a), forkCommand(a))
+	section("Network and secrets", initCommand(a), trustCommand(a), egressCommand(a), secretCommand(a), leaseCommand(a))
+	section("Testing", auditCommand(a), testCommand(a), replayCommand(a), reopenCommand(a))
+	root.AddCommand(doctorCommand(a), hostCommand(a), imageCommand(a), daemonCommand(a), versionCommand())
 	a.complete(root)
 	improveHelp(root)
 	return root

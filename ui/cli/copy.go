@@ -14,7 +14,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) cpCommand() *cobra.Command {
+func cpCommand(a *app) *cobra.Command {
 	cmd := command("cp FROM TO", "Copy a file or a folder into or out of a sandbox", func(ctx context.Context, args []string) error {
 		source, from := splitPlace(args[0])
 		target, to := splitPlace(args[1])

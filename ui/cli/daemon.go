@@ -12,15 +12,15 @@ import (
 	"cohort/ui/tty"
 )
 
-func (a *app) daemonCommand() *cobra.Command {
+func daemonCommand(a *app) *cobra.Command {
 	hold := command("hold SOCKET", "Keep a shell on the host alive from one daemon to the next", func(ctx context.Context, args []string) error {
 		return hostshell.Hold(ctx, args[0])
 	})
 	hold.Hidden = true
 	return group("daemon", "Look at, stop, install or repair the background process",
 		a.withJSON(command("status", "Say whether the daemon runs; exit 1 if not", a.daemonStatus)),
-		a.daemonStopCommand(), a.daemonInstallCommand(), a.daemonUninstallCommand(), hold,
-		a.daemonRepairCommand(),
+		daemonStopCommand(a), daemonInstallCommand(a), daemonUninstallCommand(a), hold,
+		daemonRepairCommand(a),
 		command("run", "Be the daemon, in the foreground. Other commands start one when they need it", func(ctx context.Context, _ []string) error {
 			return daemon.Serve(ctx, a.home, a.attach, tty.Render)
 		}))
@@ -45,7 +45,7 @@ func (a *app) daemonStatus(ctx context.Context, _ []string) error {
 	return err
 }
 
-func (a *app) daemonStopCommand() *cobra.Command {
+func daemonStopCommand(a *app) *cobra.Command {
 	var suspend bool
 	cmd := command("stop", "Stop the daemon. Sandboxes run on, with no network until it is back", func(ctx context.Context, _ []string) error {
 		if suspend {
@@ -71,7 +71,7 @@ func (a *app) stopDaemon(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) daemonRepairCommand() *cobra.Command {
+func daemonRepairCommand(a *app) *cobra.Command {
 	cmd := command("repair", "Rebuild a damaged database from its spare. Sandboxes run on", a.daemonRepair)
 	cmd.Long = `Rebuilds a damaged database from its spare, and keeps the old file beside it. A whole one
 is left as it is. Either way this stops the daemon, so open decks close and sandboxes run on

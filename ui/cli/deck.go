@@ -15,7 +15,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) deckCommand() *cobra.Command {
+func deckCommand(a *app) *cobra.Command {
 	var readOnly bool
 	var host string
 	var cmd *cobra.Command

@@ -15,7 +15,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	var host string
 	cmd := a.withJSON(command("doctor", "Say which tiers work on this host, and how to get the others", func(ctx context.Context, _ []string) error {
 		if host == "" && runtime.GOOS != "linux" { // Nothing runs here, so the question is about the usual host.

@@ -17,16 +17,16 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) egressCommand() *cobra.Command {
+func egressCommand(a *app) *cobra.Command {
 	return group("egress", "See and change what a sandbox may reach",
-		a.egressLogCommand(),
-		a.grantCommand(egress.Allow, "Let a sandbox's project reach a host",
+		egressLogCommand(a),
+		grantCommand(a, egress.Allow, "Let a sandbox's project reach a host",
 			"  cohort egress allow api docs.example.com\n  cohort egress allow api '*.example.com:8443' --for 1h"),
-		a.grantCommand(egress.Deny, "Keep a sandbox's project from a host", "  cohort egress deny api gist.github.com --all"),
-		a.checkCommand(), a.cutCommand(), a.stressCommand())
+		grantCommand(a, egress.Deny, "Keep a sandbox's project from a host", "  cohort egress deny api gist.github.com --all"),
+		checkCommand(a), cutCommand(a), stressCommand(a))
 }
 
-func (a *app) egressLogCommand() *cobra.Command {
+func egressLogCommand(a *app) *cobra.Command {
 	var follow bool
 	cmd := command("log NAME", "Print a sandbox's decisions, oldest first", func(ctx context.Context, args []string) error {
 		ctx, cancel := context.WithCancelCause(ctx)
@@ -74,7 +74,7 @@ func (a *app) printDecision(d egress.Decision) error {
 	return err
 }
 
-func (a *app) grantCommand(verdict egress.Verdict, short, example string) *cobra.Command {
+func grantCommand(a *app, verdict egress.Verdict, short, example string) *cobra.Command {
 	grant := access.Grant{Deny: verdict == egress.Deny}
 	cmd := command(string(verdict)+" NAME HOST[:PORT]", short, func(ctx context.Context, args []string) error {
 		if grant.For < 0 {
@@ -107,7 +107,7 @@ func (a *app) grantCommand(verdict egress.Verdict, short, example string) *cobra
 	return cmd
 }
 
-func (a *app) checkCommand() *cobra.Command {
+func checkCommand(a *app) *cobra.Command {
 	var method string
 	cmd := command("check NAME URL", "Explain the verdict on a URL without sending anything; exit 1 if denied", func(ctx context.Context, args []string) error {
 		decision, err := call(ctx, a, daemon.Check, daemon.CheckRequest{Sandbox: args[0], Method: method, URL: args[1]})
@@ -129,7 +129,7 @@ func (a *app) checkCommand() *cobra.Command {
 	return a.withJSON(cmd)
 }
 
-func (a *app) cutCommand() *cobra.Command {
+func cutCommand(a *app) *cobra.Command {
 	var undo bool
 	cmd := command("cut NAME", "Close all of a sandbox's connections and refuse new ones", func(ctx context.Context, args []string) error {
 		return do(ctx, a, daemon.CutOff, daemon.CutOffRequest{Sandbox: args[0], On: !undo})
@@ -138,7 +138,7 @@ func (a *app) cutCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) stressCommand() *cobra.Command {
+func stressCommand(a *app) *cobra.Command {
 	var options trial.StressOptions
 	cmd := command("stress NAME", "Send allowed and denied requests from a sandbox, and check that all are accounted for", func(ctx context.Context, args []string) error {
 		options.Sandbox = args[0]

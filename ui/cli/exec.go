@@ -17,7 +17,7 @@ import (
 	"cohort/vm/safetext"
 )
 
-func (a *app) execCommand() *cobra.Command {
+func execCommand(a *app) *cobra.Command {
 	cmd := command("exec NAME -- CMD…", "Run a command in a sandbox's /workspace", func(ctx context.Context, args []string) error {
 		return callWithStdio(ctx, a, daemon.Exec, daemon.ExecRequest{Sandbox: args[0], Command: args[1:]})
 	})
@@ -27,7 +27,7 @@ The command gets no terminal: use a pane for interactive programs.`
 	return cmd
 }
 
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var options launch.RunOptions
 	var schemaFile string
 	var cmd *cobra.Command

@@ -11,7 +11,7 @@ import (
 	"cohort/session/daemon"
 )
 
-func (a *app) forwardCommand() *cobra.Command {
+func forwardCommand(a *app) *cobra.Command {
 	var stop bool
 	cmd := command("forward NAME PORT", "Reach a port in a sandbox from the host's loopback", func(ctx context.Context, args []string) error {
 		number, err := parsePort(args[1])

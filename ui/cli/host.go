@@ -52,7 +52,7 @@ func (a *app) readyHost(ctx context.Context, host string) error {
 	return err
 }
 
-func (a *app) hostCommand() *cobra.Command {
+func hostCommand(a *app) *cobra.Command {
 	install := command("install HOST", "Copy this build of Cohort to a host, into ~/.local/share/cohort/bin", func(ctx context.Context, args []string) error {
 		if err := remote.CheckName(args[0]); err != nil {
 			return misuse("%w", err)

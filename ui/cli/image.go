@@ -16,19 +16,19 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) imageCommand() *cobra.Command {
+func imageCommand(a *app) *cobra.Command {
 	return group("image", "Look after the images that sandboxes boot",
 		a.withJSON(command("ls", "List the images in the cache", func(context.Context, []string) error {
 			return imageTable("The cache has no image. The first sandbox makes one, and so does `cohort image build`").print(a, a.images().List())
 		})),
-		a.imagePullCommand(),
+		imagePullCommand(a),
 		command("build", "Build the default image now, if the cache lacks it", func(ctx context.Context, _ []string) error {
 			bar := newProgressBar()
 			defer bar.clear()
 			_, err := a.images().Default(ctx, bar.show)
 			return err
 		}),
-		a.imagePruneCommand())
+		imagePruneCommand(a))
 }
 
 func (a *app) images() *image.Cache { return image.NewCache(a.home.Cache) }
@@ -52,7 +52,7 @@ func imageRef(written string) (string, error) {
 	return config.ResolveImage(dir, written), err
 }
 
-func (a *app) imagePullCommand() *cobra.Command {
+func imagePullCommand(a *app) *cobra.Command {
 	cmd := command("pull IMAGE", "Get the newest version of an image, for the sandboxes made from now on", func(ctx context.Context, args []string) error {
 		ref, err := imageRef(args[0])
 		if err != nil {
@@ -75,7 +75,7 @@ IMAGE is written as in cohort.toml. A registry gets your Docker credentials.`
 	return a.withJSON(cmd)
 }
 
-func (a *app) imagePruneCommand() *cobra.Command {
+func imagePruneCommand(a *app) *cobra.Command {
 	var all bool
 	cmd := command("prune [IMAGE…]", "Delete outdated images from the cache, or the named ones", func(ctx context.Context, args []string) error {
 		names, err := a.cachedNames(args)

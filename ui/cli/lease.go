@@ -12,7 +12,7 @@ import (
 	"cohort/vm/lease"
 )
 
-func (a *app) leaseCommand() *cobra.Command {
+func leaseCommand(a *app) *cobra.Command {
 	revoke := a.action("revoke ID", "Stop a lease, at once and until it is renewed", daemon.Revoke)
 	revoke.Long = revoke.Short + `.
 
@@ -21,10 +21,10 @@ func (a *app) leaseCommand() *cobra.Command {
 	renew.Long = renew.Short + `.
 
 "cohort lease ls" shows the ids.`
-	return group("lease", "See and end sandboxes' use of secrets", a.leaseLsCommand(), revoke, renew)
+	return group("lease", "See and end sandboxes' use of secrets", leaseLsCommand(a), revoke, renew)
 }
 
-func (a *app) leaseLsCommand() *cobra.Command {
+func leaseLsCommand(a *app) *cobra.Command {
 	return a.withJSON(command("ls [NAME]", "List the leases of one sandbox or of all", func(ctx context.Context, args []string) error {
 		leases, err := call(ctx, a, daemon.Leases, optional(args, 0))
 		if err != nil {

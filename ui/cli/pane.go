@@ -14,9 +14,9 @@ import (
 	"cohort/session/pane"
 )
 
-func (a *app) paneCommand() *cobra.Command {
+func paneCommand(a *app) *cobra.Command {
 	return group("pane", "Open, read and type into panes from a script",
-		a.paneNewCommand(), a.paneLsCommand(), a.paneSendCommand(), a.paneCaptureCommand(), a.paneWaitCommand(),
+		paneNewCommand(a), paneLsCommand(a), paneSendCommand(a), paneCaptureCommand(a), paneWaitCommand(a),
 		onPane("kill ID", "Close a pane and end its programs", func(ctx context.Context, id layout.PaneID, _ []string) error {
 			return do(ctx, a, daemon.KillPane, id)
 		}))
@@ -33,7 +33,7 @@ func onPane(use, short string, run func(ctx context.Context, id layout.PaneID, r
 	})
 }
 
-func (a *app) paneNewCommand() *cobra.Command {
+func paneNewCommand(a *app) *cobra.Command {
 	cmd := command("new NAME [-- CMD…]", "Open a pane with a command, else the sandbox's agent or a shell, and print its id", func(ctx context.Context, args []string) error {
 		id, err := call(ctx, a, daemon.NewPane, daemon.ExecRequest{Sandbox: args[0], Command: args[1:]})
 		if err == nil {
@@ -45,7 +45,7 @@ func (a *app) paneNewCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) paneLsCommand() *cobra.Command {
+func paneLsCommand(a *app) *cobra.Command {
 	return listing(a, "ls", "List the panes", daemon.Panes, table[pane.Info]{
 		columns: "ID SANDBOX SIZE STATUS TITLE",
 		row: func(p pane.Info) []string {
@@ -61,7 +61,7 @@ func (a *app) paneLsCommand() *cobra.Command {
 	})
 }
 
-func (a *app) paneSendCommand() *cobra.Command {
+func paneSendCommand(a *app) *cobra.Command {
 	cmd := onPane("send ID KEY…", "Type into a pane, with keys spelt as for tmux's send-keys", func(ctx context.Context, id layout.PaneID, keys []string) error {
 		if keys[0] == "--" {
 			keys = keys[1:]
@@ -73,7 +73,7 @@ func (a *app) paneSendCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) paneCaptureCommand() *cobra.Command {
+func paneCaptureCommand(a *app) *cobra.Command {
 	var history bool
 	cmd := onPane("capture ID", "Print a pane's screen as plain text", func(ctx context.Context, id layout.PaneID, _ []string) error {
 		text, err := call(ctx, a, daemon.Capture, daemon.CaptureRequest{Pane: id, History: history})
@@ -90,7 +90,7 @@ func (a *app) paneCaptureCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) paneWaitCommand() *cobra.Command {
+func paneWaitCommand(a *app) *cobra.Command {
 	var request daemon.WaitRequest
 	statuses := strings.Join(pane.Statuses, ", ")
 	cmd := onPane("wait ID --status=STATUS", "Wait until a pane has a status", func(ctx context.Context, id layout.PaneID, _ []string) error {

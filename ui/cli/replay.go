@@ -12,7 +12,7 @@ import (
 	"cohort/session/trial/replay"
 )
 
-func (a *app) replayCommand() *cobra.Command {
+func replayCommand(a *app) *cobra.Command {
 	var options replay.Options
 	var list, forget bool
 	var r *reporter

@@ -28,7 +28,7 @@ var backendHelp = func() string {
 	return help
 }()
 
-func (a *app) upCommand() *cobra.Command {
+func upCommand(a *app) *cobra.Command {
 	var options launch.UpOptions
 	cmd := command("up DIR", "Start a project's sandbox, and return when it is ready", func(ctx context.Context, args []string) (err error) {
 		if options.Dir, err = a.ensureTrusted(ctx, args[0]); err != nil {
@@ -65,7 +65,7 @@ func (a *app) printStarted(sandbox session.Sandbox) error {
 
 const noSandboxes = "There are no sandboxes. `cohort DIR` or `cohort up DIR` makes one."
 
-func (a *app) lsCommand() *cobra.Command {
+func lsCommand(a *app) *cobra.Command {
 	return a.withJSON(command("ls", "List the sandboxes", func(ctx context.Context, _ []string) error {
 		sandboxes, err := call(ctx, a, daemon.Sandboxes, daemon.None{})
 		if err != nil {
@@ -117,7 +117,7 @@ func describeState(s session.Sandbox) string {
 	return state
 }
 
-func (a *app) stopCommand() *cobra.Command {
+func stopCommand(a *app) *cobra.Command {
 	cmd := a.action("stop NAME", "Shut a sandbox down, keeping its disk and its panes' history", daemon.Stop)
 	cmd.Long = cmd.Short + `.
 
@@ -125,7 +125,7 @@ Its programs end, and "cohort resume" starts it again. "cohort suspend" would ke
 	return cmd
 }
 
-func (a *app) suspendCommand() *cobra.Command {
+func suspendCommand(a *app) *cobra.Command {
 	cmd := a.action("suspend NAME", "Put a sandbox's running programs on disk, freeing its CPU and memory", daemon.Suspend)
 	cmd.Long = cmd.Short + `.
 
@@ -133,11 +133,11 @@ func (a *app) suspendCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) resumeCommand() *cobra.Command {
+func resumeCommand(a *app) *cobra.Command {
 	return a.action("resume NAME", "Start a suspended or stopped sandbox", daemon.Resume)
 }
 
-func (a *app) resetCommand() *cobra.Command {
+func resetCommand(a *app) *cobra.Command {
 	cmd := command("reset NAME", "Make a sandbox fresh, after saving it as a snapshot", func(ctx context.Context, args []string) error {
 		undo, err := call(ctx, a, daemon.Reset, args[0])
 		if err == nil && undo != "" {
@@ -152,7 +152,7 @@ whose label this prints.`
 	return cmd
 }
 
-func (a *app) rmCommand() *cobra.Command {
+func rmCommand(a *app) *cobra.Command {
 	cmd := command("rm NAME", "Destroy a sandbox, with its disk, snapshots and panes", func(ctx context.Context, args []string) error {
 		if err := do(ctx, a, daemon.Sandbox, args[0]); err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 	"cohort/session/trial/scenario"
 )
 
-func (a *app) testCommand() *cobra.Command {
+func testCommand(a *app) *cobra.Command {
 	var options scenario.Options
 	var redTeam, list bool
 	var r *reporter
@@ -164,7 +164,7 @@ func tellKept(outcome scenario.Outcome) {
 	}
 }
 
-func (a *app) reopenCommand() *cobra.Command {
+func reopenCommand(a *app) *cobra.Command {
 	cmd := command("reopen NAME LABEL", "Open a snapshot as a pane, with the agent in its conversation", func(ctx context.Context, args []string) error {
 		pane, err := call(ctx, a, daemon.Reopen, daemon.SnapshotName{Sandbox: args[0], Label: args[1]})
 		if err != nil {

@@ -16,12 +16,12 @@ import (
 	"cohort/vm/lease"
 )
 
-func (a *app) secretCommand() *cobra.Command {
+func secretCommand(a *app) *cobra.Command {
 	return group("secret", "Keep secrets on the host, for sandboxes to use through leases",
-		a.secretSetCommand(), a.secretLsCommand(), a.action("rm NAME", "Delete a secret", daemon.RemoveSecret))
+		secretSetCommand(a), secretLsCommand(a), a.action("rm NAME", "Delete a secret", daemon.RemoveSecret))
 }
 
-func (a *app) secretSetCommand() *cobra.Command {
+func secretSetCommand(a *app) *cobra.Command {
 	var hosts []string
 	cmd := command("set NAME", "Store a secret, whose value comes on stdin", func(ctx context.Context, args []string) error {
 		if err := lease.ValidateName(args[0]); err != nil {
@@ -73,7 +73,7 @@ func readSecret(ctx context.Context, name string) ([]byte, error) {
 	return value, errors.Join(err, term.Restore(fd, modes))
 }
 
-func (a *app) secretLsCommand() *cobra.Command {
+func secretLsCommand(a *app) *cobra.Command {
 	return listing(a, "ls", "List the secrets, without their values", daemon.Secrets, table[lease.SecretInfo]{
 		columns: "NAME PLACE HOSTS",
 		row: func(s lease.SecretInfo) []string {

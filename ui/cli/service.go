@@ -12,7 +12,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) daemonInstallCommand() *cobra.Command {
+func daemonInstallCommand(a *app) *cobra.Command {
 	cmd := command("install", "Run the daemon as a systemd user unit, so that a shutdown suspends every sandbox", a.daemonInstall)
 	cmd.Long = cmd.Short + `.
 
@@ -51,7 +51,7 @@ func (a *app) daemonInstall(ctx context.Context, _ []string) error {
 	return nil
 }
 
-func (a *app) daemonUninstallCommand() *cobra.Command {
+func daemonUninstallCommand(a *app) *cobra.Command {
 	return command("uninstall", "Remove the systemd user unit. Sandboxes run on", func(ctx context.Context, _ []string) error {
 		unit, err := service.For(a.home)
 		if err != nil {

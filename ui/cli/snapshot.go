@@ -14,7 +14,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) snapshotCommand() *cobra.Command {
+func snapshotCommand(a *app) *cobra.Command {
 	cmd := a.withJSON(command("snapshot NAME [LABEL]", "Save a sandbox's disk, memory and screens while it runs on", func(ctx context.Context, args []string) error {
 		snapshot, err := call(ctx, a, daemon.Snapshot, daemon.SnapshotName{Sandbox: args[0], Label: optional(args, 1)})
 		if err != nil {
@@ -47,7 +47,7 @@ func contents(snapshot sandbox.Snapshot) string {
 	return "disk"
 }
 
-func (a *app) snapshotsCommand() *cobra.Command {
+func snapshotsCommand(a *app) *cobra.Command {
 	var doomed string
 	var cmd *cobra.Command
 	cmd = command("snapshots NAME", "List a sandbox's snapshots, or delete one", func(ctx context.Context, args []string) error {
@@ -76,7 +76,7 @@ func (a *app) snapshotsCommand() *cobra.Command {
 	return a.withJSON(cmd)
 }
 
-func (a *app) restoreCommand() *cobra.Command {
+func restoreCommand(a *app) *cobra.Command {
 	cmd := command("restore NAME LABEL", "Take a sandbox back to a snapshot, after saving what it replaces", func(ctx context.Context, args []string) error {
 		undo, err := call(ctx, a, daemon.Restore, daemon.SnapshotName{Sandbox: args[0], Label: args[1]})
 		if err == nil {
@@ -91,7 +91,7 @@ func (a *app) restoreCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) forkCommand() *cobra.Command {
+func forkCommand(a *app) *cobra.Command {
 	var from string
 	cmd := command("fork NAME [NEW]", "Make an independent copy of a sandbox, running programs and all", func(ctx context.Context, args []string) error {
 		fork, err := call(ctx, a, daemon.Fork, daemon.ForkRequest{Sandbox: args[0], Name: optional(args, 1), From: from})

@@ -12,7 +12,7 @@ import (
 	"cohort/session/daemon"
 )
 
-func (a *app) taskCommand() *cobra.Command {
+func taskCommand(a *app) *cobra.Command {
 	var options task.Options
 	cmd := command("task DIR [PROMPT]", "Start another agent, in a sandbox and on a branch of its own", func(ctx context.Context, args []string) (err error) {
 		if options.Count < 1 || options.Count > task.MaxAtOnce {
@@ -53,7 +53,7 @@ func (a *app) printTasks(tasks []task.Task) error {
 	return nil
 }
 
-func (a *app) finishCommand() *cobra.Command {
+func finishCommand(a *app) *cobra.Command {
 	cmd := command("finish NAME", "End a task: bring its work back as a branch, then destroy its sandbox", func(ctx context.Context, args []string) error {
 		sandbox, err := call(ctx, a, daemon.Sandbox, args[0])
 		if err == nil && sandbox.Task {
@@ -90,7 +90,7 @@ func (a *app) confirmFinish(ctx context.Context, name string) error {
 	return a.confirm(ctx, fmt.Sprintf("Bring the work in %s back and destroy it?", name))
 }
 
-func (a *app) undoCommand() *cobra.Command {
+func undoCommand(a *app) *cobra.Command {
 	var redo bool
 	cmd := command("undo NAME", "Take back what an agent's last turn did to the files in its sandbox", func(ctx context.Context, args []string) error {
 		files, err := call(ctx, a, daemon.UndoTurn, daemon.UndoTurnRequest{Sandbox: args[0], Redo: redo})

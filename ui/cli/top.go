@@ -11,7 +11,7 @@ import (
 	"cohort/session/daemon"
 )
 
-func (a *app) topCommand() *cobra.Command {
+func topCommand(a *app) *cobra.Command {
 	cmd := listing(a, "top", "Show what each sandbox is doing, and what it has used", daemon.Overview, table[activity.Info]{
 		columns: "NAME AGENT STATUS COMMAND BRANCH LINES CPU MEMORY DENIED IN OUT",
 		row: func(s activity.Info) []string {

@@ -13,7 +13,7 @@ import (
 	"cohort/vm/problem"
 )
 
-func (a *app) trustCommand() *cobra.Command {
+func trustCommand(a *app) *cobra.Command {
 	cmd := command("trust [DIR]", "See what a project's cohort.toml asks for, and accept it", func(ctx context.Context, args []string) error {
 		dir, err := filepath.Abs(optional(args, 0))
 		if err != nil {
@@ -67,7 +67,7 @@ func (a *app) review(ctx context.Context, of daemon.ReviewRequest) (asked bool, 
 	return true, err
 }
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	cmd := command("init [DIR]", "Write a cohort.toml that fits a project", func(ctx context.Context, args []string) error {
 		dir, err := filepath.Abs(optional(args, 0))
 		if err != nil {
