@@ -37,94 +37,94 @@ func (o Options) excluded() (patterns, error) {
 }
 
 // scan returns the sandbox's files that differ from their agreed versions.
-func (p *Pair) scan(ctx context.Context, thorough bool) (map[string]files.Version, error) {
-	exclude, err := p.Options().excluded()
+func (s *sides) scan(ctx context.Context, thorough bool) (map[string]files.Version, error) {
+	exclude, err := s.Options().excluded()
 	if err != nil {
 		return nil, err
 	}
-	if err := p.guest.Scan(ctx, thorough, exclude); err != nil {
+	if err := s.guest.Scan(ctx, thorough, exclude); err != nil {
 		return nil, err
 	}
 	// The scan leaves out what is deleted, and what is tracked although ignored.
 	var unlisted []string
-	for name := range p.ledger.Agreed().Under(".") {
-		if p.guest.Files.Get(name).Kind == files.Absent {
+	for name := range s.ledger.Agreed().Under(".") {
+		if s.guest.Files.Get(name).Kind == files.Absent {
 			unlisted = append(unlisted, name)
 		}
 	}
-	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.AppendSeq(unlisted, maps.Keys(p.forced)), exclude.cover))
+	theirs, err := s.guest.Look(ctx, slices.DeleteFunc(slices.AppendSeq(unlisted, maps.Keys(s.forced)), exclude.cover))
 	if err != nil {
 		return nil, err
 	}
-	for name, version := range p.guest.Files.Under(".") {
-		if version != p.ledger.Get(name) && !exclude.cover(name) {
+	for name, version := range s.guest.Files.Under(".") {
+		if version != s.ledger.Get(name) && !exclude.cover(name) {
 			theirs[name] = version
 		}
 	}
-	maps.DeleteFunc(theirs, func(name string, version files.Version) bool { return version == p.ledger.Get(name) })
+	maps.DeleteFunc(theirs, func(name string, version files.Version) bool { return version == s.ledger.Get(name) })
 	return theirs, nil
 }
 
 // takeAccount compares the two sides. A thorough one looks at every file in the sandbox.
-func (p *Pair) takeAccount(ctx context.Context, thorough bool) (a account, err error) {
-	top, err := p.repos.top(ctx)
+func (s *sides) takeAccount(ctx context.Context, thorough bool) (a account, err error) {
+	top, err := s.repos.top(ctx)
 	if err != nil {
 		return a, err
 	}
 	if thorough && top.gitDir != "" {
-		if p.forced, err = p.guestGit.Forced(ctx); err != nil {
+		if s.forced, err = s.guestGit.Forced(ctx); err != nil {
 			return a, err
 		}
 	}
-	theirs, err := p.scan(ctx, thorough)
+	theirs, err := s.scan(ctx, thorough)
 	if err != nil {
 		return a, err
 	}
-	withdrawn := p.withdrawn(ctx)
+	withdrawn := s.withdrawn(ctx)
 	for name := range withdrawn {
 		if _, edited := theirs[name]; !edited {
-			theirs[name] = p.ledger.Get(name)
+			theirs[name] = s.ledger.Get(name)
 		}
 	}
-	lacks, private := map[*repo][]missingEdits{}, p.Options().privateIn(p.Project)
+	lacks, private := map[*repo][]missingEdits{}, s.Options().privateIn(s.Project)
 	for _, name := range slices.Sorted(maps.Keys(theirs)) {
-		guest, agreed := theirs[name], p.ledger.Get(name)
+		guest, agreed := theirs[name], s.ledger.Get(name)
 		c := Change{ID: changeID(name, guest), Path: name, agreed: agreed, base: agreed, guest: guest, own: guest}
 		if withdrawn[name] {
-			c.base = p.ledger.UserVersion(name)
+			c.base = s.ledger.UserVersion(name)
 		}
-		r, err := p.repos.owner(ctx, path.Dir(name))
+		r, err := s.repos.owner(ctx, path.Dir(name))
 		if _, known := lacks[r]; !known && err == nil {
-			lacks[r], err = p.lacks(ctx, r)
+			lacks[r], err = s.lacks(ctx, r)
 		}
 		if err != nil {
 			return a, err
 		}
 		for _, l := range lacks[r] {
-			a.lacksCommits = p.contents.addMissingEdit(ctx, r, &c, l) && l.sent || a.lacksCommits
+			a.lacksCommits = s.contents.addMissingEdit(ctx, r, &c, l) && l.sent || a.lacksCommits
 		}
 		if c.own != c.base {
-			a.edits = append(a.edits, p.effectOnHost(ctx, c, private))
+			a.edits = append(a.edits, s.effectOnHost(ctx, c, private))
 		}
 	}
-	if a.edits, a.ignored, err = p.withoutIgnored(ctx, a.edits); err != nil {
+	if a.edits, a.ignored, err = s.withoutIgnored(ctx, a.edits); err != nil {
 		return a, err
 	}
 	a.changes = slices.DeleteFunc(slices.Clone(a.edits), func(c Change) bool { return c.result == c.host && !c.Conflict && c.guest.Kind != files.Unknown })
-	p.markInTheWay(a.changes)
-	return a, errors.Join(ctx.Err(), p.agreeOnAlike(ctx, top, &a))
+	s.markInTheWay(a.changes)
+	return a, errors.Join(ctx.Err(), s.agreeOnAlike(ctx, top, &a))
 }
 
 // withdrawn returns the files from which the user has removed applied edits again. Where
 // that does not flow in, as in a fork, those edits are only in the sandbox once more.
-func (p *Pair) withdrawn(ctx context.Context) map[string]bool {
+func (s *sides) withdrawn(ctx context.Context) map[string]bool {
 	withdrawn := map[string]bool{}
-	if p.Follows {
+	if s.Follows {
 		return withdrawn
 	}
-	for _, name := range p.ledger.Applied() {
-		host := p.host.Look(name)
-		if again, ok := p.contents.merge(ctx, name, p.ledger.UserVersion(name), host, p.ledger.Get(name)); ok && again != host {
+	for _, name := range s.ledger.Applied() {
+		host := s.host.Look(name)
+		if again, ok := s.contents.merge(ctx, name, s.ledger.UserVersion(name), host, s.ledger.Get(name)); ok && again != host {
 			withdrawn[name] = true
 		}
 	}
@@ -132,9 +132,9 @@ func (p *Pair) withdrawn(ctx context.Context) map[string]bool {
 }
 
 // effectOnHost works out what an edit of the sandbox's would do to the host's file.
-func (p *Pair) effectOnHost(ctx context.Context, c Change, private []string) Change {
+func (s *sides) effectOnHost(ctx context.Context, c Change, private []string) Change {
 	if c.Refused = refusal(c.Path, private); c.Refused == "" || path.Base(c.Path) == "cohort.toml" {
-		c.host = p.host.Look(c.Path)
+		c.host = s.host.Look(c.Path)
 	}
 	if c.guest.Kind == files.Unknown {
 		c.Refused = refusedUnknown
@@ -145,9 +145,9 @@ func (p *Pair) effectOnHost(ctx context.Context, c Change, private []string) Cha
 	if c.Flag = flagFor(c.Path); c.guest.Kind == files.Symlink {
 		c.Flag = flagForLink(c.Path)
 	}
-	result, merges := p.contents.mergeSides(ctx, c.Path, c.base, c.host, c.own)
+	result, merges := s.contents.mergeSides(ctx, c.Path, c.base, c.host, c.own)
 	if c.Conflict = !merges; c.Conflict {
-		result, merges = p.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.TakeTheirs})
+		result, merges = s.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.TakeTheirs})
 	}
 	if merges {
 		c.setResult(result)
@@ -157,7 +157,7 @@ func (p *Pair) effectOnHost(ctx context.Context, c Change, private []string) Cha
 
 // markInTheWay makes a conflict of a file where the host has a folder, or the other
 // way round, unless the changes delete that.
-func (p *Pair) markInTheWay(changes []Change) {
+func (s *sides) markInTheWay(changes []Change) {
 	goes := map[string]bool{}
 	for _, c := range changes {
 		goes[c.Path] = c.Status == Deleted && !c.Conflict
@@ -166,9 +166,9 @@ func (p *Pair) markInTheWay(changes []Change) {
 		if c.Status != Added || c.Refused != "" {
 			continue
 		}
-		stem := p.obstacle(c.Path)
-		if info, err := p.host.Lstat(stem); err == nil && info.IsDir() {
-			_ = fs.WalkDir(os.DirFS(p.Project), stem, func(name string, entry fs.DirEntry, _ error) error {
+		stem := s.obstacle(c.Path)
+		if info, err := s.host.Lstat(stem); err == nil && info.IsDir() {
+			_ = fs.WalkDir(os.DirFS(s.Project), stem, func(name string, entry fs.DirEntry, _ error) error {
 				if entry == nil || !entry.IsDir() && !goes[name] {
 					changes[i].Conflict = true
 					return fs.SkipAll
@@ -182,8 +182,8 @@ func (p *Pair) markInTheWay(changes []Change) {
 }
 
 // obstacle returns the host's file that stands where name needs a folder, or else name.
-func (p *Pair) obstacle(name string) string {
-	for _, err := p.host.Lstat(name); errors.Is(err, files.ErrInTheWay); _, err = p.host.Lstat(name) {
+func (s *sides) obstacle(name string) string {
+	for _, err := s.host.Lstat(name); errors.Is(err, files.ErrInTheWay); _, err = s.host.Lstat(name) {
 		name = path.Dir(name)
 	}
 	return name
@@ -192,49 +192,49 @@ func (p *Pair) obstacle(name string) string {
 // agreeOnAlike takes the edits that the host has anyway for applied. It does not while the
 // user only looks at another branch, such as the sandbox's own: leaving that again would
 // then count as an edit that takes the work back.
-func (p *Pair) agreeOnAlike(ctx context.Context, top *repo, a *account) error {
+func (s *sides) agreeOnAlike(ctx context.Context, top *repo, a *account) error {
 	isAlike := func(c Change) bool { return c.host == c.guest && c.guest.Kind != files.Unknown }
 	if !slices.ContainsFunc(a.edits, isAlike) {
 		return nil
 	}
-	if now, err := top.position(ctx); err != nil || !p.follows(now) {
+	if now, err := top.position(ctx); err != nil || !s.follows(now) {
 		return err
 	}
 	for _, c := range a.edits {
 		if isAlike(c) {
-			p.agreeOnApplied(ctx, c.Path, c.guest)
+			s.agreeOnApplied(ctx, c.Path, c.guest)
 		}
 	}
 	a.edits = slices.DeleteFunc(a.edits, isAlike)
-	return p.save()
+	return s.save()
 }
 
 // agreeOnApplied notes that the host has the sandbox's version of a file.
-func (p *Pair) agreeOnApplied(ctx context.Context, name string, guest files.Version) {
-	p.ledger.ForgetBranched(name) // It is older than what later merges start from.
-	p.agreeOnKept(ctx, name, guest, p.ledger.UserVersion(name))
+func (s *sides) agreeOnApplied(ctx context.Context, name string, guest files.Version) {
+	s.ledger.ForgetBranched(name) // It is older than what later merges start from.
+	s.agreeOnKept(ctx, name, guest, s.ledger.UserVersion(name))
 }
 
 // agreeOnKept is agree for versions whose content may not be in the ledger's store yet.
-func (p *Pair) agreeOnKept(ctx context.Context, name string, agreed, users files.Version) {
+func (s *sides) agreeOnKept(ctx context.Context, name string, agreed, users files.Version) {
 	for _, v := range []files.Version{agreed, users} {
 		if v.Size <= maxMerged {
-			p.contents.keep(ctx, name, v)
+			s.contents.keep(ctx, name, v)
 		}
 	}
-	p.agree(name, agreed, users)
+	s.agree(name, agreed, users)
 }
 
 // chosen returns the changes with the ids, which must all still be there.
-func (p *Pair) chosen(ctx context.Context, ids []string) ([]Change, error) {
-	a, err := p.takeAccount(ctx, false)
+func (s *sides) chosen(ctx context.Context, ids []string) ([]Change, error) {
+	a, err := s.takeAccount(ctx, false)
 	if err != nil {
 		return nil, err
 	}
 	wanted := setOf(ids)
 	changes := slices.DeleteFunc(a.changes, func(c Change) bool { return !wanted[c.ID] })
 	if len(changes) < len(wanted) {
-		return nil, errStale(p.Name)
+		return nil, errStale(s.Name)
 	}
 	return changes, nil
 }

@@ -65,11 +65,11 @@ func (a Applied) Warnings() (warnings []string) {
 // UndoApply needs is on disk.
 func (p *Pair) Apply(ctx context.Context, ids []string, how Resolution) (applied Applied, err error) {
 	err = p.exclusively(ctx, func(ctx context.Context) error {
-		changes, err := p.chosen(ctx, ids)
+		changes, err := p.sides.chosen(ctx, ids)
 		if err != nil {
 			return err
 		}
-		p.contents.markDiscards(ctx, changes)
+		p.sides.contents.markDiscards(ctx, changes)
 		changes, settled, err := p.resolve(ctx, changes, how, &applied)
 		if err != nil {
 			return err
@@ -78,7 +78,7 @@ func (p *Pair) Apply(ctx context.Context, ids []string, how Resolution) (applied
 		if err := p.apply(ctx, changes, false, &applied); err != nil {
 			return err
 		}
-		_, err = p.send(ctx, settled) // Even a fork must see how its conflict ended.
+		_, err = p.follower.send(ctx, settled) // Even a fork must see how its conflict ended.
 		return err
 	})
 	return applied, err
@@ -89,15 +89,15 @@ func (p *Pair) apply(ctx context.Context, changes []Change, unasked bool, applie
 	if len(changes) == 0 {
 		return nil
 	}
-	if err := p.limits.checkApplied(toFetch(changes)); err != nil {
+	if err := p.sides.limits.checkApplied(toFetch(changes)); err != nil {
 		return err
 	}
-	record, err := p.undoLog.Begin()
+	record, err := p.sides.undoLog.Begin()
 	if err != nil {
 		return err
 	}
 	defer func() {
-		err = errors.Join(err, p.undoLog.End(record, applied.Files > 0), p.undoLog.Prune(p.Options().Undo))
+		err = errors.Join(err, p.sides.undoLog.End(record, applied.Files > 0), p.sides.undoLog.Prune(p.Options().Undo))
 	}()
 	if changes, err = p.stage(ctx, record, changes, unasked); err != nil {
 		return err
@@ -112,7 +112,7 @@ func (p *Pair) apply(ctx context.Context, changes []Change, unasked bool, applie
 	for _, c := range changes {
 		err := errors.New(c.Refused)
 		if c.Refused == "" {
-			err = record.Put(p.host, undolog.Incoming, files.Entry{Name: c.Path, Version: c.result}, c.host)
+			err = record.Put(p.sides.host, undolog.Incoming, files.Entry{Name: c.Path, Version: c.result}, c.host)
 		}
 		if err == nil {
 			written = append(written, c)
@@ -122,16 +122,16 @@ func (p *Pair) apply(ctx context.Context, changes []Change, unasked bool, applie
 		fault.Point("apply-file-written")
 	}
 	applied.Files = len(written)
-	if err := p.host.Flush(pathsOf(written)); err != nil {
+	if err := p.sides.host.Flush(pathsOf(written)); err != nil {
 		return err
 	}
 	fault.Point("apply-written")
 	// What a merge has beyond the sandbox's version is an edit of the user's that has yet to flow in.
 	for _, c := range written {
-		p.agreeOnApplied(ctx, c.Path, c.guest)
+		p.sides.agreeOnApplied(ctx, c.Path, c.guest)
 	}
-	p.retry(pathsOf(changes))
-	return p.save()
+	p.follower.retry(pathsOf(changes))
+	return p.sides.save()
 }
 
 // stepsOf also reports whether the changes replace only what the sandbox itself wrote.
@@ -141,7 +141,7 @@ func (p *Pair) stepsOf(changes []Change) (steps []undolog.Step, onlySandboxes bo
 		if c.Refused != "" {
 			continue
 		}
-		users := p.ledger.UserVersion(c.Path)
+		users := p.sides.ledger.UserVersion(c.Path)
 		steps = append(steps, undolog.Step{Name: c.Path, Agreed: c.agreed, Users: users, Host: c.host, Guest: c.guest, Written: c.result})
 		if c.host.Exists() && (c.host != c.agreed || c.host == users || c.Discards) {
 			onlySandboxes = false
@@ -180,7 +180,7 @@ func (p *Pair) stage(ctx context.Context, record *undolog.Record, changes []Chan
 		}
 		return err
 	}
-	err := p.guest.Read(ctx, toFetch(changes), true, func(e files.Entry, content io.Reader) error {
+	err := p.sides.guest.Read(ctx, toFetch(changes), true, func(e files.Entry, content io.Reader) error {
 		return check(e.Name, record.Save(undolog.Incoming, e.Version, content))
 	})
 	for i, c := range changes {
@@ -206,8 +206,8 @@ func (p *Pair) stageOne(ctx context.Context, record *undolog.Record, c *Change) 
 		return record.Save(on, v, content)
 	}
 	if c.result != c.guest {
-		p.contents.keep(ctx, c.Path, c.result)
-		if err := shelve(undolog.Incoming, c.result, p.ledger.Contents.Path(c.result), openFile); err != nil {
+		p.sides.contents.keep(ctx, c.Path, c.result)
+		if err := shelve(undolog.Incoming, c.result, p.sides.ledger.Contents.Path(c.result), openFile); err != nil {
 			return err
 		}
 	}
@@ -225,7 +225,7 @@ func (p *Pair) stageOne(ctx context.Context, record *undolog.Record, c *Change) 
 		defer content.Close()
 		c.Refused = contentRefusal(p.Project, *c, content)
 	}
-	return shelve(undolog.Replaced, c.host, c.Path, p.host.Open)
+	return shelve(undolog.Replaced, c.host, c.Path, p.sides.host.Open)
 }
 
 func openFile(file string) (io.ReadCloser, error) { return os.Open(file) }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestApplyAndUndo(t *testing.T) {
-	s := newSides(t, `git init -q; mkdir d; echo 1 >a; echo 1 >d/gone; echo 1 >run; echo 1 >file; echo 1 >private; chmod 600 private
+	s := newCouple(t, `git init -q; mkdir d; echo 1 >a; echo 1 >d/gone; echo 1 >run; echo 1 >file; echo 1 >private; chmod 600 private
 		echo 'out/' >.gitignore; mkdir out; echo 1 >out/kept; git add -f out; commit one; echo uncommitted >>a`, "data")
 	before := filesIn(s.host)
 	s.wantChanges()
@@ -38,7 +38,7 @@ func TestApplyAndUndo(t *testing.T) {
 }
 
 func TestPatchIsGits(t *testing.T) {
-	s := newSides(t, `git init -q; seq 20 >a; echo 1 >gone; echo 1 >'b c'; echo 1 >run; commit one`)
+	s := newCouple(t, `git init -q; seq 20 >a; echo 1 >gone; echo 1 >'b c'; echo 1 >run; commit one`)
 	sh(t, s.guest, `sed -i '3s/$/ x/;18d' a; rm gone; printf 'no end\r' >'b c'; chmod +x run; : >empty; echo 1 >'é"'`)
 	var patch bytes.Buffer
 	for _, c := range s.changes() {
@@ -53,7 +53,7 @@ func TestPatchIsGits(t *testing.T) {
 }
 
 func TestPatchLinesAreOnlyText(t *testing.T) {
-	s := newSides(t, `:`)
+	s := newCouple(t, `:`)
 	sh(t, s.guest, `printf 'a\033]52;c;eA==\007\rb\302\233c\342\200\256d\377\n' >"$(printf 'x\033[2J\ny')"`)
 	var text string
 	for _, line := range s.changes()[0].Lines() {
@@ -65,7 +65,7 @@ func TestPatchLinesAreOnlyText(t *testing.T) {
 }
 
 func TestOnlyWhatWasReviewedIsApplied(t *testing.T) {
-	s := newSides(t, `echo 0 >a`)
+	s := newCouple(t, `echo 0 >a`)
 	sh(t, s.guest, `echo harmless >a`)
 	seen := IDs(s.changes())
 	sh(t, s.guest, `echo swapped! >a`)
@@ -81,7 +81,7 @@ func TestOnlyWhatWasReviewedIsApplied(t *testing.T) {
 }
 
 func TestUndoKeepsLaterEdits(t *testing.T) {
-	s := newSides(t, `echo 0 >a`)
+	s := newCouple(t, `echo 0 >a`)
 	sh(t, s.guest, `echo 1 >a; echo 1 >new`)
 	s.applyAll()
 	sh(t, s.host, `echo 2 >a; echo 2 >new`)
@@ -91,7 +91,7 @@ func TestUndoKeepsLaterEdits(t *testing.T) {
 }
 
 func TestDrop(t *testing.T) {
-	s := newSides(t, `echo 0 >a; echo 0 >b; echo 0 >kept; echo secret >.env`)
+	s := newCouple(t, `echo 0 >a; echo 0 >b; echo 0 >kept; echo secret >.env`)
 	sh(t, s.guest, `echo 1 >a; rm b; echo 1 >c; echo 1 >.env`)
 	ids := IDs(s.changes())
 	sh(t, s.guest, `echo 1 >kept`)
@@ -101,7 +101,7 @@ func TestDrop(t *testing.T) {
 }
 
 func TestNothingIsWrittenWhereItMayNotBe(t *testing.T) {
-	s := newSides(t, `git init -q; mkdir ../outside state; ln -s ../outside out; ln -s .git/hooks hooks; echo mine >cohort.toml; commit one`)
+	s := newCouple(t, `git init -q; mkdir ../outside state; ln -s ../outside out; ln -s .git/hooks hooks; echo mine >cohort.toml; commit one`)
 	s.options.Private = []string{filepath.Join(s.host, "state")}
 	gitFolder := sh(t, s.host, "find .git -type f -exec cksum {} + | sort")
 	sh(t, s.guest, `echo x >cohort.toml; mkdir -p sub .GIT 'git~1' bare state; echo x | tee sub/Cohort.TOML .GIT/config git~1/config state/grants.toml
@@ -124,14 +124,14 @@ func TestNothingIsWrittenWhereItMayNotBe(t *testing.T) {
 }
 
 func TestFlags(t *testing.T) {
-	s := newSides(t, `git init -q; echo '*.bin' >.gitignore; commit one`)
+	s := newCouple(t, `git init -q; echo '*.bin' >.gitignore; commit one`)
 	sh(t, s.guest, `mkdir -p .github/workflows .vscode web; : >.gitignore; touch .github/workflows/ci.yml .vscode/tasks.json .envrc web/package.json main.go tool.bin; ln -s web .idea`)
 	s.wantChanges("added .envrc flagged", "added .github/workflows/ci.yml flagged", "modified .gitignore flagged", "added .idea flagged", "added .vscode/tasks.json flagged",
 		"added main.go", "added tool.bin flagged", "added web/package.json flagged")
 }
 
 func TestRedactedFileIsNeverOverwritten(t *testing.T) {
-	s := newSides(t, `printf 'fund=false\n_authToken=hunter2\n' >.npmrc`)
+	s := newCouple(t, `printf 'fund=false\n_authToken=hunter2\n' >.npmrc`)
 	s.wantChanges()
 	sh(t, s.guest, `echo audit=false >>.npmrc`)
 	s.applyAll()
@@ -141,7 +141,7 @@ func TestRedactedFileIsNeverOverwritten(t *testing.T) {
 }
 
 func TestLedgerOutlastsDamage(t *testing.T) {
-	s := newSides(t, `echo 0 >a; echo 0 >b`)
+	s := newCouple(t, `echo 0 >a; echo 0 >b`)
 	sh(t, s.guest, `echo 1 >a`)
 	sh(t, s.host, `printf 'f12.ab' >>'`+s.options.Ledger.Log+`'`)
 	s.wantChanges("modified a")

@@ -65,14 +65,14 @@ func SigningEnv(getenv func(string) string) (env []string) {
 // file, no index and no other ref. env is from SigningEnv.
 func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, err error) {
 	err = p.exclusively(ctx, func(ctx context.Context) error {
-		p.repos.forget(".") // The user's global settings may have changed.
-		top, err := p.repos.top(ctx)
+		p.sides.repos.forget(".") // The user's global settings may have changed.
+		top, err := p.sides.repos.top(ctx)
 		if err != nil {
 			return err
 		} else if top.gitDir == "" {
 			return problem.New("%q is not in a git repository, so there is nowhere to put a branch", p.Project).Hint("`cohort apply %s` brings the files back", p.Name)
 		}
-		q, err := newQuarantine(ctx, top, p.ledger.Head.Commit, p.temp, env)
+		q, err := newQuarantine(ctx, top, p.sides.ledger.Head.Commit, p.sides.temp, env)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (p *Pair) ApplyBranch(ctx context.Context, env []string) (branch Branch, er
 			if err := q.release(ctx, tip, plan.onto); err != nil {
 				return fmt.Errorf("the commits from %s were refused: %w", p.Name, err)
 			}
-			if branch.Name, err = top.setBranch(ctx, BranchName(ctx, p.Project, p.Name), tip, p.ledger.Brought); err != nil {
+			if branch.Name, err = top.setBranch(ctx, BranchName(ctx, p.Project, p.Name), tip, p.sides.ledger.Brought); err != nil {
 				return err
 			}
 		}

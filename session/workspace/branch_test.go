@@ -6,7 +6,7 @@ import (
 )
 
 func TestApplyBranch(t *testing.T) {
-	s := newSides(t, `git init -q; echo 0 >a; commit one; printf '#!/bin/sh\ntouch ran' >.git/hooks/reference-transaction; chmod +x .git/hooks/*`, "data")
+	s := newCouple(t, `git init -q; echo 0 >a; commit one; printf '#!/bin/sh\ntouch ran' >.git/hooks/reference-transaction; chmod +x .git/hooks/*`, "data")
 	if branch := s.applyBranch(); branch.Name != "" {
 		t.Errorf("with no work there is the branch %+v", branch)
 	}
@@ -31,7 +31,7 @@ func TestApplyBranch(t *testing.T) {
 }
 
 func TestApplyBranchChecksObjects(t *testing.T) {
-	s := newSides(t, `git init -q; echo 0 >a; commit one`)
+	s := newCouple(t, `git init -q; echo 0 >a; commit one`)
 	objects := sh(t, s.host, "find .git/objects -type f | sort")
 	sh(t, s.guest, `bad=$(printf '040000 tree %s\t.GIT\n' "$(git rev-parse HEAD^{tree})" | git mktree)
 		git update-ref HEAD "$(git commit-tree -m bad -p HEAD "$bad")"`)
@@ -41,7 +41,7 @@ func TestApplyBranchChecksObjects(t *testing.T) {
 }
 
 func TestApplyBranchInSubfolder(t *testing.T) {
-	s := sidesOf(t, fixture(t), `git init -q; mkdir -p apps/api; echo 0 | tee top apps/other apps/api/a; commit one`, "apps/api")
+	s := coupleIn(t, fixture(t), `git init -q; mkdir -p apps/api; echo 0 | tee top apps/other apps/api/a; commit one`, "apps/api")
 	sh(t, s.guest, `echo 1 >a; commit two; echo 1 >b`)
 	s.applyBranch()
 	wantOutput(t, s.host, "git diff --name-status main cohort/api", "M\tapps/api/a\nA\tapps/api/b\n")
@@ -49,7 +49,7 @@ func TestApplyBranchInSubfolder(t *testing.T) {
 
 func TestABranchKeepsTheUsersCommit(t *testing.T) {
 	for _, agentCommits := range []string{":", "commit agent"} {
-		s := newSides(t, fortyLines)
+		s := newCouple(t, fortyLines)
 		s.agent(`edit 2 agent f; ` + agentCommits)
 		s.user(`edit 35 user f; commit user`)
 		s.sync()
@@ -60,7 +60,7 @@ func TestABranchKeepsTheUsersCommit(t *testing.T) {
 
 func TestABranchHasNoneOfTheUsersUncommittedWork(t *testing.T) {
 	for _, agentCommits := range []string{":", "commit agent"} {
-		s := newSides(t, fortyLines+`; echo 0 | tee edited deleted; commit two
+		s := newCouple(t, fortyLines+`; echo 0 | tee edited deleted; commit two
 			edit 35 draft f; echo draft | tee edited untracked; rm deleted; echo draft >staged; git add staged; git init -q clone; (cd clone; echo draft >c; commit c)`)
 		s.user(`echo draft >passing`)
 		s.sync()
@@ -85,7 +85,7 @@ func TestABranchHasNoDraftThatTheUserRemovedBeforeCommitting(t *testing.T) {
 			"git checkout -q side; edit 35 35 f",
 		},
 	} {
-		s := newSides(t, fortyLines+`; edit 35 password f`)
+		s := newCouple(t, fortyLines+`; edit 35 password f`)
 		s.agent(`edit 2 agent f; ` + c.before)
 		s.user(`edit 35 35 f; edit 20 user f`)
 		s.sync()
@@ -98,7 +98,7 @@ func TestABranchHasNoDraftThatTheUserRemovedBeforeCommitting(t *testing.T) {
 }
 
 func TestWorkThatBuildsOnTheUsersIsNamed(t *testing.T) {
-	s := newSides(t, fortyLines+`; echo draft >notes`)
+	s := newCouple(t, fortyLines+`; echo draft >notes`)
 	s.agent(`echo more >>notes; edit 2 agent f`)
 	if branch := s.applyBranch(); len(branch.Left) != 1 || branch.Left[0].Path != "notes" {
 		t.Errorf("the branch is %+v", branch)
@@ -116,7 +116,7 @@ func TestWorkThatBuildsOnTheUsersIsNamed(t *testing.T) {
 }
 
 func TestAVersionThatOnlyTheSandboxsCommitHasIsNamed(t *testing.T) {
-	s := newSides(t, fortyLines+`; echo draft >notes`)
+	s := newCouple(t, fortyLines+`; echo draft >notes`)
 	s.agent(`echo more >>notes; edit 2 agent f; commit one; echo draft >notes; commit two`)
 	if branch := s.applyBranch(); !slices.Equal(branch.Left, []Skipped{{"notes", leftEarlier}}) {
 		t.Errorf("the branch is %+v", branch)
@@ -126,7 +126,7 @@ func TestAVersionThatOnlyTheSandboxsCommitHasIsNamed(t *testing.T) {
 }
 
 func TestABranchKeepsCommitsThatWereApplied(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	id := s.agent(`edit 2 agent f; commit agent; git rev-parse HEAD; echo 1 >applied`)
 	s.applyAll()
 	s.applyBranch()
@@ -134,7 +134,7 @@ func TestABranchKeepsCommitsThatWereApplied(t *testing.T) {
 }
 
 func TestABranchDropsWhatTheUserAmendedAway(t *testing.T) {
-	s := newSides(t, fortyLines+`; echo oops >mistake; commit two`)
+	s := newCouple(t, fortyLines+`; echo oops >mistake; commit two`)
 	s.agent(`git checkout -qb side; edit 2 agent f; commit agent; git checkout -q main`)
 	s.user(`git rm -q mistake; git commit -q --amend --allow-empty -m amended`)
 	s.sync()
@@ -145,7 +145,7 @@ func TestABranchDropsWhatTheUserAmendedAway(t *testing.T) {
 }
 
 func TestANestedRepositoryComesBackAsFiles(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`git init -q tool; (cd tool; echo 1 >main.go; commit tool); commit link 2>/dev/null`)
 	s.applyBranch()
 	wantOutput(t, s.host, "git ls-tree -r --name-only cohort/api", "f\ntool/main.go\n")
@@ -153,7 +153,7 @@ func TestANestedRepositoryComesBackAsFiles(t *testing.T) {
 }
 
 func TestGlobalIgnoresCount(t *testing.T) {
-	s := newSides(t, `echo '*.scratch' >~/ignores; git config --global core.excludesFile '~/ignores'; `+fortyLines)
+	s := newCouple(t, `echo '*.scratch' >~/ignores; git config --global core.excludesFile '~/ignores'; `+fortyLines)
 	s.user(`echo '*.later' >>~/ignores`)
 	s.agent(`touch a.scratch kept; commit agent; touch b.later forced.scratch; git add -f forced.scratch`)
 	s.wantChanges("added forced.scratch flagged", "added kept")
@@ -165,7 +165,7 @@ func TestGlobalIgnoresCount(t *testing.T) {
 }
 
 func TestABranchIsSignedOnTheHost(t *testing.T) {
-	s := newSides(t, fortyLines+`; ssh-keygen -q -t ecdsa -N '' -f ~/key; echo "test@example.com $(cat ~/key.pub)" >~/signers
+	s := newCouple(t, fortyLines+`; ssh-keygen -q -t ecdsa -N '' -f ~/key; echo "test@example.com $(cat ~/key.pub)" >~/signers
 		git config gpg.format ssh; git config user.signingKey ~/key; git config gpg.ssh.allowedSignersFile ~/signers; git config commit.gpgSign true`)
 	s.agent(`edit 2 agent f; commit agent; echo 1 >new`)
 	first := s.applyBranch()
@@ -184,7 +184,7 @@ func TestEveryNameGetsABranch(t *testing.T) {
 		{"yarn.lock", ":", "cohort/yarn-lock"}, {"a..b", ":", "cohort/a-b"}, {"v1.", ":", "cohort/v1-"},
 		{"api", "git branch cohort", "cohort-api"}, {"api", "git branch cohort/api/old", "cohort/api-2"},
 	} {
-		s := newSides(t, fortyLines+"; "+c.setup)
+		s := newCouple(t, fortyLines+"; "+c.setup)
 		s.Name = c.name
 		s.agent(`edit 2 agent f`)
 		if branch := s.applyBranch(); branch.Name != c.want {
@@ -194,14 +194,14 @@ func TestEveryNameGetsABranch(t *testing.T) {
 }
 
 func TestTheFirstCommitCanComeFromTheSandbox(t *testing.T) {
-	s := newSides(t, `git init -q; echo draft >mine`)
+	s := newCouple(t, `git init -q; echo draft >mine`)
 	s.agent(`echo 1 >a; commit first; echo 1 >b`)
 	s.applyBranch()
 	wantOutput(t, s.host, "git log --format= --name-only cohort/api", "b\na\n")
 }
 
 func TestALineThatTheAgentRewroteIsItsOwn(t *testing.T) {
-	s := newSides(t, fortyLines+`; edit 2 draft f; edit 35 draft f; echo draft >notes; seq 9 >cut; git add cut; git commit -qm cut; sed -i 3d cut`)
+	s := newCouple(t, fortyLines+`; edit 2 draft f; edit 35 draft f; echo draft >notes; seq 9 >cut; git add cut; git commit -qm cut; sed -i 3d cut`)
 	s.agent(`edit 2 agent f; echo agent >notes; git add notes; git commit -qm agent f notes; edit 3 beside cut`)
 	if branch := s.applyBranch(); branch.Commits != 1 || len(branch.Left) != 1 || branch.Left[0].Path != "cut" {
 		t.Errorf("the branch is %+v", branch)
@@ -211,7 +211,7 @@ func TestALineThatTheAgentRewroteIsItsOwn(t *testing.T) {
 
 func TestABranchNeverWinsAConflictWithACommit(t *testing.T) {
 	for _, agent := range []string{`edit 2 agent f`, `rm f`} {
-		s := newSides(t, fortyLines)
+		s := newCouple(t, fortyLines)
 		s.agent(agent)
 		s.user(`edit 2 user f; commit user`)
 		s.sync()
@@ -222,7 +222,7 @@ func TestABranchNeverWinsAConflictWithACommit(t *testing.T) {
 }
 
 func TestAnEarlierDraftStaysOffTheBranch(t *testing.T) {
-	s := newSides(t, fortyLines+`; edit 35 early f`)
+	s := newCouple(t, fortyLines+`; edit 35 early f`)
 	s.agent(`edit 2 agent f; commit agent`)
 	s.user(`git checkout -q f; edit 20 late f`)
 	s.sync()
@@ -231,17 +231,17 @@ func TestAnEarlierDraftStaysOffTheBranch(t *testing.T) {
 	wantOutput(t, s.host, "git log --format=%s --numstat main..cohort/api", "agent\n\n1\t1\tf\n")
 }
 
-func newFork(t *testing.T, script string) *sides {
-	s := newSides(t, script)
+func newFork(t *testing.T, script string) *couple {
+	s := newCouple(t, script)
 	s.isFork = true
 	s.connect()
 	return s
 }
 
 func TestWorkThatTheHostHadAndDroppedIsBroughtAgain(t *testing.T) {
-	for name, try := range map[string]func(*sides){
-		"applied": func(s *sides) { s.applyAll(); s.user(`git checkout -q .; git clean -qf`) },
-		"merged": func(s *sides) {
+	for name, try := range map[string]func(*couple){
+		"applied": func(s *couple) { s.applyAll(); s.user(`git checkout -q .; git clean -qf`) },
+		"merged": func(s *couple) {
 			s.applyBranch()
 			s.user(`git merge -q cohort/api`)
 			s.wantChanges()

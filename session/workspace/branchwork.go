@@ -42,32 +42,32 @@ type ownCommit struct {
 }
 
 func (p *Pair) gatherWork(ctx context.Context, q *quarantine) (*branchWork, error) {
-	a, err := p.takeAccount(ctx, true)
+	a, err := p.sides.takeAccount(ctx, true)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.limits.checkApplied(toFetch(a.edits)); err != nil {
+	if err := p.sides.limits.checkApplied(toFetch(a.edits)); err != nil {
 		return nil, err
 	}
-	w := &branchWork{sandbox: p.Name, q: q, ledger: p.ledger, contents: p.contents, limits: p.limits, committed: git.Tree{}, edits: map[string]Change{}}
+	w := &branchWork{sandbox: p.Name, q: q, ledger: p.sides.ledger, contents: p.sides.contents, limits: p.sides.limits, committed: git.Tree{}, edits: map[string]Change{}}
 	if w.exclude, err = p.Options().excluded(); err != nil {
 		return nil, err
 	}
-	if w.at, err = p.locate(ctx, q.top); err != nil {
+	if w.at, err = p.sides.locate(ctx, q.top); err != nil {
 		return nil, err
 	}
 	now, err := q.top.position(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if w.now = now.Commit; q.git.IsAncestor(ctx, p.ledger.Brought, w.now) && !q.git.IsAncestor(ctx, p.ledger.Brought, p.ledger.Head.Commit) {
-		w.merged = p.ledger.Brought
+	if w.now = now.Commit; q.git.IsAncestor(ctx, p.sides.ledger.Brought, w.now) && !q.git.IsAncestor(ctx, p.sides.ledger.Brought, p.sides.ledger.Head.Commit) {
+		w.merged = p.sides.ledger.Brought
 	}
 	if w.at.Commit != w.at.Base {
-		if err := p.receive(ctx, q, w.at); err != nil {
+		if err := p.sides.receive(ctx, q, w.at); err != nil {
 			return nil, err
 		}
-		unfetched, err := p.guestGit.Unfetched(ctx, w.at.Commit, w.at.Known)
+		unfetched, err := p.sides.guestGit.Unfetched(ctx, w.at.Commit, w.at.Known)
 		if err != nil {
 			return nil, err
 		}
@@ -75,12 +75,12 @@ func (p *Pair) gatherWork(ctx context.Context, q *quarantine) (*branchWork, erro
 			return nil, err
 		}
 	}
-	if err := p.contents.fetch(ctx, toFetch(a.edits)); err != nil {
+	if err := p.sides.contents.fetch(ctx, toFetch(a.edits)); err != nil {
 		return nil, err
 	}
 	for _, c := range a.edits {
 		if c.Refused == "" && c.refusable() {
-			content, _ := p.contents.read(ctx, c.Path, c.own)
+			content, _ := p.sides.contents.read(ctx, c.Path, c.own)
 			c.Refused = contentRefusal(p.Project, c, strings.NewReader(string(content)))
 		}
 		w.edits[c.Path] = c
@@ -91,7 +91,7 @@ func (p *Pair) gatherWork(ctx context.Context, q *quarantine) (*branchWork, erro
 	if w.submodules, err = p.submodules(ctx, w); err != nil {
 		return nil, err
 	}
-	w.blobs, err = newBlobs(ctx, q, p.contents, slices.Collect(maps.Keys(w.edits)))
+	w.blobs, err = newBlobs(ctx, q, p.sides.contents, slices.Collect(maps.Keys(w.edits)))
 	return w, err
 }
 
@@ -139,16 +139,16 @@ func first(ids []string) string {
 func (p *Pair) addCommittedFiles(ctx context.Context, w *branchWork) error {
 	var unseen []string
 	private := p.Options().privateIn(p.Project)
-	for _, name := range slices.AppendSeq(p.ledger.Applied(), maps.Keys(w.committed)) {
+	for _, name := range slices.AppendSeq(p.sides.ledger.Applied(), maps.Keys(w.committed)) {
 		if _, listed := w.edits[name]; listed {
 			continue
 		}
-		agreed := p.ledger.Get(name)
+		agreed := p.sides.ledger.Get(name)
 		if w.edits[name] = (Change{Path: name, agreed: agreed, base: agreed, guest: agreed, own: agreed}); !agreed.Exists() && files.IsName(name) && refusal(name, private) == "" {
 			unseen = append(unseen, name)
 		}
 	}
-	theirs, err := p.guest.Look(ctx, unseen)
+	theirs, err := p.sides.guest.Look(ctx, unseen)
 	for name, version := range theirs {
 		w.edits[name] = Change{Path: name, guest: version, own: version}
 	}
@@ -175,7 +175,7 @@ func (p *Pair) submodules(ctx context.Context, w *branchWork) (map[string]bool, 
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(w.edits)), func(name string) bool { return submoduleAbove(found, name) != "" }) {
 		return found, nil
 	}
-	repositories, err := p.guestGit.Survey(ctx, nil)
+	repositories, err := p.sides.guestGit.Survey(ctx, nil)
 	if err != nil {
 		return nil, fmt.Errorf("cannot look at the submodules in %s: %w", p.Name, err)
 	}

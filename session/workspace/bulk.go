@@ -73,9 +73,9 @@ func bulkOf(changes []Change, isNew func(name string) bool) *Bulk {
 }
 
 // isNew reports whether all that is agreed under a name came from the sandbox.
-func (p *Pair) isNew(name string) bool {
-	for file := range p.ledger.Agreed().Under(name) {
-		if p.ledger.UserVersion(file).Kind != files.Absent {
+func (s *sides) isNew(name string) bool {
+	for file := range s.ledger.Agreed().Under(name) {
+		if s.ledger.UserVersion(file).Kind != files.Absent {
 			return false
 		}
 	}
@@ -87,15 +87,15 @@ var specialInRule = regexp.MustCompile(`[\\*?[ ]`)
 // Exclude has the sandbox ignore the new files under a path, so that they are no longer
 // among its changes and its git does not commit them. They stay where they are.
 func (p *Pair) Exclude(ctx context.Context, typed string) error {
-	name := p.nameOf(typed)
+	name := p.sides.nameOf(typed)
 	if name == "." || !filepath.IsLocal(name) || !safeName(name) {
 		return problem.New("cannot exclude %q", typed).Hint("Name a folder or a file inside the project, from its root")
 	}
 	return p.exclusively(ctx, func(ctx context.Context) error {
-		if err := p.guestGit.Ignore(ctx, "/"+specialInRule.ReplaceAllString(name, `\$0`)); err != nil {
+		if err := p.sides.guestGit.Ignore(ctx, "/"+specialInRule.ReplaceAllString(name, `\$0`)); err != nil {
 			return fmt.Errorf("cannot exclude %q in %s: %w", name, p.Name, err)
 		}
-		_, err := p.scan(ctx, true) // No watch sees the rule.
+		_, err := p.sides.scan(ctx, true) // No watch sees the rule.
 		return err
 	})
 }

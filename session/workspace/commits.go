@@ -29,11 +29,11 @@ type location struct {
 }
 
 // guestBases returns the ids that the host's commits have in the sandbox, newest first.
-func (p *Pair) guestBases(ctx context.Context, top *repo) (ids []string, err error) {
-	bases := slices.Clone(p.ledger.Bases)
+func (s *sides) guestBases(ctx context.Context, top *repo) (ids []string, err error) {
+	bases := slices.Clone(s.ledger.Bases)
 	for i, base := range bases {
 		if base.InGuest == "" && base.Commit != "" {
-			err = p.withExport(ctx, top, base.Commit, func(_ git.Runner, id string) error { bases[i].InGuest = id; return nil })
+			err = s.withExport(ctx, top, base.Commit, func(_ git.Runner, id string) error { bases[i].InGuest = id; return nil })
 		}
 		if err != nil {
 			return nil, err
@@ -41,11 +41,11 @@ func (p *Pair) guestBases(ctx context.Context, top *repo) (ids []string, err err
 			ids = append(ids, bases[i].InGuest)
 		}
 	}
-	return ids, p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Bases = bases })
+	return ids, s.ledger.UpdateMetadata(func(stored *ledger.Standing) { stored.Bases = bases })
 }
 
-func (p *Pair) withExport(ctx context.Context, top *repo, commit string, use func(from git.Runner, id string) error) error {
-	temp, err := os.MkdirTemp(p.temp, "")
+func (s *sides) withExport(ctx context.Context, top *repo, commit string, use func(from git.Runner, id string) error) error {
+	temp, err := os.MkdirTemp(s.temp, "")
 	if err != nil {
 		return err
 	}
@@ -57,17 +57,17 @@ func (p *Pair) withExport(ctx context.Context, top *repo, commit string, use fun
 	return use(from, id)
 }
 
-func (p *Pair) locate(ctx context.Context, top *repo) (at location, err error) {
-	ids, err := p.guestBases(ctx, top)
+func (s *sides) locate(ctx context.Context, top *repo) (at location, err error) {
+	ids, err := s.guestBases(ctx, top)
 	if err != nil {
 		return at, err
 	}
-	at.base = p.ledger.Head.Commit
-	if at.Position, err = p.guestGit.Locate(ctx, ids); err != nil || at.Base == "" {
+	at.base = s.ledger.Head.Commit
+	if at.Position, err = s.guestGit.Locate(ctx, ids); err != nil || at.Base == "" {
 		return at, err
 	}
-	if i := slices.IndexFunc(p.ledger.Bases, func(b ledger.Base) bool { return b.InGuest == at.Base }); i >= 0 {
-		at.base = p.ledger.Bases[i].Commit
+	if i := slices.IndexFunc(s.ledger.Bases, func(b ledger.Base) bool { return b.InGuest == at.Base }); i >= 0 {
+		at.base = s.ledger.Bases[i].Commit
 	} else if top.prefix == "" && slices.ContainsFunc(ids, func(id string) bool { return top.git.IsAncestor(ctx, at.Base, id) }) {
 		at.base = at.Base
 	}
@@ -76,87 +76,87 @@ func (p *Pair) locate(ctx context.Context, top *repo) (at location, err error) {
 
 // followCommit takes the ledger and then the sandbox's git to where the host is now. It
 // returns what the user should know.
-func (p *Pair) followCommit(ctx context.Context, top *repo, now ledger.Head) (warnings []string, err error) {
-	from := p.ledger.Head.Commit
+func (f *follower) followCommit(ctx context.Context, top *repo, now ledger.Head) (warnings []string, err error) {
+	from := f.sides.ledger.Head.Commit
 	var committed []string
-	if now != p.ledger.Head {
-		if committed, err = p.moveHead(ctx, top, now); err != nil {
+	if now != f.sides.ledger.Head {
+		if committed, err = f.moveHead(ctx, top, now); err != nil {
 			return nil, err
 		}
 	}
-	met, err := p.moveGuest(ctx, top, from)
+	met, err := f.moveGuest(ctx, top, from)
 	if failure, ok := errors.AsType[guestgit.Failure](err); ok {
 		return []string{fmt.Sprintf("Your commit is at host/HEAD in the sandbox, whose own git stays where it is: %s", problem.Text(failure))}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if err := p.forgetDrafts(ctx, top, committed); err != nil {
+	if err := f.forgetDrafts(ctx, top, committed); err != nil {
 		return nil, err
 	}
 	if met > 0 {
 		warnings = []string{fmt.Sprintf("The sandbox is on your commit now, which has or replaces the work of %s of its own. Its reflog keeps what it had", english.Plural(met, "commit", ""))}
 	}
-	return warnings, p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Unsent = false })
+	return warnings, f.sides.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Unsent = false })
 }
 
 // moveHead sends the files that the new commit changes, and counts the applied edits that it holds
 // as the user's. It returns the names of those files.
-func (p *Pair) moveHead(ctx context.Context, top *repo, now ledger.Head) ([]string, error) {
-	committed, err := top.git.Diff(ctx, p.ledger.Head.Commit, now.Commit, top.prefix)
+func (f *follower) moveHead(ctx context.Context, top *repo, now ledger.Head) ([]string, error) {
+	committed, err := top.git.Diff(ctx, f.sides.ledger.Head.Commit, now.Commit, top.prefix)
 	if err != nil { // git has collected the old commit.
 		if committed, err = top.git.Diff(ctx, "", now.Commit, top.prefix); err != nil {
 			return nil, err
 		}
 	}
 	names := slices.Sorted(maps.Keys(committed))
-	if _, err := p.send(ctx, slices.Clone(names)); err != nil {
+	if _, err := f.send(ctx, slices.Clone(names)); err != nil {
 		return nil, err
 	}
-	if err := p.resend(ctx, top, committed); err != nil {
+	if err := f.resend(ctx, top, committed); err != nil {
 		return nil, err
 	}
 	for name, d := range committed {
-		if agreed, users := p.ledger.Get(name), p.ledger.UserVersion(name); users != agreed {
-			before, after := p.contents.ofDifference(ctx, top, name, d)
-			if p.stuck[name] { // The sandbox has not been given the rest of this commit.
-				if p.contents.hasEdit(ctx, name, after, users, agreed) {
+		if agreed, users := f.sides.ledger.Get(name), f.sides.ledger.UserVersion(name); users != agreed {
+			before, after := f.sides.contents.ofDifference(ctx, top, name, d)
+			if f.stuck[name] { // The sandbox has not been given the rest of this commit.
+				if f.sides.contents.hasEdit(ctx, name, after, users, agreed) {
 					users = agreed
 				}
-			} else if merged, ok := p.contents.merge(ctx, name, before, after, users); ok && after != agreed {
+			} else if merged, ok := f.sides.contents.merge(ctx, name, before, after, users); ok && after != agreed {
 				users = merged
 			} else {
 				users = agreed
 			}
-			p.agree(name, agreed, users)
+			f.sides.agree(name, agreed, users)
 		}
-		p.noteDraft(name)
+		f.noteDraft(name)
 	}
-	return names, p.ledger.UpdateMetadata(func(s *ledger.Standing) {
+	return names, f.sides.ledger.UpdateMetadata(func(s *ledger.Standing) {
 		s.Head, s.Bases, s.Unsent = now, ledger.Newest(ledger.Base{Head: now}, s.Bases), now.Commit != ""
 	})
 }
 
 // noteDraft is for a file that the user has committed, since it may have more than the commit.
-func (p *Pair) noteDraft(name string) {
-	if users := p.ledger.UserVersion(name); users.Exists() && !p.stuck[name] {
-		p.ledger.AddDraft(files.Entry{Name: name, Version: users})
+func (f *follower) noteDraft(name string) {
+	if users := f.sides.ledger.UserVersion(name); users.Exists() && !f.stuck[name] {
+		f.sides.ledger.AddDraft(files.Entry{Name: name, Version: users})
 	}
 }
 
 // forgetDrafts drops the earlier drafts of files that the user has committed. It keeps those that
 // the sandbox's git may have taken in, so that a branch can be written without them.
-func (p *Pair) forgetDrafts(ctx context.Context, top *repo, committed []string) error {
+func (f *follower) forgetDrafts(ctx context.Context, top *repo, committed []string) error {
 	committed = slices.DeleteFunc(committed, func(name string) bool {
-		return !slices.ContainsFunc(p.ledger.Drafts(name), func(draft files.Version) bool { return draft != p.ledger.UserVersion(name) })
+		return !slices.ContainsFunc(f.sides.ledger.Drafts(name), func(draft files.Version) bool { return draft != f.sides.ledger.UserVersion(name) })
 	})
 	if len(committed) == 0 {
 		return nil
 	}
-	ids, err := p.guestBases(ctx, top)
+	ids, err := f.sides.guestBases(ctx, top)
 	if err != nil {
 		return err
 	}
-	recorded, err := p.guestGit.Recorded(ctx, ids)
+	recorded, err := f.sides.guestGit.Recorded(ctx, ids)
 	if _, cannotTell := errors.AsType[guestgit.Failure](err); cannotTell {
 		return nil
 	} else if err != nil {
@@ -164,8 +164,8 @@ func (p *Pair) forgetDrafts(ctx context.Context, top *repo, committed []string) 
 	}
 	for _, name := range committed {
 		if !recorded[name] {
-			p.ledger.ForgetDrafts(name)
-			p.noteDraft(name)
+			f.sides.ledger.ForgetDrafts(name)
+			f.noteDraft(name)
 		}
 	}
 	return nil
@@ -173,27 +173,27 @@ func (p *Pair) forgetDrafts(ctx context.Context, top *repo, committed []string) 
 
 // moveGuest is for a host that has moved on from a commit. It returns how many of the
 // sandbox's commits the host's has replaced.
-func (p *Pair) moveGuest(ctx context.Context, top *repo, from string) (met int, err error) {
-	now := p.ledger.Head
+func (f *follower) moveGuest(ctx context.Context, top *repo, from string) (met int, err error) {
+	now := f.sides.ledger.Head
 	if now.Commit == "" {
 		return 0, nil
 	}
-	at, err := p.locate(ctx, top)
+	at, err := f.sides.locate(ctx, top)
 	if err != nil || at.Branch == "" && at.Commit == "" {
 		return 0, err
 	}
-	move := guestgit.Move{Branch: now.Branch, Settled: len(p.stuck) == 0, Hosts: at.Known}
-	if top.prefix == "" && p.ledger.Bases[min(1, len(p.ledger.Bases)-1)].Branch != now.Branch { // The sandbox may have the branch as it was before a rebase.
+	move := guestgit.Move{Branch: now.Branch, Settled: len(f.stuck) == 0, Hosts: at.Known}
+	if top.prefix == "" && f.sides.ledger.Bases[min(1, len(f.sides.ledger.Bases)-1)].Branch != now.Branch { // The sandbox may have the branch as it was before a rebase.
 		earlier, _ := top.git.Lines(ctx, nil, "rev-list", "--walk-reflogs", "--max-count=200", cmp.Or(now.Branch, now.Commit), "--")
 		move.Hosts = append(move.Hosts, earlier...)
 	}
-	if p.ledger.BroughtFrom != "" && top.git.IsAncestor(ctx, p.ledger.Brought, now.Commit) {
-		move.Hosts = append(move.Hosts, p.ledger.BroughtFrom)
+	if f.sides.ledger.BroughtFrom != "" && top.git.IsAncestor(ctx, f.sides.ledger.Brought, now.Commit) {
+		move.Hosts = append(move.Hosts, f.sides.ledger.BroughtFrom)
 	}
-	if move.Checkout, err = p.checkoutAfter(ctx, at, from); err != nil {
+	if move.Checkout, err = f.sides.checkoutAfter(ctx, at, from); err != nil {
 		return 0, err
 	}
-	err = p.withExport(ctx, top, now.Commit, func(source git.Runner, id string) error {
+	err = f.sides.withExport(ctx, top, now.Commit, func(source git.Runner, id string) error {
 		if move.To = id; id == "" {
 			return nil // The commit has nothing of the project's folder.
 		}
@@ -205,7 +205,7 @@ func (p *Pair) moveGuest(ctx context.Context, top *repo, from string) (met int, 
 		return pipe.Run(func(pack io.Writer) error {
 			return source.Stream(ctx, strings.NewReader(revisions), pack, "pack-objects", "--quiet", "--revs", "--stdout", "--missing=allow-promisor")
 		}, func(pack io.Reader) (err error) {
-			met, err = p.guestGit.Follow(ctx, pack, move)
+			met, err = f.sides.guestGit.Follow(ctx, pack, move)
 			return err
 		})
 	})
@@ -214,14 +214,14 @@ func (p *Pair) moveGuest(ctx context.Context, top *repo, from string) (met int, 
 
 // checkoutAfter chooses a Move's Checkout. One that the agent has taken back to an old
 // commit stays there: on the new one, its files would read as undoing the user's commits.
-func (p *Pair) checkoutAfter(ctx context.Context, at location, from string) (string, error) {
-	if at.base != from && at.base != p.ledger.Head.Commit {
-		if a, err := p.takeAccount(ctx, true); err != nil || a.lacksCommits {
+func (s *sides) checkoutAfter(ctx context.Context, at location, from string) (string, error) {
+	if at.base != from && at.base != s.ledger.Head.Commit {
+		if a, err := s.takeAccount(ctx, true); err != nil || a.lacksCommits {
 			return "", err
 		}
 	}
-	if slices.ContainsFunc(p.ledger.Bases, func(b ledger.Base) bool { return b.Branch == at.Branch }) {
-		return cmp.Or(p.ledger.Head.Branch, "HEAD"), nil
+	if slices.ContainsFunc(s.ledger.Bases, func(b ledger.Base) bool { return b.Branch == at.Branch }) {
+		return cmp.Or(s.ledger.Head.Branch, "HEAD"), nil
 	}
 	return at.Branch, nil
 }

@@ -9,7 +9,7 @@ const history = "git log --format=%s; git status --short"
 
 func TestCommitsFlowIn(t *testing.T) {
 	dir := fixture(t)
-	s := sidesOf(t, dir, `git init -q origin; cd origin; seq 40 >f; commit one; git clone -q . ../app`, "app")
+	s := coupleIn(t, dir, `git init -q origin; cd origin; seq 40 >f; commit one; git clone -q . ../app`, "app")
 	s.follow()
 	s.agent(`edit 2 agent f; git add f`)
 	s.user(`edit 35 user f; commit two; echo 1 >later`)
@@ -31,7 +31,7 @@ func TestCommitsFlowIn(t *testing.T) {
 
 func TestHistoriesMeetAfterABranchIsMerged(t *testing.T) {
 	for _, project := range []string{".", "app"} {
-		s := sidesOf(t, fixture(t), `git init -q; mkdir app; seq 40 | tee f >app/f; commit one; echo mine | tee notes >app/notes`, project)
+		s := coupleIn(t, fixture(t), `git init -q; mkdir app; seq 40 | tee f >app/f; commit one; echo mine | tee notes >app/notes`, project)
 		s.agent(`edit 2 first f; commit first; edit 2 second f; commit second; edit 10 third f`)
 		s.applyBranch()
 		s.agent(`edit 10 fourth f`)
@@ -43,7 +43,7 @@ func TestHistoriesMeetAfterABranchIsMerged(t *testing.T) {
 }
 
 func TestConflictingCommitsStayApart(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`edit 2 agent f; commit agent`)
 	s.user(`edit 2 user f; echo 1 >new; commit user`)
 	if synced := s.sync(); len(synced.Warnings) != 1 || len(synced.Conflicts) != 1 {
@@ -55,7 +55,7 @@ func TestConflictingCommitsStayApart(t *testing.T) {
 }
 
 func TestAnOldCheckoutDoesNotUndoTheUsersCommits(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`git checkout -qb side; edit 2 agent f; commit side; git checkout -q main`)
 	for _, line := range []string{"35", "30"} {
 		s.user(`edit ` + line + ` user f; echo 1 >new` + line + `; commit user`)
@@ -70,7 +70,7 @@ func TestAnOldCheckoutDoesNotUndoTheUsersCommits(t *testing.T) {
 }
 
 func TestSwitchingBackEndsThePause(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.follow()
 	s.agent(`edit 2 agent f`)
 	s.applyBranch()
@@ -87,7 +87,7 @@ func TestSwitchingBackEndsThePause(t *testing.T) {
 }
 
 func TestABrokenFlowShows(t *testing.T) {
-	s := newSides(t, `echo 0 >a`)
+	s := newCouple(t, `echo 0 >a`)
 	must(t, os.Rename(s.host, s.host+" away"))
 	s.follow()
 	s.waitFlow(Flow{Problem: "cannot open the project: stat " + s.host + ": no such file or directory"})
@@ -99,7 +99,7 @@ func TestABrokenFlowShows(t *testing.T) {
 }
 
 func TestACommitReturnsWhatTheAgentStashed(t *testing.T) {
-	s := newSides(t, fortyLines+`; edit 35 user f; echo 1 >new`)
+	s := newCouple(t, fortyLines+`; edit 35 user f; echo 1 >new`)
 	s.agent(`edit 10 applied f`)
 	s.applyAll()
 	s.agent(`git stash -qu; edit 2 agent f`)
@@ -110,7 +110,7 @@ func TestACommitReturnsWhatTheAgentStashed(t *testing.T) {
 }
 
 func TestADraftInTheAgentsCommitDoesNotHoldItsGitBack(t *testing.T) {
-	s := newSides(t, fortyLines+`; edit 35 draft f`)
+	s := newCouple(t, fortyLines+`; edit 35 draft f`)
 	s.agent(`edit 2 agent f; commit agent`)
 	s.user(`edit 35 final f; commit user`)
 	s.sync()
@@ -118,7 +118,7 @@ func TestADraftInTheAgentsCommitDoesNotHoldItsGitBack(t *testing.T) {
 }
 
 func TestCommitsFollowPastADeletedFile(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`edit 2 agent f; echo 1 >new; commit agent`)
 	_, err := s.Apply(t.Context(), IDs(s.changes()[:1]), Unresolved)
 	must(t, err)
@@ -128,7 +128,7 @@ func TestCommitsFollowPastADeletedFile(t *testing.T) {
 }
 
 func TestACheckoutInASubmoduleDoesNotUndoTheUsersCommit(t *testing.T) {
-	s := newSides(t, `git init -q; git init -q lib; cd lib; seq 40 >f; commit one`)
+	s := newCouple(t, `git init -q; git init -q lib; cd lib; seq 40 >f; commit one`)
 	s.user(`cd lib; edit 35 user f; commit user`)
 	s.sync()
 	s.agent(`cd lib; git checkout -q .; edit 2 agent f`)
@@ -149,7 +149,7 @@ func TestALostLineOfACommitIsNeverTakenBack(t *testing.T) {
 		"a lost draft in a fork":             {fortyLines, `edit 35 user f`, `git stash -q; edit 2 agent f`, `commit user`, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSides(t, c.setup)
+			s := newCouple(t, c.setup)
 			s.user(c.before)
 			s.sync()
 			s.agent(c.agent)

@@ -11,6 +11,7 @@
 // review.go, apply.go, live.go, branch.go, turn.go and leftovers.go. The ledger is the
 // host's own, and nothing that a guest says is trusted.
 //
-// A Pair does one thing at a time, under its lock. Pair.Follow runs a goroutine for
+// A Pair has the commands. It works on its sides (sides.go), and its follower sends the
+// user's edits in. It does one thing at a time, under its lock. Pair.Follow runs a goroutine for
 // each direction until it returns; no other goroutine or child process outlives a call.
 package workspace

@@ -11,7 +11,7 @@ func TestEncryptedFilesStayEncrypted(t *testing.T) {
 		"the user's own": `git config filter.mine.clean 'tr a-z n-za-m'; git config filter.mine.smudge 'tr a-z n-za-m'; echo 'vault/* filter=mine' >.gitattributes`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSides(t, `git init -q; mkdir vault; `+setup+`; echo hunter2 | tee vault/a vault/moved; echo 0 >f; commit one; echo hunter2 >vault/untracked`)
+			s := newCouple(t, `git init -q; mkdir vault; `+setup+`; echo hunter2 | tee vault/a vault/moved; echo 0 >f; commit one; echo hunter2 >vault/untracked`)
 			s.user(`echo hunter2 again >vault/a; commit two; echo hunter2 >vault/new; : >.gitattributes`)
 			s.sync()
 			s.user(`git checkout -q .gitattributes`)
@@ -32,7 +32,7 @@ func TestEncryptedFilesStayEncrypted(t *testing.T) {
 }
 
 func TestAFilterThatFailsPublishesNothing(t *testing.T) {
-	s := newSides(t, fortyLines+`; echo '*.key filter=seal' >.gitattributes; commit two; git config filter.seal.clean false`)
+	s := newCouple(t, fortyLines+`; echo '*.key filter=seal' >.gitattributes; commit two; git config filter.seal.clean false`)
 	s.agent(`echo swordfish >a.key`)
 	_, err := s.ApplyBranch(t.Context(), nil)
 	wantError(t, err, `"a.key"`)
@@ -40,7 +40,7 @@ func TestAFilterThatFailsPublishesNothing(t *testing.T) {
 }
 
 func TestAnAppliedEditOfATrackedSecretStaysInTheSandbox(t *testing.T) {
-	s := newSides(t, `git init -q; echo A=1 >.env; commit one`)
+	s := newCouple(t, `git init -q; echo A=1 >.env; commit one`)
 	s.agent(`echo B=2 >>.env`)
 	s.applyAll()
 	s.user(`echo KEY=hunter2 >>.env`)
@@ -49,7 +49,7 @@ func TestAnAppliedEditOfATrackedSecretStaysInTheSandbox(t *testing.T) {
 }
 
 func TestTheSandboxsAttributesRunNothing(t *testing.T) {
-	s := newSides(t, fortyLines+`; git config filter.trap.clean 'touch ~/ran; cat'; git config merge.trap.driver 'touch ~/ran'`)
+	s := newCouple(t, fortyLines+`; git config filter.trap.clean 'touch ~/ran; cat'; git config merge.trap.driver 'touch ~/ran'`)
 	s.user(`edit 35 user f`)
 	s.agent(`echo '* filter=trap merge=trap' >.gitattributes; edit 2 agent f; commit agent; echo 1 >new`)
 	s.sync()
@@ -58,7 +58,7 @@ func TestTheSandboxsAttributesRunNothing(t *testing.T) {
 }
 
 func TestLineEndingsFollowTheUsersGit(t *testing.T) {
-	s := newSides(t, `git init -q; printf 'a\r\nb\r\n' >legacy; commit one; echo '* text=auto eol=crlf' >.gitattributes; seq 40 | sed 's/$/\r/' >f; commit two; edit 35 'user\r' f`)
+	s := newCouple(t, `git init -q; printf 'a\r\nb\r\n' >legacy; commit one; echo '* text=auto eol=crlf' >.gitattributes; seq 40 | sed 's/$/\r/' >f; commit two; edit 35 'user\r' f`)
 	s.agent(`edit 2 'agent\r' f; edit 1 'x\r' legacy`)
 	s.applyBranch()
 	wantOutput(t, s.host, "git diff --numstat main cohort/api; git show cohort/api:f | sed -n 2p", "1\t1\tf\n1\t1\tlegacy\nagent\n")
@@ -67,7 +67,7 @@ func TestLineEndingsFollowTheUsersGit(t *testing.T) {
 const lfsProject = `git lfs install --skip-repo >/dev/null; git init -q; git lfs track '*.bin' >/dev/null; for f in same edited; do echo "old $f" >$f.bin; done; commit one`
 
 func TestGitLFSWorksBothWays(t *testing.T) {
-	s := newSides(t, lfsProject)
+	s := newCouple(t, lfsProject)
 	s.user(`echo from the user >users.bin; commit two; echo draft >draft.bin`)
 	s.sync()
 	wantOutput(t, s.guest, "echo x >edited.bin; git checkout -q edited.bin; git status --short; cat edited.bin users.bin", "?? draft.bin\nold edited\nfrom the user\n")
@@ -85,7 +85,7 @@ func TestGitLFSWorksBothWays(t *testing.T) {
 
 func TestAFilterCountsWhileTheCheckoutLacksIt(t *testing.T) {
 	for _, user := range []string{`rm .gitattributes`, `git checkout -q old`} {
-		s := newSides(t, fortyLines+`; git branch old; git-crypt init >/dev/null; echo '*.yml filter=git-crypt' >.gitattributes; commit two`)
+		s := newCouple(t, fortyLines+`; git branch old; git-crypt init >/dev/null; echo '*.yml filter=git-crypt' >.gitattributes; commit two`)
 		s.user(user)
 		s.agent(`echo swordfish >a.yml`)
 		if branch := s.applyBranch(); branch.Name != "" || len(branch.Left) != 1 {

@@ -52,12 +52,12 @@ func flagForLink(name string) string {
 // withoutIgnored takes out the new files that the user's own ignore rules cover, unless
 // the sandbox's git tracks them. It flags the others that `git status` on the host would
 // never show, which the sandbox has by a change to a .gitignore.
-func (p *Pair) withoutIgnored(ctx context.Context, edits []Change) (rest []Change, ignored []string, err error) {
+func (s *sides) withoutIgnored(ctx context.Context, edits []Change) (rest []Change, ignored []string, err error) {
 	added := map[*repo][]string{}
 	for _, c := range edits {
 		// git refuses a path through a link.
-		if c.Status == Added && c.Refused == "" && !c.agreed.Exists() && p.obstacle(c.Path) == c.Path {
-			r, err := p.repos.owner(ctx, path.Dir(c.Path))
+		if c.Status == Added && c.Refused == "" && !c.agreed.Exists() && s.obstacle(c.Path) == c.Path {
+			r, err := s.repos.owner(ctx, path.Dir(c.Path))
 			if err != nil {
 				return nil, nil, err
 			} else if _, tracked := r.tracked[c.Path]; !tracked {
@@ -76,7 +76,7 @@ func (p *Pair) withoutIgnored(ctx context.Context, edits []Change) (rest []Chang
 	for _, c := range edits {
 		switch source := sources[c.Path]; {
 		case source == "":
-		case (path.Base(source) != ".gitignore" || path.IsAbs(source)) && !p.forced[c.Path]:
+		case (path.Base(source) != ".gitignore" || path.IsAbs(source)) && !s.forced[c.Path]:
 			ignored = append(ignored, c.Path)
 			continue
 		default:

@@ -25,65 +25,79 @@ type Flow struct {
 const pausedByRebase = "the project is being rebased"
 
 // showFlow passes the state of the flow on, and keeps a notice up for as long as a pause or a conflict lasts.
-func (p *Pair) showFlow() {
-	if now := (Flow{cmp.Or(p.paused, p.broken), len(p.stuck)}); now != p.shown {
-		p.shown = now
-		p.FlowChanged(now)
+func (f *follower) showFlow() {
+	if now := (Flow{cmp.Or(f.paused, f.broken), len(f.stuck)}); now != f.shown {
+		f.shown = now
+		f.FlowChanged(now)
 	}
 	var notices []string
-	if p.paused != "" && p.paused != pausedByRebase {
-		notices = append(notices, p.pauseText())
+	if f.paused != "" && f.paused != pausedByRebase {
+		notices = append(notices, f.pauseText())
 	}
-	if len(p.stuck) > 0 && p.watcher != nil {
+	if len(f.stuck) > 0 && f.watcher != nil {
 		notices = append(notices, fmt.Sprintf("Your edits overlap the sandbox's, so each side keeps its own: %s\nSettle that in the review, or with `cohort apply %s`",
-			listNames(slices.Sorted(maps.Keys(p.stuck))), p.Name))
+			listNames(slices.Sorted(maps.Keys(f.stuck))), f.Name))
 	}
-	for _, text := range p.notices {
+	for _, text := range f.notices {
 		if !slices.Contains(notices, text) {
-			p.Retract(text)
+			f.Retract(text)
 		}
 	}
 	for _, text := range notices {
-		if !slices.Contains(p.notices, text) {
-			p.Tell(text)
+		if !slices.Contains(f.notices, text) {
+			f.Tell(text)
 		}
 	}
-	p.notices = notices
+	f.notices = notices
 }
 
 // follows reports whether the host is on the branch that the sandbox follows.
-func (p *Pair) follows(now ledger.Head) bool {
-	was := p.ledger.Head
+func (s *sides) follows(now ledger.Head) bool {
+	was := s.ledger.Head
 	return now == was || was == ledger.Head{} || now.Branch != "" && now.Branch == was.Branch
 }
 
 // checkHead pauses the flow both ways while the host is on another branch, and
 // reports where the host is and whether files may flow.
-func (p *Pair) checkHead(ctx context.Context, top *repo) (now ledger.Head, flows bool) {
+func (f *follower) checkHead(ctx context.Context, top *repo) (now ledger.Head, flows bool) {
 	now, err := top.position(ctx)
 	if ctx.Err() != nil {
 		return now, false
 	}
-	wasPaused := p.paused != ""
+	wasPaused := f.paused != ""
 	rebasing, _ := fs.Glob(os.DirFS(top.gitDir), "rebase-*")
 	switch {
 	case err != nil:
-		p.paused = "git cannot tell which branch the project is on"
-	case p.follows(now):
-		p.paused = ""
+		f.paused = "git cannot tell which branch the project is on"
+	case f.sides.follows(now):
+		f.paused = ""
 	case now.Branch != "":
-		p.paused = fmt.Sprintf("the project is on the branch %q", strings.TrimPrefix(now.Branch, "refs/heads/"))
+		f.paused = fmt.Sprintf("the project is on the branch %q", strings.TrimPrefix(now.Branch, "refs/heads/"))
 	case len(rebasing) > 0:
-		p.paused = pausedByRebase
+		f.paused = pausedByRebase
 	default:
-		p.paused = "the project is on no branch"
+		f.paused = "the project is on no branch"
 	}
-	if p.paused == "" && wasPaused {
-		p.Reconsider()
+	if f.paused == "" && wasPaused {
+		f.wakeLive()
 	}
-	return now, p.paused == ""
+	return now, f.paused == ""
 }
 
-func (p *Pair) pauseText() string {
-	return "Your edits do not reach the sandbox while " + p.paused + "\nSwitch back, or have it follow with `cohort sync " + p.Name + "`"
+func (f *follower) pauseText() string {
+	return "Your edits do not reach the sandbox while " + f.paused + "\nSwitch back, or have it follow with `cohort sync " + f.Name + "`"
+}
+
+// tellOnce keeps a standing condition from becoming a stream of notices.
+func (f *follower) tellOnce(format string, args ...any) {
+	const maxRemembered = 1000
+	text := fmt.Sprintf(format, args...)
+	if f.told[text] {
+		return
+	}
+	if len(f.told) == maxRemembered {
+		clear(f.told)
+	}
+	f.told[text] = true
+	f.Tell(text)
 }

@@ -28,8 +28,15 @@ const (
 	staleLock = 30 * time.Second
 )
 
-// A follower is what a Pair knows of the flow from the host.
+// A follower sends the host's edits and commits into the sandbox, and knows how far it has got.
 type follower struct {
+	*Setup
+	ctx   context.Context // the Pair's
+	sides *sides
+	// reconsider wakes the goroutine that follows the guest. Anyone may send to it.
+	reconsider chan struct{}
+	told       map[string]bool
+
 	watcher *files.Watcher // nil unless the Pair follows the host
 	unsent  []string       // names that changed, and have not been looked at since
 	// gitStirred means that the repository has been written to since the last Sync.
@@ -49,7 +56,7 @@ func (p *Pair) Follow(caughtUp func()) {
 	caughtUp = sync.OnceFunc(caughtUp)
 	defer caughtUp()
 	var watcher *files.Watcher
-	if !p.withLock(func() { watcher = files.Watch(p.Project); p.watcher = watcher }) {
+	if !p.withLock(func() { watcher = files.Watch(p.Project); p.follower.watcher = watcher }) {
 		return
 	}
 	p.failed("Cannot compare its files with the project's", p.exclusively(p.ctx, p.blockRestored))
@@ -61,13 +68,13 @@ func (p *Pair) Follow(caughtUp func()) {
 	retry.Stop()
 	defer retry.Stop()
 	var backoff time.Duration
-	for wait := time.Duration(0); p.await(watcher.Changed) && p.rest(wait); {
-		err := p.exclusively(p.ctx, p.flowIn)
+	for wait := time.Duration(0); p.await(watcher.Changed) && rest(p.ctx, wait); {
+		err := p.exclusively(p.ctx, p.follower.flowIn)
 		p.withLock(func() {
-			if p.broken = ""; err != nil {
-				p.broken, _, _ = strings.Cut(err.Error(), "\n")
+			if p.follower.broken = ""; err != nil {
+				p.follower.broken, _, _ = strings.Cut(err.Error(), "\n")
 			}
-			p.showFlow()
+			p.follower.showFlow()
 		})
 		if err == nil {
 			wait, backoff = settleTime, 0
@@ -95,9 +102,11 @@ func (p *Pair) withLock(work func()) bool {
 }
 
 // Reconsider applies settings that have changed.
-func (p *Pair) Reconsider() {
+func (p *Pair) Reconsider() { p.follower.wakeLive() }
+
+func (f *follower) wakeLive() {
 	select {
-	case p.reconsider <- struct{}{}:
+	case f.reconsider <- struct{}{}:
 	default:
 	}
 }
@@ -110,61 +119,64 @@ func (p *Pair) await(signal <-chan struct{}) bool {
 	return p.ctx.Err() == nil
 }
 
-func (p *Pair) rest(d time.Duration) bool { return vm.Sleep(p.ctx, d) == nil && p.ctx.Err() == nil }
+// rest sleeps, and reports whether the work is to go on.
+func rest(ctx context.Context, d time.Duration) bool {
+	return vm.Sleep(ctx, d) == nil && ctx.Err() == nil
+}
 
 // flowIn sends what has changed since the last time. What it cannot send it
 // keeps for the next.
-func (p *Pair) flowIn(ctx context.Context) error {
-	changed := p.watcher.Take()
+func (f *follower) flowIn(ctx context.Context) error {
+	changed := f.watcher.Take()
 	lookedAtAll := slices.Contains(changed, ".")
 	// A file of rules that is half saved would let in all that it keeps out.
-	if slices.ContainsFunc(changed, isRules) && !p.rest(rulesSettle) {
+	if slices.ContainsFunc(changed, isRules) && !rest(f.ctx, rulesSettle) {
 		return nil
 	}
-	top, gitChanged, err := p.takeChanges(ctx, changed)
+	top, gitChanged, err := f.takeChanges(ctx, changed)
 	if err != nil {
 		return err
 	}
-	if gitChanged = gitChanged || lookedAtAll; p.paused != "" {
-		if p.unsent = []string{"."}; !gitChanged {
+	if gitChanged = gitChanged || lookedAtAll; f.paused != "" {
+		if f.unsent = []string{"."}; !gitChanged {
 			return nil
-		} else if _, flows := p.checkHead(ctx, top); !flows {
+		} else if _, flows := f.checkHead(ctx, top); !flows {
 			return nil
 		}
 	}
-	o, err := p.offer(ctx, p.unsent)
+	o, err := f.offer(ctx, f.unsent)
 	if err != nil {
 		return err
 	}
-	edits, now := p.hostEdits(o, p.unsent), p.ledger.Head
+	edits, now := f.hostEdits(o, f.unsent), f.sides.ledger.Head
 	// The files were read first, so a checkout that they are part of shows by now.
 	if len(edits) > 0 || gitChanged {
 		var flows bool
-		p.awaitGit(top)
-		if now, flows = p.checkHead(ctx, top); !flows {
+		f.awaitGit(top)
+		if now, flows = f.checkHead(ctx, top); !flows {
 			return nil
 		}
 	}
-	if _, err := p.push(ctx, o, edits); err != nil {
+	if _, err := f.push(ctx, o, edits); err != nil {
 		return err
 	}
-	if !slices.Contains(p.unsent, ".") { // Pack has told of the rest.
+	if !slices.Contains(f.unsent, ".") { // Pack has told of the rest.
 		for _, warning := range o.report.Warnings() {
-			p.tellOnce("%s", warning)
+			f.tellOnce("%s", warning)
 		}
 	}
-	p.unsent = nil
-	if now != p.ledger.Head || p.ledger.Unsent && lookedAtAll {
-		warnings, err := p.followCommit(ctx, top, now)
+	f.unsent = nil
+	if now != f.sides.ledger.Head || f.sides.ledger.Unsent && lookedAtAll {
+		warnings, err := f.followCommit(ctx, top, now)
 		if err != nil {
 			return err
 		}
 		for _, warning := range warnings {
-			p.tellOnce("%s", warning)
+			f.tellOnce("%s", warning)
 		}
 	}
-	if err := p.watcher.WhyPolling(); err != nil {
-		p.tellOnce("The project cannot be watched, so edits take a few seconds to reach the sandbox: %v\nRaise fs.inotify.max_user_watches and max_user_instances with sysctl", err)
+	if err := f.watcher.WhyPolling(); err != nil {
+		f.tellOnce("The project cannot be watched, so edits take a few seconds to reach the sandbox: %v\nRaise fs.inotify.max_user_watches and max_user_instances with sysctl", err)
 	}
 	return nil
 }
@@ -174,37 +186,37 @@ func isRules(name string) bool {
 }
 
 // takeChanges adds what the watcher has seen to the names that are unsent.
-func (p *Pair) takeChanges(ctx context.Context, changed []string) (top *repo, gitChanged bool, err error) {
-	p.repos.forget(changed...)
-	top, err = p.repos.top(ctx)
+func (f *follower) takeChanges(ctx context.Context, changed []string) (top *repo, gitChanged bool, err error) {
+	f.sides.repos.forget(changed...)
+	top, err = f.sides.repos.top(ctx)
 	if err != nil {
-		p.unsent = []string{"."}
+		f.unsent = []string{"."}
 		return nil, false, err
 	}
-	gitDir := p.watchGit(top)
+	gitDir := f.watchGit(top)
 	changed = slices.DeleteFunc(changed, func(name string) bool {
 		inGit := gitDir != "" && (name == gitDir || strings.HasPrefix(name, gitDir+"/"))
 		gitChanged = gitChanged || inGit
 		return inGit
 	})
-	p.unsent = files.CoveringNames(slices.Concat(p.unsent, changed, slices.Collect(maps.Keys(p.stuck))))
-	p.gitStirred = p.gitStirred || gitChanged
+	f.unsent = files.CoveringNames(slices.Concat(f.unsent, changed, slices.Collect(maps.Keys(f.stuck))))
+	f.gitStirred = f.gitStirred || gitChanged
 	return top, gitChanged, nil
 }
 
 // watchGit watches the folder with HEAD, and returns its name from the project.
-func (p *Pair) watchGit(top *repo) string {
-	name, err := filepath.Rel(p.Project, top.gitDir)
+func (f *follower) watchGit(top *repo) string {
+	name, err := filepath.Rel(f.Project, top.gitDir)
 	if err != nil || top.gitDir == "" {
 		return ""
 	}
-	p.watcher.Add(name)
-	p.watcher.Add(path.Join(name, "reftable")) // In a repository that has it, a commit writes nowhere else.
+	f.watcher.Add(name)
+	f.watcher.Add(path.Join(name, "reftable")) // In a repository that has it, a commit writes nowhere else.
 	return name
 }
 
 // awaitGit waits while git may be between changing files and moving HEAD.
-func (p *Pair) awaitGit(top *repo) {
+func (f *follower) awaitGit(top *repo) {
 	age := func(name string, at time.Time) time.Duration {
 		if info, err := os.Stat(filepath.Join(top.gitDir, name)); err == nil {
 			return at.Sub(info.ModTime()).Abs()
@@ -216,7 +228,7 @@ func (p *Pair) awaitGit(top *repo) {
 		return age("index.lock", now) < staleLock || index < gitSettles && index <= age("logs/HEAD", now) // That is written once HEAD has moved.
 	}
 	for start := time.Now(); top.gitDir != "" && time.Since(start) < staleLock && busy(time.Now()); {
-		if !p.rest(2 * settleTime) {
+		if !rest(f.ctx, 2*settleTime) {
 			return
 		}
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 func TestHostEditsFlowIn(t *testing.T) {
-	s := newSides(t, `git init -q; mkdir -p d/e; echo 0 | tee a gone d/e/f; echo '*.log' >.gitignore; commit one`, "data")
+	s := newCouple(t, `git init -q; mkdir -p d/e; echo 0 | tee a gone d/e/f; echo '*.log' >.gitignore; commit one`, "data")
 	s.follow()
 	sh(t, s.host, `echo 1 >a.new; mv a.new a; rm gone; mv d moved; mkdir -p x/y data; echo 1 | tee x/y/z data/big out.log .env .prod.env.swp
 		ln -s ../a x/link; chmod +x a; echo '-----BEGIN PRIVATE KEY-----' >../deploy; mv ../deploy .`) // An empty one would flow in.
@@ -32,12 +32,12 @@ func TestHostEditsFlowIn(t *testing.T) {
 }
 
 func TestBurstAndAbsenceLoseNothing(t *testing.T) {
-	s := newSides(t, `echo 0 >a; echo 0 >b`)
+	s := newCouple(t, `echo 0 >a; echo 0 >b`)
 	s.follow()
 	// More names than the watcher tells apart, while it cannot send any.
 	s.lock <- struct{}{}
 	for i := range 20_100 {
-		s.watcher.Mark(fmt.Sprint(i))
+		s.follower.watcher.Mark(fmt.Sprint(i))
 	}
 	sh(t, s.host, `mkdir -p d/e; echo 1 | tee a d/e/f`)
 	<-s.lock
@@ -50,10 +50,10 @@ func TestBurstAndAbsenceLoseNothing(t *testing.T) {
 }
 
 func TestSyncLooksAtWhatChanged(t *testing.T) {
-	s := newSides(t, `git init -q; mkdir d; echo 0 | tee a d/linked forced; echo forced >.gitignore; commit one`)
+	s := newCouple(t, `git init -q; mkdir d; echo 0 | tee a d/linked forced; echo forced >.gitignore; commit one`)
 	outside := filepath.Join(t.TempDir(), "link")
 	must(t, os.Link(filepath.Join(s.host, "d/linked"), outside))
-	s.watcher = files.Watch(s.host) // Nothing follows it, so only a sync sends.
+	s.follower.watcher = files.Watch(s.host) // Nothing follows it, so only a sync sends.
 	s.sync()
 	want := filesIn(s.guest)
 	for i := range 20 {
@@ -78,13 +78,13 @@ func TestSyncLooksAtWhatChanged(t *testing.T) {
 }
 
 func TestAnotherBranchPausesTheFlow(t *testing.T) {
-	s := newSides(t, `git init -q; echo main >a; commit one; git checkout -qb other; echo other | tee a b; commit two; git checkout -q main`)
+	s := newCouple(t, `git init -q; echo main >a; commit one; git checkout -qb other; echo other | tee a b; commit two; git checkout -q main`)
 	s.live.Store(true)
 	s.follow()
 	sh(t, s.host, `git checkout -q other; echo 1 >c`)
 	s.waitTold("cohort sync api")
 	sh(t, s.guest, `echo 1 >work`)
-	must(t, s.exclusively(t.Context(), s.flowIn))
+	must(t, s.exclusively(t.Context(), s.follower.flowIn))
 	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.want(s.guest, tree{"a": "main", "work": "1"})
 	s.want(s.host, tree{"a": "other", "b": "other", "c": "1"})
@@ -100,7 +100,7 @@ func TestAnotherBranchPausesTheFlow(t *testing.T) {
 }
 
 func TestLiveMode(t *testing.T) {
-	s := newSides(t, `mkdir many; for i in $(seq 30); do echo 0 >many/$i; done; echo 0 | tee a gone`)
+	s := newCouple(t, `mkdir many; for i in $(seq 30); do echo 0 >many/$i; done; echo 0 | tee a gone`)
 	s.live.Store(true)
 	s.follow()
 	want := filesIn(s.host)
@@ -112,7 +112,7 @@ func TestLiveMode(t *testing.T) {
 
 	s.lock <- struct{}{}
 	sh(t, s.guest, `rm -r many; echo 2 >a`)
-	_, err := s.takeAccount(t.Context(), true) // The guest's watcher may have seen only a part so far.
+	_, err := s.sides.takeAccount(t.Context(), true) // The guest's watcher may have seen only a part so far.
 	<-s.lock
 	must(t, err)
 	want["a"] = "2"
@@ -133,7 +133,7 @@ func TestLiveMode(t *testing.T) {
 }
 
 func TestLiveModeTakesNoMoreThanTheDiskHolds(t *testing.T) {
-	s := newSides(t, `:`)
+	s := newCouple(t, `:`)
 	s.options.MaxBytes = 1 << 20
 	sh(t, s.guest, `truncate -s 2M sparse`)
 	must(t, s.exclusively(t.Context(), s.flowOut))
@@ -142,7 +142,7 @@ func TestLiveModeTakesNoMoreThanTheDiskHolds(t *testing.T) {
 }
 
 func TestRestoreNeverFlowsToTheHost(t *testing.T) {
-	s := newSides(t, `echo 0 | tee a b c`)
+	s := newCouple(t, `echo 0 | tee a b c`)
 	snapshot, copied := t.TempDir(), newPlace(t)
 	sh(t, s.guest, `echo draft >b; cp -a . '`+snapshot+`'; echo 0 >b; echo 1 >a`)
 	must(t, ledger.Copy(s.options.Ledger, copied))
@@ -159,7 +159,7 @@ func TestRestoreNeverFlowsToTheHost(t *testing.T) {
 }
 
 func TestASyncCarriesWhatChanged(t *testing.T) {
-	s := newSides(t, `seq 500 | xargs touch`)
+	s := newCouple(t, `seq 500 | xargs touch`)
 	s.wantChanges()
 	s.carried.Store(0)
 	sh(t, s.host, `echo 1 >1`)
@@ -207,7 +207,7 @@ func (e editor) edit(t *testing.T, text string) {
 func TestEditsOnBothSidesConverge(t *testing.T) {
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			s := newSides(t, `mkdir d; echo 0 | tee a b d/a`)
+			s := newCouple(t, `mkdir d; echo 0 | tee a b d/a`)
 			random, written := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
 			editors := []editor{{s.host, random, written}, {s.guest, random, written}}
 			for step := range 60 {

@@ -26,15 +26,15 @@ type Leftovers struct {
 // Leftovers looks at every file and every repository in the sandbox.
 func (p *Pair) Leftovers(ctx context.Context) (left Leftovers, err error) {
 	err = p.exclusively(ctx, func(ctx context.Context) error {
-		a, err := p.takeAccount(ctx, true)
+		a, err := p.sides.takeAccount(ctx, true)
 		if err != nil {
 			return err
 		}
-		top, err := p.repos.top(ctx)
+		top, err := p.sides.repos.top(ctx)
 		if err != nil {
 			return err
 		}
-		elsewhere, err := p.guestBases(ctx, top)
+		elsewhere, err := p.sides.guestBases(ctx, top)
 		if err != nil {
 			return err
 		}
@@ -42,19 +42,19 @@ func (p *Pair) Leftovers(ctx context.Context) (left Leftovers, err error) {
 		if err != nil {
 			return err
 		}
-		if p.ledger.Brought != "" && !orphans[p.ledger.Brought] {
-			elsewhere = append(elsewhere, p.ledger.BroughtFrom)
+		if p.sides.ledger.Brought != "" && !orphans[p.sides.ledger.Brought] {
+			elsewhere = append(elsewhere, p.sides.ledger.BroughtFrom)
 			a.changes = slices.DeleteFunc(a.changes, func(c Change) bool {
-				branched, ok := p.ledger.Branched(c.Path)
+				branched, ok := p.sides.ledger.Branched(c.Path)
 				return ok && branched == c.guest
 			})
 		}
 		if err := p.describe(ctx, a.changes, false); err != nil {
 			return err
-		} else if left.Bulk = bulkOf(a.changes, p.isNew); len(a.changes) > 0 {
+		} else if left.Bulk = bulkOf(a.changes, p.sides.isNew); len(a.changes) > 0 {
 			left.Work = []string{fmt.Sprintf("%s: %s", Total(a.changes), listNames(pathsOf(a.changes)))}
 		}
-		repositories, err := p.guestGit.Survey(ctx, elsewhere)
+		repositories, err := p.sides.guestGit.Survey(ctx, elsewhere)
 		if err != nil {
 			return fmt.Errorf("cannot look at the repositories in %s: %w", p.Name, err)
 		}
@@ -115,8 +115,8 @@ func listKinds(names []string) string {
 
 // orphans returns the objects that came back on a branch, and that no ref of the host's has any more.
 func (p *Pair) orphans(ctx context.Context, top *repo) (map[string]bool, error) {
-	brought := append([]string{p.ledger.Brought}, p.ledger.BroughtBefore...)
-	if p.ledger.Brought == "" || top.gitDir == "" {
+	brought := append([]string{p.sides.ledger.Brought}, p.sides.ledger.BroughtBefore...)
+	if p.sides.ledger.Brought == "" || top.gitDir == "" {
 		return setOf(brought), nil
 	}
 	has, err := top.git.Existing(ctx, brought)
@@ -186,7 +186,7 @@ func (p *Pair) objectsOnHost(ctx context.Context, r guestgit.Repository) (map[st
 	if !safeName(dir) {
 		dir = "."
 	}
-	twin, err := p.repos.owner(ctx, dir)
+	twin, err := p.sides.repos.owner(ctx, dir)
 	if err != nil || twin.gitDir == "" {
 		return nil, err
 	}
@@ -203,7 +203,7 @@ func (p *Pair) objectsOnHost(ctx context.Context, r guestgit.Repository) (map[st
 
 // isScanned reports whether the account covers a folder of the sandbox's.
 func (p *Pair) isScanned(dir string) bool {
-	for range p.guest.Files.Under(dir) {
+	for range p.sides.guest.Files.Under(dir) {
 		return true
 	}
 	return false

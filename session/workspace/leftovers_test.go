@@ -31,7 +31,7 @@ func TestWorkThatNoBranchHoldsIsNamed(t *testing.T) {
 		"no repository":       {`rm -rf .git; edit 2 x f`, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := sidesOf(t, fixture(t), setup, "app")
+			s := coupleIn(t, fixture(t), setup, "app")
 			s.user(`git branch -qD old`) // What the user has thrown away is not the sandbox's work.
 			s.agent(c.agent)
 			s.applyBranch()
@@ -41,7 +41,7 @@ func TestWorkThatNoBranchHoldsIsNamed(t *testing.T) {
 }
 
 func TestWorkOnADeletedBranchIsNamedAgain(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`edit 2 x f; commit one; echo 1 >new`)
 	s.applyBranch()
 	s.agent(`echo 2 >new`)
@@ -51,13 +51,13 @@ func TestWorkOnADeletedBranchIsNamedAgain(t *testing.T) {
 }
 
 func TestWhatARemoteHasIsNotLost(t *testing.T) {
-	s := newSides(t, fortyLines+`; git remote add origin git@example.com:a/b.git; git remote add here /tmp/x`)
+	s := newCouple(t, fortyLines+`; git remote add origin git@example.com:a/b.git; git remote add here /tmp/x`)
 	s.agent(`for remote in origin here; do git checkout -qb $remote-work main; touch $remote; commit $remote; git update-ref refs/remotes/$remote/work HEAD; done; git checkout -q main`)
 	s.wantLeftovers(`commits on "here-work", "refs/remotes/here/work"`)
 }
 
 func TestIgnoredAndExcludedFilesAreNamed(t *testing.T) {
-	s := newSides(t, `git init -q; printf 'cache\n*.db\n' >.gitignore; commit one`, "data/**")
+	s := newCouple(t, `git init -q; printf 'cache\n*.db\n' >.gitignore; commit one`, "data/**")
 	s.agent(`for i in $(seq 50); do mkdir -p $i/cache; touch $i/cache/x; done; mkdir data; touch results.db data/new.csv`)
 	if left, err := s.Leftovers(t.Context()); err != nil || left.Ignored != `"1/cache" and 49 like it, "data/new.csv", "results.db"` {
 		t.Errorf("the leftovers are %q, %v", left.Ignored, err)

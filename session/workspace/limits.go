@@ -29,16 +29,16 @@ func (l limits) checkApplied(entries []files.Entry) error {
 }
 
 // leastChanged returns the large files under the paths whose size alone shows that they would come back.
-func (p *Pair) leastChanged(ctx context.Context, paths []string) (large []files.Entry) {
+func (s *sides) leastChanged(ctx context.Context, paths []string) (large []files.Entry) {
 	// What fails here counts for nothing. The comparison that follows reports it, and the apply counts again.
-	exclude, _ := p.Options().excluded()
-	private := p.Options().privateIn(p.Project)
-	_ = p.guest.LargeFiles(ctx, exclude, func(name string, bytes int64) {
-		asked := len(paths) == 0 || slices.ContainsFunc(paths, func(typed string) bool { return hostfs.Within(p.nameOf(typed), name) })
-		if !asked || bytes == p.ledger.Get(name).Size || exclude.cover(name) || refusal(name, private) != "" {
+	exclude, _ := s.Options().excluded()
+	private := s.Options().privateIn(s.Project)
+	_ = s.guest.LargeFiles(ctx, exclude, func(name string, bytes int64) {
+		asked := len(paths) == 0 || slices.ContainsFunc(paths, func(typed string) bool { return hostfs.Within(s.nameOf(typed), name) })
+		if !asked || bytes == s.ledger.Get(name).Size || exclude.cover(name) || refusal(name, private) != "" {
 			return
 		}
-		if info, err := p.host.Lstat(name); err != nil || info.Size() != bytes {
+		if info, err := s.host.Lstat(name); err != nil || info.Size() != bytes {
 			large = append(large, files.Entry{Name: name, Version: files.Version{Size: bytes}})
 		}
 	})

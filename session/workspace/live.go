@@ -30,16 +30,16 @@ type deletions struct {
 
 // followGuest does live mode's work whenever that is the mode, and notices new settings.
 func (p *Pair) followGuest() {
-	for options := p.Options(); p.ctx.Err() == nil; p.rest(liveSettles) {
+	for options := p.Options(); p.ctx.Err() == nil; rest(p.ctx, liveSettles) {
 		if p.Live() || fault.Weak("review") {
 			p.failed("The sandbox's latest changes did not reach the project", p.exclusively(p.ctx, p.flowOut))
 			p.awaitGuest()
 		} else {
-			p.await(p.reconsider)
+			p.await(p.follower.reconsider)
 		}
 		if now := p.Options(); !slices.Equal(now.Exclude, options.Exclude) || !slices.Equal(now.Include, options.Include) {
 			options = now
-			p.watcher.Mark(".")
+			p.follower.watcher.Mark(".")
 		}
 	}
 }
@@ -49,13 +49,13 @@ func (p *Pair) awaitGuest() {
 	ctx, stop := context.WithCancel(p.ctx)
 	defer stop()
 	changed := make(chan error, 1)
-	go func() { changed <- p.guest.Wait(ctx) }()
+	go func() { changed <- p.sides.guest.Wait(ctx) }()
 	select {
 	case err := <-changed:
 		if err != nil {
-			p.rest(retryTime)
+			rest(p.ctx, retryTime)
 		}
-	case <-p.reconsider:
+	case <-p.follower.reconsider:
 		stop()
 		<-changed //nolint:errcheck // it was told to stop
 	}
@@ -63,14 +63,14 @@ func (p *Pair) awaitGuest() {
 
 // blockRestored keeps what a restored sandbox already had from flowing to the host.
 func (p *Pair) blockRestored(ctx context.Context) error {
-	if !p.ledger.Copied || !p.Live() {
+	if !p.sides.ledger.Copied || !p.Live() {
 		return nil
 	}
-	a, err := p.takeAccount(ctx, true)
+	a, err := p.sides.takeAccount(ctx, true)
 	if err != nil {
 		return err
 	}
-	return p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Copied, s.Held = false, IDs(a.changes) })
+	return p.sides.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Copied, s.Held = false, IDs(a.changes) })
 }
 
 // flowOut applies the changes that need no review.
@@ -78,32 +78,32 @@ func (p *Pair) flowOut(ctx context.Context) error {
 	if err := p.blockRestored(ctx); err != nil {
 		return err
 	}
-	a, err := p.takeAccount(ctx, false)
+	a, err := p.sides.takeAccount(ctx, false)
 	if err != nil {
 		return err
 	} else if len(a.changes) == 0 {
-		return p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Held = nil })
+		return p.sides.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Held = nil })
 	}
-	top, err := p.repos.top(ctx)
+	top, err := p.sides.repos.top(ctx)
 	if err != nil {
 		return err
 	}
-	if _, flows := p.checkHead(ctx, top); !flows {
+	if _, flows := p.follower.checkHead(ctx, top); !flows {
 		return nil
 	}
-	p.contents.markDiscards(ctx, a.changes)
+	p.sides.contents.markDiscards(ctx, a.changes)
 	free, err := p.splitForReview(p.withoutBulk(a.changes))
 	if err != nil {
 		return err
 	}
 	if !p.fitsDisk(free) {
-		p.tellOnce("Its changes would make the project larger than its own disk, so they wait for review\n`cohort diff %s --stat` lists them", p.Name)
+		p.follower.tellOnce("Its changes would make the project larger than its own disk, so they wait for review\n`cohort diff %s --stat` lists them", p.Name)
 		return nil
 	}
 	var applied Applied
 	err = p.apply(ctx, free, true, &applied)
 	if warnings := applied.Warnings(); len(warnings) > 0 {
-		p.tellOnce("%s", firstFew(warnings))
+		p.follower.tellOnce("%s", firstFew(warnings))
 	}
 	return err
 }
@@ -111,19 +111,19 @@ func (p *Pair) flowOut(ctx context.Context) error {
 // withoutBulk leaves a flood of new files for review. Those that have passed already count too.
 func (p *Pair) withoutBulk(changes []Change) []Change {
 	all := slices.Clone(changes)
-	for _, name := range p.ledger.Applied() {
-		if !p.ledger.UserVersion(name).Exists() {
-			all = append(all, Change{Path: name, Status: Added, result: p.ledger.Get(name)})
+	for _, name := range p.sides.ledger.Applied() {
+		if !p.sides.ledger.UserVersion(name).Exists() {
+			all = append(all, Change{Path: name, Status: Added, result: p.sides.ledger.Get(name)})
 		}
 	}
-	bulk := bulkOf(all, p.isNew)
+	bulk := bulkOf(all, p.sides.isNew)
 	if bulk == nil {
 		return changes
 	}
 	where := cmp.Or(bulk.Path, ".")
 	rest := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Status == Added && hostfs.Within(where, c.Path) })
 	if len(rest) < len(changes) {
-		p.tellOnce("It has made much that is new in %q, which waits for review\n`cohort diff %s --stat` lists it, and `cohort exclude %[2]s PATH` leaves it out", where, p.Name)
+		p.follower.tellOnce("It has made much that is new in %q, which waits for review\n`cohort diff %s --stat` lists it, and `cohort exclude %[2]s PATH` leaves it out", where, p.Name)
 	}
 	return rest
 }
@@ -131,7 +131,7 @@ func (p *Pair) withoutBulk(changes []Change) []Change {
 // fitsDisk keeps a guest that makes files up from filling the host's disk unasked.
 func (p *Pair) fitsDisk(changes []Change) bool {
 	var total int64
-	for _, version := range p.ledger.Agreed().Under(".") {
+	for _, version := range p.sides.ledger.Agreed().Under(".") {
 		total += max(version.Size, blockSize)
 	}
 	for _, c := range changes {
@@ -143,7 +143,7 @@ func (p *Pair) fitsDisk(changes []Change) bool {
 
 // splitForReview returns the changes that may flow, and tells the user of the others.
 func (p *Pair) splitForReview(changes []Change) (free []Change, err error) {
-	wasHeld := setOf(p.ledger.Held)
+	wasHeld := setOf(p.sides.ledger.Held)
 	var held, gone []Change
 	var waiting []string
 	for _, c := range changes {
@@ -168,7 +168,7 @@ func (p *Pair) splitForReview(changes []Change) (free []Change, err error) {
 		p.deletions.last = time.Now()
 	}
 	inARow := p.deletions.count + len(gone)
-	if inARow >= manyDeletions || inARow >= fewDeletions && inARow >= p.ledger.Agreed().Len()-len(gone) {
+	if inARow >= manyDeletions || inARow >= fewDeletions && inARow >= p.sides.ledger.Agreed().Len()-len(gone) {
 		p.deletions.count = max(inARow, manyDeletions) // The rest of it waits too.
 		held = append(held, gone...)
 	} else {
@@ -177,9 +177,9 @@ func (p *Pair) splitForReview(changes []Change) (free []Change, err error) {
 	}
 	if waiting = append(waiting, pathsOf(held)...); len(waiting) > 0 {
 		slices.Sort(waiting)
-		p.tellOnce("Waiting for your review: %s\n`cohort diff %s` shows them, and `cohort apply %[2]s` brings them back", listNames(waiting), p.Name)
+		p.follower.tellOnce("Waiting for your review: %s\n`cohort diff %s` shows them, and `cohort apply %[2]s` brings them back", listNames(waiting), p.Name)
 	}
-	return free, p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Held = slices.Sorted(slices.Values(IDs(held))) })
+	return free, p.sides.ledger.UpdateMetadata(func(s *ledger.Standing) { s.Held = slices.Sorted(slices.Values(IDs(held))) })
 }
 
 func setOf(items []string) map[string]bool {

@@ -17,7 +17,7 @@ func TestEditsOfDifferentLinesMerge(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, flowsFirst := range []bool{true, false} {
-				s := newSides(t, setup)
+				s := newCouple(t, setup)
 				want := s.user(`sed '2s/.*/agent/;35s/.*/user/' f`)
 				s.agent(`edit 2 agent "$(realpath f)"`)
 				s.user(`edit 35 user "$(realpath f)"`)
@@ -39,7 +39,7 @@ func TestEditsOfDifferentLinesMerge(t *testing.T) {
 }
 
 func TestAModeMergesWithAnEdit(t *testing.T) {
-	s := newSides(t, `printf '0\0' >f`)
+	s := newCouple(t, `printf '0\0' >f`)
 	s.agent(`chmod +x f`)
 	s.user(`printf '1\0' >f`)
 	s.applyAll()
@@ -54,7 +54,7 @@ func TestConflictsStayUntilTheyAreSettled(t *testing.T) {
 		Markers: "agent <<<<<<< yours mine ======= theirs >>>>>>> sandbox user\nuser\x00",
 	} {
 		t.Run(string(how), func(t *testing.T) {
-			s := newSides(t, `git init -q; seq 40 >f; printf '0\0' >bin; echo 0 >gone; commit one`)
+			s := newCouple(t, `git init -q; seq 40 >f; printf '0\0' >bin; echo 0 >gone; commit one`)
 			s.agent(`edit 2 agent f; edit 20 theirs f; printf 'agent\0' >bin; echo edited >gone`)
 			s.user(`edit 20 mine f; edit 40 user f; printf 'user\0' >bin; rm gone`)
 			host, guest := filesIn(s.host), filesIn(s.guest)
@@ -87,7 +87,7 @@ func TestConflictsStayUntilTheyAreSettled(t *testing.T) {
 }
 
 func TestAFileAgainstAFolderIsAConflict(t *testing.T) {
-	s := newSides(t, `echo 0 >a`)
+	s := newCouple(t, `echo 0 >a`)
 	s.user(`echo host >place; mkdir folder; echo host >folder/in`)
 	s.agent(`mkdir place; echo guest | tee place/in folder`)
 	s.sync()
@@ -101,7 +101,7 @@ func TestAFileAgainstAFolderIsAConflict(t *testing.T) {
 }
 
 func TestBothWorkInOneFileAtOnce(t *testing.T) {
-	s := newSides(t, `git init -q; seq 100 >f; commit one`)
+	s := newCouple(t, `git init -q; seq 100 >f; commit one`)
 	s.live.Store(true)
 	s.follow()
 	for round := range 10 {
@@ -117,7 +117,7 @@ func TestBothWorkInOneFileAtOnce(t *testing.T) {
 }
 
 func TestUndoOfAnApplyKeepsLaterLines(t *testing.T) {
-	s := newSides(t, fortyLines+`; echo 0 >other`)
+	s := newCouple(t, fortyLines+`; echo 0 >other`)
 	s.agent(`edit 2 agent f; echo 1 >other`)
 	s.applyAll()
 	s.user(`edit 35 user f`)
@@ -134,7 +134,7 @@ func TestUndoOfAnApplyKeepsLaterLines(t *testing.T) {
 }
 
 func TestAPathThatIsTooLongIsNamed(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`perl -e 'for (1..25) { mkdir "d" x 203; chdir "d" x 203 or die } open F, ">work" or die'`)
 	if changes := s.changes(); len(changes) != 1 || changes[0].Refused != refusedUnknown {
 		t.Fatalf("the changes are %.200v", changes)
@@ -149,7 +149,7 @@ func TestBulkIsNamedAndCanBeExcluded(t *testing.T) {
 		"a large one": {`seq 40 >f`, `truncate -s 51MB core`, "core"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSides(t, c.setup)
+			s := newCouple(t, c.setup)
 			s.agent(`edit 2 agent f; mkdir .pnpm-store; touch .pnpm-store/x; ` + c.junk)
 			must(t, s.exclusively(t.Context(), s.flowOut))
 			s.waitTold("cohort exclude api")
@@ -165,7 +165,7 @@ func TestBulkIsNamedAndCanBeExcluded(t *testing.T) {
 }
 
 func TestTheUserWritesOnAfterTheAgentsCheckout(t *testing.T) {
-	s := newSides(t, fortyLines+`; edit 35 draft f; echo draft >notes`)
+	s := newCouple(t, fortyLines+`; edit 35 draft f; echo draft >notes`)
 	s.agent(`git stash -qu; edit 2 agent f`)
 	s.user(`edit 35 better f; echo better >notes`)
 	s.sync()
@@ -174,7 +174,7 @@ func TestTheUserWritesOnAfterTheAgentsCheckout(t *testing.T) {
 }
 
 func TestDeletingADraftThatTheAgentEditedIsAConflict(t *testing.T) {
-	s := newSides(t, fortyLines+`; seq 9 >notes`)
+	s := newCouple(t, fortyLines+`; seq 9 >notes`)
 	s.agent(`edit 2 agent notes`)
 	s.user(`rm notes`)
 	s.sync()
@@ -182,7 +182,7 @@ func TestDeletingADraftThatTheAgentEditedIsAConflict(t *testing.T) {
 }
 
 func TestUndoReturnsToTheSandboxWhatTheUserThrewAway(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.agent(`edit 2 agent f; echo 1 >new`)
 	work := filesIn(s.guest)
 	s.applyAll()

@@ -59,30 +59,30 @@ func (o offer) open(name string) (io.ReadCloser, error) {
 }
 
 // offer looks at the names and what is under them, and watches the folders there.
-func (p *Pair) offer(ctx context.Context, tops []string) (offer, error) {
-	root, err := os.OpenRoot(p.Project)
+func (f *follower) offer(ctx context.Context, tops []string) (offer, error) {
+	root, err := os.OpenRoot(f.Project)
 	if err != nil {
 		return offer{}, err
 	}
 	defer root.Close()
-	options := p.Options()
+	options := f.Options()
 	options.MaxBytes = 0 // A file that does not fit fails by itself.
-	plan, err := newPlan(root, p.temp, options)
+	plan, err := newPlan(root, f.sides.temp, options)
 	if err != nil {
 		return offer{}, err
 	}
-	plan.only, plan.openRepo = newScope(tops), p.repos.open
-	if p.watcher != nil {
-		plan.entering = p.watcher.Add
+	plan.only, plan.openRepo = newScope(tops), f.sides.repos.open
+	if f.watcher != nil {
+		plan.entering = f.watcher.Add
 	}
-	top, err := p.repos.top(ctx)
+	top, err := f.sides.repos.top(ctx)
 	if err != nil {
 		return offer{}, err
 	}
 	if err := plan.gather(ctx, top); err != nil {
 		return offer{}, err
 	}
-	o := offer{map[string]files.Version{}, map[string][]byte{}, map[string]bool{}, p.host, plan.exclude, plan.report}
+	o := offer{map[string]files.Version{}, map[string][]byte{}, map[string]bool{}, f.sides.host, plan.exclude, plan.report}
 	for _, e := range plan.entries {
 		switch {
 		case ctx.Err() != nil:
@@ -92,7 +92,7 @@ func (p *Pair) offer(ctx context.Context, tops []string) (offer, error) {
 			o.fromIndex[e.name] = e.fromIndex
 		case !e.info.IsDir():
 			// This fails for a file that has changed since it was screened for secrets.
-			o.versions[e.name] = p.host.Identify(e.name, e.info)
+			o.versions[e.name] = f.sides.host.Identify(e.name, e.info)
 		}
 	}
 	return o, nil

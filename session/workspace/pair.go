@@ -8,8 +8,6 @@ import (
 	"sync"
 
 	"cohort/session/workspace/guestgit"
-	"cohort/session/workspace/ledger"
-	"cohort/session/workspace/undolog"
 	"cohort/vm/link"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
@@ -43,51 +41,37 @@ type Setup struct {
 // A Pair keeps a project and one sandbox's copy of it in step, for as long as
 // the link lasts. It is safe for concurrent use.
 type Pair struct {
-	Setup
+	*Setup
 	ctx     context.Context
-	limits  limits
 	lock    chan struct{} // full while work is in hand
 	closing sync.Once
-	// reconsider wakes the goroutine that follows the guest.
-	reconsider chan struct{}
 
-	// The rest belongs to whoever holds the lock. open fills in the first part.
-	temp     string
-	ledger   *ledger.Ledger
-	turns    *ledger.Turns
-	undoLog  *undolog.Log
-	repos    *repos
-	contents *contents
-
-	host     *files.Folder
-	guest    *files.Remote
-	guestGit guestgit.Git
-	// forced has the files that the sandbox's git tracked, although ignored, at the last thorough look.
-	forced map[string]bool
-	follower
-	told      map[string]bool
+	// The rest belongs to whoever holds the lock.
+	sides     *sides
+	follower  *follower
 	counts    map[comparison]lineCounts
 	deletions deletions
 }
 
 // NewPair returns a Pair whose work ends with ctx. Close it after that.
 func NewPair(ctx context.Context, setup Setup) *Pair {
-	return &Pair{
-		Setup: setup, ctx: ctx, limits: statedLimits, lock: make(chan struct{}, 1), reconsider: make(chan struct{}, 1),
+	s := &sides{
+		Setup: &setup, limits: statedLimits,
 		host: files.NewFolder(setup.Project, -1, -1), guest: files.NewRemote(setup.Guest.Files), guestGit: guestgit.Git{Exec: setup.Guest.Exec},
-		follower: follower{stuck: map[string]bool{}}, told: map[string]bool{},
 	}
+	f := &follower{Setup: &setup, ctx: ctx, sides: s, reconsider: make(chan struct{}, 1), stuck: map[string]bool{}, told: map[string]bool{}}
+	return &Pair{Setup: &setup, ctx: ctx, lock: make(chan struct{}, 1), sides: s, follower: f}
 }
 
 // Close waits for the work in hand, after which the ledger is free.
 func (p *Pair) Close() {
 	p.closing.Do(func() {
 		p.lock <- struct{}{}
-		if p.watcher != nil {
-			p.watcher.Close()
+		if p.follower.watcher != nil {
+			p.follower.watcher.Close()
 		}
-		if p.temp != "" {
-			os.RemoveAll(p.temp)
+		if p.sides.temp != "" {
+			os.RemoveAll(p.sides.temp)
 		}
 	})
 }
@@ -104,7 +88,7 @@ func (p *Pair) exclusively(ctx context.Context, work func(context.Context) error
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	err := p.open()
+	err := p.sides.open()
 	if err == nil {
 		err = work(ctx)
 		err = errors.Join(err, p.afterWork())
@@ -115,89 +99,15 @@ func (p *Pair) exclusively(ctx context.Context, work func(context.Context) error
 	return err
 }
 
-func (p *Pair) open() (err error) {
-	if _, err := os.Stat(p.Project); err != nil {
-		return problem.New("cannot open the project: %w", err).Hint("The sandbox keeps its files. `cohort cp` brings them out")
-	}
-	if p.temp != "" {
-		return nil
-	}
-	options := p.Options()
-	if p.ledger, err = ledger.Open(options.Ledger); err != nil {
-		return err
-	}
-	if p.turns, err = ledger.OpenTurns(options.Ledger); err != nil {
-		return err
-	}
-	if p.undoLog, err = undolog.Open(p.Undo); err != nil {
-		return err
-	}
-	if err := errors.Join(p.undoLog.Prune(options.Undo), p.ledger.Prune(p.turns)); err != nil {
-		return err
-	}
-	if p.temp, err = makeTemp(options.TempDir); err != nil {
-		return err
-	}
-	p.repos = &repos{project: p.Project, temp: p.temp, opened: map[string]openedRepo{}}
-	p.contents = &contents{ledger: p.ledger, undoLog: p.undoLog, repos: p.repos, host: p.host, guest: p.guest, temp: p.temp}
-	return nil
-}
-
 // afterWork follows each piece of work.
 func (p *Pair) afterWork() error {
-	p.repos.closeObjects()
-	p.showFlow()
-	if !p.ledger.Contents.NeedsPruning() {
+	p.sides.repos.closeObjects()
+	p.follower.showFlow()
+	if !p.sides.ledger.Contents.NeedsPruning() {
 		return nil
 	}
-	clear(p.contents.merged)
-	return p.ledger.Prune(p.turns)
-}
-
-// agree notes a version that both sides have, and the same without the sandbox's applied edits.
-func (p *Pair) agree(name string, agreed, users files.Version) {
-	p.turns.KeepBaseline(name, p.ledger.Get(name))
-	p.ledger.Agree(name, agreed, users)
-}
-
-// save stores what agree and putInGuest have noted.
-func (p *Pair) save() error {
-	if len(p.turns.Open) > 0 {
-		if err := p.turns.Save(); err != nil {
-			return errors.Join(err, p.ledger.Save())
-		}
-	}
-	return p.ledger.Save()
-}
-
-// putInGuest is the one way by which the host writes a file in the sandbox, so that no
-// such write counts as the agent's. It returns the names that it wrote, even with an error.
-func (p *Pair) putInGuest(ctx context.Context, swaps []files.Swap, open files.Opener) (map[string]bool, error) {
-	done, err := p.guest.Put(ctx, swaps, open)
-	written := map[string]bool{}
-	for _, e := range done {
-		written[e.Name] = true
-	}
-	for _, swap := range swaps {
-		if written[swap.Name] {
-			p.turns.SkipHostWrite(swap, p.ledger.Get(swap.Name))
-		}
-	}
-	return written, err
-}
-
-// tellOnce keeps a standing condition from becoming a stream of notices.
-func (p *Pair) tellOnce(format string, args ...any) {
-	const maxRemembered = 1000
-	text := fmt.Sprintf(format, args...)
-	if p.told[text] {
-		return
-	}
-	if len(p.told) == maxRemembered {
-		clear(p.told)
-	}
-	p.told[text] = true
-	p.Tell(text)
+	clear(p.sides.contents.merged)
+	return p.sides.ledger.Prune(p.sides.turns)
 }
 
 // failed shows an error of work that nobody waits for.

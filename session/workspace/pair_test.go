@@ -26,8 +26,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// sides is a project and a copy of it that the guest's real server looks after.
-type sides struct {
+// couple is a project and a copy of it that the guest's real server looks after.
+type couple struct {
 	*Pair
 	t           testing.TB
 	host, guest string
@@ -44,14 +44,14 @@ type sides struct {
 	flow Flow
 }
 
-// newSides runs script in a new project, and copies that.
-func newSides(t testing.TB, script string, exclude ...string) *sides {
-	return sidesOf(t, fixture(t), script, ".", exclude...)
+// newCouple runs script in a new project, and copies that.
+func newCouple(t testing.TB, script string, exclude ...string) *couple {
+	return coupleIn(t, fixture(t), script, ".", exclude...)
 }
 
-// sidesOf runs script in dir, and copies the project that is then under it.
-func sidesOf(t testing.TB, dir, script, project string, exclude ...string) *sides {
-	s := &sides{t: t, host: filepath.Join(dir, project), guest: t.TempDir(), guestHome: t.TempDir()}
+// coupleIn runs script in dir, and copies the project that is then under it.
+func coupleIn(t testing.TB, dir, script, project string, exclude ...string) *couple {
+	s := &couple{t: t, host: filepath.Join(dir, project), guest: t.TempDir(), guestHome: t.TempDir()}
 	s.options = Options{Exclude: exclude, TempDir: t.TempDir(), Ledger: newPlace(t), Undo: undolog.Retention{Age: time.Hour, Bytes: 1 << 30}}
 	sh(t, dir, script)
 	s.copyIn()
@@ -64,23 +64,23 @@ func newPlace(t testing.TB) ledger.Place {
 }
 
 // guestEnv keeps the user's git settings from the guest, which has only its own.
-func (s *sides) guestEnv() []string {
+func (s *couple) guestEnv() []string {
 	return []string{"HOME=" + s.guestHome, "XDG_CONFIG_HOME=" + s.guestHome, "GIT_CONFIG_GLOBAL=" + filepath.Join(s.guestHome, ".gitconfig")}
 }
 
 // agent runs a script in the sandbox.
-func (s *sides) agent(script string) string {
+func (s *couple) agent(script string) string {
 	s.t.Helper()
 	return sh(s.t, s.guest, script, append(s.guestEnv(), "GIT_AUTHOR_NAME=Agent", "GIT_AUTHOR_EMAIL=agent@example.com", "GIT_COMMITTER_NAME=Agent", "GIT_COMMITTER_EMAIL=agent@example.com")...)
 }
 
 // user runs a script in the project.
-func (s *sides) user(script string) string {
+func (s *couple) user(script string) string {
 	s.t.Helper()
 	return sh(s.t, s.host, script)
 }
 
-func (s *sides) copyIn() {
+func (s *couple) copyIn() {
 	tar := exec.Command("tar", "-xpf", "-", "--no-same-owner", "-C", s.guest)
 	archive, err := tar.StdinPipe()
 	must(s.t, errors.Join(err, tar.Start()))
@@ -97,7 +97,7 @@ func (m meter) Write(p []byte) (int, error) {
 }
 
 // connect makes a new Pair, as a new daemon does.
-func (s *sides) connect() {
+func (s *couple) connect() {
 	if s.stop != nil {
 		s.stop()
 	}
@@ -133,7 +133,7 @@ func (s *sides) connect() {
 	s.t.Cleanup(s.stop)
 }
 
-func (s *sides) exec(ctx context.Context, c link.Command) (int, error) {
+func (s *couple) exec(ctx context.Context, c link.Command) (int, error) {
 	c.Argv[2] = strings.ReplaceAll(c.Argv[2], "/var/tmp", s.guestHome) // The guest has its own.
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
 	cmd.Env = append(os.Environ(), s.guestEnv()...)
@@ -144,7 +144,7 @@ func (s *sides) exec(ctx context.Context, c link.Command) (int, error) {
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-func (s *sides) follow() {
+func (s *couple) follow() {
 	pair, stop, caughtUp := s.Pair, s.stop, make(chan struct{})
 	var following sync.WaitGroup
 	following.Go(func() { pair.Follow(func() { close(caughtUp) }) })
@@ -156,7 +156,7 @@ func (s *sides) follow() {
 	<-caughtUp
 }
 
-func (s *sides) changes() []Change {
+func (s *couple) changes() []Change {
 	s.t.Helper()
 	review, err := s.Review(s.t.Context(), Query{Patches: true})
 	must(s.t, err)
@@ -164,7 +164,7 @@ func (s *sides) changes() []Change {
 }
 
 // wantChanges takes each change as its status, its path and its note's first word.
-func (s *sides) wantChanges(want ...string) {
+func (s *couple) wantChanges(want ...string) {
 	s.t.Helper()
 	var got []string
 	for _, c := range s.changes() {
@@ -176,12 +176,12 @@ func (s *sides) wantChanges(want ...string) {
 	}
 }
 
-func (s *sides) applyAll() Applied {
+func (s *couple) applyAll() Applied {
 	s.t.Helper()
 	return s.settle(Unresolved)
 }
 
-func (s *sides) sync() Synced {
+func (s *couple) sync() Synced {
 	s.t.Helper()
 	synced, err := s.Sync(s.t.Context())
 	must(s.t, err)
@@ -212,7 +212,7 @@ func filesIn(dir string) map[string]string {
 
 type tree = map[string]string
 
-func (s *sides) eventually(what string, holds func() bool) {
+func (s *couple) eventually(what string, holds func() bool) {
 	s.t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -221,30 +221,30 @@ func (s *sides) eventually(what string, holds func() bool) {
 	}
 }
 
-func (s *sides) waitFor(dir string, want tree) {
+func (s *couple) waitFor(dir string, want tree) {
 	s.t.Helper()
 	s.eventually("the files", func() bool { return maps.Equal(filesIn(dir), want) })
 }
 
-func (s *sides) want(dir string, want tree) {
+func (s *couple) want(dir string, want tree) {
 	s.t.Helper()
 	if got := filesIn(dir); !maps.Equal(got, want) {
 		s.t.Fatalf("files:\n got %q\nwant %q", got, want)
 	}
 }
 
-func (s *sides) told() string {
+func (s *couple) told() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return strings.Join(s.said, "\n")
 }
 
-func (s *sides) waitTold(text string) {
+func (s *couple) waitTold(text string) {
 	s.t.Helper()
 	s.eventually(text, func() bool { return strings.Contains(s.told(), text) })
 }
 
-func (s *sides) waitFlow(want Flow) {
+func (s *couple) waitFlow(want Flow) {
 	s.t.Helper()
 	s.eventually(fmt.Sprint("the flow ", want), func() bool {
 		s.mu.Lock()
@@ -254,20 +254,20 @@ func (s *sides) waitFlow(want Flow) {
 }
 
 // waitInGuest waits until a script in the sandbox prints want, and the Pair has done what led to that.
-func (s *sides) waitInGuest(script, want string) {
+func (s *couple) waitInGuest(script, want string) {
 	s.t.Helper()
 	s.eventually(script+" to print "+want, func() bool { return s.agent("export GIT_OPTIONAL_LOCKS=0; { "+script+"; } 2>&1 || :") == want })
 	s.withLock(func() {})
 }
 
-func (s *sides) settle(how Resolution) Applied {
+func (s *couple) settle(how Resolution) Applied {
 	s.t.Helper()
 	applied, err := s.Apply(s.t.Context(), IDs(s.changes()), how)
 	must(s.t, err)
 	return applied
 }
 
-func (s *sides) applyBranch() Branch {
+func (s *couple) applyBranch() Branch {
 	s.t.Helper()
 	branch, err := s.ApplyBranch(s.t.Context(), nil)
 	must(s.t, err)
@@ -275,7 +275,7 @@ func (s *sides) applyBranch() Branch {
 }
 
 // wantLeftovers takes a part of each phrase.
-func (s *sides) wantLeftovers(want ...string) {
+func (s *couple) wantLeftovers(want ...string) {
 	s.t.Helper()
 	left, err := s.Leftovers(s.t.Context())
 	must(s.t, err)

@@ -14,7 +14,7 @@ import (
 
 // sync keeps its warnings for the log of a failure.
 func (g *game) sync() {
-	if synced := g.sides.sync(); len(synced.Warnings)+len(synced.Conflicts) > 0 {
+	if synced := g.couple.sync(); len(synced.Warnings)+len(synced.Conflicts) > 0 {
 		g.note("  %q %q", synced.Warnings, synced.Conflicts)
 	}
 }
@@ -63,7 +63,7 @@ func (g *game) checkChanges() {
 			overlap = overlap || g.agents.touched[c.Path+itoa(i)] && g.users.touched[c.Path+itoa(i)]
 		}
 		// While the sandbox's git cannot follow, an edit of a line that was committed since is taken for an overlap.
-		if c.Conflict && !overlap && !g.ledger.Unsent {
+		if c.Conflict && !overlap && !g.sides.ledger.Unsent {
 			g.t.Fatalf("%s conflicts, although no edits overlap", c.Path)
 		}
 		for kind, line := range c.Lines() {
@@ -84,7 +84,7 @@ func (g *game) checkChanges() {
 
 // checkRemoval is for a change that takes a line of the user's away.
 func (g *game) checkRemoval(c Change, mark string) {
-	switch committed := marksIn(g.user(`git grep -h '' ` + g.ledger.Head.Commit + ` || :; git -C lib grep -h '' HEAD || :`))[mark]; {
+	switch committed := marksIn(g.user(`git grep -h '' ` + g.sides.ledger.Head.Commit + ` || :; git -C lib grep -h '' HEAD || :`))[mark]; {
 	case !g.agents.removed[mark]:
 		g.t.Fatalf("the diff removes the user's %s, which the agent never did", mark)
 	case committed && !g.agents.overwritten[mark] && !hostfs.Within("lib", c.Path) && !g.agents.edited[c.Path+"4"]:
@@ -184,7 +184,7 @@ func (g *game) checkNothingElse(branch Branch, tip, known set) {
 			g.t.Fatalf("the branch has the user's uncommitted %s", mark)
 		}
 	}
-	base := strings.TrimSpace(g.user("git merge-base " + g.ledger.Head.Commit + " " + branch.Name))
+	base := strings.TrimSpace(g.user("git merge-base " + g.sides.ledger.Head.Commit + " " + branch.Name))
 	for line := range strings.Lines(g.user("git grep '^u[0-9]' " + base + " || :")) {
 		parts := strings.Split(strings.TrimSpace(line), ":")
 		name, mark := parts[1], parts[2]
@@ -225,7 +225,7 @@ func (g *game) finish() {
 func (g *game) turnAndUndo() {
 	made := set{}
 	g.note("a turn begins")
-	g.turns.Done = nil
+	g.sides.turns.Done = nil
 	g.turn(func() {
 		for range 2 {
 			maps.Copy(made, g.edit(&g.agents))
@@ -237,7 +237,7 @@ func (g *game) turnAndUndo() {
 		}
 	})
 	before := filesIn(g.guest)
-	if len(g.turns.Done) == 0 {
+	if len(g.sides.turns.Done) == 0 {
 		if slices.ContainsFunc(slices.Collect(maps.Keys(marksOf(before))), func(mark string) bool { return made[mark] }) {
 			g.t.Fatal("the turn was not recorded")
 		}

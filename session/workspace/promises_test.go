@@ -48,7 +48,7 @@ func TestPromises(t *testing.T) {
 }
 
 type game struct {
-	*sides
+	*couple
 	random *rand.Rand
 	// follows means that the user's steps flow in at once, as outside a fork.
 	follows, isLive bool
@@ -84,7 +84,7 @@ func newGame(t *testing.T, seed uint64) *game {
 	g.isLive = g.follows && random.IntN(3) == 0
 	g.users = player{"u", []int{1, 1, 2, 2, 5}, set{}, set{}, set{}, set{}, tree{}}
 	g.agents = player{"a", []int{3, 3, 4, 4, 5}, set{}, set{}, set{}, set{}, tree{}}
-	g.sides = sidesOf(t, fixture(t), newFile+`git init -q lib; (cd lib; new l; commit lib); git init -q app; cd app; git submodule -q add ../lib
+	g.couple = coupleIn(t, fixture(t), newFile+`git init -q lib; (cd lib; new l; commit lib); git init -q app; cd app; git submodule -q add ../lib
 		new a; new b; new d/c; commit one; git branch other`, "app")
 	g.isFork = !g.follows
 	g.connect()
@@ -207,7 +207,7 @@ func (g *game) step() {
 
 // onBranch reports whether the host is on the branch that the sandbox follows.
 func (g *game) onBranch() bool {
-	return g.ledger == nil || strings.TrimSpace(g.user("git symbolic-ref -q HEAD || :")) == g.ledger.Head.Branch
+	return g.sides.ledger == nil || strings.TrimSpace(g.user("git symbolic-ref -q HEAD || :")) == g.sides.ledger.Head.Branch
 }
 
 // flow does what Follow would.

@@ -57,7 +57,7 @@ func (q *quarantine) close() {
 }
 
 // receive has git check the sandbox's commits, and that no object of them is missing.
-func (p *Pair) receive(ctx context.Context, q *quarantine, at location) error {
+func (s *sides) receive(ctx context.Context, q *quarantine, at location) error {
 	pack, err := os.Create(filepath.Join(q.dir, "received"))
 	if err != nil {
 		return err
@@ -67,17 +67,17 @@ func (p *Pair) receive(ctx context.Context, q *quarantine, at location) error {
 	if err != nil {
 		return err
 	}
-	received := &pipe.Limit{To: pack, Left: p.limits.pack}
-	if err := p.guestGit.Pack(ctx, received, at.Commit, slices.Collect(maps.Keys(has))); received.Overflowed() {
-		return problem.New("the commits in %s take more than %s, which is the most that comes back at once", p.Name, size(p.limits.pack)).Hint("`cohort apply %s` brings the files back without git", p.Name)
+	received := &pipe.Limit{To: pack, Left: s.limits.pack}
+	if err := s.guestGit.Pack(ctx, received, at.Commit, slices.Collect(maps.Keys(has))); received.Overflowed() {
+		return problem.New("the commits in %s take more than %s, which is the most that comes back at once", s.Name, size(s.limits.pack)).Hint("`cohort apply %s` brings the files back without git", s.Name)
 	} else if err != nil {
-		return problem.New("cannot gather the commits in %s: %w", p.Name, err).Hint("`cohort apply %s` brings the files back without git", p.Name)
+		return problem.New("cannot gather the commits in %s: %w", s.Name, err).Hint("`cohort apply %s` brings the files back without git", s.Name)
 	}
-	if _, err := q.git.Run(ctx, io.NewSectionReader(pack, 0, p.limits.pack), "index-pack", "--stdin", "--strict"); err != nil {
-		return fmt.Errorf("the commits from %s were refused: %w", p.Name, err)
+	if _, err := q.git.Run(ctx, io.NewSectionReader(pack, 0, s.limits.pack), "index-pack", "--stdin", "--strict"); err != nil {
+		return fmt.Errorf("the commits from %s were refused: %w", s.Name, err)
 	}
 	if kind, err := q.git.Line(ctx, "cat-file", "-t", at.Commit); err != nil || kind != "commit" {
-		return fmt.Errorf("%s did not send the commit that it named", p.Name)
+		return fmt.Errorf("%s did not send the commit that it named", s.Name)
 	}
 	return nil
 }

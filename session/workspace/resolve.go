@@ -47,7 +47,7 @@ func (p *Pair) resolveConflict(ctx context.Context, c Change, how Resolution) (f
 	case how == Theirs:
 		return c.result, nil
 	case how == Mine:
-		if merged, ok := p.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.TakeOurs}); ok && c.host != c.base {
+		if merged, ok := p.sides.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.TakeOurs}); ok && c.host != c.base {
 			return merged, nil
 		}
 		return c.host, nil
@@ -55,12 +55,12 @@ func (p *Pair) resolveConflict(ctx context.Context, c Change, how Resolution) (f
 		return files.Version{}, errors.New("there is no such way to settle a conflict")
 	}
 	// Markers would make a secret look like any other file, which then flows in.
-	if o, err := p.offer(ctx, []string{c.Path}); err != nil {
+	if o, err := p.follower.offer(ctx, []string{c.Path}); err != nil {
 		return files.Version{}, err
 	} else if o.versions[c.Path] != c.host {
 		return files.Version{}, errors.New("yours is kept from the sandbox, so it gets no markers")
 	}
-	marked, ok := p.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.WriteMarkers})
+	marked, ok := p.sides.contents.mergeLines(ctx, c.Path, mergeOf{c.base, c.host, c.own, git.WriteMarkers})
 	if !ok || c.host == c.base {
 		return files.Version{}, errors.New("markers need text on both sides")
 	}
@@ -70,11 +70,11 @@ func (p *Pair) resolveConflict(ctx context.Context, c Change, how Resolution) (f
 // Drop takes back the sandbox's changes with the ids: it gets the host's files in their place.
 func (p *Pair) Drop(ctx context.Context, ids []string) error {
 	return p.exclusively(ctx, func(ctx context.Context) error {
-		changes, err := p.chosen(ctx, ids)
+		changes, err := p.sides.chosen(ctx, ids)
 		if err != nil {
 			return err
 		}
-		o, err := p.offer(ctx, pathsOf(changes))
+		o, err := p.follower.offer(ctx, pathsOf(changes))
 		if err != nil {
 			return err
 		}
@@ -82,18 +82,18 @@ func (p *Pair) Drop(ctx context.Context, ids []string) error {
 		for _, c := range changes {
 			if version := o.versions[c.Path]; version.Kind != files.Unknown {
 				swaps = append(swaps, files.Swap{Entry: files.Entry{Name: c.Path, Version: version}, Old: c.guest})
-				p.keepOffered(o, c.Path)
+				p.sides.keepOffered(o, c.Path)
 			}
 		}
-		written, err := p.putInGuest(ctx, swaps, p.contents.opener(swaps, o.open))
+		written, err := p.sides.putInGuest(ctx, swaps, p.sides.contents.opener(swaps, o.open))
 		if err == nil && len(written) < len(changes) {
 			err = errStale(p.Name)
 		}
 		for name := range written {
-			p.agreeOnEdit(ctx, o, name, o.versions[name])
-			delete(p.stuck, name)
+			p.sides.agreeOnEdit(ctx, o, name, o.versions[name])
+			delete(p.follower.stuck, name)
 		}
-		p.retry(nil)
-		return errors.Join(err, p.save())
+		p.follower.retry(nil)
+		return errors.Join(err, p.sides.save())
 	})
 }

@@ -22,7 +22,7 @@ type missingEdits struct {
 
 // lacks returns what the user has committed in a repository since the commit that the
 // sandbox's checkout is built on. Only the project's own repository is sent later commits.
-func (p *Pair) lacks(ctx context.Context, r *repo) (all []missingEdits, err error) {
+func (s *sides) lacks(ctx context.Context, r *repo) (all []missingEdits, err error) {
 	add := func(from, to string, sent bool) {
 		if from != "" && to != "" && from != to {
 			differences, _ := r.git.Diff(ctx, from, to, r.prefix) // It has none if git has collected the old commit.
@@ -31,13 +31,13 @@ func (p *Pair) lacks(ctx context.Context, r *repo) (all []missingEdits, err erro
 	}
 	now, _ := r.position(ctx)
 	if r.at != "." {
-		add(p.ledger.Origins[r.at], now.Commit, false)
-	} else if followed := p.ledger.Head.Commit; r.gitDir != "" && followed != "" {
-		at, err := p.locate(ctx, r)
+		add(s.ledger.Origins[r.at], now.Commit, false)
+	} else if followed := s.ledger.Head.Commit; r.gitDir != "" && followed != "" {
+		at, err := s.locate(ctx, r)
 		if err != nil {
 			return nil, err
 		}
-		if add(at.base, followed, true); p.follows(now) {
+		if add(at.base, followed, true); s.follows(now) {
 			add(followed, now.Commit, false)
 		}
 	}
@@ -93,27 +93,27 @@ func (c *contents) lacking(ctx context.Context, name string, before, after, gues
 }
 
 // resend has the committed edits that the sandbox has lost flow in once more.
-func (p *Pair) resend(ctx context.Context, top *repo, committed map[string]git.Difference) error {
-	theirs, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(name string) bool { return !files.IsName(name) }))
+func (f *follower) resend(ctx context.Context, top *repo, committed map[string]git.Difference) error {
+	theirs, err := f.sides.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(name string) bool { return !files.IsName(name) }))
 	if err != nil {
 		return err
 	}
 	var lost []string
 	for name, guest := range theirs {
-		agreed := p.ledger.Get(name)
-		if guest == agreed || p.stuck[name] || !agreed.Exists() && committed[name].After.Exists() {
+		agreed := f.sides.ledger.Get(name)
+		if guest == agreed || f.stuck[name] || !agreed.Exists() && committed[name].After.Exists() {
 			continue
 		}
-		before, after := p.contents.ofDifference(ctx, top, name, committed[name])
-		if _, without, lacking := p.contents.lacking(ctx, name, before, after, guest); lacking {
-			users := p.ledger.UserVersion(name)
+		before, after := f.sides.contents.ofDifference(ctx, top, name, committed[name])
+		if _, without, lacking := f.sides.contents.lacking(ctx, name, before, after, guest); lacking {
+			users := f.sides.ledger.UserVersion(name)
 			if users == agreed {
 				users = without
 			}
-			p.agreeOnKept(ctx, name, without, users)
+			f.sides.agreeOnKept(ctx, name, without, users)
 			lost = append(lost, name)
 		}
 	}
-	_, err = p.send(ctx, lost)
+	_, err = f.send(ctx, lost)
 	return err
 }

@@ -56,24 +56,24 @@ type Review struct {
 func (p *Pair) Review(ctx context.Context, query Query) (review Review, err error) {
 	err = p.exclusively(ctx, func(ctx context.Context) error {
 		if query.ToApply {
-			if err := p.limits.checkApplied(p.leastChanged(ctx, query.Paths)); err != nil {
+			if err := p.sides.limits.checkApplied(p.sides.leastChanged(ctx, query.Paths)); err != nil {
 				return err
 			}
 		}
-		a, err := p.takeAccount(ctx, true)
+		a, err := p.sides.takeAccount(ctx, true)
 		if err != nil {
 			return err
 		}
 		if review.Changes, err = p.narrow(a.changes, query.Paths); err != nil {
 			return err
 		}
-		if review.Bulk = bulkOf(review.Changes, p.isNew); p.paused != "" {
-			review.Warning = p.pauseText()
+		if review.Bulk = bulkOf(review.Changes, p.sides.isNew); p.follower.paused != "" {
+			review.Warning = p.follower.pauseText()
 		}
-		if p.retry(nil); query.Bare {
+		if p.follower.retry(nil); query.Bare {
 			return nil
 		}
-		p.contents.markDiscards(ctx, review.Changes)
+		p.sides.contents.markDiscards(ctx, review.Changes)
 		return p.describe(ctx, review.Changes, query.Patches)
 	})
 	return review, err
@@ -85,7 +85,7 @@ func (p *Pair) narrow(changes []Change, paths []string) ([]Change, error) {
 	}
 	tops := map[string]bool{}
 	for _, typed := range paths {
-		top := p.nameOf(typed)
+		top := p.sides.nameOf(typed)
 		if tops[top] = true; !slices.ContainsFunc(changes, func(c Change) bool { return hostfs.Within(top, c.Path) }) {
 			return nil, problem.New("%s has no change at %q", p.Name, typed).Hint("Paths start at the project's root. `cohort diff %s --stat` lists the changes", p.Name)
 		}
@@ -94,9 +94,9 @@ func (p *Pair) narrow(changes []Change, paths []string) ([]Change, error) {
 }
 
 // nameOf spells a path that the user typed from the project's root.
-func (p *Pair) nameOf(typed string) string {
+func (s *sides) nameOf(typed string) string {
 	name := path.Clean(typed)
-	for _, root := range []string{p.Project, "/workspace"} {
+	for _, root := range []string{s.Project, "/workspace"} {
 		if hostfs.Within(root, name) {
 			name = path.Join(".", name[len(root):])
 		}
@@ -127,7 +127,7 @@ func Total(changes []Change) Tally {
 // Tally reads only the files that have changed since the last call.
 func (p *Pair) Tally(ctx context.Context) (tally Tally, err error) {
 	err = p.exclusively(ctx, func(ctx context.Context) error {
-		a, err := p.takeAccount(ctx, false)
+		a, err := p.sides.takeAccount(ctx, false)
 		if err == nil {
 			err = p.describe(ctx, a.changes, false)
 		}
@@ -156,7 +156,7 @@ func (p *Pair) describe(ctx context.Context, changes []Change, patches bool) err
 		case counted && !patches && !c.refusable():
 			c.lineCounts, p.counts[comparison{c.host, c.result}] = counts, counts
 		case c.result != c.guest:
-			merged, _ := p.contents.read(ctx, c.Path, c.result) // Its absence shows below.
+			merged, _ := p.sides.contents.read(ctx, c.Path, c.result) // Its absence shows below.
 			if err := p.describeOne(c, bytes.NewReader(merged), patches); err != nil {
 				return err
 			}
@@ -164,12 +164,12 @@ func (p *Pair) describe(ctx context.Context, changes []Change, patches bool) err
 			wanted, waiting[c.Path] = append(wanted, files.Entry{Name: c.Path, Version: c.guest}), c
 		}
 	}
-	return p.guest.Read(ctx, wanted, false, func(e files.Entry, content io.Reader) error { return p.describeOne(waiting[e.Name], content, patches) })
+	return p.sides.guest.Read(ctx, wanted, false, func(e files.Entry, content io.Reader) error { return p.describeOne(waiting[e.Name], content, patches) })
 }
 
 func (p *Pair) describeOne(c *Change, result io.Reader, patches bool) error {
 	var before, after bytes.Buffer
-	if c.result.Exists() && files.Copy(&after, result, c.result) != nil || copyVersion(&before, p.host, c.Path, c.host) != nil {
+	if c.result.Exists() && files.Copy(&after, result, c.result) != nil || copyVersion(&before, p.sides.host, c.Path, c.host) != nil {
 		c.Opaque = true
 		c.Patch = c.patchOf(patches, "Files %s and %s differ, and are being written just now\n")
 		return nil

@@ -27,7 +27,7 @@ func (p *Pair) BeginTurn(ctx context.Context, pane int, busy []int) error {
 		if err := p.endTurnsBut(ctx, slices.DeleteFunc(slices.Clone(busy), func(other int) bool { return other == pane })); err != nil {
 			return err
 		}
-		edited, err := p.scan(ctx, true)
+		edited, err := p.sides.scan(ctx, true)
 		if err != nil {
 			return err
 		}
@@ -35,8 +35,8 @@ func (p *Pair) BeginTurn(ctx context.Context, pane int, busy []int) error {
 		for name, version := range edited {
 			entries = append(entries, files.Entry{Name: name, Version: version})
 		}
-		p.turns.Open[pane] = &ledger.OpenTurn{Since: edited}
-		return errors.Join(p.contents.fetch(ctx, p.contents.smallest(entries)), p.turns.Save())
+		p.sides.turns.Open[pane] = &ledger.OpenTurn{Since: edited}
+		return errors.Join(p.sides.contents.fetch(ctx, p.sides.contents.smallest(entries)), p.sides.turns.Save())
 	})
 }
 
@@ -47,7 +47,7 @@ func (p *Pair) EndTurn(ctx context.Context, pane int) error {
 
 // endTurnsBut ends the turns whose end nobody saw, as when a pane was closed.
 func (p *Pair) endTurnsBut(ctx context.Context, busy []int) (err error) {
-	for pane := range p.turns.Open {
+	for pane := range p.sides.turns.Open {
 		if err == nil && !slices.Contains(busy, pane) {
 			err = p.endTurn(ctx, pane)
 		}
@@ -56,65 +56,65 @@ func (p *Pair) endTurnsBut(ctx context.Context, busy []int) (err error) {
 }
 
 func (p *Pair) endTurn(ctx context.Context, pane int) error {
-	open := p.turns.Open[pane]
+	open := p.sides.turns.Open[pane]
 	if open == nil {
 		return nil
 	}
-	edited, err := p.scan(ctx, true)
+	edited, err := p.sides.scan(ctx, true)
 	if err != nil {
 		return err
 	}
-	now, err := p.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(open.Since)), func(name string) bool { _, ok := edited[name]; return ok }))
+	now, err := p.sides.guest.Look(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(open.Since)), func(name string) bool { _, ok := edited[name]; return ok }))
 	if err = errors.Join(err, p.importTurns(ctx)); err != nil {
 		return err
 	}
 	maps.Copy(now, edited)
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if _, known := open.Since[name]; !known {
-			open.Since[name] = p.ledger.Get(name)
+			open.Since[name] = p.sides.ledger.Get(name)
 		}
 		open.AddStep(name, now[name])
 	}
-	delete(p.turns.Open, pane)
-	if turn := p.contents.withoutUnignored(ctx, open.Steps); len(turn) > 0 {
+	delete(p.sides.turns.Open, pane)
+	if turn := p.sides.contents.withoutUnignored(ctx, open.Steps); len(turn) > 0 {
 		var before, after []files.Entry
 		for _, step := range turn {
 			before, after = append(before, step.Before), append(after, step.After)
 		}
-		for _, e := range p.contents.smallest(before) {
-			p.contents.keep(ctx, e.Name, e.Version)
+		for _, e := range p.sides.contents.smallest(before) {
+			p.sides.contents.keep(ctx, e.Name, e.Version)
 		}
-		err = p.contents.fetch(ctx, p.contents.smallest(after))
-		p.turns.AddDone(turn)
-		p.turns.Undone = nil
+		err = p.sides.contents.fetch(ctx, p.sides.contents.smallest(after))
+		p.sides.turns.AddDone(turn)
+		p.sides.turns.Undone = nil
 	}
-	return errors.Join(err, p.turns.Save())
+	return errors.Join(err, p.sides.turns.Save())
 }
 
 // OutsideTurns runs something of the user's that writes in the sandbox, so that no undo takes that back.
 func (p *Pair) OutsideTurns(ctx context.Context, write func() error) error {
 	ran := false
 	err := p.exclusively(ctx, func(ctx context.Context) error {
-		if len(p.turns.Open) == 0 {
+		if len(p.sides.turns.Open) == 0 {
 			return nil
 		}
-		before, err := p.scan(ctx, true)
+		before, err := p.sides.scan(ctx, true)
 		if err != nil {
 			return err
 		}
 		ran = true
 		writeErr := write()
-		after, err := p.scan(ctx, true)
+		after, err := p.sides.scan(ctx, true)
 		for name, version := range after {
 			old, edited := before[name]
 			if !edited {
-				old = p.ledger.Get(name)
+				old = p.sides.ledger.Get(name)
 			}
 			if old != version {
-				p.turns.SkipHostWrite(files.Swap{Entry: files.Entry{Name: name, Version: version}, Old: old}, p.ledger.Get(name))
+				p.sides.turns.SkipHostWrite(files.Swap{Entry: files.Entry{Name: name, Version: version}, Old: old}, p.sides.ledger.Get(name))
 			}
 		}
-		return errors.Join(writeErr, err, p.turns.Save())
+		return errors.Join(writeErr, err, p.sides.turns.Save())
 	})
 	if !ran { // It needs no project, and no turn is open that anything could undo.
 		return write()
@@ -153,7 +153,7 @@ func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error)
 		if err := errors.Join(p.endTurnsBut(ctx, nil), p.importTurns(ctx)); err != nil {
 			return err
 		}
-		verb, from, to := "undo", &p.turns.Done, &p.turns.Undone
+		verb, from, to := "undo", &p.sides.turns.Done, &p.sides.turns.Undone
 		if redo {
 			verb, from, to = "redo", to, from
 		}
@@ -164,7 +164,7 @@ func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error)
 		if err != nil {
 			return problem.New("cannot %s the turn: %w", verb, err).Hint("Nothing was changed")
 		}
-		written, err := p.putInGuest(ctx, swaps, p.contents.opener(swaps, nil))
+		written, err := p.sides.putInGuest(ctx, swaps, p.sides.contents.opener(swaps, nil))
 		var made ledger.Turn
 		for _, swap := range swaps {
 			if written[swap.Name] {
@@ -179,8 +179,8 @@ func (p *Pair) UndoTurn(ctx context.Context, redo bool) (changed int, err error)
 		} else if err == nil {
 			err = problem.New("only %d of the turn's %d files were changed, as the others are being written or have something in their way", changed, len(swaps)).Hint("Run it again for the rest")
 		}
-		p.retry(nil)
-		return errors.Join(err, p.turns.Save())
+		p.follower.retry(nil)
+		return errors.Join(err, p.sides.turns.Save())
 	})
 	return changed, err
 }
@@ -191,7 +191,7 @@ func (p *Pair) reverse(ctx context.Context, turn ledger.Turn) (swaps []files.Swa
 	for _, step := range turn {
 		names = append(names, step.Before.Name)
 	}
-	now, err := p.guest.Look(ctx, names)
+	now, err := p.sides.guest.Look(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +199,7 @@ func (p *Pair) reverse(ctx context.Context, turn ledger.Turn) (swaps []files.Swa
 	for _, step := range slices.Backward(turn) {
 		name := step.Before.Name
 		var ok bool
-		if next[name], ok = p.contents.merge(ctx, name, step.After.Version, next[name], step.Before.Version); !ok {
+		if next[name], ok = p.sides.contents.merge(ctx, name, step.After.Version, next[name], step.Before.Version); !ok {
 			overlapping[name] = true
 		}
 	}
@@ -213,14 +213,14 @@ func (p *Pair) reverse(ctx context.Context, turn ledger.Turn) (swaps []files.Swa
 			replaced = append(replaced, files.Entry{Name: name, Version: now[name]})
 		}
 	}
-	if err := p.limits.checkApplied(replaced); err != nil {
+	if err := p.sides.limits.checkApplied(replaced); err != nil {
 		return nil, err
 	}
-	if err := p.contents.fetch(ctx, replaced); err != nil { // for the way back
+	if err := p.sides.contents.fetch(ctx, replaced); err != nil { // for the way back
 		return nil, err
 	}
 	for _, swap := range swaps {
-		if !p.contents.keep(ctx, swap.Name, swap.Version) || !p.contents.keep(ctx, swap.Name, swap.Old) {
+		if !p.sides.contents.keep(ctx, swap.Name, swap.Version) || !p.sides.contents.keep(ctx, swap.Name, swap.Old) {
 			return nil, fmt.Errorf("%q was too large to keep, or was being written", swap.Name)
 		}
 	}
@@ -229,23 +229,23 @@ func (p *Pair) reverse(ctx context.Context, turn ledger.Turn) (swaps []files.Swa
 
 // importTurns moves the turns that version 1 kept in the guest to the ledger.
 func (p *Pair) importTurns(ctx context.Context) error {
-	if !p.ledger.TurnsInGuest {
+	if !p.sides.ledger.TurnsInGuest {
 		return nil
 	}
-	stored, blobs, err := p.guestGit.StoredTurns(ctx)
+	stored, blobs, err := p.sides.guestGit.StoredTurns(ctx)
 	if _, damaged := errors.AsType[guestgit.Failure](err); err != nil && !damaged && len(stored) == 0 {
 		return err
 	}
 	entry := func(name string, e git.Entry) files.Entry {
 		v := files.Version{Kind: files.Unknown} // That makes the turn one that cannot be undone.
 		if blob, ok := blobs[e.ID]; ok {
-			v, _ = p.ledger.Contents.Add(kindsOfModes[e.Mode], []byte(blob))
+			v, _ = p.sides.ledger.Contents.Add(kindsOfModes[e.Mode], []byte(blob))
 		} else if !e.Exists() || e.Mode == git.Submodule {
 			v = files.Version{}
 		}
 		return files.Entry{Name: name, Version: v}
 	}
-	p.turns.Done, p.turns.Undone = nil, nil
+	p.sides.turns.Done, p.sides.turns.Undone = nil, nil
 	for _, old := range stored {
 		var turn ledger.Turn
 		for name, d := range old.Files {
@@ -255,13 +255,13 @@ func (p *Pair) importTurns(ctx context.Context) error {
 			turn = append(turn, ledger.Step{Before: entry(name, d.Before), After: entry(name, d.After)})
 		}
 		if old.Undone {
-			p.turns.Undone = slices.Insert(p.turns.Undone, 0, turn)
+			p.sides.turns.Undone = slices.Insert(p.sides.turns.Undone, 0, turn)
 		} else {
-			p.turns.AddDone(turn)
+			p.sides.turns.AddDone(turn)
 		}
 	}
-	if err := p.turns.Save(); err != nil {
+	if err := p.sides.turns.Save(); err != nil {
 		return err
 	}
-	return p.ledger.UpdateMetadata(func(s *ledger.Standing) { s.TurnsInGuest = false })
+	return p.sides.ledger.UpdateMetadata(func(s *ledger.Standing) { s.TurnsInGuest = false })
 }

@@ -11,14 +11,14 @@ import (
 	"cohort/vm/link/files"
 )
 
-func (s *sides) turn(work func()) {
+func (s *couple) turn(work func()) {
 	s.t.Helper()
 	must(s.t, s.BeginTurn(s.t.Context(), 1, nil))
 	work()
 	must(s.t, s.EndTurn(s.t.Context(), 1))
 }
 
-func (s *sides) undoTurn(redo bool) {
+func (s *couple) undoTurn(redo bool) {
 	s.t.Helper()
 	_, err := s.UndoTurn(s.t.Context(), redo)
 	must(s.t, err)
@@ -26,7 +26,7 @@ func (s *sides) undoTurn(redo bool) {
 
 func TestUndoTakesBackOnlyTheAgentsTurn(t *testing.T) {
 	for _, live := range []bool{false, true} {
-		s := newSides(t, `git init -q; git init -q lib; (cd lib; echo 0 >l; commit lib); seq 40 >f; echo 0 >users; printf '0\0' >bin; echo out >.gitignore; commit one 2>/dev/null`)
+		s := newCouple(t, `git init -q; git init -q lib; (cd lib; echo 0 >l; commit lib); seq 40 >f; echo 0 >users; printf '0\0' >bin; echo out >.gitignore; commit one 2>/dev/null`)
 		flow := func() {
 			if s.sync(); live {
 				must(t, s.exclusively(t.Context(), s.flowOut))
@@ -57,7 +57,7 @@ func TestUndoTakesBackOnlyTheAgentsTurn(t *testing.T) {
 }
 
 func TestATurnThatNeverEndedIsAnEarlierOne(t *testing.T) {
-	s := newSides(t, `:`)
+	s := newCouple(t, `:`)
 	must(t, s.BeginTurn(t.Context(), 7, nil))
 	s.agent(`echo 1 >first`)
 	s.turn(func() { s.agent(`echo 1 >second`) })
@@ -66,7 +66,7 @@ func TestATurnThatNeverEndedIsAnEarlierOne(t *testing.T) {
 }
 
 func TestUndoChangesAllOrNothing(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.turn(func() { s.agent(`edit 2 agent f; echo 1 >new`) })
 	s.turn(func() { s.user(`echo 1 >users`); s.sync() }) // The agent did nothing in this one.
 	s.agent(`edit 2 later f`)
@@ -77,7 +77,7 @@ func TestUndoChangesAllOrNothing(t *testing.T) {
 }
 
 func TestLiveModeHoldsWhatDiscardsTheUsersWork(t *testing.T) {
-	s := newSides(t, fortyLines+`; echo 0 | tee deleted clean; commit two; edit 35 user f; echo mine | tee notes extended; rm deleted`)
+	s := newCouple(t, fortyLines+`; echo 0 | tee deleted clean; commit two; edit 35 user f; echo mine | tee notes extended; rm deleted`)
 	s.agent(`edit 34 agent f; echo more >>extended; echo 1 >clean`)
 	must(t, s.exclusively(t.Context(), s.flowOut))
 	s.wantChanges()
@@ -91,7 +91,7 @@ func TestLiveModeHoldsWhatDiscardsTheUsersWork(t *testing.T) {
 }
 
 func TestABusyAgentDoesNotUseUpTheUndo(t *testing.T) {
-	s := newSides(t, `echo mine >a`)
+	s := newCouple(t, `echo mine >a`)
 	s.options.Undo = undolog.Retention{Age: time.Hour, Bytes: 500 << 10}
 	s.agent(`echo replaced >a`)
 	s.applyAll()
@@ -99,7 +99,7 @@ func TestABusyAgentDoesNotUseUpTheUndo(t *testing.T) {
 		s.agent(fmt.Sprint("echo ", i, " >busy"))
 		s.applyAll()
 	}
-	if kept := len(s.undoLog.Records()); kept < 21 || kept > 30 {
+	if kept := len(s.sides.undoLog.Records()); kept < 21 || kept > 30 {
 		t.Errorf("%d applies are kept", kept)
 	}
 	_, err := s.UndoApply(t.Context(), []string{"a"})
@@ -113,7 +113,7 @@ func TestABusyAgentDoesNotUseUpTheUndo(t *testing.T) {
 }
 
 // asVersion1 rewrites the ledger as the first release kept it, with no content.
-func (s *sides) asVersion1() {
+func (s *couple) asVersion1() {
 	text := "cohort ledger 1\n" + fmt.Sprintf("= {\"head\":{\"branch\":\"refs/heads/main\",\"commit\":%q}}\n", strings.TrimSpace(s.user("git rev-parse HEAD")))
 	for name, content := range filesIn(s.guest) {
 		text += files.Entry{Name: name, Version: files.VersionOf(files.Plain, []byte(content+"\n"))}.Line()
@@ -125,7 +125,7 @@ func (s *sides) asVersion1() {
 }
 
 func TestAVersion1LedgerMergesWhatGitHas(t *testing.T) {
-	s := newSides(t, fortyLines+`; seq 41 >untracked`)
+	s := newCouple(t, fortyLines+`; seq 41 >untracked`)
 	s.asVersion1()
 	s.agent(`edit 2 agent f; edit 2 agent untracked`)
 	s.user(`edit 35 user f; edit 35 user untracked`)
@@ -134,7 +134,7 @@ func TestAVersion1LedgerMergesWhatGitHas(t *testing.T) {
 }
 
 func TestVersion1TurnsCanBeUndone(t *testing.T) {
-	s := newSides(t, fortyLines)
+	s := newCouple(t, fortyLines)
 	s.asVersion1()
 	s.agent(`export GIT_DIR=~/cohort-turns GIT_WORK_TREE=$PWD; git init -q
 		files() { git add -A; git write-tree; }

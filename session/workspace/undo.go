@@ -38,13 +38,13 @@ func (p *Pair) UndoApply(ctx context.Context, paths []string) (undone Applied, e
 				undone.Skipped = append(undone.Skipped, Skipped{step.Name, cause(err)})
 			}
 		}
-		p.retry(names)
-		if err := p.host.Flush(names); err != nil || len(undone.Skipped) > 0 {
+		p.follower.retry(names)
+		if err := p.sides.host.Flush(names); err != nil || len(undone.Skipped) > 0 {
 			return err // The record stays, for another try.
 		} else if len(rest) > 0 {
 			return record.SetSteps(rest)
 		}
-		return p.undoLog.Remove(record)
+		return p.sides.undoLog.Remove(record)
 	})
 	return undone, err
 }
@@ -53,9 +53,9 @@ func (p *Pair) UndoApply(ctx context.Context, paths []string) (undone Applied, e
 func (p *Pair) latestApply(paths []string) (record *undolog.Record, steps, rest []undolog.Step, err error) {
 	tops := map[string]bool{".": len(paths) == 0}
 	for _, typed := range paths {
-		tops[p.nameOf(typed)] = true
+		tops[p.sides.nameOf(typed)] = true
 	}
-	for _, record := range slices.Backward(p.undoLog.Records()) {
+	for _, record := range slices.Backward(p.sides.undoLog.Records()) {
 		all, err := record.Steps()
 		if err != nil {
 			return nil, nil, nil, err
@@ -86,25 +86,25 @@ func (p *Pair) disagree(ctx context.Context, record *undolog.Record, steps []und
 	shelved := map[string]string{}
 	for _, s := range steps {
 		names = append(names, s.Name)
-		if agreed := p.ledger.Get(s.Name); agreed != s.Guest && (agreed == s.Written || agreed == s.Host) {
+		if agreed := p.sides.ledger.Get(s.Name); agreed != s.Guest && (agreed == s.Written || agreed == s.Host) {
 			swaps = append(swaps, files.Swap{Entry: files.Entry{Name: s.Name, Version: s.Guest}, Old: agreed})
 			shelved[s.Name] = record.File(undolog.Replaced, s.Guest)
 		}
 	}
-	restored, err := p.putInGuest(ctx, swaps, func(name string) (io.ReadCloser, error) { return openFile(shelved[name]) })
+	restored, err := p.sides.putInGuest(ctx, swaps, func(name string) (io.ReadCloser, error) { return openFile(shelved[name]) })
 	if err != nil {
 		return err
 	}
 	for _, s := range steps {
-		agreed := p.ledger.Get(s.Name)
+		agreed := p.sides.ledger.Get(s.Name)
 		if agreed == s.Guest || restored[s.Name] {
-			p.agreeOnKept(ctx, s.Name, s.Agreed, s.Users)
-		} else if earlier, ok := p.contents.merge(ctx, s.Name, s.Written, agreed, s.Host); ok && agreed != s.Agreed {
-			p.agreeOnKept(ctx, s.Name, earlier, p.ledger.UserVersion(s.Name))
+			p.sides.agreeOnKept(ctx, s.Name, s.Agreed, s.Users)
+		} else if earlier, ok := p.sides.contents.merge(ctx, s.Name, s.Written, agreed, s.Host); ok && agreed != s.Agreed {
+			p.sides.agreeOnKept(ctx, s.Name, earlier, p.sides.ledger.UserVersion(s.Name))
 		}
 	}
-	theirs, err := p.guest.Look(ctx, names)
-	return errors.Join(err, p.save(), p.ledger.UpdateMetadata(func(s *ledger.Standing) {
+	theirs, err := p.sides.guest.Look(ctx, names)
+	return errors.Join(err, p.sides.save(), p.sides.ledger.UpdateMetadata(func(s *ledger.Standing) {
 		for name, version := range theirs {
 			s.Held = append(s.Held, changeID(name, version))
 		}
@@ -112,14 +112,14 @@ func (p *Pair) disagree(ctx context.Context, record *undolog.Record, steps []und
 }
 
 func (p *Pair) undoStep(ctx context.Context, record *undolog.Record, s undolog.Step, undone *Applied) error {
-	before, now := files.Entry{Name: s.Name, Version: s.Host}, p.host.Look(s.Name)
+	before, now := files.Entry{Name: s.Name, Version: s.Host}, p.sides.host.Look(s.Name)
 	if now == s.Host {
 		return nil // The apply did not get this far.
 	}
-	err := record.Put(p.host, undolog.Replaced, before, s.Written)
+	err := record.Put(p.sides.host, undolog.Replaced, before, s.Written)
 	if errors.Is(err, files.ErrChanged) {
-		if merged, ok := p.contents.merge(ctx, s.Name, s.Written, now, s.Host); ok {
-			err = p.contents.put(ctx, p.host, files.Entry{Name: s.Name, Version: merged}, now)
+		if merged, ok := p.sides.contents.merge(ctx, s.Name, s.Written, now, s.Host); ok {
+			err = p.sides.contents.put(ctx, p.sides.host, files.Entry{Name: s.Name, Version: merged}, now)
 		}
 	}
 	switch {
@@ -142,13 +142,13 @@ func (p *Pair) undoStep(ctx context.Context, record *undolog.Record, s undolog.S
 // putBeside gives e the first free name that .before makes of it, or of the
 // file that stands where it needs a folder.
 func (p *Pair) putBeside(record *undolog.Record, e files.Entry) (string, error) {
-	stem := p.obstacle(e.Name)
+	stem := p.sides.obstacle(e.Name)
 	for n := 1; n <= maxVersions; n++ {
 		name := numbered(stem+".before", n) + strings.TrimPrefix(e.Name, stem)
-		if p.ledger.Get(name).Exists() && p.host.Look(name) != e.Version {
+		if p.sides.ledger.Get(name).Exists() && p.sides.host.Look(name) != e.Version {
 			continue // The sandbox has a file of that name, or had.
 		}
-		if err := record.Put(p.host, undolog.Replaced, files.Entry{Name: name, Version: e.Version}, files.Version{}); !errors.Is(err, files.ErrChanged) && !errors.Is(err, files.ErrInTheWay) {
+		if err := record.Put(p.sides.host, undolog.Replaced, files.Entry{Name: name, Version: e.Version}, files.Version{}); !errors.Is(err, files.ErrChanged) && !errors.Is(err, files.ErrInTheWay) {
 			return name, err
 		}
 	}

@@ -1,0 +1,93 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"cohort/session/workspace/guestgit"
+	"cohort/session/workspace/ledger"
+	"cohort/session/workspace/undolog"
+	"cohort/vm/link/files"
+	"cohort/vm/problem"
+)
+
+// sides is the project, the sandbox's copy of it, and what the two have agreed on.
+// It reads and writes them, and leaves it to a Pair and its follower to say when.
+type sides struct {
+	*Setup
+	limits   limits
+	host     *files.Folder
+	guest    *files.Remote
+	guestGit guestgit.Git
+	// forced has the files that the sandbox's git tracked, although ignored, at the last thorough look.
+	forced map[string]bool
+
+	// open fills these in.
+	temp     string
+	ledger   *ledger.Ledger
+	turns    *ledger.Turns
+	undoLog  *undolog.Log
+	repos    *repos
+	contents *contents
+}
+
+func (s *sides) open() (err error) {
+	if _, err := os.Stat(s.Project); err != nil {
+		return problem.New("cannot open the project: %w", err).Hint("The sandbox keeps its files. `cohort cp` brings them out")
+	}
+	if s.temp != "" {
+		return nil
+	}
+	options := s.Options()
+	if s.ledger, err = ledger.Open(options.Ledger); err != nil {
+		return err
+	}
+	if s.turns, err = ledger.OpenTurns(options.Ledger); err != nil {
+		return err
+	}
+	if s.undoLog, err = undolog.Open(s.Undo); err != nil {
+		return err
+	}
+	if err := errors.Join(s.undoLog.Prune(options.Undo), s.ledger.Prune(s.turns)); err != nil {
+		return err
+	}
+	if s.temp, err = makeTemp(options.TempDir); err != nil {
+		return err
+	}
+	s.repos = &repos{project: s.Project, temp: s.temp, opened: map[string]openedRepo{}}
+	s.contents = &contents{ledger: s.ledger, undoLog: s.undoLog, repos: s.repos, host: s.host, guest: s.guest, temp: s.temp}
+	return nil
+}
+
+// agree notes a version that both sides have, and the same without the sandbox's applied edits.
+func (s *sides) agree(name string, agreed, users files.Version) {
+	s.turns.KeepBaseline(name, s.ledger.Get(name))
+	s.ledger.Agree(name, agreed, users)
+}
+
+// save stores what agree and putInGuest have noted.
+func (s *sides) save() error {
+	if len(s.turns.Open) > 0 {
+		if err := s.turns.Save(); err != nil {
+			return errors.Join(err, s.ledger.Save())
+		}
+	}
+	return s.ledger.Save()
+}
+
+// putInGuest is the one way by which the host writes a file in the sandbox, so that no
+// such write counts as the agent's. It returns the names that it wrote, even with an error.
+func (s *sides) putInGuest(ctx context.Context, swaps []files.Swap, open files.Opener) (map[string]bool, error) {
+	done, err := s.guest.Put(ctx, swaps, open)
+	written := map[string]bool{}
+	for _, e := range done {
+		written[e.Name] = true
+	}
+	for _, swap := range swaps {
+		if written[swap.Name] {
+			s.turns.SkipHostWrite(swap, s.ledger.Get(swap.Name))
+		}
+	}
+	return written, err
+}
