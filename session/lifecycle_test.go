@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -214,12 +215,7 @@ func TestRandomOperationsAtOnce(t *testing.T) {
 				all.Wait()
 				time.Sleep(5 * time.Minute)
 				synctest.Wait()
-				shown := 0
-				for _, sb := range w.m.State().Sandboxes {
-					if sb.State == sandbox.Running {
-						shown++
-					}
-				}
+				shown := len(slices.DeleteFunc(w.m.State().Sandboxes, func(sb Sandbox) bool { return sb.State != sandbox.Running }))
 				if running := len(w.backend.running()); running != shown {
 					w.Fatalf("seed %d, round %d: %d machines run, but the session has %+v", seed, round, running, w.m.State().Sandboxes)
 				}

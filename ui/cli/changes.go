@@ -15,7 +15,7 @@ import (
 
 	"cohort/session/daemon"
 	"cohort/session/workspace"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 func (a *app) changes(ctx context.Context, sandbox string, query workspace.Query) (workspace.Review, error) {
@@ -87,7 +87,7 @@ func printStat(w io.Writer, changes []workspace.Change) error {
 		if c.Opaque {
 			size = "not text"
 		}
-		fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("%s\t%s\t%s\t%s", c.Status, tty.Safe(c.Path), size, c.Note()), "\t"))
+		fmt.Fprintln(out, strings.TrimRight(fmt.Sprintf("%s\t%s\t%s\t%s", c.Status, safetext.Line(c.Path), size, c.Note()), "\t"))
 	}
 	return out.Flush()
 }
@@ -97,7 +97,7 @@ func printPatches(changes []workspace.Change, raw bool) error {
 	coloured := isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""
 	for _, c := range changes {
 		if note := c.Note(); note != "" {
-			fmt.Fprintln(out, paint(coloured, ansi.Style{}.ForegroundColor(ansi.Yellow), fmt.Sprintf("# %s: %s", tty.Safe(c.Path), note)))
+			fmt.Fprintln(out, paint(coloured, ansi.Style{}.ForegroundColor(ansi.Yellow), fmt.Sprintf("# %s: %s", safetext.Line(c.Path), note)))
 		}
 		if raw {
 			_, _ = out.Write(c.Patch) // Flush reports it.

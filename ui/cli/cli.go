@@ -112,7 +112,7 @@ func (a *app) root() *cobra.Command {
 	section("Agents", agentCommand(a), taskCommand(a), finishCommand(a), undoCommand(a), topCommand(a))
 	section("Files and ports", diffCommand(a), applyCommand(a), excludeCommand(a), syncCommand(a), cpCommand(a), forwardCommand(a))
 	section("Time travel", suspendCommand(a), snapshotCommand(a), snapshotsCommand(a), restoreCommand(a), forkCommand(a))
-	section("Network and secrets", initCommand(a), trustCommand(a), egressCommand(a), secretCommand(a), leaseCommand(a))
+	section("Network and secrets", initCommand(), trustCommand(a), egressCommand(a), secretCommand(a), leaseCommand(a))
 	section("Testing", auditCommand(a), testCommand(a), replayCommand(a), reopenCommand(a))
 	root.AddCommand(doctorCommand(a), hostCommand(a), imageCommand(a), daemonCommand(a), versionCommand())
 	a.complete(root)

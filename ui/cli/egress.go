@@ -12,9 +12,9 @@ import (
 	"cohort/session/access"
 	"cohort/session/daemon"
 	"cohort/session/trial"
-	"cohort/ui/tty"
 	"cohort/vm/egress"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 func egressCommand(a *app) *cobra.Command {
@@ -70,7 +70,7 @@ func (a *app) printDecision(d egress.Decision) error {
 		words = append(words, "lease", d.Lease)
 	}
 	what := strings.TrimSpace(strings.Join(words, " "))
-	_, err := fmt.Printf("%s  %-5s  %s  (%s)\n", d.Time.Local().Format(time.DateTime), d.Verdict, tty.Safe(what), tty.Safe(d.Why()))
+	_, err := fmt.Printf("%s  %-5s  %s  (%s)\n", d.Time.Local().Format(time.DateTime), d.Verdict, safetext.Line(what), safetext.Line(d.Why()))
 	return err
 }
 

@@ -12,14 +12,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"cohort/session/daemon"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 // safeLines keeps text from a guest or a file from driving the terminal.
 func safeLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = tty.Safe(line)
+		lines[i] = safetext.Line(line)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -72,7 +72,7 @@ func (t table[T]) print(a *app, items []T) error {
 	for _, item := range items {
 		cells := t.row(item)
 		for i, cell := range cells {
-			cells[i] = tty.Safe(cell)
+			cells[i] = safetext.Line(cell)
 		}
 		fmt.Fprintln(out, strings.Join(cells, "\t"))
 	}

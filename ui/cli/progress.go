@@ -9,8 +9,8 @@ import (
 	"golang.org/x/term"
 
 	"cohort/session/daemon"
-	"cohort/ui/tty"
 	"cohort/vm"
+	"cohort/vm/safetext"
 )
 
 // progressBar shows slow work on one line of stderr. Where that is no terminal,
@@ -34,7 +34,7 @@ func (b *progressBar) showEvent(event daemon.Event) {
 
 func (b *progressBar) show(step vm.Step) {
 	b.clear()
-	text := tty.Safe(step.Text)
+	text := safetext.Line(step.Text)
 	switch tenth := int(step.Fraction * 10); {
 	case step.Warning:
 		warn(step.Text)

@@ -13,8 +13,8 @@ import (
 
 	"cohort/session/daemon"
 	"cohort/session/trial/report"
-	"cohort/ui/tty"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // A reporter shows a run of checks: each result as it comes, then the sum.
@@ -54,13 +54,13 @@ func callReporting[In, Out any](ctx context.Context, r *reporter, method daemon.
 func (r *reporter) printRow(result report.Result) {
 	if result.Group != r.group {
 		r.group = result.Group
-		fmt.Println(tty.Safe(result.Group))
+		fmt.Println(safetext.Line(result.Group))
 	}
 	status := string(result.Status)
 	if result.Status.Fails() {
 		status = strings.ToUpper(status)
 	}
-	fmt.Println(strings.TrimRight(fmt.Sprintf("  %-9s  %-20s  %s", status, tty.Safe(result.Name), tty.Safe(result.Title)), " "))
+	fmt.Println(strings.TrimRight(fmt.Sprintf("  %-9s  %-20s  %s", status, safetext.Line(result.Name), safetext.Line(result.Title)), " "))
 	if result.Status != report.Pass && result.Detail != "" {
 		const indent = "               "
 		fmt.Println(indent + strings.ReplaceAll(safeLines(result.Detail), "\n", "\n"+indent))
@@ -81,9 +81,9 @@ func (r *reporter) finish(run report.Report, value any) error {
 	} else {
 		fmt.Println()
 		for _, name := range slices.Sorted(maps.Keys(run.Facts)) {
-			fmt.Println(tty.Safe(name + ": " + run.Facts[name]))
+			fmt.Println(safetext.Line(name + ": " + run.Facts[name]))
 		}
-		_, err = fmt.Printf("%s: %s, in %s\n", tty.Safe(run.Title), run.Summary(), run.Elapsed.Round(100*time.Millisecond))
+		_, err = fmt.Printf("%s: %s, in %s\n", safetext.Line(run.Title), run.Summary(), run.Elapsed.Round(100*time.Millisecond))
 	}
 	if err == nil && run.Failed() {
 		return exitStatus(1)

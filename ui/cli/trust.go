@@ -67,7 +67,7 @@ func (a *app) review(ctx context.Context, of daemon.ReviewRequest) (asked bool, 
 	return true, err
 }
 
-func initCommand(a *app) *cobra.Command {
+func initCommand() *cobra.Command {
 	cmd := command("init [DIR]", "Write a cohort.toml that fits a project", func(ctx context.Context, args []string) error {
 		dir, err := filepath.Abs(optional(args, 0))
 		if err != nil {

@@ -17,6 +17,7 @@ import (
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 	"cohort/vm/egress"
+	"cohort/vm/safetext"
 )
 
 // scene is the whole view. Layers that come and go are last, as the terminal
@@ -164,7 +165,7 @@ func (m *model) alerts() string {
 		if leak.Reason == egress.ReasonCredential {
 			deed = " tried a stranger's credential"
 		}
-		parts = append(parts, l.Pill(l.Danger, "! "+tty.Safe(leak.Sandbox)+deed))
+		parts = append(parts, l.Pill(l.Danger, "! "+safetext.Line(leak.Sandbox)+deed))
 	}
 	if n := len(m.ui.State.Questions) + len(m.ui.State.Trust) + len(m.grid.WaitingPanes()); n == 1 {
 		parts = append(parts, l.Warning.Bold(true).Render("▲ 1 needs you"))
@@ -176,7 +177,7 @@ func (m *model) alerts() string {
 		parts = append(parts, l.Danger.Render("! "+look.Count(problems, "problem")+" "+m.ui.Keys.Label("messages")))
 	}
 	if denial.Host != "" && m.panel.Area().Empty() {
-		parts = append(parts, l.Danger.Render("✗ "+look.Clip(tty.Safe(denial.Target()), m.ui.Size.X/3)))
+		parts = append(parts, l.Danger.Render("✗ "+look.Clip(safetext.Line(denial.Target()), m.ui.Size.X/3)))
 	}
 	if problems == 0 && notices > 0 {
 		parts = append(parts, l.Info.Render(look.Count(notices, "notice")+" "+m.ui.Keys.Label("messages")))
@@ -201,7 +202,7 @@ func (m *model) hintBar() string {
 	case search != nil && !m.panel.Focused():
 		return search.View(l, prompt, width)
 	case m.ui.Now.Before(m.ui.FlashUntil):
-		return " " + l.Text.Render(look.Clip(tty.Safe(m.ui.FlashText), width-1))
+		return " " + l.Text.Render(look.Clip(safetext.Line(m.ui.FlashText), width-1))
 	}
 	return " " + l.Hints(width-2, m.hints(copying)...)
 }

@@ -17,7 +17,7 @@ import (
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 func themeDir(ui *view.Common) string { return filepath.Join(ui.Session.ConfigDir, "themes") }
@@ -71,7 +71,7 @@ func (m *model) setTerminalColors(foreground, background color.Color) {
 
 func (m *model) pickTheme() tea.Cmd {
 	option := func(name, swatch, note string) dialog.Option {
-		return dialog.Option{Label: look.Fit(tty.Safe(name), 16) + swatch, Note: note, Terms: []string{name}, Current: name == m.ui.State.User.Theme, Choose: func() tea.Cmd {
+		return dialog.Option{Label: look.Fit(safetext.Line(name), 16) + swatch, Note: note, Terms: []string{name}, Current: name == m.ui.State.User.Theme, Choose: func() tea.Cmd {
 			m.previewTheme(name)
 			return m.saveSetting("", "theme", name)
 		}}

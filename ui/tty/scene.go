@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"cohort/session/term"
+	"cohort/vm/safetext"
 )
 
 // Scene is all that the terminal shows.
@@ -129,7 +130,7 @@ func cellOf(from *uv.Cell) term.Cell {
 	c.Rune, size = utf8.DecodeRuneInString(from.Content)
 	switch {
 	case c.Rune >= ' ' && c.Rune <= '~' && size == len(from.Content):
-	case Safe(from.Content) != from.Content: // ultraviolet lets some sequences ride on a cell
+	case safetext.Line(from.Content) != from.Content: // ultraviolet lets some sequences ride on a cell
 		c.Rune = utf8.RuneError
 	case size < len(from.Content):
 		c.Cluster = term.Intern(from.Content)

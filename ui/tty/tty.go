@@ -23,6 +23,7 @@ import (
 
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -205,7 +206,7 @@ func (t *Terminal) Notify(title, body string) {
 }
 
 func oscText(text string) string {
-	return Safe(strings.ToValidUTF8(text[:min(len(text), maxNoticeText)], ""))
+	return safetext.Line(strings.ToValidUTF8(text[:min(len(text), maxNoticeText)], ""))
 }
 
 func (t *Terminal) note(change func(*notes)) {

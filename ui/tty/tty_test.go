@@ -229,9 +229,3 @@ func TestMessagesStayText(t *testing.T) {
 	})
 	equal(t, "title", w.Title(), "a\ufffd\ufffd]52;c;aGk=\ufffd")
 }
-
-func TestSafe(t *testing.T) {
-	equal(t, "ordinary text", Safe("café 日本 👩\u200d👧 שלום"), "café 日本 👩\u200d👧 שלום")
-	equal(t, "breaks", Safe("a\tb\r\nc"), "a b  c")
-	equal(t, "the rest", Safe("\x1b\x7f\u009b\x9b\u202e\u2066\u2028"), strings.Repeat("\ufffd", 7))
-}

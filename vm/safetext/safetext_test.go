@@ -1,6 +1,9 @@
 package safetext
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestNothingActsOrHides(t *testing.T) {
 	for _, c := range []struct{ text, lines, ascii string }{
@@ -12,6 +15,19 @@ func TestNothingActsOrHides(t *testing.T) {
 	} {
 		if lines, ascii := Lines(c.text), ASCII(c.text); lines != c.lines || ascii != c.ascii {
 			t.Errorf("%+q becomes %+q and %+q", c.text, lines, ascii)
+		}
+	}
+}
+
+func TestLineAndRuneKeepOrdinaryText(t *testing.T) {
+	const ordinary = "café 日本 👩\u200d👧 שלום"
+	for _, c := range []struct{ text, line, runes string }{
+		{ordinary, ordinary, ordinary},
+		{"a\tb\r\nc", "a b  c", "a\tb␍\nc"},
+		{"\x1b\x7f\u009b\x9b\u202e\u2066\u2028", "�������", "␛������"},
+	} {
+		if line, runes := Line(c.text), strings.Map(Rune, c.text); line != c.line || runes != c.runes {
+			t.Errorf("%+q becomes %+q and %+q", c.text, line, runes)
 		}
 	}
 }

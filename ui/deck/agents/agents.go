@@ -23,8 +23,8 @@ import (
 	"cohort/ui/deck/review"
 	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
 	"cohort/vm/lease"
+	"cohort/vm/safetext"
 )
 
 // Hint says what the focused sandbox lacks, or how to end it if it is a task.
@@ -59,7 +59,7 @@ func pick(ui *view.Common, sb session.Sandbox, title, verb string, chosen func(*
 	return ui.Await(dialog.Load(ui, title, "", ui.Session.Agents, func(agents []agent.Info) tea.Cmd {
 		var options []dialog.Option
 		for _, a := range agents {
-			o, at := dialog.TextOption(&ui.Look, tty.Safe(a.Title), tty.Safe(a.Version), func() tea.Cmd { return chosen(ui, sb, a) }), len(options)
+			o, at := dialog.TextOption(&ui.Look, safetext.Line(a.Title), safetext.Line(a.Version), func() tea.Cmd { return chosen(ui, sb, a) }), len(options)
 			if o.Terms = []string{a.Name, strings.ToLower(a.Title)}; a.Name == sb.Agent.Name {
 				at = 0
 			}
@@ -198,7 +198,7 @@ func FirstRunPage(ui *view.Common, all []agent.Info) *dialog.Page {
 			if a.Env != "" && ui.Getenv(a.Env) != "" {
 				note = l.Good.Render("found $" + a.Env)
 			}
-			lines = append(lines, look.Spread(l.Key.Render(fmt.Sprint(i+1))+"  "+l.Text.Render(tty.Safe(a.Title)), note, width))
+			lines = append(lines, look.Spread(l.Key.Render(fmt.Sprint(i+1))+"  "+l.Text.Render(safetext.Line(a.Title)), note, width))
 		}
 		text := fmt.Sprintf("It is fetched once, and becomes your default in config.toml. %s changes it for one sandbox.", ui.Keys.Label("agent"))
 		return append(append(lines, l.Key.Render("0")+"  "+l.Text.Render("None, just a shell"), ""), look.Wrap(l.Muted, text, width)...)

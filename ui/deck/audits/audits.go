@@ -17,9 +17,9 @@ import (
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
 	"cohort/vm"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 // Model has each sandbox's latest audit. One goes on while its page is closed.
@@ -120,7 +120,7 @@ func (r *run) lines(l *look.Look, width int) []string {
 	if r.err != nil {
 		lines = look.Wrap(l.Danger, problem.Text(r.err), width)
 	} else if !r.ended {
-		lines = []string{look.Clip(l.Progress(l.Theme.Accent, r.step.Fraction, 24)+" "+l.Muted.Render(tty.Safe(r.step.Text)), width)}
+		lines = []string{look.Clip(l.Progress(l.Theme.Accent, r.step.Fraction, 24)+" "+l.Muted.Render(safetext.Line(r.step.Text)), width)}
 	}
 	lines = append(lines, "")
 	for i, result := range r.report.Results {

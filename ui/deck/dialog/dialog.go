@@ -19,7 +19,7 @@ import (
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -199,7 +199,7 @@ func (f *Field) Edit(msg view.KeyMsg) {
 	case uv.KeyPressEvent:
 		f.editor, _ = f.editor.Update(tea.KeyPressMsg(event))
 	case uv.PasteEvent:
-		f.editor, _ = f.editor.Update(tea.PasteMsg{Content: tty.Safe(strings.TrimSpace(event.Content))})
+		f.editor, _ = f.editor.Update(tea.PasteMsg{Content: safetext.Line(strings.TrimSpace(event.Content))})
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 // PaneActions are the keys for panes.
@@ -174,7 +174,7 @@ func (m *Model) renameWindow() tea.Cmd {
 
 // WindowName is a window's own name, or else that of its focused pane's sandbox.
 func (m *Model) WindowName(w *layout.Window) string {
-	return tty.Safe(cmp.Or(w.Name, m.ui.Pane(w.Focus).Sandbox, "host"))
+	return safetext.Line(cmp.Or(w.Name, m.ui.Pane(w.Focus).Sandbox, "host"))
 }
 
 // FocusNumber focuses the pane that shows a digit.

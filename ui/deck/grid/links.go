@@ -12,7 +12,7 @@ import (
 	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 // linkLines is how far back into a pane's history links are looked for.
@@ -72,7 +72,7 @@ func (m *Model) PickLink() tea.Cmd {
 	}
 	var options []dialog.Option
 	for _, link := range links {
-		options = append(options, dialog.TextOption(&m.ui.Look, tty.Safe(link), "", func() tea.Cmd { return m.showLink(link) }))
+		options = append(options, dialog.TextOption(&m.ui.Look, safetext.Line(link), "", func() tea.Cmd { return m.showLink(link) }))
 	}
 	return m.ui.Open(dialog.NewPicker(m.ui, "links", "copy", "a part of it", options))
 }

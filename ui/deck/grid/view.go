@@ -21,6 +21,7 @@ import (
 	"cohort/ui/deck/look"
 	"cohort/ui/tty"
 	"cohort/vm"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -43,7 +44,7 @@ func (m *Model) View() (layers []tty.Layer, cursor *image.Point) {
 
 // paneName is where a pane is and what runs in it.
 func paneName(p pane.Info) string {
-	return tty.Safe(cmp.Or(p.Sandbox, "host")) + " · " + program(p)
+	return safetext.Line(cmp.Or(p.Sandbox, "host")) + " · " + program(p)
 }
 
 func program(p pane.Info) string {
@@ -51,7 +52,7 @@ func program(p pane.Info) string {
 	if len(p.Command) > 0 {
 		name = path.Base(p.Command[0])
 	}
-	return tty.Safe(cmp.Or(p.Title, p.Agent, name))
+	return safetext.Line(cmp.Or(p.Title, p.Agent, name))
 }
 
 // paneBox is a pane's border. However narrow it is, it keeps the sandbox and the
@@ -60,7 +61,7 @@ func (m *Model) paneBox(tile layout.Tile) look.Box {
 	l, p := &m.ui.Look, m.ui.Pane(tile.Pane)
 	sb, focused := m.ui.Sandbox(p.Sandbox), m.hasFocus(p.ID)
 	b := look.Box{Tone: l.Border, Footer: m.paneFooter(p)}
-	place, label := tty.Safe(p.Sandbox), l.Muted.Render(look.Spaced(tierLabel(sb)))
+	place, label := safetext.Line(p.Sandbox), l.Muted.Render(look.Spaced(tierLabel(sb)))
 	switch {
 	case onHost(p):
 		place, label = "HOST", l.Pill(l.Danger, "NOT SANDBOXED")
@@ -104,7 +105,7 @@ func tierLabel(sb session.Sandbox) string {
 		return ""
 	}
 	if sb.Host != "" {
-		return look.Clip(tty.Safe(sb.Host), hostWidth) + " · " + sb.String()
+		return look.Clip(safetext.Line(sb.Host), hostWidth) + " · " + sb.String()
 	}
 	return sb.String()
 }
@@ -128,7 +129,7 @@ func (m *Model) paneFooter(p pane.Info) string {
 	case c != nil:
 		parts = append(parts, l.Pill(l.Info, c.position()))
 	case len(sb.Steps) > 0 && !m.covered(p):
-		parts = append(parts, look.Spaced(l.Muted.Render(tty.Safe(sb.Steps[len(sb.Steps)-1].Text))))
+		parts = append(parts, look.Spaced(l.Muted.Render(safetext.Line(sb.Steps[len(sb.Steps)-1].Text))))
 	case p.ExitStatus != nil:
 		parts = append(parts, look.Spaced(l.Hints(m.ui.Size.X, m.ui.Hint("kill-pane", "close"))))
 	}
@@ -172,13 +173,13 @@ func (m *Model) paneCards(tile layout.Tile, index int) (layers []tty.Layer) {
 
 // sandboxCard says why a pane's program is not running, and which key helps.
 func (m *Model) sandboxCard(sb session.Sandbox, in image.Rectangle) tty.Layer {
-	l, name := &m.ui.Look, tty.Safe(sb.Name)
+	l, name := &m.ui.Look, safetext.Line(sb.Name)
 	width := min(cardWidth, in.Dx())
 	tone, title, next := l.Muted, name+" is "+string(sb.State), look.Hint("Enter", "start")
 	var lines []string
 	switch {
 	case sb.State == sandbox.Unreachable:
-		tone, title, next = l.Warning, "Reconnecting to "+tty.Safe(sb.Host), key.Binding{}
+		tone, title, next = l.Warning, "Reconnecting to "+safetext.Line(sb.Host), key.Binding{}
 		lines = l.Explain(sb.HostProblem+"\n"+name+" is left as it is there, and this pane catches up by itself", width-4)
 	case sb.State == sandbox.Unknown && sb.Failure == "":
 		tone, title, next = l.Info, name, key.Binding{}

@@ -19,6 +19,7 @@ import (
 
 	"cohort/themes"
 	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 // A Tone is a colour for text.
@@ -122,7 +123,7 @@ func (l *Look) Explain(text string, width int) []string {
 
 // Dialog is an empty box with a title, and hints in its bottom border.
 func (l *Look) Dialog(tone Tone, title string, width int, hints ...key.Binding) Box {
-	return Box{Width: width, Tone: tone, Title: l.Pill(tone, tty.Safe(title)), Footer: Spaced(l.Hints(width-6, hints...))}
+	return Box{Width: width, Tone: tone, Title: l.Pill(tone, safetext.Line(title)), Footer: Spaced(l.Hints(width-6, hints...))}
 }
 
 // A Box is a border with labels set into it. Each label comes styled, with the spaces around it.

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 // Repeat is strings.Repeat for a count that may be negative.
@@ -52,7 +52,7 @@ func Spaced(text string) string {
 // Wrap makes untrusted text into lines of at most a width, in a tone.
 func Wrap(tone Tone, text string, width int) (lines []string) {
 	for paragraph := range strings.Lines(text) {
-		for line := range strings.SplitSeq(ansi.Wrap(tty.Safe(strings.TrimRight(paragraph, "\r\n")), max(width, 2), ""), "\n") {
+		for line := range strings.SplitSeq(ansi.Wrap(safetext.Line(strings.TrimRight(paragraph, "\r\n")), max(width, 2), ""), "\n") {
 			lines = append(lines, tone.Render(line))
 		}
 	}
@@ -73,7 +73,7 @@ func Indent(lines []string) []string { return Hanging(" ", lines) }
 // Excerpt is the start of untrusted text, on one line.
 func Excerpt(text string, width int) string {
 	const bytesPerColumn = 4
-	return Clip(tty.Safe(strings.TrimSpace(text[:min(len(text), max(width+1, 0)*bytesPerColumn)])), width)
+	return Clip(safetext.Line(strings.TrimSpace(text[:min(len(text), max(width+1, 0)*bytesPerColumn)])), width)
 }
 
 // Count writes a number with its noun: 1 file, 2 files.

@@ -25,6 +25,7 @@ import (
 	"cohort/ui/tty"
 	"cohort/vm/egress"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -166,7 +167,7 @@ func (m *Model) ReadAll() tea.Cmd {
 	m.dismiss(func(toast) bool { return true })
 	return m.ui.Open(dialog.NewPage(m.ui, "notices", dialog.ListWidth+24, func(width int) (lines []string) {
 		for _, t := range slices.Backward(list) {
-			lines = append(lines, l.Muted.Render(t.Time.Format(time.TimeOnly)+" "+tty.Safe(t.Sandbox)))
+			lines = append(lines, l.Muted.Render(t.Time.Format(time.TimeOnly)+" "+safetext.Line(t.Sandbox)))
 			lines = append(append(lines, l.Explain(t.Text, width)...), "")
 		}
 		return lines[:len(lines)-1]
@@ -213,11 +214,11 @@ func (m *Model) View(room image.Rectangle, panelHidden bool) (layers []tty.Layer
 func (m *Model) boxes(width int, panelHidden bool) (boxes []look.Box) {
 	l := &m.ui.Look
 	add := func(tone look.Tone, title string, lines []string, hints ...key.Binding) {
-		boxes = append(boxes, look.Box{Tone: tone, Title: l.Pill(tone, tty.Safe(title)), Lines: lines, Footer: look.Spaced(l.Hints(width, hints...))})
+		boxes = append(boxes, look.Box{Tone: tone, Title: l.Pill(tone, safetext.Line(title)), Lines: lines, Footer: look.Spaced(l.Hints(width, hints...))})
 	}
 	if questions := m.ui.State.Questions; len(questions) > 0 && panelHidden {
 		q := questions[0]
-		add(l.Warning, q.Sandbox+" asks to reach", look.Wrap(l.Text, tty.Safe(egress.Decision{Host: q.Host, Port: q.Port}.Target()), width), m.ui.Hint("panel", "answer"))
+		add(l.Warning, q.Sandbox+" asks to reach", look.Wrap(l.Text, safetext.Line(egress.Decision{Host: q.Host, Port: q.Port}.Target()), width), m.ui.Hint("panel", "answer"))
 	}
 	if m.copyText != "" {
 		add(l.Info, m.copyFrom+" wants to copy "+look.Amount(m.copyText), []string{l.Text.Render(look.Excerpt(m.copyText, width))}, m.ui.Hint("allow-clipboard", "allow"))

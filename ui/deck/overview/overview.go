@@ -23,7 +23,7 @@ import (
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -126,9 +126,9 @@ func (m *model) row(sb session.Sandbox) table.Row {
 		tokens = look.ShortNumber(a.InputTokens) + "/" + look.ShortNumber(a.OutputTokens)
 	}
 	return table.Row{
-		"", l.Strong.Render(tty.Safe(sb.Name)), tone.Render(strings.TrimSpace(sign + " " + cmp.Or(words, string(sb.State)))), lines,
+		"", l.Strong.Render(safetext.Line(sb.Name)), tone.Render(strings.TrimSpace(sign + " " + cmp.Or(words, string(sb.State)))), lines,
 		l.Text.Render(cpu), l.Text.Render(memory), l.Danger.Render(denied), l.Text.Render(tokens),
-		l.Text.Render(tty.Safe(a.Command)), l.Muted.Render(tty.Safe(a.Branch)),
+		l.Text.Render(safetext.Line(a.Command)), l.Muted.Render(safetext.Line(a.Branch)),
 	}
 }
 

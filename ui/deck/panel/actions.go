@@ -20,9 +20,9 @@ import (
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
+	"cohort/vm/safetext"
 )
 
 // Actions are the panel's keys.
@@ -135,7 +135,7 @@ func (m *Model) grant(e entry, g access.Grant) tea.Cmd {
 // subject names what a grant or an answer is about.
 func subject(host string, port int, tool string) string {
 	if tool != "" {
-		return tty.Safe(tool) + " at " + hostPort(host, port)
+		return safetext.Line(tool) + " at " + hostPort(host, port)
 	}
 	return hostPort(host, port)
 }

@@ -14,13 +14,14 @@ import (
 	"cohort/ui/tty"
 	"cohort/vm/egress"
 	"cohort/vm/lease"
+	"cohort/vm/safetext"
 )
 
 // wide is the width from which the panel has room for times and paths.
 const wide = 60
 
 func hostPort(host string, port int) string {
-	return tty.Safe(egress.Decision{Host: host, Port: port}.Target())
+	return safetext.Line(egress.Decision{Host: host, Port: port}.Target())
 }
 
 // clipHost shortens a name from the left, as its end says who owns it.
@@ -52,7 +53,7 @@ func (m *Model) View() tty.Layer {
 		names = min(max(names, ansi.StringWidth(r.sandbox)), width/4)
 	}
 	for _, r := range rows {
-		name := l.Muted.Render(look.Fit(tty.Safe(r.sandbox), names)) + " "
+		name := l.Muted.Render(look.Fit(safetext.Line(r.sandbox), names)) + " "
 		switch {
 		case r.decision != nil:
 			r.text = l.Row(m.decisionLine(*r.decision, name, width-2), m.isSelected(r.entry), width)
@@ -88,7 +89,7 @@ func (m *Model) filterLabel() string {
 	if text := m.filter.Text(); text != "" {
 		words += " /" + text
 	}
-	if words = strings.Join(strings.Fields(tty.Safe(words)), " "); words == "" {
+	if words = strings.Join(strings.Fields(safetext.Line(words)), " "); words == "" {
 		return ""
 	}
 	return m.ui.Look.Pill(m.ui.Look.Info, look.Clip("only "+words, openWidth/2))
@@ -123,15 +124,15 @@ func (m *Model) decisionLine(d egress.Decision, name string, width int) string {
 		line = l.Muted.Render(d.Time.Local().Format(time.TimeOnly)) + " " + line
 	}
 	room := width - ansi.StringWidth(line+right) - min(len(right), 1)
-	if facts := tty.Safe(d.Describe()); facts != "" { // They say more than the method and the path.
+	if facts := safetext.Line(d.Describe()); facts != "" { // They say more than the method and the path.
 		return look.Spread(line+tone.Render(clipHost(host, hostRoom(d.Facts, room)))+l.Muted.Render(" "+facts), right, width)
 	}
-	if method := look.Fit(tty.Safe(d.Method), max(len(d.Method), 4)+1); d.Method != "" && len(method+host) <= room {
+	if method := look.Fit(safetext.Line(d.Method), max(len(d.Method), 4)+1); d.Method != "" && len(method+host) <= room {
 		line, room = line+l.Muted.Render(method), room-len(method)
 	}
 	line += tone.Render(clipHost(host, room))
 	if room-len(host) > 4 && d.Path != "/" {
-		line += l.Muted.Render(tty.Safe(d.Path))
+		line += l.Muted.Render(safetext.Line(d.Path))
 	}
 	return look.Spread(line, right, width)
 }
@@ -140,10 +141,10 @@ func (m *Model) questionLine(q egress.Question, name string, width int) string {
 	l := &m.ui.Look
 	line, left := l.Warning.Bold(true).Render("? ")+name, l.Muted.Render(countdown(q.Deadline.Sub(m.ui.Now)))
 	line += l.Warning.Render(clipHost(hostPort(q.Host, q.Port), hostRoom(q.Facts, width-ansi.StringWidth(line+left)-1)))
-	if facts := tty.Safe(q.Describe()); facts != "" {
+	if facts := safetext.Line(q.Describe()); facts != "" {
 		line += l.Warning.Render(" " + facts)
 	} else if width >= wide {
-		line += l.Muted.Render(tty.Safe(q.Path + " " + q.Method))
+		line += l.Muted.Render(safetext.Line(q.Path + " " + q.Method))
 	}
 	return look.Spread(line, left, width)
 }
@@ -155,12 +156,12 @@ func (m *Model) leaseLine(le lease.Lease, name string, width int) string {
 	if le.State == lease.Active {
 		state = m.gauge(m.leaseTone(le), left.Seconds()/max(le.TTL.Seconds(), 1), min(width/6, 12)) + l.Text.Render(fmt.Sprintf(" %5s", countdown(left)))
 	}
-	line := name + l.Text.Render(tty.Safe(le.Secret))
+	line := name + l.Text.Render(safetext.Line(le.Secret))
 	if le.IsSignIn() { // A sign-in has no token whose uses could be counted.
 		return look.Spread(line, state, width)
 	}
 	if width >= wide {
-		line += "  " + l.Muted.Render(tty.Safe(strings.Join(le.Hosts, " ")))
+		line += "  " + l.Muted.Render(safetext.Line(strings.Join(le.Hosts, " ")))
 	}
 	return look.Spread(line, state+l.Muted.Render(fmt.Sprintf(" %4s", "×"+look.ShortNumber(le.Uses))), width)
 }
@@ -230,9 +231,9 @@ func (m *Model) Hints() []key.Binding {
 		hints = append(hints, m.entryHints(e)...)
 	}
 	if sb := m.target(); sb.CutOff {
-		hints = append(hints, m.hint("cut-off", "connect "+tty.Safe(sb.Name)))
+		hints = append(hints, m.hint("cut-off", "connect "+safetext.Line(sb.Name)))
 	} else if sb.Name != "" {
-		hints = append(hints, m.hint("cut-off", "cut off "+tty.Safe(sb.Name)))
+		hints = append(hints, m.hint("cut-off", "cut off "+safetext.Line(sb.Name)))
 	}
 	return append(hints, m.hint("filter", "filter"), m.hint("section", "section"), m.hint("sandbox", "sandbox"), m.hint("verdict", "verdict"))
 }

@@ -21,8 +21,8 @@ import (
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
 	"cohort/vm/problem"
+	"cohort/vm/safetext"
 )
 
 const (
@@ -190,7 +190,7 @@ func (m *model) View() look.Box {
 		b.Corner = l.Warning.Render(" behind the host: s syncs") + b.Corner
 	}
 	if text := m.banner(); text != "" {
-		b.Lines = append(b.Lines, " "+l.Warning.Render(look.Clip("▲ "+tty.Safe(text), width)))
+		b.Lines = append(b.Lines, " "+l.Warning.Render(look.Clip("▲ "+safetext.Line(text), width)))
 	}
 	listHeight, _ := m.heights()
 	for i := range look.Around(m.selected, len(changes), listHeight) {
@@ -222,7 +222,7 @@ func changeRow(l *look.Look, c workspace.Change, width int) string {
 	case c.Flag != "":
 		size = l.Warning.Render("▲ flagged  ") + size
 	}
-	return look.Spread(letter+l.Text.Render(tty.Safe(c.Path)), size, width)
+	return look.Spread(letter+l.Text.Render(safetext.Line(c.Path)), size, width)
 }
 
 var resolutionKeys = map[string]workspace.Resolution{"m": workspace.Mine, "t": workspace.Theirs, "c": workspace.Markers}
@@ -300,9 +300,9 @@ func (m *model) acceptAll() tea.Cmd {
 	var flagged []string
 	for _, c := range changes {
 		if c.Flag != "" && !c.Conflict {
-			flagged = append(flagged, tty.Safe(c.Path)+": "+c.Flag)
+			flagged = append(flagged, safetext.Line(c.Path)+": "+c.Flag)
 		} else if c.Discards {
-			flagged = append(flagged, tty.Safe(c.Path)+": it discards work that you have not committed")
+			flagged = append(flagged, safetext.Line(c.Path)+": it discards work that you have not committed")
 		}
 	}
 	accept := func() tea.Cmd { return m.accept(workspace.Unresolved, changes...) }

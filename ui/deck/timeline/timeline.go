@@ -18,7 +18,7 @@ import (
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
-	"cohort/ui/tty"
+	"cohort/vm/safetext"
 )
 
 // model lists the snapshots newest first, under a row for now.
@@ -161,7 +161,7 @@ func (m *model) View() look.Box {
 		if !s.HasMemory {
 			note = "disk only " + note
 		}
-		rows = append(rows, look.Spread(l.Accent.Render(" ○ ")+l.Text.Render(tty.Safe(s.Label)), l.Muted.Render(note), width-4))
+		rows = append(rows, look.Spread(l.Accent.Render(" ○ ")+l.Text.Render(safetext.Line(s.Label)), l.Muted.Render(note), width-4))
 		total += s.Bytes
 	}
 	lines := []string{""}

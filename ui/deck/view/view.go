@@ -24,8 +24,8 @@ import (
 	"cohort/session/pane"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
-	"cohort/ui/tty"
 	"cohort/vm"
+	"cohort/vm/safetext"
 )
 
 // A Dialog is a model that lies over the deck. The one that was opened last has the keyboard.
@@ -212,7 +212,7 @@ func (c *Common) ShortPath(path string) string {
 	if rest, ok := strings.CutPrefix(path, home); ok && len(home) > 1 && (rest == "" || rest[0] == '/') {
 		path = "~" + rest
 	}
-	return tty.Safe(path)
+	return safetext.Line(path)
 }
 
 // Find returns the first item that matches, or the zero value.
@@ -245,9 +245,9 @@ func (c *Common) StepLines(steps []vm.Step, width, height int) (lines []string) 
 		if step.Warning {
 			sign = l.Warning.Render("▲ ")
 		}
-		lines = append(lines, sign+l.Muted.Render(tty.Safe(step.Text)))
+		lines = append(lines, sign+l.Muted.Render(safetext.Line(step.Text)))
 	}
-	lines = append(lines, l.Info.Render(c.Spinner.View()+" ")+l.Text.Render(tty.Safe(last.Text)))
+	lines = append(lines, l.Info.Render(c.Spinner.View()+" ")+l.Text.Render(safetext.Line(last.Text)))
 	if last.Fraction > 0 && height > 1 {
 		lines = append(lines, l.Progress(l.Theme.Info, last.Fraction, width-5)+l.Muted.Render(fmt.Sprintf(" %3.0f%%", 100*last.Fraction)))
 	}
