@@ -18,8 +18,11 @@ var steady = flag.Duration("steady", 0, "how long TestSteady runs; histories and
 
 // A gauge is something of the daemon's that must level off.
 type gauge struct {
-	name    string
-	slack   float64 // what it may gain in the last quarter, besides 3%
+	name  string
+	slack float64 // what it may gain in the last quarter, besides 3%
+	// swings is for memory, which jumps between two levels as garbage is made and given back.
+	// Its median lands on either, so the lower level is taken, which a leak raises just as much.
+	swings  bool
 	samples []float64
 }
 
@@ -45,7 +48,7 @@ func TestSteady(t *testing.T) {
 	}
 	h.attach()
 
-	gauges := []gauge{{name: "resident MiB"}, {name: "live heap MiB"}, {name: "goroutines"}, {name: "descriptors"}, {name: "threads", slack: 4}, {name: "database MiB"}}
+	gauges := []gauge{{name: "resident MiB", swings: true}, {name: "live heap MiB"}, {name: "goroutines"}, {name: "descriptors"}, {name: "threads", slack: 4}, {name: "database MiB"}}
 	pid, pace := h.DaemonPID(), time.NewTicker(5*time.Second)
 	defer pace.Stop()
 	for round := range int(*steady / (5 * time.Second)) {
@@ -56,13 +59,17 @@ func TestSteady(t *testing.T) {
 		}
 	}
 	for _, g := range gauges {
-		var medians []float64
+		var levels []float64
+		percentile := 50
+		if g.swings {
+			percentile = 10
+		}
 		for quarter := range 4 {
 			sorted := slices.Sorted(slices.Values(g.samples[quarter*len(g.samples)/4 : (quarter+1)*len(g.samples)/4]))
-			medians = append(medians, sorted[len(sorted)/2])
+			levels = append(levels, sorted[len(sorted)*percentile/100])
 		}
-		t.Logf("%-14s median by quarter %6.1f, peak %.1f", g.name, medians, slices.Max(g.samples))
-		if medians[3] > medians[2]*1.03+g.slack {
+		t.Logf("%-14s percentile %d by quarter %6.1f, peak %.1f", g.name, percentile, levels, slices.Max(g.samples))
+		if levels[3] > levels[2]*1.03+g.slack {
 			t.Errorf("%s still grows", g.name)
 		}
 	}
