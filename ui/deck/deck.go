@@ -84,7 +84,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	}
 	start(func() {
 		d.readInput(ctx)
-		d.program.Quit()
+		d.program.Send(tea.Quit()) // Program.Quit would be lost if the terminal went before Run began.
 	})
 	start(func() { d.relayOutput(ctx, watcher) })
 	start(func() { d.relayChanges(ctx, watcher) })

@@ -30,8 +30,14 @@ const (
 // Model is the panel.
 type Model struct {
 	ui      *view.Common
-	focused bool
 	toggled bool // the user wants it the other way than the terminal's width suggests
+	listing
+}
+
+// listing is what starts afresh when the panel gives the keyboard back. It
+// stands apart since commands read Model.ui from other goroutines.
+type listing struct {
+	focused bool
 
 	all                          []egress.Decision // oldest first, but see reload
 	decisions, questions, leases []entry           // that pass the filters
@@ -95,7 +101,7 @@ func (m *Model) Focus() {
 // Blur gives the keyboard back. The filters go too, so that the docked panel hides nothing.
 func (m *Model) Blur() {
 	if m.focused {
-		*m = Model{ui: m.ui, toggled: m.toggled}
+		m.listing = listing{}
 		m.reload()
 	}
 }
