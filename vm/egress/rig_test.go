@@ -121,7 +121,7 @@ type rig struct {
 	broker    *lease.Broker
 	internet  *Authority // signs the mock servers' certificates
 	door      net.Listener
-	doorMu    sync.Mutex
+	accepted  sync.Map // by the guest's address, a channel for the other end
 	serving   sync.WaitGroup
 	arrived   atomic.Int64 // requests at the mock servers
 
@@ -280,9 +280,14 @@ func (s stream) Reset() error { return errors.Join(s.SetLinger(0), s.Close()) }
 
 // connect opens a connection as the guest.
 func (r *rig) connect(host string, port int) *net.TCPConn {
-	r.doorMu.Lock()
-	defer r.doorMu.Unlock()
-	guest, captured := must(net.Dial("tcp", r.door.Addr().String())), must(r.door.Accept())
+	// A caller may accept another's connection, and passes it on. Under a lock, hundreds would queue for a minute.
+	slot := func(guest net.Addr) chan net.Conn {
+		end, _ := r.accepted.LoadOrStore(guest.String(), make(chan net.Conn, 1))
+		return end.(chan net.Conn)
+	}
+	guest, anyones := must(net.Dial("tcp", r.door.Addr().String())), must(r.door.Accept())
+	slot(anyones.RemoteAddr()) <- anyones
+	captured := <-slot(guest.LocalAddr())
 	r.serving.Go(func() { r.Serve(context.Background(), stream{captured.(*net.TCPConn)}, host, port) })
 	return guest.(*net.TCPConn)
 }
