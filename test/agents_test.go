@@ -69,6 +69,10 @@ func (s agentStory) takeTurn(agent string) (pane string) {
 	// As a paste, the prompt is never mistaken for one together with the Enter after it.
 	s.Run("pane", "send", pane, "\x1b[200~"+mock.Prompt("cat /tmp/go >notes.txt")+"\x1b[201~")
 	s.WaitPane(pane, "» now")
+	if agent == "gemini" { // It takes an Enter for a line break until it has drawn again after a paste.
+		s.Run("pane", "send", pane, "Left", "BSpace", "End")
+		s.WaitPane(pane, "» nw")
+	}
 	s.Run("pane", "send", pane, "Enter")
 	s.waitStatus(pane, "working")
 	s.Sh(agent, "echo after >/tmp/go") // The tool lasts until now.
