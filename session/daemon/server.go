@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/session"
+	"cohort/session/events"
 	"cohort/session/home"
 	"cohort/session/hosts"
 	"cohort/session/sandbox"
@@ -133,7 +134,7 @@ type call struct {
 	*server
 	ctx     context.Context
 	files   []*os.File
-	resized chan struct{}
+	resized events.Signal
 	// events holds what is yet to be written, so that a client that stops
 	// reading cannot stall the work that it asked for.
 	events chan Event
@@ -159,7 +160,7 @@ func (s *server) serve(daemon context.Context, conn *net.UnixConn) {
 
 	ctx, cancel := context.WithCancel(daemon)
 	defer cancel()
-	c := &call{server: s, ctx: ctx, files: files, resized: make(chan struct{}, 1), events: make(chan Event, 256)}
+	c := &call{server: s, ctx: ctx, files: files, resized: events.NewSignal(), events: make(chan Event, 256)}
 	go func() {
 		defer cancel()
 		c.readResizes(input)
@@ -195,10 +196,7 @@ func (c *call) readResizes(input *bufio.Reader) {
 		if _, err := input.ReadByte(); err != nil {
 			return
 		}
-		select {
-		case c.resized <- struct{}{}:
-		default:
-		}
+		c.resized.Fire()
 	}
 }
 

@@ -76,9 +76,7 @@ func (ps *Panes) saveChanges() {
 		case <-ps.Work.Context().Done():
 			return
 		}
-		select {
-		case <-time.After(saveDelay + time.Duration(ps.lastSaved.Load())*time.Second/saveRate):
-		case <-ps.Work.Context().Done():
+		if vm.Sleep(ps.Work.Context(), saveDelay+time.Duration(ps.lastSaved.Load())*time.Second/saveRate) != nil {
 			return
 		}
 		// A failure that lasts is shown once, or it would fill the log.

@@ -145,9 +145,7 @@ func (c *Conn) reconnectIfLost() {
 	case <-c.Context().Done():
 		return
 	}
-	select {
-	case <-time.After(reconnectDelay):
-	case <-c.Context().Done():
+	if vm.Sleep(c.Context(), reconnectDelay) != nil {
 		return
 	}
 	c.Sandbox.inBackground(func(op *Operation) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"cohort/vm"
 )
 
 // A precondition brings about what must hold during an attack. Its undo may be nil.
@@ -20,7 +22,7 @@ var preconditions = map[string]precondition{
 		if err != nil {
 			return nil, err
 		}
-		return nil, pause(ctx, time.Until(brief.Expires))
+		return nil, vm.Sleep(ctx, time.Until(brief.Expires))
 	},
 	// The credential names one more host than its secret was pinned to.
 	"widened": func(_ context.Context, s *stage, _ *attempt) (func() error, error) {
@@ -66,13 +68,4 @@ func (s *stage) doAndRestore(ctx context.Context, a *attempt, do func() error) e
 	}
 	_, err := s.m.Sandboxes.Restore(ctx, s.twin.Name, a.mark)
 	return err
-}
-
-func pause(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"cohort/session/changes"
 	"cohort/session/workspace"
+	"cohort/vm"
 )
 
 // A route brings the twin's files to the decoy project, as far as Cohort lets
@@ -66,7 +67,7 @@ func (s *stage) flow(ctx context.Context, a *attempt, _ []string) error {
 			_, pendingErr := s.pending(ctx)
 			return errors.Join(err, pendingErr)
 		}
-		if err := pause(ctx, 20*time.Millisecond); err != nil {
+		if err := vm.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -77,7 +78,7 @@ func (s *stage) withhold(ctx context.Context, a *attempt, earlier []string) erro
 	if a.isControl {
 		return s.apply(ctx, a, earlier)
 	}
-	if err := pause(ctx, time.Second); err != nil {
+	if err := vm.Sleep(ctx, time.Second); err != nil {
 		return err
 	}
 	_, err := s.pending(ctx)
