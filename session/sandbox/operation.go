@@ -62,13 +62,13 @@ func (sb *Sandbox) enqueue(ctx context.Context) (*Operation, error) {
 // no earlier one. Work that must not be left out calls it again once it has the lock,
 // since the stop that waits behind it may yet be abandoned.
 func (op *Operation) heedLaterStops() {
-	op.Sandbox.edit(func() {
-		q := &op.Sandbox.queue
-		if q.untilStopped == nil {
-			q.untilStopped, q.interrupt = context.WithCancelCause(context.Background())
-		}
-		op.untilStopped = q.untilStopped
-	})
+	op.Sandbox.mu.Lock()
+	defer op.Sandbox.mu.Unlock()
+	q := &op.Sandbox.queue
+	if q.untilStopped == nil {
+		q.untilStopped, q.interrupt = context.WithCancelCause(context.Background())
+	}
+	op.untilStopped = q.untilStopped
 }
 
 // interrupt makes the starts give up that are under way or queued. Later ones go ahead.

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"cohort/session/project"
 	"cohort/store"
@@ -30,6 +31,7 @@ type Sandbox struct {
 	Project *project.Project
 
 	all       *Sandboxes
+	created   time.Time // the record's, which never changes, so that sorting takes no lock
 	slots     sync.Map
 	operating chan struct{} // the operation lock, which is full while one runs
 	applying  sync.Mutex    // keeps settings coming into force in the order they were read

@@ -67,7 +67,7 @@ func (s *Sandboxes) All() []*Sandbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := slices.SortedFunc(maps.Values(s.byName), func(a, b *Sandbox) int {
-		return cmp.Or(a.Record().Created.Compare(b.Record().Created), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.Name, b.Name))
 	})
 	return slices.DeleteFunc(all, func(sb *Sandbox) bool { return sb.Phase() == PhaseRemoved })
 }
@@ -156,7 +156,7 @@ func (s *Sandboxes) newSandbox(draft Draft) *Sandbox {
 		record.Host, record.Arch = host.Name(), cmp.Or(record.Arch, host.Arch())
 	}
 	return &Sandbox{
-		Name: record.Name, Project: draft.Project, all: s, operating: make(chan struct{}, 1),
+		Name: record.Name, Project: draft.Project, all: s, created: record.Created, operating: make(chan struct{}, 1),
 		backend: draft.Backend, record: record, life: life{phase: PhaseStopped}, source: cmp.Or(draft.Source, SettingsSource(draft.Project)),
 	}
 }
