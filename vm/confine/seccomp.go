@@ -62,6 +62,7 @@ func filter(bind bool, pid int) []unix.SockFilter {
 		allow(unix.SYS_FCNTL, commandIsNot(unix.F_SETOWN), commandIsNot(unix.F_SETOWN_EX), commandIsNot(unix.F_SETLEASE)),
 		allow(unix.SYS_CLONE, argLacks(0, unix.CLONE_NEWUSER)),
 		allow(unix.SYS_PRLIMIT64, argIs(0, 0)),
+		allow(unix.SYS_GETPGID, argIs(0, 0)), // getpgrp on arm64, without which bash does not start
 	)
 	if pid == anyPID {
 		p = slices.Concat(p, allow(unix.SYS_TGKILL), allow(unix.SYS_TKILL))
