@@ -74,10 +74,11 @@ test-long: build
 	@.ci/install test
 	go test -count=1 -timeout 90m -p 1 -tags long -run Long ./...
 
+# `make test-nested FIRECRACKER=path ONLY=Firecracker` leaves out QEMU. See docs/tiers.md.
 test-nested:
 	@test -n "$(FIRECRACKER)" || { echo 'Name the binary: make test-nested FIRECRACKER=path' >&2; exit 2; }
 	@.ci/install test
-	FIRECRACKER="$(abspath $(FIRECRACKER))" go test -v -count=1 -timeout 120m -tags nested ./test/nested
+	FIRECRACKER="$(abspath $(FIRECRACKER))" go test -v -count=1 -timeout 120m -tags nested ./test/nested -run '/$(ONLY)'
 
 lint:
 	go vet -tags faults,long,nested,picture ./...

@@ -22,7 +22,7 @@ func TestAutoSaysWhyItSettles(t *testing.T) {
 	result := u.Try("up", u.Project("app", "cohort.toml", "[sandbox]\nmemory = \"256MiB\"\n"), "--yes")
 	rig.Equal(t, "status", result.Status, 0)
 	rig.Equal(t, "back end", u.Sandboxes()["app"].Backend, "qemu")
-	if vmm.CheckArch() == nil && vmm.CheckKVM() == nil {
+	if vmm.CheckKVM() == nil {
 		rig.Contains(t, result.Stderr, "New sandboxes get qemu (T4)", "version 1.16.0", "Install Firecracker")
 	} else if strings.Contains(result.Stderr, "firecracker") {
 		t.Errorf("warned of what cannot be mended:\n%s", result.Stderr)

@@ -3,8 +3,8 @@
 // Package nested runs the back-end suite and cohort itself on real KVM, on a host that
 // has none: QEMU emulates AMD's virtualization, so an emulated guest can load kvm_amd.
 //
-// FIRECRACKER names the binary to test, with its jailer beside it. NESTED_RUN
-// picks other inner tests, as -run would.
+// FIRECRACKER names the binary to test, with its jailer beside it. EARLIER_FIRECRACKER
+// may name a 1.15 to upgrade from. NESTED_RUN picks other inner tests, as -run would.
 package nested
 
 import (
@@ -50,7 +50,12 @@ func TestSuiteOnKVM(t *testing.T) {
 	must(t, err)
 	files := payload{}
 	files.addTests(t)
-	files.addFirecracker(firecracker)
+	files.addFirecracker("bin", firecracker)
+	var env []string
+	if earlier := os.Getenv("EARLIER_FIRECRACKER"); earlier != "" {
+		files.addFirecracker("earlier", earlier)
+		env = append(env, "EARLIER_FIRECRACKER="+home+"/earlier/firecracker")
+	}
 	files.addQEMU(t)
 	files.addImage(t, img)
 
@@ -68,7 +73,7 @@ func TestSuiteOnKVM(t *testing.T) {
 	t.Log(outer.Shell("cd " + home + "/bin; uname -r; ./firecracker --version | head -n 1; ./qemu-system-x86_64 -version | head -n 1"))
 
 	for _, inner := range innerRuns {
-		t.Run(inner.name, func(t *testing.T) { inner.run(t, outer) })
+		t.Run(inner.name, func(t *testing.T) { inner.run(t, outer, env) })
 	}
 }
 
@@ -81,22 +86,22 @@ type innerRun struct {
 }
 
 var innerRuns = []innerRun{
-	{"FirecrackerAsUser", "firecracker.test", "TestSuite", false, "firecracker runs at T5"},
+	{"FirecrackerAsUser", "firecracker.test", "TestSuite|TestAnUpgradeKeepsTheWork", false, "firecracker runs at T5"},
 	{"FirecrackerAsRoot", "firecracker.test", "TestSuite", true, "firecracker runs at T5"},
 	{"CohortPicksFirecracker", "test.test", "TestTimeTravel|TestThrowAwaySandboxes|TestAutoSaysWhyItSettles", false, "firecracker runs at T5"},
 	{"QEMUAsUser", "qemu.test", "TestSuite", false, "qemu runs at T4"},
 	{"QEMUAsRoot", "qemu.test", "TestSuite", true, "qemu runs at T4"},
 }
 
-func (r innerRun) run(t *testing.T, outer *vmtest.Sandbox) {
+func (r innerRun) run(t *testing.T, outer *vmtest.Sandbox, env []string) {
 	var log bytes.Buffer
 	output := io.MultiWriter(&log, t.Output())
 	status, err := outer.Link.Exec(t.Context(), link.Command{
 		Argv: []string{home + "/bin/" + r.program, "-test.v", "-test.run", cmp.Or(os.Getenv("NESTED_RUN"), r.tests)},
-		Env: []string{
+		Env: append([]string{
 			"PATH=" + home + "/bin:/usr/bin", "TMPDIR=" + home + "/tmp",
 			"COHORT_CACHE=" + home + "/cache", vmtest.BinEnv + "=" + home + "/bin",
-		},
+		}, env...),
 		Root: r.root, Stdout: output, Stderr: output,
 	})
 	must(t, err)
@@ -125,10 +130,10 @@ func (p payload) addTests(t *testing.T) {
 	p.addFolder(t, "bin", dir)
 }
 
-func (p payload) addFirecracker(program string) {
+func (p payload) addFirecracker(to, program string) {
 	dir, name := filepath.Split(program)
-	p["bin/firecracker"] = program
-	p["bin/jailer"] = dir + "jailer" + strings.TrimPrefix(name, "firecracker")
+	p[to+"/firecracker"] = program
+	p[to+"/jailer"] = dir + "jailer" + strings.TrimPrefix(name, "firecracker")
 }
 
 // addQEMU adds the host's QEMU with its libraries and firmware.

@@ -10,12 +10,13 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"runtime"
 	"strings"
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client"
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
 	ops "github.com/firecracker-microvm/firecracker-go-sdk/client/operations"
-	"github.com/go-openapi/runtime"
+	openapi "github.com/go-openapi/runtime"
 	httptransport "github.com/go-openapi/runtime/client"
 	"github.com/go-openapi/strfmt"
 
@@ -28,8 +29,8 @@ const (
 	// guestCID is the first address that vsock gives to guests. Each Firecracker
 	// has an address space of its own.
 	guestCID = 3
-	// Firecracker ends at a reboot through the keyboard controller, which has no
-	// keyboard to probe for.
+	// On x86-64 Firecracker ends at a reboot through the keyboard controller, which has
+	// no keyboard to probe for. An arm64 kernel ignores those words.
 	kernelArgs = vmm.KernelArgs + " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce cohort.link=vsock"
 	// replyBytes bounds one answer from a Firecracker that may be hostile.
 	replyBytes = 1 << 20
@@ -39,7 +40,7 @@ const (
 // time limit but the context's.
 type api struct {
 	ops.ClientIface
-	transport runtime.ClientTransport
+	transport openapi.ClientTransport
 }
 
 func newAPI(ctx context.Context, jail vmm.Jail) api {
@@ -69,9 +70,9 @@ func (c boundedConn) Read(p []byte) (int, error) { return c.bounded.Read(p) }
 
 // put sends a body that is newer than the SDK's models.
 func (a api) put(ctx context.Context, route string, body map[string]any) error {
-	return explain(a.transport.Submit(&runtime.ClientOperation{
+	return explain(a.transport.Submit(&openapi.ClientOperation{
 		Context: ctx, Method: http.MethodPut, PathPattern: route,
-		Params: runtime.ClientRequestWriterFunc(func(r runtime.ClientRequest, _ strfmt.Registry) error {
+		Params: openapi.ClientRequestWriterFunc(func(r openapi.ClientRequest, _ strfmt.Registry) error {
 			return r.SetBodyParam(body)
 		}),
 		Reader: new(ops.LoadSnapshotReader), // every PUT is answered alike
@@ -117,6 +118,11 @@ func (a api) configure(ctx context.Context, spec vmm.Spec) error {
 	machine := &models.MachineConfiguration{VcpuCount: new(int64(spec.Size.CPUs)), MemSizeMib: new(spec.Size.MemoryBytes >> 20)}
 	if err := explain(a.PutMachineConfiguration(ops.NewPutMachineConfigurationParamsWithContext(ctx).WithBody(machine))); err != nil {
 		return err
+	}
+	if runtime.GOARCH == "amd64" {
+		if err := a.put(ctx, "/cpu-config", hideShadowStacks); err != nil {
+			return err
+		}
 	}
 	boot := &models.BootSource{KernelImagePath: new(vmm.KernelFile), InitrdPath: vmm.InitrdFile, BootArgs: kernelArgs}
 	if err := explain(a.PutGuestBootSource(ops.NewPutGuestBootSourceParamsWithContext(ctx).WithBody(boot))); err != nil {

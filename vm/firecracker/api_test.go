@@ -13,6 +13,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -23,7 +25,7 @@ import (
 	"cohort/vm/vmm"
 )
 
-// The rules of Firecracker's API, as of 1.15, for the routes that we use. Its
+// The rules of Firecracker's API, from 1.14 to 1.17, for the routes that we use. Its
 // parser refuses unknown fields. Deprecated ones are left out on purpose.
 
 type rule func(value any) bool
@@ -50,6 +52,17 @@ func boolean(v any) bool { _, ok := v.(bool); return ok }
 
 func oneOf(values ...any) rule { return func(v any) bool { return slices.Contains(values, v) } }
 
+func matching(pattern string) rule {
+	return func(v any) bool { s, _ := v.(string); return regexp.MustCompile(pattern).MatchString(s) }
+}
+
+func listOf(s shape) rule {
+	return func(v any) bool {
+		list, ok := v.([]any)
+		return ok && !slices.ContainsFunc(list, func(item any) bool { return !s.admits(item) })
+	}
+}
+
 func between(least, most float64) rule {
 	return func(v any) bool { n, ok := v.(float64); return ok && n == float64(int64(n)) && least <= n && n <= most }
 }
@@ -70,6 +83,10 @@ var routes = map[string]struct {
 		"drive_id!": text, "path_on_host!": text, "is_root_device!": boolean, "is_read_only!": boolean,
 		"cache_type": oneOf("Unsafe", "Writeback"), "io_engine": oneOf("Sync", "Async"),
 	}},
+	"PUT /cpu-config": {[]string{notStarted}, shape{"cpuid_modifiers": listOf(shape{
+		"leaf!": matching(`^0x[0-9a-f]+$`), "subleaf!": matching(`^0x[0-9a-f]+$`), "flags!": between(0, 7),
+		"modifiers!": listOf(shape{"register!": matching(`^e[abcd]x$`), "bitmap!": matching(`^0b[01x]{32}$`)}),
+	})}},
 	"PUT /vsock":           {[]string{notStarted}, shape{"guest_cid!": between(3, 1<<32), "uds_path!": text}},
 	"PUT /balloon":         {[]string{notStarted}, shape{"amount_mib!": between(0, 1<<32), "deflate_on_oom!": boolean, "free_page_reporting": boolean}},
 	"PUT /actions":         {[]string{notStarted}, shape{"action_type!": oneOf("InstanceStart")}},
@@ -204,6 +221,28 @@ func TestEveryRequestKeepsTheRules(t *testing.T) {
 		if got := m.bodies[want.route][want.field]; got != want.value {
 			t.Errorf("%s has %s = %v, want %v", want.route, want.field, got, want.value)
 		}
+	}
+}
+
+func TestShadowStacksAreHidden(t *testing.T) {
+	m := newMock(t)
+	check(t, new(driver).Load(t.Context(), m.spec("")))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var cleared []string
+	leaves, _ := m.bodies["/cpu-config"]["cpuid_modifiers"].([]any)
+	for _, leaf := range leaves {
+		leaf := leaf.(map[string]any)
+		for _, modifier := range leaf["modifiers"].([]any) {
+			modifier := modifier.(map[string]any)
+			bitmap := modifier["bitmap"].(string)
+			cleared = append(cleared, fmt.Sprint(leaf["leaf"], ".", leaf["subleaf"], ":", modifier["register"], len(bitmap)-1-strings.LastIndex(bitmap, "0")))
+		}
+	}
+	// SHSTK, IBT, CET_U and CET_S in Intel's manual. An arm64 Firecracker refuses the field.
+	want := map[string]string{"amd64": "0x7.0x0:ecx7 0x7.0x0:edx20 0xd.0x1:ecx11 0xd.0x1:ecx12"}[runtime.GOARCH]
+	if got := strings.Join(cleared, " "); got != want {
+		t.Errorf("cleared %q, want %q", got, want)
 	}
 }
 

@@ -4,13 +4,14 @@
 // no network device. Root's machines run under the jailer.
 //
 // Package vmm owns the machines' state and goroutines. This one keeps the
-// downloaded release in the state folder, and a list of the streams it has dialed.
+// downloaded releases in the state folder, and a list of the streams it has dialed.
 package firecracker
 
 import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 
 	"cohort/vm/statedir"
@@ -25,12 +26,17 @@ const (
 
 // New returns the Firecracker back end.
 func New(options statedir.Options) *vmm.Backend {
-	return vmm.New(options, &driver{installer: installer{release: pinned, dir: filepath.Join(options.Dir, "bin")}})
+	return vmm.New(options, newDriver(pinned[runtime.GOARCH], filepath.Join(options.Dir, "bin")))
+}
+
+func newDriver(r release, dir string) *driver {
+	return &driver{installer: installer{release: r, dir: dir}, cpuid: supportedCPUID}
 }
 
 type driver struct {
 	installer installer
 	streams   streams
+	cpuid     func() ([]cpuidEntry, error)
 }
 
 func (*driver) Name() string { return "firecracker" }

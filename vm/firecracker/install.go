@@ -15,6 +15,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,7 +26,7 @@ import (
 )
 
 const (
-	pinnedVersion = "1.15.1"
+	pinnedVersion = "1.17.0"
 	archiveBytes  = 64 << 20 // several times a release's size
 	downloadWait  = 5 * time.Minute
 )
@@ -36,10 +38,15 @@ type release struct {
 	suffix string // of each program's name in it
 }
 
-var pinned = release{
-	url:    "https://github.com/firecracker-microvm/firecracker/releases/download/v" + pinnedVersion + "/firecracker-v" + pinnedVersion + "-x86_64.tgz",
-	sha256: "d4a32ab2322d887ca1bc4a4e7afa9cc35393e6362dfc2b3becb389d362e4275a",
-	suffix: "-v" + pinnedVersion + "-x86_64",
+// pinned has the release for each GOARCH.
+var pinned = map[string]release{
+	"amd64": published("x86_64", "06094a1108ae9e82aa4c23a775aa92758f53f1175d422270d9d6162cb9ade558"),
+	"arm64": published("aarch64", "e351ebe4f7a16b5873bbd51005d2e6767103cff4d5ebc829df2d3f95a93e2256"),
+}
+
+func published(arch, sha256 string) release {
+	suffix := "-v" + pinnedVersion + "-" + arch
+	return release{"https://github.com/firecracker-microvm/firecracker/releases/download/v" + pinnedVersion + "/firecracker" + suffix + ".tgz", sha256, suffix}
 }
 
 // installer keeps a release's firecracker and jailer in dir.
@@ -74,6 +81,20 @@ func (i *installer) install(ctx context.Context) (string, error) {
 	}
 	return program, nil
 }
+
+// downloaded lists the path of each firecracker in dir, the latest first. Those that an
+// earlier Cohort pinned stay, since only they can continue the memory that they saved.
+func (i *installer) downloaded() (programs []string) {
+	dir, _ := filepath.Abs(i.dir) // install reports it if this fails
+	for _, path := range slices.Backward(hostfs.Children(dir)) {
+		if name := filepath.Base(path); strings.HasPrefix(name, "firecracker-v") && strings.HasSuffix(name, i.release.arch()) {
+			programs = append(programs, path)
+		}
+	}
+	return programs
+}
+
+func (r release) arch() string { return r.suffix[strings.LastIndex(r.suffix, "-"):] }
 
 // download returns the archive only if it has the right checksum.
 func (r release) download(ctx context.Context) ([]byte, error) {

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -46,7 +47,7 @@ func publish(t *testing.T, version string) (*driver, *atomic.Int32) {
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	r := release{url: server.URL + "/release.tgz", sha256: fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())), suffix: suffix}
-	return &driver{installer: installer{release: r, dir: t.TempDir()}}, downloads
+	return newDriver(r, t.TempDir()), downloads
 }
 
 func TestAReleaseIsDownloadedOnce(t *testing.T) {
@@ -69,7 +70,7 @@ func TestAReleaseIsDownloadedOnce(t *testing.T) {
 
 func TestABadDownloadInstallsNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*release){
-		"SHA-256":     func(r *release) { r.sha256 = pinned.sha256 },
+		"SHA-256":     func(r *release) { r.sha256 = pinned["amd64"].sha256 },
 		"404":         func(r *release) { r.url += ".gone" },
 		"cannot find": func(r *release) { r.suffix = "-another" },
 	} {
@@ -102,6 +103,61 @@ func TestFlawedVersionsAreRefused(t *testing.T) {
 		_, err = inspect(t.Context(), program)
 		if (err == nil) != (flaw == "") || err != nil && !strings.Contains(problem.Text(err), flaw) {
 			t.Errorf("%s: got %v, want %q", version, err, flaw)
+		}
+	}
+}
+
+// upgraded has downloaded 1.15.1, as Cohort 0.1 did, and now pins 1.17.0.
+func upgraded(t *testing.T) *driver {
+	t.Setenv("PATH", t.TempDir())
+	old, _ := publish(t, "1.15.1")
+	_, err := old.installer.install(t.Context())
+	check(t, err)
+	d, _ := publish(t, "1.17.0")
+	d.installer.dir = old.installer.dir
+	return d
+}
+
+func TestAnUpgradeWithoutANetworkKeepsTheEarlierDownload(t *testing.T) {
+	d := upgraded(t)
+	url, warning := d.installer.release.url, ""
+	d.installer.release.url += ".gone"
+	ctx := vm.WithProgress(t.Context(), func(step vm.Step) { warning = step.Text })
+	host, err := d.find(ctx)
+	if err != nil || host.Version != (vmm.Version{1, 15, 1}) || !strings.Contains(warning, "404") {
+		t.Errorf("got %v, %v and the warning %q", host.Version, err, warning)
+	}
+	d.installer.release.url = url
+	if host, err := d.find(ctx); err != nil || host.Version != (vmm.Version{1, 17, 0}) {
+		t.Errorf("with the network back: %v, %v", host.Version, err)
+	}
+}
+
+func TestMemoryGoesToItsOwnReleaseUnlessTheGuestWouldCrash(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("shadow stacks are x86-64's")
+	}
+	d := upgraded(t)
+	today, err := d.find(t.Context())
+	check(t, err)
+	plain := []cpuidEntry{{leaf: 0x7, ecx: 1 << 8}, {leaf: 0xd, ecx: 0x340}, {leaf: 0xd, subleaf: 1}}
+	for _, c := range []struct {
+		format  string
+		offered []cpuidEntry
+		err     error
+		want    string
+	}{
+		{"Firecracker 1.15", plain, nil, "1.15.1"},
+		{"Firecracker 1.15", []cpuidEntry{{leaf: 0x7, ecx: 1 << 7}}, nil, "1.17.0"},
+		{"Firecracker 1.15", []cpuidEntry{{leaf: 0xd, subleaf: 1, ecx: 3 << 11}}, nil, "1.17.0"},
+		{"Firecracker 1.15", nil, os.ErrPermission, "1.17.0"},
+		{"Firecracker 1.15" + hiddenSuffix, []cpuidEntry{{leaf: 0x7, ecx: 1 << 7}}, nil, "1.15.1"},
+		{"Firecracker 1.14", plain, nil, "1.17.0"},
+	} {
+		d.cpuid = func() ([]cpuidEntry, error) { return c.offered, c.err }
+		host := d.HostFor(t.Context(), c.format, today)
+		if host.Version.String() != c.want || (host.Format == c.format) != (c.want == "1.15.1") {
+			t.Errorf("%+v: got %s as %q", c, host.Version, host.Format)
 		}
 	}
 }

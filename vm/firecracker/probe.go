@@ -17,24 +17,46 @@ import (
 )
 
 func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {
-	if err := vmm.CheckArch(); err != nil {
-		return vmm.Host{}, err
-	}
 	if err := vmm.CheckKVM(); err != nil {
 		return vmm.Host{}, err
 	}
-	program, err := exec.LookPath("firecracker")
-	if err != nil {
-		program, err = d.installer.install(ctx)
-	}
-	var host vmm.Host
-	if err == nil {
-		host, err = inspect(ctx, program)
-	}
+	host, err := d.find(ctx)
 	if err != nil {
 		return host, fmt.Errorf("%w, but %w", vm.ErrNotReady, err)
 	}
 	return host, nil
+}
+
+// find takes the user's firecracker, or else the pinned one. Until that can be
+// downloaded, an earlier download keeps the user's sandboxes starting.
+func (d *driver) find(ctx context.Context) (vmm.Host, error) {
+	program, err := exec.LookPath("firecracker")
+	if err != nil {
+		program, err = d.installer.install(ctx)
+	}
+	if err == nil {
+		return inspect(ctx, program)
+	}
+	for _, program := range d.installer.downloaded() {
+		if host, failure := inspect(ctx, program); failure == nil {
+			vm.ProgressOf(ctx)(vm.Step{Warning: true, Text: fmt.Sprintf("Firecracker stays at %s for now, as %s", host.Version, problem.Text(err))})
+			return host, nil
+		}
+	}
+	return vmm.Host{}, err
+}
+
+// HostFor implements vmm.Upgrader.
+func (d *driver) HostFor(ctx context.Context, format string, today vmm.Host) vmm.Host {
+	for _, program := range append([]string{today.Program}, d.installer.downloaded()...) {
+		host, err := inspect(ctx, program)
+		// Cohort 0.1 hid nothing. Its memory is sound where there was nothing to hide.
+		if err == nil && (host.Format == format || host.Format == format+hiddenSuffix && !d.mayOfferShadowStacks()) {
+			host.Format = format
+			return host
+		}
+	}
+	return today
 }
 
 // inspect runs program as a machine would, so it also finds out whether it can be confined.
@@ -62,6 +84,9 @@ func inspect(ctx context.Context, program string) (vmm.Host, error) {
 	}
 	// Patch releases keep the format of snapshots.
 	format := fmt.Sprintf("Firecracker %d.%d", v[0], v[1])
+	if crashesOnShadowStacks(v) {
+		format += hiddenSuffix
+	}
 	return vmm.Host{Isolation: vm.Isolation{Tier: vm.TierMicroVM}, Program: program, Version: v, Format: format}, nil
 }
 

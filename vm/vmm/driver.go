@@ -42,6 +42,12 @@ type DiskFullResumer interface {
 	ResumeAfterDiskFull(ctx context.Context, jail Jail)
 }
 
+// An Upgrader is a Driver that keeps the VMMs that it used before.
+type Upgrader interface {
+	// HostFor returns the VMM that can continue memory of the Format, or else today.
+	HostFor(ctx context.Context, format string, today Host) Host
+}
+
 // ErrRejected marks saved memory that a VMM has read and refused.
 var ErrRejected = errors.New("the VMM refused it")
 

@@ -40,14 +40,6 @@ func digest(parts ...any) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, parts...)))
 }
 
-// CheckArch is for a VMM that Cohort drives on x86-64 alone.
-func CheckArch() error {
-	if runtime.GOARCH != "amd64" {
-		return fmt.Errorf("this back end needs an x86-64 host, and this one is %s", runtime.GOARCH)
-	}
-	return nil
-}
-
 // CheckKVM says why this user cannot run guests on the CPU itself, if so.
 func CheckKVM() error {
 	device, err := os.OpenFile(confine.KVMDevice, os.O_RDWR, 0)

@@ -72,6 +72,16 @@ func openMemory(dir string, today hardware) (hardware, error) {
 	return saved.hardware, nil
 }
 
+// hostFor returns the VMM to offer the memory in dir to. openMemory judges the pair.
+func (s starter) hostFor(ctx context.Context, dir string) Host {
+	var saved savedMemory
+	upgrader, ok := s.driver.(Upgrader)
+	if !ok || statedir.ReadRecord(filepath.Join(dir, memoryRecord), &saved) != nil || saved.VMM == s.host.Format {
+		return s.host
+	}
+	return upgrader.HostFor(ctx, saved.VMM, s.host)
+}
+
 // pause cannot be called off, or the request might land after the resume that undoes it.
 func (m *machine) pause(ctx context.Context) error {
 	return m.ask(context.WithoutCancel(ctx), transferWait, func(ctx context.Context) error { return m.driver.Pause(ctx, m.folder.jail()) })

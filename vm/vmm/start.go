@@ -84,6 +84,7 @@ func (s starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
 func (s starter) restore(ctx context.Context) (*machine, error) {
 	s.report(vm.Step{Text: "Resuming"})
 	dir := s.folder.memory()
+	s.host = s.hostFor(ctx, dir)
 	saved, err := openMemory(dir, s.hardware(vm.Resources{}))
 	var m *machine
 	if err == nil {

@@ -172,6 +172,14 @@ func (s *Sandbox) suspend() {
 	s.awaitEnd()
 }
 
+// WhileSuspended suspends the machine, calls meanwhile, and resumes it.
+func (s *Sandbox) WhileSuspended(meanwhile func()) {
+	s.t.Helper()
+	s.suspend()
+	meanwhile()
+	s.start()
+}
+
 func (s *Sandbox) copy() (*Sandbox, vm.Copied) {
 	s.t.Helper()
 	if s.Link != nil {
