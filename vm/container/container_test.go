@@ -101,13 +101,24 @@ func TestKataIsNeverAnotherRuntime(t *testing.T) {
 		expectError(t, err, "is installed", "install kata-containers")
 	})
 
+	t.Run("podman", func(t *testing.T) {
+		t.Setenv("PATH", t.TempDir())
+		for _, name := range []string{"podman", "kata-runtime", "containerd-shim-kata-v2"} {
+			install(t, name, "exit 0")
+		}
+		_, err := NewKata(options).Probe(t.Context())
+		expectError(t, err, "no docker")
+	})
+
+	// Here podman plays docker, and runc plays Kata.
 	path, err := runc.find()
 	must(t, err)
-	install(t, "kata-runtime", `exec `+path+` "$@"`)
-	path, err = runtime{name: "kata-runtime"}.find()
+	install(t, "docker", `exec podman "$@"`)
+	install(t, "containerd-shim-kata-v2", `exec `+path+` "$@"`)
+	path, err = runtime{name: "containerd-shim-kata-v2"}.find()
 	must(t, err)
 	config := filepath.Join(t.TempDir(), "containers.conf")
-	must(t, os.WriteFile(config, []byte("[engine.runtimes]\nkata = ['"+path+"']\n"), 0o644))
+	must(t, os.WriteFile(config, []byte("[engine.runtimes]\n'"+kataOnDocker.Runtime+"' = ['"+path+"']\n"), 0o644))
 	t.Setenv("CONTAINERS_CONF", config)
 	_, err = NewKata(options).Probe(t.Context())
 	expectError(t, err, "that runtime is not Kata")

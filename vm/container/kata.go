@@ -4,6 +4,7 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 	"cohort/vm/safetext"
 )
 
-// An Engine is the user's docker or podman, and the runtime to ask it for.
+// An Engine is the user's docker, or podman in tests, and the runtime to ask it for.
 type Engine struct {
 	Program string `json:"program"`
 	Runtime string `json:"runtime"`
@@ -61,48 +62,30 @@ func (k *Kata) Probe(ctx context.Context) (vm.Isolation, error) {
 	return p.Isolation, err
 }
 
-// kataEngines lists the engines that have a form of Kata that they can use.
-func kataEngines() (engines []Engine) {
-	for _, candidate := range []struct {
-		Engine
-		needs string
-	}{
-		{Engine{"docker", "io.containerd.kata.v2"}, "containerd-shim-kata-v2"},
-		{Engine{"podman", "kata"}, "kata-runtime"},
-	} {
-		_, noEngine := exec.LookPath(candidate.Program)
-		if _, noKata := exec.LookPath(candidate.needs); noEngine == nil && noKata == nil {
-			engines = append(engines, candidate.Engine)
-		}
-	}
-	return engines
-}
+// kataOnDocker is the only pair that is offered. Kata does not support podman.
+var kataOnDocker = Engine{"docker", "io.containerd.kata.v2"}
 
-func (k *Kata) place(ctx context.Context) (p placement, err error) {
+func (k *Kata) place(ctx context.Context) (placement, error) {
 	k.probing.Lock()
 	defer k.probing.Unlock()
 	if k.found != nil {
 		return *k.found, nil
 	}
-	engines := kataEngines()
-	if k.standIn != nil {
-		engines = []Engine{*k.standIn}
-	} else if len(engines) == 0 {
-		return p, problem.New("no docker with containerd-shim-kata-v2, and no podman with kata-runtime, is installed").
+	engine := *cmp.Or(k.standIn, &kataOnDocker)
+	_, noEngine := exec.LookPath(engine.Program)
+	if _, noKata := exec.LookPath("containerd-shim-kata-v2"); k.standIn == nil && (noEngine != nil || noKata != nil) {
+		return placement{}, problem.New("no docker with containerd-shim-kata-v2 is installed").
 			Hint("On Fedora, run: sudo dnf install kata-containers moby-engine\nElsewhere, install docker and a release of Kata Containers. It needs KVM")
 	}
-	for _, engine := range engines {
-		isolation, failure := k.try(ctx, engine)
-		if failure == nil && k.standIn == nil && isolation.Tier < vm.TierVM {
-			failure = errors.New("its containers share the host's kernel, so that runtime is not Kata")
-		}
-		if failure == nil {
-			k.found = &placement{engine, isolation}
-			return *k.found, nil
-		}
-		err = errors.Join(err, fmt.Errorf("%s --runtime %s does not work: %w", engine.Program, engine.Runtime, failure))
+	isolation, err := k.try(ctx, engine)
+	if err == nil && k.standIn == nil && isolation.Tier < vm.TierVM {
+		err = errors.New("its containers share the host's kernel, so that runtime is not Kata")
 	}
-	return p, err
+	if err != nil {
+		return placement{}, fmt.Errorf("%s --runtime %s does not work: %w", engine.Program, engine.Runtime, err)
+	}
+	k.found = &placement{engine, isolation}
+	return *k.found, nil
 }
 
 // try runs the guest in an empty image. Only a runtime that is called Kata, and
