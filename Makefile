@@ -1,13 +1,16 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 BUILD := go build -ldflags='-s -w'
+# On Ubuntu, tests need AppArmor's permission for user namespaces.
+TEST := .ci/permit go test
 # The binaries are static. With the same setting, tests and checks share their build cache.
 export CGO_ENABLED := 0
 
 .PHONY: run build all install uninstall dist test test-race test-race-quick soak test-promises test-long test-nested lint bench clean
 
 # Open the deck. `make run DIRS="~/api ~/web"` names the projects.
-run: build
+run:
 	@.ci/install run
+	@$(MAKE) --no-print-directory build
 	@bin/cohort $(DIRS)
 
 build:
@@ -40,19 +43,19 @@ dist:
 test: build
 	@.ci/install test
 	bin/cohort image build
-	go test -count=1 -timeout 30m ./...
+	$(TEST) -count=1 -timeout 30m ./...
 
 # The detector also runs in the cohort that the end-to-end tests build.
 test-race: build
 	@.ci/install test
 	bin/cohort image build
-	CGO_ENABLED=1 go test -race -count=1 -timeout 90m ./...
+	CGO_ENABLED=1 $(TEST) -race -count=1 -timeout 90m ./...
 
 # These packages' tests start machines, or build their images.
 NEED_VM := ^cohort/(test|vm/(container|firecracker|guest|image|jail|process|qemu))(/|$$)
 test-race-quick:
 	@.ci/install test
-	CGO_ENABLED=1 go test -race -count=1 -timeout 30m $$(go list ./... | grep -Ev '$(NEED_VM)')
+	CGO_ENABLED=1 $(TEST) -race -count=1 -timeout 30m $$(go list ./... | grep -Ev '$(NEED_VM)')
 
 # `make soak SEED=7 FAULTS=50 BACKEND=qemu STEADY=0`. It takes root. See docs/recovery.md.
 SEED := 1
@@ -62,7 +65,7 @@ STEADY := 20m
 soak:
 	@[ "$$(id -u)" = 0 ] || { echo 'The soak mounts a small disk of its own, which takes root.' >&2; exit 2; }
 	@.ci/install test
-	go test -v -count=1 -timeout 0 ./test/soak -seed $(SEED) -faults $(FAULTS) -backend $(BACKEND) -steady $(STEADY)
+	$(TEST) -v -count=1 -timeout 0 ./test/soak -seed $(SEED) -faults $(FAULTS) -backend $(BACKEND) -steady $(STEADY)
 
 # `make test-promises FIRST=2000 SEQUENCES=100` plays others. See docs/changes.md.
 FIRST := 0
@@ -72,13 +75,13 @@ test-promises:
 
 test-long: build
 	@.ci/install test
-	go test -count=1 -timeout 90m -p 1 -tags long -run Long ./...
+	$(TEST) -count=1 -timeout 90m -p 1 -tags long -run Long ./...
 
 # `make test-nested FIRECRACKER=path ONLY=Firecracker` leaves out QEMU. See docs/tiers.md.
 test-nested:
 	@test -n "$(FIRECRACKER)" || { echo 'Name the binary: make test-nested FIRECRACKER=path' >&2; exit 2; }
 	@.ci/install test
-	FIRECRACKER="$(abspath $(FIRECRACKER))" go test -v -count=1 -timeout 120m -tags nested ./test/nested -run '/$(ONLY)'
+	FIRECRACKER="$(abspath $(FIRECRACKER))" $(TEST) -v -count=1 -timeout 120m -tags nested ./test/nested -run '/$(ONLY)'
 
 lint:
 	go vet -tags faults,long,nested,picture ./...
@@ -88,7 +91,7 @@ lint:
 BENCH := .
 bench: build bin/peers
 	@.ci/install bench
-	PATH="$(CURDIR)/bin/peers/bin:$$PATH" go test -timeout 90m -p 1 -run '^$$' -bench '$(BENCH)' ./...
+	PATH="$(CURDIR)/bin/peers/bin:$$PATH" $(TEST) -timeout 90m -p 1 -run '^$$' -bench '$(BENCH)' ./...
 
 # Debian's tmux is too old to be a fair peer, and it has no zellij.
 bin/peers:

@@ -43,6 +43,7 @@ func TestLongDist(t *testing.T) {
 		expectPlatform(t, filepath.Join(u.Dir, platform, "bin", "cohort"), platform)
 		arch, isLinux := strings.CutPrefix(platform, "linux-")
 		if !isLinux {
+			expectPlatform(t, filepath.Join(u.Dir, platform, "bin", "cohort-guest"), "linux-arm64")
 			continue
 		}
 		rig.Equal(t, "the package's architecture", inShell(u, "dpkg-deb -f cohort_*_"+arch+".deb Architecture"), arch+"\n")
@@ -56,6 +57,18 @@ func TestLongDist(t *testing.T) {
 	release := strings.TrimSpace(inShell(u, "dpkg-deb -f cohort_*_amd64.deb Version"))
 	rig.Contains(t, inShell(u, usr+"/bin/cohort version"), "cohort version "+release+" linux/"+runtime.GOARCH)
 	rig.Contains(t, inShell(u, "zcat "+usr+"/share/man/man1/cohort-egress-allow.1.gz"), "--for")
+}
+
+// A Mac has bsdtar and shasum, and neither dpkg-deb nor GNU's tar and sha256sum.
+func TestLongDistWithAMacsTools(t *testing.T) {
+	u := rig.NewUser(t)
+	tools := onlyTools(t, "go", "git", "bsdtar", "shasum", "mkdir", "dirname", "mktemp", "rm", "install", "find", "date", "touch", "sort", "gzip", "cat", "cp")
+	inShell(u, "mv "+tools+"/bsdtar "+tools+"/tar")
+	target := []string{"dist", "NO_DEB=1", "PLATFORMS=linux-" + runtime.GOARCH}
+	rig.Make(t, append(target, "DIST="+u.Dir+"/mac", "PATH="+tools)...)
+	rig.Make(t, append(target, "DIST="+u.Dir+"/gnu")...)
+	const list = "; sha256sum -c SHA256SUMS; tar --full-time -tvzf *.tar.gz"
+	rig.Equal(t, "the archive", inShell(u, "cd mac"+list), inShell(u, "cd gnu"+list))
 }
 
 func TestLongMakeInstall(t *testing.T) {

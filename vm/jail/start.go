@@ -59,7 +59,7 @@ func (b *Backend) workingRuntime(ctx context.Context) (Runtime, error) {
 		}
 		err = errors.Join(err, fmt.Errorf("%s does not run here: %w", runtime.Name, failure))
 	}
-	return Runtime{}, errors.Join(err, missing)
+	return Runtime{}, errors.Join(userns.Explain(err), missing) // once, not for each runtime
 }
 
 func (b *Backend) try(ctx context.Context, runtime Runtime, ids userns.IDs) (err error) {

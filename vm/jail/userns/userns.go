@@ -117,7 +117,7 @@ func (t Task[A]) Run(ctx context.Context, c Command, argument A) ([]byte, error)
 	if words := bytes.TrimSpace(stderr.Bytes()); err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	} else if err != nil && len(words) > 0 {
-		err = errors.New(string(words))
+		err = Explain(errors.New(string(words)))
 	}
 	return stdout.Bytes(), err
 }
@@ -162,9 +162,8 @@ func start[A any](cmd *exec.Cmd, ids IDs, argument A, admit func(pid int) error)
 }
 
 // Advice is the way out when the kernel refuses a namespace, or what is done in it.
-const Advice = "It needs Linux 5.13 or later, and user namespaces: sysctl user.max_user_namespaces must be above 0,\n" +
-	"and on Ubuntu kernel.apparmor_restrict_unprivileged_userns must be 0"
+const Advice = "It needs Linux 5.13 or later, and user namespaces: sysctl user.max_user_namespaces must be above 0"
 
 func unavailable(err error) error {
-	return problem.New("cannot make a user namespace: %w", err).Hint(Advice)
+	return Explain(problem.New("cannot make a user namespace: %w", err).Hint(Advice))
 }
