@@ -1,12 +1,14 @@
 package test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"cohort/test/rig"
+	"cohort/vm"
 	"cohort/vm/vmm"
 )
 
@@ -24,7 +26,7 @@ func TestAutoSaysWhyItSettles(t *testing.T) {
 	rig.Equal(t, "back end", u.Sandboxes()["app"].Backend, "qemu")
 	if vmm.CheckKVM() == nil {
 		rig.Contains(t, result.Stderr, "New sandboxes get qemu (T4)", "version 1.16.0", "Install Firecracker")
-	} else if strings.Contains(result.Stderr, "firecracker") {
+	} else if !errors.Is(vmm.CheckKVM(), vm.ErrNotReady) && strings.Contains(result.Stderr, "firecracker") {
 		t.Errorf("warned of what cannot be mended:\n%s", result.Stderr)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"cohort/test/rig"
@@ -112,36 +111,4 @@ func TestTierOneNeedsNoPrivilege(t *testing.T) {
 
 	result := u.Try("run", u.Project("needy", "cohort.toml", "[sandbox]\npackages = [\"jq\"]\n"), "--backend", "process", "--yes", "--", "true")
 	rig.Contains(t, result.Stderr, "Install them on the host")
-}
-
-func TestTheDeckOffersGVisorOnce(t *testing.T) {
-	t.Parallel()
-	u := rig.NewUser(t)
-	project := u.Project("app")
-	var diagnosis struct {
-		Auto     string
-		Backends []struct {
-			Name     string
-			Emulated bool
-		}
-	}
-	u.JSON(&diagnosis, "doctor")
-	emulated := false
-	for _, backend := range diagnosis.Backends {
-		emulated = emulated || backend.Name == diagnosis.Auto && backend.Emulated
-	}
-	for visit, offered := range []bool{emulated, false} {
-		term := u.Terminal(120, 30)
-		term.Line("cohort " + project)
-		if offered {
-			term.Wait(`"gvisor"`, guestPrompt) // In this order, as a slow boot outlasts the toast.
-		} else {
-			term.Wait(guestPrompt)
-			if screen := term.Screen(); strings.Contains(screen, "gvisor") {
-				t.Errorf("visit %d has the offer:\n%s", visit, screen)
-			}
-		}
-		term.Close()
-		u.Run("daemon", "stop")
-	}
 }

@@ -17,6 +17,8 @@ type Notice struct {
 	Sandbox string    `json:"sandbox,omitempty"`
 	Text    string    `json:"text"`
 	Problem bool      `json:"problem,omitempty"`
+	// Action names the deck's action that helps. The deck adds its key.
+	Action string `json:"-"`
 }
 
 // Notify shows a notice in the deck, in place of an earlier one that says the

@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"cohort/session/agent"
 	"cohort/session/config"
-	"cohort/session/events"
 	"cohort/session/layout"
 	"cohort/session/sandbox"
 	"cohort/session/workspace"
 	"cohort/store"
 	"cohort/vm"
-	"cohort/vm/backends"
 )
 
 // Open makes sure that a folder has a sandbox and a pane, and returns the pane.
@@ -31,7 +28,12 @@ func (l *Launcher) openOn(ctx context.Context, host, dir string) (layout.PaneID,
 	if err != nil {
 		return 0, err
 	}
-	panes, record := l.Panes.Of(sb), sb.Record()
+	return l.show(sb)
+}
+
+// show starts a sandbox in the background, and returns a pane in it.
+func (l *Launcher) show(sb *sandbox.Sandbox) (layout.PaneID, error) {
+	panes, record, p := l.Panes.Of(sb), sb.Record(), sb.Project
 	p.AskAgain()
 	if sb.Wake(); len(panes) > 0 {
 		return panes[0].ID, nil
@@ -71,7 +73,7 @@ func (l *Launcher) OpenDeck(ctx context.Context, dirs []string, here, host strin
 			sb.Wake()
 		}
 	}
-	l.offerGVisor()
+	l.explainEmulation()
 	return focus, nil
 }
 
@@ -116,32 +118,4 @@ func (l *Launcher) ChooseFirstAgent(ctx context.Context, name string) error {
 	}
 	_, err := l.Panes.ReplaceWithAgent(first, &store.AgentRun{})
 	return err
-}
-
-// gVisorOffered is stored once the user has been told of the faster tier.
-const gVisorOffered store.Value[bool] = "gvisor-offered"
-
-const gVisorOffer = "Without KVM, sandboxes are emulated and slow\n" +
-	`backend = "gvisor" computes at native speed, but is tier 3: no VM, no suspend, and snapshots of the disk alone`
-
-// offerGVisor tells the user, once ever, that "auto" has settled for emulation
-// where gVisor would be allowed. It is for when a deck opens.
-func (l *Launcher) offerGVisor() {
-	emulated := l.Sandboxes.Where(func(sb *sandbox.Sandbox) bool { return sb.Record().Isolation.Emulated })
-	if !slices.ContainsFunc(emulated, func(sb *sandbox.Sandbox) bool {
-		settings := sb.Project.Trusted()
-		return settings.Backend == backends.Auto && settings.MinTier <= vm.TierUserspace
-	}) {
-		return
-	}
-	var offered bool
-	err := l.DB.View(func(tx *store.Tx) (err error) {
-		offered, _, err = gVisorOffered.Get(tx)
-		return err
-	})
-	if err == nil && !offered {
-		l.Events.Notify(events.Notice{Text: gVisorOffer})
-		err = l.DB.Update(func(tx *store.Tx) error { return gVisorOffered.Put(tx, true) })
-	}
-	l.Events.Report("", err)
 }

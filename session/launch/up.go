@@ -22,6 +22,7 @@ import (
 	"cohort/session/provision"
 	"cohort/session/sandbox"
 	"cohort/store"
+	"cohort/vm"
 	"cohort/vm/problem"
 )
 
@@ -70,6 +71,9 @@ func (l *Launcher) Up(ctx context.Context, options UpOptions) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if why := whyEmulated(sb); why != "" {
+		vm.ProgressOf(ctx)(vm.Step{Text: why, Warning: true})
+	}
 	return sb.Name, sb.Operate(ctx, func(op *sandbox.Operation) error {
 		if err := l.Agents.StartWith(ctx, op, options.Agent); err != nil {
 			return err
@@ -84,7 +88,7 @@ func (l *Launcher) FindOrAdd(ctx context.Context, p *project.Project, options Up
 	adding.(*sync.Mutex).Lock()
 	defer adding.(*sync.Mutex).Unlock()
 	found := l.Sandboxes.Where(func(sb *sandbox.Sandbox) bool {
-		return sb.Name == options.Name || options.Name == "" && sb.Project == p && !sb.Record().ThrowAway && !sb.Record().Forked
+		return sb.Name == options.Name || options.Name == "" && isMain(sb, p)
 	})
 	if len(found) == 0 {
 		return l.add(ctx, p, options)
@@ -99,6 +103,11 @@ func (l *Launcher) FindOrAdd(ctx context.Context, p *project.Project, options Up
 		return nil, problem.New("%s was made on the %s back end, and keeps it", sb.Name, record.Backend).Hint("Add --name for a second sandbox on %s", options.Backend)
 	}
 	return sb, nil
+}
+
+// isMain reports whether a sandbox can be the one that its folder stands for.
+func isMain(sb *sandbox.Sandbox, p *project.Project) bool {
+	return sb.Project == p && !sb.Record().ThrowAway && !sb.Record().Forked
 }
 
 func (l *Launcher) add(ctx context.Context, p *project.Project, options UpOptions) (*sandbox.Sandbox, error) {

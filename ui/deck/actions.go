@@ -49,6 +49,7 @@ func (m *model) sandboxActions() []*keys.Action {
 		{Name: "stop", Keys: "X", Help: "stop the sandbox", Run: m.inSandbox(sandboxes.Stop)},
 		{Name: "resume", Help: "start or resume the sandbox", Run: m.inSandbox(sandboxes.Resume)},
 		{Name: "remove", Help: "destroy the sandbox", Run: m.inSandbox(sandboxes.Remove)},
+		{Name: "gvisor", Keys: "G", Help: "move from emulation to gVisor", Run: m.inSandbox(sandboxes.MoveToGVisor)},
 		{Name: "host-shell", Keys: "H", Help: "open a shell on the host", Run: m.grid.OpenHostShell},
 	}
 }

@@ -34,6 +34,12 @@ func (w *world) ChooseFirstAgent(_ context.Context, agent string) error {
 	return w.record("first agent", agent)
 }
 
+func (w *world) CheckGVisor(context.Context, string) error { return nil }
+
+func (w *world) MoveToGVisor(_ context.Context, sandbox string, replace bool) (layout.PaneID, error) {
+	return 0, w.record("gvisor", sandbox, replace)
+}
+
 func (w *world) SignIn(_ context.Context, sandbox string, on bool) (layout.PaneID, error) {
 	return 0, w.record("sign in", sandbox, on)
 }

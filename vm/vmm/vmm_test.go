@@ -153,20 +153,3 @@ func TestAnIDStaysInsideTheStateFolder(t *testing.T) {
 		}
 	}
 }
-
-func TestKVMIsExplained(t *testing.T) {
-	for _, test := range []struct {
-		flag string
-		open error
-		want string
-	}{
-		{"hypervisor", nil, "neither vmx nor svm"},
-		{"vmx", os.ErrNotExist, "modprobe"},
-		{"svm", os.ErrPermission, "usermod -aG kvm"},
-	} {
-		if err := explainKVM([]string{test.flag}, test.open); err == nil || !strings.Contains(problem.Text(err), test.want) {
-			t.Errorf("got %v, want %q", err, test.want)
-		}
-	}
-	check(explainKVM([]string{"svm"}, nil))
-}

@@ -86,6 +86,9 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 
 func (m *Model) post(t toast) {
 	t.Time = cmp.Or(t.Time, m.ui.Now)
+	if t.Action != "" {
+		t.Text += "\nPress " + m.ui.Keys.Label(t.Action) + " to " + m.ui.Keys.Action(t.Action).Help
+	}
 	if t.until = m.ui.Now.Add(NoteTime); t.lasting() {
 		t.until = m.ui.Now.Add(ProblemTime)
 	}

@@ -57,6 +57,8 @@ type Session struct {
 		Open(dir string) (layout.PaneID, error)
 		OpenAgent(ctx context.Context, sandbox, agent string, at layout.Place) (layout.PaneID, error)
 		ChooseFirstAgent(ctx context.Context, agent string) error
+		CheckGVisor(ctx context.Context, sandbox string) error
+		MoveToGVisor(ctx context.Context, sandbox string, replace bool) (layout.PaneID, error)
 	}
 	Sandboxes interface {
 		Resume(ctx context.Context, sandbox string) error
