@@ -41,6 +41,11 @@ func TestDoctorNamesAppArmor(t *testing.T) {
 	rig.Equal(t, "commands for tier 1", strings.Count(process, "sudo tee"), 1)
 }
 
+func TestTierOneRunsWhereSysIsReadOnly(t *testing.T) {
+	t.Parallel()
+	rig.Contains(t, onPretendHost(rig.NewOrdinaryUser(t), "mount -o remount,bind,ro /sys", "doctor"), "works: T1")
+}
+
 func TestAUserWhoLacksTheKVMGroupIsTold(t *testing.T) {
 	t.Parallel()
 	if _, err := os.Stat("/dev/kvm"); err != nil {

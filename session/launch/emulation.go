@@ -17,6 +17,7 @@ import (
 	"cohort/vm/vmm"
 )
 
+// gVisor names the back end, and the deck's action that moves to it.
 const gVisor = "gvisor"
 
 func emulatedHere(sb *sandbox.Sandbox) bool {
@@ -71,7 +72,7 @@ func (l *Launcher) explainEmulation() {
 		return err
 	})
 	if err == nil && !offered {
-		l.Events.Notify(events.Notice{Text: "Without KVM, sandboxes are emulated and slow", Action: "gvisor"})
+		l.Events.Notify(events.Notice{Text: "Without KVM, sandboxes are emulated and slow", Action: gVisor})
 		err = l.DB.Update(func(tx *store.Tx) error { return gVisorOffered.Put(tx, true) })
 	}
 	l.Events.Report("", err)
@@ -110,6 +111,7 @@ func (l *Launcher) MoveToGVisor(ctx context.Context, name string, replace bool) 
 	if err := errors.Join(l.retire(ctx, sb, replace), l.Projects.ReadUserFiles(ctx)); err != nil {
 		return 0, err
 	}
+	l.Events.DismissWhere(func(n events.Notice) bool { return n.Action == gVisor })
 	moved := l.Sandboxes.Where(func(other *sandbox.Sandbox) bool {
 		return isMain(other, sb.Project) && other.Record().Backend == gVisor
 	})

@@ -186,6 +186,8 @@ func (l *launch) mount(stage *os.Root, m Mount) error {
 			return err
 		}
 		return pinWorkspace(target)
+	case "sysfs": // Where the host's is read-only, the kernel refuses any other.
+		return unix.Mount(m.Kind, target, m.Kind, unix.MS_NOSUID|unix.MS_RDONLY, m.Options)
 	default:
 		return unix.Mount(m.Kind, target, m.Kind, unix.MS_NOSUID, m.Options)
 	}
