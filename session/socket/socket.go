@@ -4,7 +4,6 @@ package socket
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -25,12 +24,12 @@ const (
 // at calls use with an address for path, however long its folder's name is.
 func at[T any](path string, use func(*net.UnixAddr) (T, error)) (result T, err error) {
 	if len(path) > maxPath {
-		folder, err := os.Open(filepath.Dir(path))
+		folder, err := hostfs.Pin(hostfs.FollowLinks(filepath.Dir(path)))
 		if err != nil {
 			return result, err
 		}
 		defer folder.Close()
-		path = fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(path))
+		path = filepath.Join(folder.Path, filepath.Base(path))
 	}
 	return use(&net.UnixAddr{Net: "unix", Name: path})
 }

@@ -12,9 +12,6 @@ import (
 	"cohort/vm/problem"
 )
 
-// KVMDevice is the file that Command.KVM grants.
-const KVMDevice = "/dev/kvm"
-
 // The versions of Landlock that added what this package uses.
 const (
 	abiRefer    = 2

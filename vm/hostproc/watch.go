@@ -1,5 +1,3 @@
-//go:build linux
-
 package hostproc
 
 import "context"
@@ -9,23 +7,24 @@ type Watch struct {
 	// Life ends once the process has, and has been cleaned up after.
 	Life context.Context
 
-	pidfd   Handle
+	release context.CancelFunc
 	watched chan struct{} // closed when the watching goroutine returns
 }
 
 // Watch returns os.ErrProcessDone if p has ended. Otherwise p's end calls cleanUp,
 // and then ends Life with the cause ended.
 func (p Process) Watch(cleanUp func() error, ended error) (*Watch, error) {
-	pidfd, err := p.Open()
+	h, err := p.open()
 	if err != nil {
 		return nil, err
 	}
 	life, end := context.WithCancelCause(context.Background())
-	w := &Watch{Life: life, pidfd: pidfd, watched: make(chan struct{})}
+	watching, release := context.WithCancel(context.Background())
+	w := &Watch{Life: life, release: release, watched: make(chan struct{})}
 	go func() {
 		defer close(w.watched)
-		defer pidfd.Close()
-		if pidfd.Wait() == nil {
+		defer h.Close()
+		if h.wait(watching) == nil {
 			_ = cleanUp() // the next use of the machine's folder tries again
 			end(ended)
 		}
@@ -45,6 +44,6 @@ func (w *Watch) Wait() { <-w.watched }
 
 // Release stops watching. The process runs on.
 func (w *Watch) Release() {
-	w.pidfd.Close()
+	w.release()
 	w.Wait()
 }

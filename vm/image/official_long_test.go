@@ -82,7 +82,7 @@ func TestLongARM64Boots(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The test's gateway answers each connection with its host and port.
-	got := vmtest.Boot(t, qemu.NewFor("arm64", options), size).Shell(`uname -m
+	got := vmtest.Boot(t, qemu.NewFor("darwin/arm64", options), size).Shell(`uname -m
 		ip link add bridge0 type bridge && echo bridged
 		python -c 'import socket; print(socket.create_connection(("example.com", 443)).makefile().readline().strip())'`)
 	if got != "aarch64\nbridged\nexample.com:443" {

@@ -1,5 +1,3 @@
-//go:build linux
-
 package qemu
 
 import (
@@ -16,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
@@ -123,10 +122,7 @@ func newPipe() (r, w *os.File, err error) {
 	if r, w, err = os.Pipe(); err != nil {
 		return nil, nil, err
 	}
-	if raw, err := r.SyscallConn(); err == nil {
-		// A pipe that stays small is only slower.
-		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, pipeBytes) })
-	}
+	hostfs.GrowPipe(r, pipeBytes)
 	return r, w, nil
 }
 

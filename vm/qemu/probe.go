@@ -1,5 +1,3 @@
-//go:build linux
-
 package qemu
 
 import (
@@ -9,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,13 +32,13 @@ type probed struct {
 }
 
 func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {
-	board, known := boards[d.arch]
+	board, known := boards[d.platform]
 	if !known {
-		return vmm.Host{}, fmt.Errorf("virtual machines need an x86-64 or arm64 host, and this one is %s", d.arch)
+		return vmm.Host{}, fmt.Errorf("virtual machines need Linux on x86-64 or arm64, or a Mac with Apple silicon, and this host is %s", d.platform)
 	}
 	program, err := exec.LookPath(board.program)
 	if err != nil {
-		return vmm.Host{}, problem.New("%s is not installed", board.program).Hint("Install the package %s", board.debianPackage)
+		return vmm.Host{}, problem.New("%s is not installed", board.program).Hint("%s", board.install)
 	}
 	if program, err = filepath.EvalSymlinks(program); err != nil {
 		return vmm.Host{}, err
@@ -49,7 +47,7 @@ func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {
 	if err != nil {
 		return vmm.Host{}, err
 	}
-	kvm := d.arch == runtime.GOARCH && vmm.CheckKVM() == nil
+	kvm := d.platform == thisPlatform && vmm.CheckKVM() == nil
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -69,26 +67,26 @@ func (d *driver) Probe(ctx context.Context) (vmm.Host, error) {
 func (b board) probe(ctx context.Context, program string, tryKVM bool) (vmm.Host, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeWait)
 	defer cancel()
-	dir, err := os.MkdirTemp("", "cohort-probe-")
+	dir, err := b.makeFirmwareDir()
 	if err != nil {
 		return vmm.Host{}, err
 	}
 	defer os.RemoveAll(dir)
-	if err := os.Chmod(dir, 0o711); err != nil { // root's QEMU runs as another user
-		return vmm.Host{}, err
-	}
 
 	version, err := readVersion(ctx, program, dir)
 	if err != nil {
 		return vmm.Host{}, err
 	}
 	host := vmm.Host{Isolation: vm.Isolation{Tier: vm.TierVM}, Program: program, Version: version}
-	mode := "with KVM"
-	if !tryKVM || !b.runsGuest(ctx, b.baseCommand(host), dir) {
+	mode := "with " + strings.ToUpper(b.hypervisor)
+	if !tryKVM || !b.runsGuest(ctx, b.firmwareCommand(host, dir)) {
 		host.Isolation.Emulated, mode = true, "emulated"
 	}
 	if err := ctx.Err(); err != nil {
-		return vmm.Host{}, fmt.Errorf("cannot try KVM: %w", err)
+		return vmm.Host{}, fmt.Errorf("cannot try %s: %w", strings.ToUpper(b.hypervisor), err)
+	}
+	if err := b.checkConfinement(ctx, confine.Run, b.firmwareCommand(host, dir)); err != nil {
+		return vmm.Host{}, err
 	}
 	// Patch releases keep the format of saved memory.
 	host.Format = fmt.Sprintf("QEMU %d.%d %s (hardware %d)", version[0], version[1], mode, hardwareVersion)
@@ -111,14 +109,31 @@ func readVersion(ctx context.Context, program, dir string) (vmm.Version, error) 
 	return v, nil
 }
 
-// runsGuest reports whether c really executes a guest's instructions.
-func (b board) runsGuest(ctx context.Context, c confine.Command, dir string) bool {
-	path := filepath.Join(dir, "firmware")
-	if errors.Join(os.WriteFile(path, b.firmware, 0o444), os.Chmod(path, 0o444)) != nil {
-		return false
+const firmwareFile = "firmware"
+
+// makeFirmwareDir returns a new folder with the board's firmware, which any user may
+// read, since root's QEMU runs as another.
+func (b board) makeFirmwareDir() (string, error) {
+	dir, err := os.MkdirTemp("", "cohort-probe-")
+	if err != nil {
+		return "", err
 	}
-	c.Dir = dir
-	c.Args = append(append(c.Args, "-m", "16M", "-bios", "firmware"), b.exitArgs...)
+	path := filepath.Join(dir, firmwareFile)
+	if err := errors.Join(os.Chmod(dir, 0o711), os.WriteFile(path, b.firmware, 0o444), os.Chmod(path, 0o444)); err != nil {
+		return "", errors.Join(err, os.RemoveAll(dir))
+	}
+	return dir, nil
+}
+
+// firmwareCommand runs the firmware in dir as the guest.
+func (b board) firmwareCommand(host vmm.Host, dir string) confine.Command {
+	c := b.baseCommand(host)
+	c.Dir, c.Args = dir, slices.Concat(c.Args, b.exitArgs, []string{"-m", "16M", "-bios", firmwareFile})
+	return c
+}
+
+// runsGuest reports whether a firmwareCommand really executes the guest's instructions.
+func (b board) runsGuest(ctx context.Context, c confine.Command) bool {
 	_, status, err := confine.Run(ctx, c)
 	return err == nil && status == b.exitStatus
 }

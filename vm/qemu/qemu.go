@@ -1,7 +1,5 @@
-//go:build linux
-
-// Package qemu runs machines on QEMU's microvm, or virt on arm64: with KVM where
-// that really works, and otherwise emulated.
+// Package qemu runs machines on QEMU's microvm, or virt on arm64: with KVM or the
+// hypervisor of macOS where that really works, and otherwise emulated.
 //
 // Package vmm owns the machines' state and goroutines. This one remembers only
 // what its last probe found.
@@ -29,39 +27,40 @@ const (
 )
 
 // New returns the QEMU back end.
-func New(options statedir.Options) *vmm.Backend { return NewFor(runtime.GOARCH, options) }
+func New(options statedir.Options) *vmm.Backend { return NewFor(thisPlatform, options) }
 
-// NewFor is New for a guest and an image of any GOARCH. One that is not the host's is emulated.
-func NewFor(arch string, options statedir.Options) *vmm.Backend {
-	return vmm.New(options, &driver{arch: arch})
+const thisPlatform = runtime.GOOS + "/" + runtime.GOARCH
+
+// NewFor is New with the command line of any GOOS/GOARCH. On another host it is emulated.
+func NewFor(platform string, options statedir.Options) *vmm.Backend {
+	return vmm.New(options, &driver{platform: platform})
 }
 
 type driver struct {
-	arch   string
-	mu     sync.Mutex
-	probed probed
+	platform string
+	mu       sync.Mutex
+	probed   probed
 }
 
 func (*driver) Name() string { return "qemu" }
 
 // baseCommand is a confined QEMU with no device that was not asked for.
 func (b board) baseCommand(host vmm.Host) confine.Command {
-	accel, cpu := "tcg,tb-size=256", b.emulatedCPU
+	accel, model := "tcg,tb-size=256", b.emulatedCPU
 	switch {
 	case !host.Isolation.Emulated:
-		accel, cpu = "kvm", b.hostCPU
+		accel, model = b.hypervisor, b.hostCPU
 	case host.Version.Before(8, 1):
 		// With a thread for each CPU, it can run stale translations of code that
 		// another CPU has patched. The guest's kernel then panics with "Oops: int3".
 		accel += ",thread=single"
 	}
 	return confine.Command{
-		Args: []string{
+		Args: append([]string{
 			host.Program, "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot",
-			"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 			"-machine", b.machine + ",mem-merge=off", // merged pages would leak between guests
-			"-accel", accel, "-cpu", cpu,
-		},
+			"-accel", accel, "-cpu", model,
+		}, b.filterArgs...),
 		KVM:  !host.Isolation.Emulated,
 		Read: append(ownFiles(host.Program), "/sys/kernel/mm/transparent_hugepage", "/dev/urandom"),
 	}
@@ -74,11 +73,11 @@ func ownFiles(program string) []string {
 }
 
 func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
-	board := boards[d.arch]
+	board := boards[d.platform]
 	c := board.baseCommand(spec.Host)
 	c.Args = append(c.Args, board.bootArgs...)
 	kernelArgs := vmm.KernelArgs + " " + board.kernelArgs + " cohort.link=serial"
-	if d.arch == "amd64" && spec.Isolation.Emulated && spec.Memory == "" {
+	if board.readsHostCounter && spec.Isolation.Emulated && spec.Memory == "" {
 		// An emulated guest reads the host's counter, and is too unsteady to time it.
 		kernelArgs += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", counterKHz())
 	}

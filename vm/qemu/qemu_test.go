@@ -3,11 +3,15 @@
 package qemu
 
 import (
+	"context"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"cohort/vm/confine"
 	"cohort/vm/problem"
 	"cohort/vm/statedir"
 	"cohort/vm/vmm"
@@ -22,26 +26,50 @@ func BenchmarkQEMU(b *testing.B) { vmtest.Benchmark(b, New) }
 
 // The probe's guest is tried emulated, since that works on every host.
 func TestProbeRunsARealGuest(t *testing.T) {
-	for arch := range boards {
-		t.Run(arch, func(t *testing.T) { testProbe(t, arch) })
+	for platform := range boards {
+		t.Run(platform, func(t *testing.T) { testProbe(t, platform) })
 	}
 }
 
-func testProbe(t *testing.T, arch string) {
-	board := boards[arch]
-	host, err := (&driver{arch: arch}).Probe(t.Context())
+func testProbe(t *testing.T, platform string) {
+	board := boards[platform]
+	host, err := (&driver{platform: platform}).Probe(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
+	dir, err := board.makeFirmwareDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
 	emulated := host
 	emulated.Isolation.Emulated = true
-	if !board.runsGuest(t.Context(), board.baseCommand(emulated), t.TempDir()) {
-		t.Error("the guest did not run")
-	}
-	broken := board.baseCommand(emulated)
+	broken := board.firmwareCommand(emulated, dir)
 	broken.Args = append(broken.Args, "-device", "no-such-device")
-	if board.runsGuest(t.Context(), broken, t.TempDir()) {
-		t.Error("a QEMU that does not start was taken to run guests")
+	if !board.runsGuest(t.Context(), board.firmwareCommand(emulated, dir)) || board.runsGuest(t.Context(), broken) {
+		t.Error("the guest did not run, or a QEMU that does not start was taken to run it")
+	}
+
+	// Each of these stands for a confinement that is faulty in one way.
+	for want, run := range map[string]runner{
+		"it could read a file": func(ctx context.Context, c confine.Command) (string, int, error) {
+			c.Read = append(slices.Clone(c.Read), os.TempDir())
+			return confine.Run(ctx, c)
+		},
+		"it could reach the network": func(ctx context.Context, c confine.Command) (string, int, error) {
+			if slices.Contains(c.Args, "-chardev") {
+				return runUnconfined(ctx, c)
+			}
+			return confine.Run(ctx, c)
+		},
+		"does not run a test guest when confined": func(ctx context.Context, c confine.Command) (string, int, error) {
+			c.Dir = "/dev/pts" // which has no firmware
+			return confine.Run(ctx, c)
+		},
+	} {
+		if err := board.checkConfinement(t.Context(), run, board.firmwareCommand(emulated, dir)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 	if vmm.CheckKVM() != nil && !host.Isolation.Emulated {
 		t.Error("the probe claims KVM on a host without it")

@@ -1,5 +1,3 @@
-//go:build linux
-
 package vmm
 
 import (
@@ -11,8 +9,7 @@ import (
 	"os/exec"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -27,17 +24,21 @@ func spaceUsed(paths ...string) (total int64) {
 	return total
 }
 
-// formatDisk makes a sparse file that holds an empty ext4.
-func formatDisk(ctx context.Context, path string, size int64) error {
-	var mke2fs string
-	for _, name := range []string{"mke2fs", "/usr/sbin/mke2fs", "/sbin/mke2fs"} {
+// findMke2fs looks at Homebrew's first, which is not on PATH, where Android's tools put one of theirs.
+func findMke2fs() (string, error) {
+	for _, name := range []string{"/opt/homebrew/opt/e2fsprogs/sbin/mke2fs", "mke2fs", "/usr/sbin/mke2fs", "/sbin/mke2fs"} {
 		if found, err := exec.LookPath(name); err == nil {
-			mke2fs = found
-			break
+			return found, nil
 		}
 	}
-	if mke2fs == "" {
-		return problem.New("mke2fs is not installed").Hint("Install the package e2fsprogs")
+	return "", problem.New("mke2fs is not installed").Hint("Install the package e2fsprogs")
+}
+
+// formatDisk makes a sparse file that holds an empty ext4.
+func formatDisk(ctx context.Context, path string, size int64) error {
+	mke2fs, err := findMke2fs()
+	if err != nil {
+		return err
 	}
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return err
@@ -75,7 +76,7 @@ func digHoles(path string) error {
 		}
 		if hole < offset {
 			// Where this fails the file is only larger.
-			_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, hole, offset-hole)
+			_ = hostfs.PunchHole(f, hole, offset-hole)
 		}
 		if n < blockSize {
 			return nil

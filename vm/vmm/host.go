@@ -1,9 +1,6 @@
-//go:build linux
-
 package vmm
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"strings"
@@ -27,8 +24,4 @@ var cpuInfo = sync.OnceValue(func() map[string]string {
 func cpuModel() string {
 	info := cpuInfo()
 	return fmt.Sprintf("%s (%s/%s/%s)", info["model name"], info["cpu family"], info["model"], info["stepping"])
-}
-
-func digest(parts ...any) string {
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, parts...)))
 }

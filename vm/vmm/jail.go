@@ -1,5 +1,3 @@
-//go:build linux
-
 package vmm
 
 import (
@@ -41,7 +39,7 @@ func (j Jail) Lend(dir string, names []string, write func() error) error {
 	}
 	defer out.Close()
 	for _, name := range names {
-		path, lent := filepath.Join(dir, name), filepath.Join(statedir.PinnedPath(out), name)
+		path, lent := filepath.Join(dir, name), filepath.Join(out.Path, name)
 		if err := os.WriteFile(path, nil, 0o600); err != nil {
 			return err
 		}
@@ -60,6 +58,6 @@ func (j Jail) dropMemory(folder string) {
 		return // it all goes when the VMM ends
 	}
 	defer dir.Close()
-	os.Remove(filepath.Join(statedir.PinnedPath(dir), StateFile))
-	os.Remove(filepath.Join(statedir.PinnedPath(dir), RAMFile))
+	os.Remove(filepath.Join(dir.Path, StateFile))
+	os.Remove(filepath.Join(dir.Path, RAMFile))
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package vmm
 
 import (
@@ -24,7 +22,7 @@ func NeedRoom(dir string, bytes int64) error {
 		return &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	// Some file systems do not know their size.
-	if disk.Blocks > 0 && int64(disk.Bavail)*disk.Bsize-bytes < keptFree {
+	if disk.Blocks > 0 && int64(disk.Bavail)*int64(disk.Bsize)-bytes < keptFree {
 		return problem.New("%w: the last %d MiB are kept for running sandboxes", unix.ENOSPC, keptFree>>20).Hint("Free some space on the host, or delete a snapshot")
 	}
 	return nil

@@ -1,10 +1,9 @@
-//go:build linux
-
 package vmm
 
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -111,4 +110,8 @@ func (t template) collectOthers() {
 	for _, old := range current[min(len(current), keptTemplates):] {
 		template(dir + old.Name()).remove()
 	}
+}
+
+func digest(parts ...any) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, parts...)))
 }

@@ -8,34 +8,27 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 )
 
 // Untrusted is a folder that a running machine can write, so any name in it may
 // have become a symlink.
 type Untrusted string
 
-// Pin opens name without following a symlink. The result's path, from PinnedPath,
-// cannot be redirected and is short enough for a socket's address.
-func (d Untrusted) Pin(name string, kind fs.FileMode) (*os.File, error) {
-	f, err := os.OpenFile(filepath.Join(string(d), name), unix.O_PATH|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
+// Pin is hostfs.Pin for a name that must be of one kind.
+func (d Untrusted) Pin(name string, kind fs.FileMode) (hostfs.Pinned, error) {
+	path := filepath.Join(string(d), name)
+	pinned, err := hostfs.Pin(path)
+	if err == nil && pinned.Type != kind {
+		return hostfs.Pinned{}, errors.Join(fmt.Errorf("the machine has replaced %s", path), pinned.Close())
 	}
-	if info, err := f.Stat(); err != nil || info.Mode().Type() != kind {
-		f.Close()
-		return nil, fmt.Errorf("the machine has replaced %s", f.Name())
-	}
-	return f, nil
+	return pinned, err
 }
-
-// PinnedPath returns a path to the file that Pin opened.
-func PinnedPath(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
 
 // Dial connects to a socket in the folder, and waits for it to appear if it must.
 func (d Untrusted) Dial(ctx context.Context, name string) (*net.UnixConn, error) {
@@ -57,7 +50,7 @@ func (d Untrusted) dialOnce(ctx context.Context, name string) (*net.UnixConn, er
 		return nil, err
 	}
 	defer socket.Close()
-	return new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Net: "unix", Name: PinnedPath(socket)})
+	return new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Net: "unix", Name: socket.Path})
 }
 
 // Listen makes a listening socket to hand to the machine.
@@ -67,7 +60,7 @@ func (d Untrusted) Listen(name string) (*os.File, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: PinnedPath(dir) + "/" + name})
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: dir.Path + "/" + name})
 	if err != nil {
 		return nil, err
 	}

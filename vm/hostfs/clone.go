@@ -12,6 +12,9 @@ import (
 // CloneFile copies by reflink where the file system has that, and otherwise
 // copies only the parts that are not holes. It does not sync.
 func CloneFile(ctx context.Context, from, to string) (err error) {
+	if cloneByName(from, to) == nil {
+		return nil
+	}
 	src, err := os.Open(from)
 	if err != nil {
 		return err
@@ -27,7 +30,7 @@ func CloneFile(ctx context.Context, from, to string) (err error) {
 
 // CloneContent is CloneFile into an open, empty file.
 func CloneContent(ctx context.Context, dst, src *os.File) error {
-	if unix.IoctlFileClone(int(dst.Fd()), int(src.Fd())) == nil {
+	if cloneOpen(dst, src) == nil {
 		return nil
 	}
 	size, err := src.Seek(0, io.SeekEnd)
