@@ -67,7 +67,10 @@ func (w *world) open() {
 	there := here
 	there.Host = w.host
 	var err error
-	w.m, err = Open(w.Context(), w.home, backends.List{{Descriptor: here, Driver: w.backend}, {Descriptor: there, Driver: w.backend}})
+	w.m, err = Open(w.Context(), w.home, backends.List{
+		{Descriptor: vm.Descriptor{Name: "firecracker", Tier: vm.TierMicroVM}, Driver: &unbootable{memoryBackend: w.backend}},
+		{Descriptor: here, Driver: w.backend}, {Descriptor: there, Driver: w.backend},
+	})
 	w.must(err)
 }
 

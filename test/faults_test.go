@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -125,8 +126,8 @@ func TestFullDisk(t *testing.T) {
 		t.Skip("mounting a small file system takes root")
 	}
 	disk := t.TempDir()
-	rig.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=3G"))
-	t.Cleanup(func() { rig.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	rig.Must(t, exec.Command("mount", "-t", "tmpfs", "-o", "size=3G", "tmpfs", disk).Run())
+	t.Cleanup(func() { rig.Must(t, exec.Command("umount", "--lazy", disk).Run()) })
 	u := rig.NewUser(t)
 	u.MoveHome(disk)
 	s := newSurvivor(u)

@@ -62,6 +62,13 @@ var ErrDamaged = problem.New("damaged").Kind(problem.Damaged)
 // a host that has what the back end needs.
 var ErrNotReady = problem.New("this host could run it").Kind(problem.NotReady)
 
+// ErrCannotBoot is in the error of a new machine's Start if the back end has failed its
+// self-test. For a while Probe returns it too, together with the Isolation.
+var ErrCannotBoot = problem.New("it failed its self-test on this host").Kind(problem.CannotBoot)
+
+// ErrDiskOnly is what a Suspender returns if its self-test could not save and restore a guest.
+var ErrDiskOnly = problem.New("its memory cannot be saved on this host").Kind(problem.DiskOnly)
+
 // A Backend runs machines on one kind of isolation. Calls about different
 // machines may overlap; calls about one machine do not. Every call may be cut
 // short by a crash: Adopt and Remove then put things right.
@@ -121,8 +128,8 @@ type Suspender interface {
 // never started; a restore and a fork are copies that are.
 type Copier interface {
 	// Copy makes to an independent machine in the state that from has at one
-	// instant. The copy of a running or suspended machine is suspended. A
-	// running machine goes on, even after an error; to must then be removed.
+	// instant. The copy of a running or suspended machine is suspended if it
+	// has memory. A running machine goes on, even after an error; to must then be removed.
 	Copy(ctx context.Context, from, to ID) (Copied, error)
 }
 

@@ -52,6 +52,11 @@ type Settings struct {
 	Withheld []string
 }
 
+// DefaultResources is the size of a sandbox for which no file sets one.
+func DefaultResources() vm.Resources {
+	return vm.Resources{CPUs: defaultCPUs, MemoryBytes: int64(defaultMemory), DiskBytes: int64(defaultDisk)}
+}
+
 // Merge lays the trusted file of the project in dir, a real path, over the
 // user's defaults. Single values replace the user's and lists add to them, so
 // the user's denies stay. min_tier is the higher of the two.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"runtime"
 
 	"cohort/session/config"
 	"cohort/session/home"
@@ -13,6 +12,8 @@ import (
 	"cohort/vm/backends"
 	"cohort/vm/problem"
 	"cohort/vm/remote"
+	"cohort/vm/selftest"
+	"cohort/vm/vmm"
 )
 
 // Diagnosis says what this host can run.
@@ -22,6 +23,8 @@ type Diagnosis struct {
 	Auto string `json:"auto"`
 	// Problems keep every sandbox from starting. Later lines are the way out.
 	Problems []string `json:"problems"`
+	// System describes the kernel and the CPU, after a self-test.
+	System string `json:"system,omitempty"`
 	// Logout is the zero one without systemd.
 	Logout service.Logout `json:"logout,omitzero"`
 }
@@ -35,10 +38,13 @@ type BackendCheck struct {
 	Reason string `json:"reason,omitempty"`
 	// Caveat says how far the back end is known to work on any host.
 	Caveat string `json:"caveat,omitempty"`
+	// SelfTest is the latest with today's kernel, CPU and VMM, if there is one.
+	SelfTest selftest.Report `json:"self_test,omitzero"`
 }
 
 // Diagnose probes the host. It needs no daemon, so it works when that does not.
-func Diagnose(ctx context.Context, h home.Home) (Diagnosis, error) {
+// With selfTest it also runs a guest on each back end, and leaves out what is private.
+func Diagnose(ctx context.Context, h home.Home, selfTest bool) (Diagnosis, error) {
 	all, err := Local(h)
 	if err != nil {
 		return Diagnosis{}, err
@@ -54,26 +60,43 @@ func Diagnose(ctx context.Context, h home.Home) (Diagnosis, error) {
 			diagnosis.Problems = append(diagnosis.Problems, problem.Text(err))
 		}
 	}
-	if len(all) == 0 {
-		diagnosis.Problems = append(diagnosis.Problems, problem.Text(backends.ErrNotLinux))
+	if selfTest && len(diagnosis.Problems) == 0 {
+		unlock, err := lockSelfTest(h)
+		if err != nil {
+			return diagnosis, err
+		}
+		defer unlock()
 	}
 	for _, backend := range all {
-		isolation, err := backend.Driver.Probe(ctx)
-		check := BackendCheck{Name: backend.Name, Works: err == nil, Isolation: isolation, Caveat: backend.Caveat}
-		if err != nil {
-			check.Reason = problem.Text(err)
-		} else if diagnosis.Auto == "" && backends.AutoMayPick(isolation) {
+		check := checkBackend(ctx, backend, selfTest && len(diagnosis.Problems) == 0)
+		if check.Works && diagnosis.Auto == "" && backends.AutoMayPick(check.Isolation) {
 			diagnosis.Auto = check.Name
 		}
 		diagnosis.Backends = append(diagnosis.Backends, check)
 	}
-	return diagnosis, nil
+	if selfTest {
+		diagnosis.System = vmm.DescribeHost()
+		diagnosis.removePrivate()
+	}
+	return diagnosis, ctx.Err()
+}
+
+func checkBackend(ctx context.Context, backend backends.Backend, selfTest bool) BackendCheck {
+	check := BackendCheck{Name: backend.Name, Caveat: backend.Caveat}
+	var err error
+	check.Isolation, err = backend.Driver.Probe(ctx)
+	if selfTest && (err == nil || errors.Is(err, vm.ErrCannotBoot)) {
+		if check.SelfTest, err = runSelfTest(ctx, backend); err == nil && check.SelfTest.CannotBoot != "" {
+			err = errors.New(check.SelfTest.CannotBoot)
+		}
+	} else if keeper, ok := backend.Driver.(selftest.Keeper); ok && err == nil {
+		check.SelfTest = keeper.LastSelfTest(ctx)
+	}
+	check.Works, check.Reason = err == nil, problem.Text(err)
+	return check
 }
 
 func checkGuest() error {
-	if runtime.GOOS != "linux" {
-		return nil // Nothing here would run it.
-	}
 	path, err := guestBinary()
 	if err == nil {
 		_, err = os.Stat(path)
@@ -85,11 +108,11 @@ func checkGuest() error {
 }
 
 // DiagnoseRemote returns what `cohort doctor` prints on a host. It needs no daemon.
-func DiagnoseRemote(ctx context.Context, name string, asJSON bool) (report string, healthy bool, err error) {
+func DiagnoseRemote(ctx context.Context, name string, flags ...string) (report string, healthy bool, err error) {
 	if err := remote.CheckName(name); err != nil {
 		return "", false, err
 	}
 	host := remote.NewHost(ctx, remote.Options{Name: name})
 	defer host.Close()
-	return host.Doctor(ctx, asJSON)
+	return host.Doctor(ctx, flags...)
 }

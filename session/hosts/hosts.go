@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -175,16 +176,13 @@ func (h *Hosts) announce(ctx context.Context, doing, host string) {
 	h.latest = host
 }
 
-// Registries says where the default image's package managers download. Only Linux
-// can make that image, so any other platform asks a host.
+// Registries says where the default image's package managers download. A Mac
+// that uses a host asks that, and so need not build the image.
 func (h *Hosts) Registries(ctx context.Context) (preset.Registries, error) {
-	if len(h.Backends) > 0 {
+	name := h.likeliest()
+	if name == "" || runtime.GOOS == "linux" && len(h.Backends) > 0 {
 		img, err := image.NewCache(h.Home.Cache).Default(ctx, func(vm.Step) {})
 		return preset.Registries(img.Registries), err
-	}
-	name := h.likeliest()
-	if name == "" {
-		return preset.Registries{}, backends.ErrNotLinux
 	}
 	host, err := h.remote(name)
 	if err != nil {

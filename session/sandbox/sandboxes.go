@@ -107,7 +107,7 @@ func (s *Sandboxes) Draft(ctx context.Context, p *project.Project, host, backend
 	settings := p.Proposed()
 	chosen, isolation, err := s.Hosts.Choose(ctx, host, cmp.Or(backend, settings.Backend), settings.MinTier)
 	record := store.Sandbox{Project: p.Dir, Backend: chosen.Name, Isolation: isolation, Authority: string(vm.NewID())}
-	if backend == "" {
+	if backend == "" || backend == backends.Auto && settings.Backend == backend {
 		record.BackendSetting = settings.Backend
 	}
 	return Draft{Record: record, Stem: NameAfter(filepath.Base(p.Dir)), Project: p, Backend: chosen}, err

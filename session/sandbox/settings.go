@@ -150,6 +150,13 @@ func (op *Operation) followBackendSetting(ctx context.Context) error {
 		}
 		return nil
 	}
+	return op.chooseBackend(ctx)
+}
+
+// chooseBackend moves a sandbox that holds nothing to the back end that its settings ask for.
+func (op *Operation) chooseBackend(ctx context.Context) error {
+	sb := op.Sandbox
+	record, settings := sb.record, sb.Settings()
 	backend, isolation, err := op.all.Hosts.Choose(ctx, cmp.Or(record.Host, config.ThisMachine), settings.Backend, settings.MinTier)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"cohort/session/project"
 	"cohort/store"
 	"cohort/vm"
+	"cohort/vm/backends"
 	"cohort/vm/fault"
 	"cohort/vm/problem"
 )
@@ -123,7 +124,7 @@ func (op *Operation) bringUp(ctx context.Context) error {
 		return err
 	}
 	if sb.record.Machine == "" {
-		return op.create(ctx)
+		return op.createWhereItBoots(ctx)
 	}
 	op.setWanted(true)
 	if sb.phase == PhaseStopped {
@@ -144,6 +145,26 @@ func (op *Operation) checkIsolation(ctx context.Context) error {
 	}
 	_, err := sb.backend.Check(ctx, floor)
 	return err
+}
+
+// createWhereItBoots is create. Under backend = "auto" it goes on to the next back end
+// if one fails its self-test, and chooseBackend says why.
+func (op *Operation) createWhereItBoots(ctx context.Context) error {
+	sb := op.Sandbox
+	for tried := map[string]bool{}; ; {
+		err := op.create(ctx)
+		if !errors.Is(err, vm.ErrCannotBoot) || sb.record.BackendSetting != backends.Auto {
+			return err
+		}
+		// A snapshot is of no use on another back end.
+		if snapshots, unknown := op.all.Snapshots(sb.Name); unknown != nil || len(snapshots) > 0 {
+			return err
+		}
+		tried[sb.backend.Name] = true
+		if failure := op.chooseBackend(vm.WithProgress(ctx, op.Progress)); failure != nil || tried[sb.backend.Name] {
+			return errors.Join(err, failure)
+		}
+	}
 }
 
 // create makes the sandbox's machine and copies the project in. The machine is

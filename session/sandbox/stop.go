@@ -115,7 +115,9 @@ func (op *Operation) suspend(cause string) error {
 // halt suspends the sandbox, or stops it if its back end cannot save memory.
 func (op *Operation) halt(cause string) error {
 	if op.Sandbox.backend.SavesMemory {
-		return op.suspend(cause)
+		if err := op.suspend(cause); !errors.Is(err, vm.ErrDiskOnly) {
+			return err
+		}
 	}
 	return op.stop(cause)
 }

@@ -132,11 +132,9 @@ func (s *soak) killMachine() {
 		if s.isVM() {
 			run.First = run.VMM
 		}
-		alive, err := run.First.Open()
-		if err != nil {
-			return err
+		if run.First.WaitFor(0) {
+			return os.ErrProcessDone
 		}
-		alive.Close()
 		s.resting.Store(true)
 		return run.First.Kill()
 	})

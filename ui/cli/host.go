@@ -79,8 +79,14 @@ review stay on this one. HOST is whatever "ssh HOST" reaches without a question.
 }
 
 // remoteDoctor prints another machine's diagnosis, which is that machine's text.
-func (a *app) remoteDoctor(ctx context.Context, host string) error {
-	report, healthy, err := hosts.DiagnoseRemote(ctx, host, a.json)
+func (a *app) remoteDoctor(ctx context.Context, host string, selfTest bool) error {
+	var flags []string
+	for flag, isSet := range map[string]bool{"--json": a.json, "--self-test": selfTest} {
+		if isSet {
+			flags = append(flags, flag)
+		}
+	}
+	report, healthy, err := hosts.DiagnoseRemote(ctx, host, flags...)
 	switch {
 	case err != nil:
 	case a.json:

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"cohort/vm"
+	"cohort/vm/image"
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 )
 
 // Auto is the setting that stands for the strongest back end that works.
@@ -52,6 +54,10 @@ func (l List) Named(name string) (Backend, error) {
 	if i := slices.IndexFunc(l, func(b Backend) bool { return b.Name == name }); i >= 0 {
 		return l[i], nil
 	}
+	if slices.Contains(Settings(), name) {
+		return Backend{}, problem.New("the back end %s runs only on Linux", name).
+			Hint("Use backend = \"auto\", or a Linux machine that ssh reaches: add --host HOST, or put host = \"HOST\" in your config.toml")
+	}
 	return Backend{}, problem.New("this version of Cohort has no back end %q", name).Hint("It has %s", strings.Join(Settings(), ", "))
 }
 
@@ -61,4 +67,8 @@ type Folders struct {
 	Machines     func(backend string) string
 	Config       string
 	State, Cache string
+}
+
+func (in Folders) options(backend, guest string) statedir.Options {
+	return statedir.Options{Dir: in.Machines(backend), Images: image.NewCache(in.Cache), Guest: guest}
 }

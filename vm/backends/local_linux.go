@@ -13,7 +13,6 @@ import (
 	"cohort/vm/jail"
 	"cohort/vm/process"
 	"cohort/vm/qemu"
-	"cohort/vm/statedir"
 )
 
 // Local returns this machine's back ends. guest is the path of cohort-guest.
@@ -29,7 +28,7 @@ func Local(in Folders, guest string) (all List, err error) {
 }
 
 func open(name string, in Folders, guest string) (vm.Backend, error) {
-	options := statedir.Options{Dir: in.Machines(name), Images: image.NewCache(in.Cache), Guest: guest}
+	options := in.options(name, guest)
 	jailed := jail.Options{Options: options, Trees: in.trees()}
 	switch name {
 	case "firecracker":

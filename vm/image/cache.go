@@ -68,12 +68,29 @@ func (c *Cache) buildDefault(ctx context.Context, again bool, report vm.Progress
 	if img, ok := c.cachedDefault(); ok && !again {
 		return img, nil // built while we waited
 	}
-	r, err := c.choose(ctx, report)
-	if err != nil {
+	var failure error
+	for _, r := range c.recipes {
+		if failure != nil {
+			report(vm.Step{Text: fmt.Sprintf("the default image is made from %s, as the usual way failed: %s", r, problem.Text(failure)), Warning: true})
+		}
+		img, err := c.follow(ctx, r, report)
+		if err == nil {
+			return img, nil
+		} else if ctx.Err() != nil {
+			return Image{}, ctx.Err()
+		}
+		failure = errors.Join(failure, err)
+	}
+	return Image{}, failure
+}
+
+// follow makes the default image by one recipe. The caller holds the lock.
+func (c *Cache) follow(ctx context.Context, r recipe, report vm.Progress) (Image, error) {
+	if err := r.check(ctx); err != nil {
 		return Image{}, err
 	}
 	dir := filepath.Join(c.images(), r.name())
-	err = c.inWorkFolder(func(scratch, out string) error {
+	err := c.inWorkFolder(func(scratch, out string) error {
 		if err := r.build(ctx, scratch, out, report); err != nil {
 			return err
 		}
@@ -87,25 +104,6 @@ func (c *Cache) buildDefault(ctx context.Context, again bool, report vm.Progress
 	}
 	report(vm.Step{Text: "The image is ready", Fraction: 1})
 	return Open(dir)
-}
-
-// choose returns the first recipe that this host can follow, and says so if that is not the best.
-func (c *Cache) choose(ctx context.Context, report vm.Progress) (recipe, error) {
-	var lack error
-	for _, r := range c.recipes {
-		err := r.check(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case err != nil:
-			lack = err
-			continue
-		case lack != nil:
-			report(vm.Step{Text: fmt.Sprintf("the default image is made from %s, since %s", r, problem.Text(lack)), Warning: true})
-		}
-		return r, nil
-	}
-	return nil, lack
 }
 
 // lock waits for the sole right to build, which ends with the file or the process.

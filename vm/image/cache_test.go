@@ -122,6 +122,30 @@ func TestAFailedBuildLeavesNothing(t *testing.T) {
 	wantOnly(t, filepath.Join(cache.dir, "images"))
 }
 
+type namedTiny struct{ *tiny }
+
+func (namedTiny) name() string   { return "other" }
+func (namedTiny) String() string { return "the other base" }
+
+func TestAFailedBuildGoesTheOtherWay(t *testing.T) {
+	failing := func(why string) *tiny {
+		return &tiny{during: func(context.Context, string) error { return errors.New(why) }}
+	}
+	var warning string
+	cache := newCache(t.TempDir(), failing("no key signs it"), namedTiny{&tiny{}})
+	_, err := cache.Default(t.Context(), func(step vm.Step) {
+		if step.Warning {
+			warning = step.Text
+		}
+	})
+	must(t, err)
+	wantOnly(t, cache.images(), "other")
+	wantError(t, errors.New(warning), "the other base", "no key signs it")
+
+	_, err = newCache(t.TempDir(), failing("no key"), namedTiny{failing("no network")}).Default(t.Context(), quiet)
+	wantError(t, err, "no key", "no network")
+}
+
 func TestADamagedImageIsBuiltAgain(t *testing.T) {
 	for _, name := range []string{kernelFile, modulesFile, rootFile, manifestFile} {
 		cache := newCache(t.TempDir(), &tiny{})

@@ -38,7 +38,7 @@ func thisHost() host {
 // check says what is missing, and the command that gets it.
 func (h host) check() error {
 	if h.platform != "linux/amd64" && h.platform != "linux/arm64" {
-		return problem.New("the image cannot be built on %s", h.platform).Hint("Run Cohort on a Linux host")
+		return fmt.Errorf("mmdebstrap does not run on %s", h.platform)
 	}
 	if missing := strings.Join(h.missingPackages(), " "); missing != "" {
 		if !h.has("apt-get") {

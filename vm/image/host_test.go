@@ -42,5 +42,5 @@ func TestHostCheckSaysWhatIsMissing(t *testing.T) {
 			wantError(t, err, c.want)
 		}
 	}
-	wantError(t, host{platform: "darwin/arm64"}.check(), "cannot be built on darwin/arm64")
+	wantError(t, host{platform: "darwin/arm64"}.check(), "does not run on darwin/arm64")
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -16,7 +15,6 @@ import (
 	"cohort/vm"
 	"cohort/vm/image/apt"
 	"cohort/vm/image/rootfs"
-	"cohort/vm/problem"
 )
 
 // officialBase is Docker's official image of Node on Debian 13.
@@ -37,12 +35,7 @@ func (o official) name() string {
 	return fmt.Sprintf("official-%s-%x", platform.Architecture, sum[:8])
 }
 
-func (official) check(context.Context) error {
-	if runtime.GOOS != "linux" {
-		return problem.New("sandboxes do not run on %s", runtime.GOOS).Hint("Run them on a Linux host")
-	}
-	return nil
-}
+func (official) check(context.Context) error { return nil }
 
 func (o official) build(ctx context.Context, scratch, out string, report vm.Progress) error {
 	report(vm.Step{Text: "Asking the registry for " + o.base})

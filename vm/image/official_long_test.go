@@ -5,6 +5,7 @@ package image_test
 import (
 	"bytes"
 	"net/http"
+	"os"
 	"os/exec"
 	"runtime"
 	"testing"
@@ -50,8 +51,11 @@ func officialCache(t *testing.T, arch string, options ...string) (*image.Cache, 
 	base, err = mutate.ConfigFile(base, config)
 	check(err)
 	cache := image.OfficialCache(t, it.NewRegistry(t, false).Push("node", base), arch)
+	path := os.Getenv("PATH")
+	t.Setenv("PATH", "") // A Mac has none of this host's tools.
 	img, err := cache.Default(t.Context(), func(vm.Step) {})
 	check(err)
+	t.Setenv("PATH", path)
 	return cache, img
 }
 
@@ -73,6 +77,7 @@ func TestLongOfficialRecipeBoots(t *testing.T) {
 	}
 }
 
+// The image is made as on a Mac, and QEMU gets a Mac's command line but for the hypervisor.
 func TestLongARM64Boots(t *testing.T) {
 	options := vmtest.Options(t)
 	options.Images, _ = officialCache(t, "arm64", "--variant=extract", "--include=base-files,coreutils,dash,debian-archive-keyring")
@@ -82,7 +87,12 @@ func TestLongARM64Boots(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The test's gateway answers each connection with its host and port.
-	got := vmtest.Boot(t, qemu.NewFor("darwin/arm64", options), size).Shell(`uname -m
+	backend := qemu.NewFor("darwin/arm64", options)
+	s, copied := vmtest.Boot(t, backend, size).Fork()
+	if report := backend.LastSelfTest(t.Context()); len(report.Steps) == 0 || !report.Passed() || !copied.HasMemory {
+		t.Errorf("the fork is %+v, after %+v", copied, report)
+	}
+	got := s.Shell(`uname -m
 		ip link add bridge0 type bridge && echo bridged
 		python -c 'import socket; print(socket.create_connection(("example.com", 443)).makefile().readline().strip())'`)
 	if got != "aarch64\nbridged\nexample.com:443" {

@@ -167,7 +167,7 @@ func TestAHostWithoutMmdebstrapBuildsOnTheOfficialImage(t *testing.T) {
 	must(t, err)
 	files := contents(t, img)
 	for _, c := range [][2]string{
-		{warning, "the default image is made from " + base + ", since this host has no apt"},
+		{warning, "the default image is made from " + base + ", as the usual way failed: this host has no apt"},
 		{fmt.Sprint(img.Registries, img.Settings.UID), "{[" + server.URL + "/] https://npm.test/ https://pip.test/simple} 1000"},
 		{fmt.Sprint(order, string(aliases)), "[base.ko mid-dle.ko top.ko]alias fs-top top\n"},
 		{contents(t, Image{Layers: img.Layers[1:]})["at"].Text, "/lib/modules/6.2"},

@@ -106,3 +106,10 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
+
+// With the argument CountCommand, cohort-guest is the program of the host's self-test.
+// It answers each line of input with one in CountFormat.
+const (
+	CountCommand = "count"
+	CountFormat  = "%d in memory, %d on disk"
+)

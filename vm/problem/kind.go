@@ -9,16 +9,18 @@ type Kind string
 
 // The kinds.
 const (
-	Misuse    Kind = "misuse"     // The command line is wrong.
-	Stopped   Kind = "stopped"    // The machine is switched off.
-	Suspended Kind = "suspended"  // The machine's memory is saved, and it does not run.
-	Damaged   Kind = "damaged"    // A file of a machine or of an image cannot be used.
-	NotReady  Kind = "not-ready"  // The host could run the back end, once something is installed.
-	NotCached Kind = "not-cached" // The image has left the cache.
-	NoSpace   Kind = "no-space"   // A disk is full. It stands for syscall.ENOSPC.
+	Misuse     Kind = "misuse"      // The command line is wrong.
+	Stopped    Kind = "stopped"     // The machine is switched off.
+	Suspended  Kind = "suspended"   // The machine's memory is saved, and it does not run.
+	Damaged    Kind = "damaged"     // A file of a machine or of an image cannot be used.
+	NotReady   Kind = "not-ready"   // The host could run the back end, once something is installed.
+	NotCached  Kind = "not-cached"  // The image has left the cache.
+	CannotBoot Kind = "cannot-boot" // The back end has failed to boot its self-test's guest.
+	DiskOnly   Kind = "disk-only"   // The back end cannot save memory on this host.
+	NoSpace    Kind = "no-space"    // A disk is full. It stands for syscall.ENOSPC.
 )
 
-var kinds = []Kind{Misuse, Stopped, Suspended, Damaged, NotReady, NotCached, NoSpace}
+var kinds = []Kind{Misuse, Stopped, Suspended, Damaged, NotReady, NotCached, CannotBoot, DiskOnly, NoSpace}
 
 func (k Kind) Error() string { return string(k) }
 

@@ -123,12 +123,9 @@ func packPrograms(dir string) (io.Reader, error) {
 }
 
 // Doctor runs `cohort doctor` on the host, in a session of its own. The text is the host's.
-func (h *Host) Doctor(ctx context.Context, asJSON bool) (report string, healthy bool, err error) {
+func (h *Host) Doctor(ctx context.Context, flags ...string) (report string, healthy bool, err error) {
 	const sshFailed, notFound = 255, 127
-	script := findCohort + `echo; echo ` + greetingMark + `; exec "$c" doctor`
-	if asJSON {
-		script += " --json"
-	}
+	script := findCohort + `echo; echo ` + greetingMark + `; exec "$c" doctor ` + strings.Join(flags, " ")
 	cmd, stderr := h.ssh(ctx, script)
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {

@@ -174,7 +174,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result, err = x.answer(strings.TrimPrefix(r.URL.Path, "/"))
 	}
 	if err != nil {
-		result = reply{Wire: problem.ToWire(err)}
+		result = reply{Wire: problem.ToWire(err), Isolation: result.Isolation} // See vm.ErrCannotBoot.
 	}
 	x.send(result)
 	if x.relay != nil {

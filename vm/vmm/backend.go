@@ -9,6 +9,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
+	"cohort/vm/selftest"
 	"cohort/vm/statedir"
 )
 
@@ -16,6 +17,14 @@ import (
 type Backend struct {
 	options statedir.Options
 	driver  Driver
+	*shared
+	// isTester means that it runs only the guest of another Backend's self-test.
+	isTester bool
+}
+
+// shared is what a Backend has in common with its tester.
+type shared struct {
+	testing sync.Mutex // held during a self-test
 	images  statedir.Images
 	initrds initrdSums
 	volumes sync.Mutex // guards the volumes folder
@@ -25,11 +34,12 @@ var _ interface {
 	vm.Backend
 	vm.Suspender
 	vm.Copier
+	selftest.Keeper
 } = (*Backend)(nil)
 
 // New returns the back end of a driver. It touches no file.
 func New(options statedir.Options, driver Driver) *Backend {
-	return &Backend{options: options, driver: driver, images: statedir.Images{Dir: options.Dir}}
+	return &Backend{options: options, driver: driver, shared: &shared{images: statedir.Images{Dir: options.Dir}}}
 }
 
 // Name implements vm.Backend.
@@ -38,7 +48,16 @@ func (b *Backend) Name() string { return b.driver.Name() }
 // Probe implements vm.Backend.
 func (b *Backend) Probe(ctx context.Context) (vm.Isolation, error) {
 	host, err := b.driver.Probe(ctx)
-	return host.Isolation, err
+	if err != nil {
+		return vm.Isolation{}, err
+	}
+	if _, err := findMke2fs(); err != nil {
+		return vm.Isolation{}, err
+	}
+	if last := b.lastSelfTest(host); last.CannotBoot != "" && isRecent(last) {
+		return host.Isolation, bootFailure(last)
+	}
+	return host.Isolation, nil
 }
 
 func (b *Backend) folder(id vm.ID) (folder, error) {
@@ -48,7 +67,6 @@ func (b *Backend) folder(id vm.ID) (folder, error) {
 
 // Create implements vm.Backend.
 func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) error {
-	size := spec.Resources
 	f, err := b.folder(id)
 	if err != nil {
 		return err
@@ -63,7 +81,12 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 	if err := b.images.Link(img, string(f)); err != nil {
 		return err
 	}
-	if err := formatDisk(ctx, f.disk(), wholeMiB(size.DiskBytes)); err != nil {
+	return f.addEmptyDisk(ctx, spec.DiskBytes)
+}
+
+// addEmptyDisk completes a new machine that has its image.
+func (f folder) addEmptyDisk(ctx context.Context, size int64) error {
+	if err := formatDisk(ctx, f.disk(), wholeMiB(size)); err != nil {
 		return err
 	}
 	if err := os.WriteFile(f.unusedMark(), nil, 0o600); err != nil {
@@ -80,6 +103,9 @@ func wholeMiB(bytes int64) int64 { return (bytes + 1<<20 - 1) &^ (1<<20 - 1) }
 func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 	f, err := b.folder(id)
 	if err != nil {
+		return nil, err
+	}
+	if err := f.tester().remove(); err != nil {
 		return nil, err
 	}
 	m, err := b.attach(f)
@@ -131,6 +157,15 @@ func (b *Backend) Remove(_ context.Context, id vm.ID) error {
 	if err != nil {
 		return err
 	}
+	defer b.collectVolumes()
+	return errors.Join(f.tester().remove(), f.remove())
+}
+
+// remove kills the machine and deletes its folder.
+func (f folder) remove() error {
+	if !hostfs.Exists(string(f)) {
+		return nil
+	}
 	if err := f.halt(); err != nil {
 		return err
 	}
@@ -140,6 +175,5 @@ func (b *Backend) Remove(_ context.Context, id vm.ID) error {
 		return err
 	}
 	fault.Point("vmm.remove.unrecorded")
-	defer b.collectVolumes()
 	return os.RemoveAll(string(f))
 }

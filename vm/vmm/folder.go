@@ -107,6 +107,8 @@ type run struct {
 	VMM      hostproc.Process `json:"vmm"`
 	Drain    hostproc.Process `json:"drain"`
 	Hardware hardware         `json:"hardware"`
+	// DiskOnly means that its memory must not be saved, as it could not be restored.
+	DiskOnly bool `json:"disk_only,omitempty"`
 	// Loaded means that the VMM is ready for its guest to run, or past that.
 	Loaded bool `json:"loaded"`
 }

@@ -13,6 +13,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
+	"cohort/vm/problem"
 )
 
 // Suspend implements vm.Suspender.
@@ -26,6 +27,9 @@ func (b *Backend) Suspend(ctx context.Context, id vm.ID) error {
 		return err
 	}
 	defer m.Release()
+	if m.run.DiskOnly {
+		return problem.New("%w", vm.ErrDiskOnly).Hint("`cohort doctor` says why. `cohort stop` ends its programs and keeps its files")
+	}
 	if err := m.suspend(ctx); err != nil {
 		err = fmt.Errorf("cannot save the machine's memory: %w", err)
 		if undo := errors.Join(f.markUsed(), os.RemoveAll(f.scratch())); undo != nil {
@@ -121,7 +125,9 @@ func (m *machine) copyRunning(ctx context.Context, dst folder) (time.Duration, e
 		}
 		fault.Point("vmm.copy.paused")
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return m.writeMemory(ctx, dst.memory()) })
+		if !m.run.DiskOnly {
+			group.Go(func() error { return m.writeMemory(ctx, dst.memory()) })
+		}
 		group.Go(func() error { return hostfs.CloneFile(ctx, m.folder.disk(), dst.disk()) })
 		return group.Wait()
 	})
@@ -134,5 +140,8 @@ func (m *machine) copyRunning(ctx context.Context, dst folder) (time.Duration, e
 		return 0, err
 	}
 	pause := time.Since(began)
+	if m.run.DiskOnly {
+		return pause, nil
+	}
 	return pause, m.sealMemory(dst.memory())
 }

@@ -30,10 +30,12 @@ type starter struct {
 	host   Host
 	image  image.Image
 	report vm.Progress
+	// diskOnly means that saved memory does not work on this host.
+	diskOnly bool
 }
 
-// Start implements vm.Backend.
-func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
+// newStarter readies the start of a machine that does not run.
+func (b *Backend) newStarter(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (*starter, error) {
 	f, err := b.folder(id)
 	if err != nil {
 		return nil, err
@@ -47,11 +49,18 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	} else if !errors.Is(err, vm.ErrStopped) && !errors.Is(err, vm.ErrSuspended) {
 		return nil, err
 	}
-	s := starter{Backend: b, folder: f, report: report}
+	s := &starter{Backend: b, folder: f, report: report}
 	if s.image, err = b.images.Open(ctx, string(f), b.options.Images, spec.Image, report, f.markUsed); err != nil {
 		return nil, err
 	}
-	if s.host, err = b.driver.Probe(ctx); err != nil {
+	s.host, err = b.driver.Probe(ctx)
+	return s, err
+}
+
+// Start implements vm.Backend.
+func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
+	s, err := b.newStarter(ctx, id, spec, report)
+	if err != nil {
 		return nil, err
 	}
 	m, err := s.start(ctx, spec)
@@ -61,11 +70,11 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	return m.startResumer(), nil
 }
 
-func (s starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
+func (s *starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
 	if !hostfs.Exists(s.folder.memory()) {
 		return s.boot(ctx, spec)
 	}
-	m, err := s.restore(ctx)
+	m, err := s.restore(ctx, spec)
 	var lost unusable
 	if !errors.As(err, &lost) {
 		return m, err
@@ -79,7 +88,14 @@ func (s starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
 
 // restore continues from the machine's saved memory. Unless the error is an
 // unusable, that memory is kept for another try.
-func (s starter) restore(ctx context.Context) (*machine, error) {
+func (s *starter) restore(ctx context.Context, spec vm.Spec) (*machine, error) {
+	spec.Volumes = nil // Their folders may be gone.
+	if err := s.selfTestOnce(ctx, spec); err != nil {
+		return nil, err
+	}
+	if s.diskOnly {
+		return nil, unusable("the self-test could not restore a guest")
+	}
 	s.report(vm.Step{Text: "Resuming"})
 	dir := s.folder.memory()
 	s.host = s.hostFor(ctx, dir)
@@ -98,8 +114,7 @@ func (s starter) restore(ctx context.Context) (*machine, error) {
 }
 
 // boot starts a fresh guest on the machine's disk, from a template if it can.
-func (s starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
-	s.report(vm.Step{Text: "Booting"})
+func (s *starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 	if err := s.linkVolumes(spec.Volumes, s.folder); err != nil {
 		return nil, err
 	}
@@ -113,7 +128,12 @@ func (s starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 	if size.DiskBytes > wanted {
 		s.report(vm.Step{Warning: true, Text: fmt.Sprintf("The disk stays at %d MiB: a disk can only grow", size.DiskBytes>>20)})
 	}
-	if s.options.ColdBoot {
+	spec.Resources = size
+	if err := s.selfTestOnce(ctx, spec); err != nil {
+		return nil, err
+	}
+	s.report(vm.Step{Text: "Booting"})
+	if s.options.ColdBoot || s.diskOnly {
 		return s.launchFresh(ctx, size, "")
 	}
 	template, err := s.template(size, spec.Volumes)
@@ -123,7 +143,7 @@ func (s starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 	// A guest reads its disk's partition table as it boots. Only a disk that no
 	// guest has written may leave that trace in a template.
 	unused := hostfs.Exists(s.folder.unusedMark())
-	if template.usable(s.hardware(size)) {
+	if !s.isTester && template.usable(s.hardware(size)) {
 		m, err := s.launchFresh(ctx, size, string(template))
 		if err == nil || ctx.Err() != nil {
 			return m, err
@@ -142,7 +162,7 @@ func (s starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 
 // launchFresh launches a guest that has mounted no disk, and waits until it
 // answers. template is "" for a cold boot.
-func (s starter) launchFresh(ctx context.Context, size vm.Resources, template string) (*machine, error) {
+func (s *starter) launchFresh(ctx context.Context, size vm.Resources, template string) (*machine, error) {
 	m, err := s.launch(ctx, size, template)
 	if err != nil {
 		return nil, err
@@ -162,7 +182,7 @@ func (s starter) launchFresh(ctx context.Context, size vm.Resources, template st
 
 // launch starts a VMM and sets its guest going, from the saved memory in the
 // folder memory unless that is "".
-func (s starter) launch(ctx context.Context, size vm.Resources, memory string) (*machine, error) {
+func (s *starter) launch(ctx context.Context, size vm.Resources, memory string) (*machine, error) {
 	lock, err := s.folder.lockDisk(ctx)
 	if err != nil {
 		return nil, err
@@ -208,7 +228,7 @@ func (m *machine) load(ctx context.Context, spec Spec) error {
 }
 
 // buildJail makes a new run's folder, and returns the names of the read-only disks.
-func (s starter) buildJail(jail Jail, memory string) (layers []string, err error) {
+func (s *starter) buildJail(jail Jail, memory string) (layers []string, err error) {
 	if err := os.RemoveAll(s.folder.runDir()); err != nil {
 		return nil, err
 	}
@@ -245,7 +265,7 @@ func (s starter) buildJail(jail Jail, memory string) (layers []string, err error
 
 // gatherBootFiles gives a resumed guest the initramfs and volumes that it had,
 // and a fresh one today's.
-func (s starter) gatherBootFiles(memory string) error {
+func (s *starter) gatherBootFiles(memory string) error {
 	dir := s.folder.bootFiles()
 	if memory == s.folder.memory() {
 		return hostfs.LinkAll(memory, dir, InitrdFile, volumePrefix)
@@ -264,8 +284,8 @@ func (s starter) gatherBootFiles(memory string) error {
 }
 
 // spawn starts the VMM and its drain, and records both before the VMM runs.
-func (s starter) spawn(spec Spec, lock *os.File) (run, error) {
-	r := run{Versioned: statedir.Current, Hardware: s.hardware(spec.Size)}
+func (s *starter) spawn(spec Spec, lock *os.File) (run, error) {
+	r := run{Versioned: statedir.Current, Hardware: s.hardware(spec.Size), DiskOnly: s.diskOnly}
 	c, err := s.driver.Command(spec)
 	if err != nil {
 		return r, err
@@ -294,6 +314,6 @@ func (s starter) spawn(spec Spec, lock *os.File) (run, error) {
 	return r, err
 }
 
-func (s starter) hardware(size vm.Resources) hardware {
+func (s *starter) hardware(size vm.Resources) hardware {
 	return hardware{VMM: s.host.Format, CPU: cpuModel(), Isolation: s.host.Isolation, Size: size}
 }

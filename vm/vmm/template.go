@@ -23,19 +23,19 @@ import (
 const keptTemplates = 6
 
 // template is the folder of a guest that was saved after it had booted and before
-// it had mounted a disk. Its name is GENERATION-KIND: a hash of the VMM, the CPU
+// it had mounted a disk. Its name is GENERATION-KIND: a hash of the hostKey
 // and the initramfs, and one of the image, the size and the volumes.
 //
 // A template is only a short cut. Nothing locks it, and whoever finds it missing
 // or broken boots instead.
 type template string
 
-func (s starter) template(size vm.Resources, volumes []vm.Volume) (template, error) {
+func (s *starter) template(size vm.Resources, volumes []vm.Volume) (template, error) {
 	initrd, err := s.initrds.sum(s.image, s.options.Guest)
 	if err != nil {
 		return "", err
 	}
-	generation := digest(s.host.Format, cpuModel(), initrd)
+	generation := digest(hostKey(s.host), initrd)
 	kind := digest(s.image.ID, size)
 	for _, v := range volumes {
 		kind = digest(kind, volumeKey(v))

@@ -7,6 +7,7 @@
 //	images/ID/        the state folder's own copy of an image
 //	volumes/KEY       a read-only disk, made from a folder of the host's
 //	templates/KEY/    the memory of a guest that has booted and seen no project
+//	self-test.json    the result of the latest self-test
 //	machines/ID/      see folder
 //
 // Each Machine has a goroutine that waits for its VMM to end, and one for a

@@ -17,8 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
-
+	"cohort/vm/link/notify"
 	"cohort/vm/problem"
 )
 
@@ -57,7 +56,7 @@ type Watcher struct {
 	read    func(path string) ([]byte, error)
 	changed func(Event)
 	grace   time.Duration
-	notify  *fsnotify.Watcher
+	notify  *notify.Watcher
 	files   map[string]*file
 	done    chan struct{}
 
@@ -82,12 +81,12 @@ type digest = [sha256.Size]byte
 // changed hears of each file soon after it joins the set, so that no edit is
 // lost in between, and then whenever its content differs.
 func New(read func(path string) ([]byte, error), changed func(Event)) (*Watcher, error) {
-	notify, err := fsnotify.NewWatcher()
+	system, err := notify.New()
 	if err != nil {
 		return nil, cannotWatch(err)
 	}
 	w := &Watcher{
-		read: read, changed: changed, grace: grace, notify: notify,
+		read: read, changed: changed, grace: grace, notify: system,
 		files: map[string]*file{}, mustReport: map[string]bool{}, done: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 	go w.run()

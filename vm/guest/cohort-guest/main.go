@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 
+	"cohort/vm/guest"
 	"cohort/vm/guest/boot"
 	"cohort/vm/guest/contain"
 	"cohort/vm/guest/ocishim"
+	"cohort/vm/link"
 	"cohort/vm/problem"
 )
 
@@ -18,6 +20,8 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 1 && args[0] == "relay":
 		err = contain.Relay()
+	case len(args) == 1 && args[0] == link.CountCommand:
+		err = guest.CountLines()
 	case len(args) >= 2 && args[0] == ocishim.Command:
 		err = ocishim.Run(args[1], args[2:])
 	case len(args) == 2 && args[0] == ocishim.CleanUpCommand:

@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"cohort/vm/link/notify"
 
 	"go.uber.org/goleak"
 )
@@ -56,6 +59,12 @@ func TestScanIgnoresWhatGitDoes(t *testing.T) {
 }
 
 func TestQuickScansFollowChanges(t *testing.T) {
+	for _, notify.Polls = range []bool{true, false} {
+		t.Run(fmt.Sprint("polling=", notify.Polls), testChangesAreFound)
+	}
+}
+
+func testChangesAreFound(t *testing.T) {
 	dir := t.TempDir()
 	remote := serve(t, dir)
 	for _, step := range []struct{ script, want string }{

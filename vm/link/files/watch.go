@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"cohort/vm/link/notify"
+
 	"github.com/fsnotify/fsnotify"
 )
 
@@ -34,7 +36,7 @@ type Watcher struct {
 	Changed chan struct{}
 
 	dir        string
-	system     *fsnotify.Watcher // nil if there is none to be had
+	system     *notify.Watcher // nil if there is none to be had
 	reading    sync.WaitGroup
 	watched    Listing
 	whyPolling error
@@ -50,7 +52,7 @@ type Watcher struct {
 // Watch returns a watcher of nothing yet, for which all of dir has changed.
 func Watch(dir string) *Watcher {
 	w := &Watcher{Changed: make(chan struct{}, 1), dir: dir, dirty: map[string]bool{}}
-	if w.system, w.whyPolling = fsnotify.NewWatcher(); w.whyPolling == nil {
+	if w.system, w.whyPolling = notify.New(); w.whyPolling == nil {
 		w.reading.Go(w.read)
 	}
 	w.poll = time.AfterFunc(blindPeriod, func() { w.Mark(".") })
@@ -88,7 +90,7 @@ func (w *Watcher) CatchUp(ctx context.Context, scratch string) bool {
 		return false
 	}
 	defer os.RemoveAll(dir)
-	if w.whyPolling != nil || w.system.Add(dir) != nil {
+	if w.whyPolling != nil || !w.system.InOrder || w.system.Add(dir) != nil {
 		return false
 	}
 	defer func() { _ = w.system.Remove(dir) }() // It would go with the folder too.

@@ -1,0 +1,74 @@
+package hosts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"cohort/session/config"
+	"cohort/session/home"
+	"cohort/session/service"
+	"cohort/vm"
+	"cohort/vm/backends"
+	"cohort/vm/selftest"
+)
+
+// selfTestMachine is always the same, so that each test clears away what a killed one has left.
+const selfTestMachine vm.ID = "self-test"
+
+func lockSelfTest(h home.Home) (unlock func(), err error) {
+	lock, err := os.OpenFile(filepath.Join(h.State, "self-test.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		lock.Close()
+		return nil, fmt.Errorf("another self-test is running: %w", err)
+	}
+	return func() { lock.Close() }, nil
+}
+
+// runSelfTest tests a back end with a machine of the default size and image.
+func runSelfTest(ctx context.Context, backend backends.Backend) (report selftest.Report, err error) {
+	driver, progress := backend.Driver, vm.ProgressOf(ctx)
+	spec := vm.Spec{Resources: config.DefaultResources(), ThrowAway: true}
+	remove := func() error { return driver.Remove(context.WithoutCancel(ctx), selfTestMachine) }
+	if err := remove(); err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, remove()) }()
+	if err := driver.Create(ctx, selfTestMachine, spec, progress); err != nil {
+		return report, err
+	}
+	progress(vm.Step{Text: "Testing " + backend.Name})
+	if keeper, ok := driver.(selftest.Keeper); ok {
+		return keeper.SelfTest(ctx, selfTestMachine, spec)
+	}
+	return selftest.Run(ctx, driver, selfTestMachine, spec)
+}
+
+var loginInURL = regexp.MustCompile(`://[^/\s]*@`)
+
+// removePrivate makes the diagnosis fit for a bug report. Only its errors hold text that is
+// not Cohort's own. Those about the user's files can quote them, and so are left out.
+func (d *Diagnosis) removePrivate() {
+	userHome, _ := os.UserHomeDir() // Without one, there is none to hide.
+	for i := range d.Backends {
+		check := &d.Backends[i]
+		for _, text := range []*string{&check.Reason, &check.SelfTest.CannotBoot, &check.SelfTest.CannotSave} {
+			if *text = loginInURL.ReplaceAllString(*text, "://"); len(userHome) > 1 {
+				*text = strings.ReplaceAll(*text, userHome+"/", "~/")
+			}
+		}
+	}
+	if len(d.Problems) > 0 {
+		d.Problems = []string{"Cohort's own files have a problem, so no guest was run\n`cohort doctor` shows it"}
+	}
+	d.Logout = service.Logout{} // It names the user.
+}
