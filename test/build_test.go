@@ -22,7 +22,7 @@ func onlyTools(t *testing.T, names ...string) string {
 
 func TestMakeRunOnAMacSaysWhatToInstall(t *testing.T) {
 	t.Parallel()
-	for machine, want := range map[string]string{"arm64": "brew install go git qemu\n", "x86_64": "brew install go git\n"} {
+	for machine, want := range map[string]string{"arm64": "brew install go git qemu e2fsprogs\n", "x86_64": "brew install go git\n"} {
 		tools := onlyTools(t, "find")
 		uname := "#!/bin/sh\n[ $1 = -s ] && echo Darwin || echo " + machine
 		// Another process writes it, or a test that forks meanwhile would hold it open.
