@@ -98,6 +98,7 @@ func (s *starter) restore(ctx context.Context, spec vm.Spec) (*machine, error) {
 	}
 	s.report(vm.Step{Text: "Resuming"})
 	dir := s.folder.memory()
+	defer func(today Host) { s.host = today }(s.host) // which boots the disk, if it comes to that
 	s.host = s.hostFor(ctx, dir)
 	saved, err := openMemory(dir, s.hardware(vm.Resources{}))
 	var m *machine
