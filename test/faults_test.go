@@ -136,7 +136,7 @@ func TestFullDisk(t *testing.T) {
 			var stats syscall.Statfs_t
 			rig.Must(s.T, syscall.Statfs(disk, &stats))
 			used := int64(stats.Blocks-stats.Bfree) * int64(stats.Bsize)
-			return syscall.Mount("", disk, "", syscall.MS_REMOUNT, fmt.Sprintf("size=%d", used+spare))
+			return exec.Command("mount", "-o", fmt.Sprintf("remount,size=%d", used+spare), disk).Run()
 		})
 	}
 

@@ -61,7 +61,7 @@ func (d *Diagnosis) removePrivate() {
 	userHome, _ := os.UserHomeDir() // Without one, there is none to hide.
 	for i := range d.Backends {
 		check := &d.Backends[i]
-		for _, text := range []*string{&check.Reason, &check.SelfTest.CannotBoot, &check.SelfTest.CannotSave} {
+		for _, text := range []*string{&check.Reason, &check.SelfTest.VMM, &check.SelfTest.CannotBoot, &check.SelfTest.CannotSave} {
 			if *text = loginInURL.ReplaceAllString(*text, "://"); len(userHome) > 1 {
 				*text = strings.ReplaceAll(*text, userHome+"/", "~/")
 			}

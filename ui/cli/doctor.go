@@ -77,7 +77,7 @@ func describeSelfTest(r selftest.Report) (text string) {
 }
 
 const emulationNote = `Its kernel is its own, but it is slow, and QEMU does not count emulation as a
-security boundary. min_tier = 4 refuses it. With working KVM it is no longer emulated.`
+security boundary. min_tier = 4 refuses it. With a working hypervisor it is no longer emulated.`
 
 func (a *app) explain(diagnosis hosts.Diagnosis) string {
 	var out strings.Builder

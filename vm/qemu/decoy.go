@@ -9,16 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"cohort/vm/confine"
 	"cohort/vm/problem"
 )
-
-// A runner runs a command to its end, as confine.Run does.
-type runner func(context.Context, confine.Command) (output string, status int, err error)
 
 // checkConfinement has a QEMU that run confines try to read a decoy file, and to reach a
 // listener of ours on the loopback. Both must fail. The same QEMU must do both when it is
@@ -34,8 +30,6 @@ func (b board) checkConfinement(ctx context.Context, run runner, c confine.Comma
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err == nil {
 		defer listener.Close()
-	}
-	if err == nil {
 		err = reach(listener)
 	}
 	if err == nil {
@@ -45,33 +39,29 @@ func (b board) checkConfinement(ctx context.Context, run runner, c confine.Comma
 		return fmt.Errorf("cannot check QEMU's confinement: %w", err)
 	}
 
-	try := func(run runner, args ...string) (worked bool, output string, err error) {
-		c := c
-		c.Args = slices.Concat(c.Args, args)
-		output, status, err := run(ctx, c)
-		return status == b.exitStatus, output, err
-	}
-	mustWork := func(how string, run runner, args ...string) error {
-		worked, output, err := try(run, args...)
-		if err == nil && !worked {
-			err = problem.New("%s does not run a test guest %s", c.Args[0], how).Detail("%s", output).Hint(reportHint)
+	mustRun := func(how string, run runner, args ...string) error {
+		if err := b.runGuest(ctx, run, c, args...); err != nil {
+			return problem.New("%s, %w", how, err).Hint(reportHint)
 		}
-		return err
+		return nil
 	}
 	var group errgroup.Group
 	var all []string
 	for what, args := range attempts {
 		all = append(all, args...)
 		group.Go(func() error {
-			worked, _, err := try(run, args...)
-			if err == nil && worked {
-				err = problem.New("QEMU's confinement does not hold here, so no VM is started: it could %s", what).Hint(reportHint)
+			switch err := b.runGuest(ctx, run, c, args...); {
+			case err == nil:
+				return problem.New("QEMU's confinement does not hold here, so no VM is started: it could %s", what).Hint(reportHint)
+			case errors.Is(err, errNoGuest):
+				return nil
+			default:
+				return err
 			}
-			return err
 		})
 	}
-	group.Go(func() error { return mustWork("when confined", run) })
-	group.Go(func() error { return mustWork("even when not confined", runUnconfined, all...) })
+	group.Go(func() error { return mustRun("when confined", run) })
+	group.Go(func() error { return mustRun("even when not confined", runUnconfined, all...) })
 	return group.Wait()
 }
 

@@ -79,7 +79,12 @@ func (b board) probe(ctx context.Context, program string, tryKVM bool) (vmm.Host
 	}
 	host := vmm.Host{Isolation: vm.Isolation{Tier: vm.TierVM}, Program: program, Version: version}
 	mode := "with " + strings.ToUpper(b.hypervisor)
-	if !tryKVM || !b.runsGuest(ctx, b.firmwareCommand(host, dir)) {
+	if tryKVM {
+		if err := b.runGuest(ctx, confine.Run, b.firmwareCommand(host, dir)); err != nil {
+			host.WhyEmulated = fmt.Sprintf("It fails %s: %v", mode, err)
+		}
+	}
+	if !tryKVM || host.WhyEmulated != "" {
 		host.Isolation.Emulated, mode = true, "emulated"
 	}
 	if err := ctx.Err(); err != nil {
@@ -132,8 +137,18 @@ func (b board) firmwareCommand(host vmm.Host, dir string) confine.Command {
 	return c
 }
 
-// runsGuest reports whether a firmwareCommand really executes the guest's instructions.
-func (b board) runsGuest(ctx context.Context, c confine.Command) bool {
-	_, status, err := confine.Run(ctx, c)
-	return err == nil && status == b.exitStatus
+// A runner runs a command to its end, as confine.Run does.
+type runner func(context.Context, confine.Command) (output string, status int, err error)
+
+var errNoGuest = errors.New("QEMU did not run the test guest")
+
+// runGuest runs a firmwareCommand with more arguments. It returns errNoGuest unless the
+// guest's instructions were really executed.
+func (b board) runGuest(ctx context.Context, run runner, c confine.Command, args ...string) error {
+	c.Args = slices.Concat(c.Args, args)
+	output, status, err := run(ctx, c)
+	if err == nil && status != b.exitStatus {
+		return problem.New("%w, and ended with status %d", errNoGuest, status).Detail("%s", strings.TrimSpace(output))
+	}
+	return err
 }

@@ -46,7 +46,7 @@ func testProbe(t *testing.T, platform string) {
 	emulated.Isolation.Emulated = true
 	broken := board.firmwareCommand(emulated, dir)
 	broken.Args = append(broken.Args, "-device", "no-such-device")
-	if !board.runsGuest(t.Context(), board.firmwareCommand(emulated, dir)) || board.runsGuest(t.Context(), broken) {
+	if board.runGuest(t.Context(), confine.Run, board.firmwareCommand(emulated, dir)) != nil || board.runGuest(t.Context(), confine.Run, broken) == nil {
 		t.Error("the guest did not run, or a QEMU that does not start was taken to run it")
 	}
 
@@ -62,7 +62,7 @@ func testProbe(t *testing.T, platform string) {
 			}
 			return confine.Run(ctx, c)
 		},
-		"does not run a test guest when confined": func(ctx context.Context, c confine.Command) (string, int, error) {
+		"when confined, QEMU did not run": func(ctx context.Context, c confine.Command) (string, int, error) {
 			c.Dir = "/dev/pts" // which has no firmware
 			return confine.Run(ctx, c)
 		},

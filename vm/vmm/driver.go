@@ -57,6 +57,8 @@ type Host struct {
 	// Format names the VMM and its virtual hardware. Saved memory is offered only
 	// to the Format that wrote it.
 	Format string
+	// WhyEmulated is what the VMM said, if the host has a hypervisor and that has failed.
+	WhyEmulated string
 }
 
 // Version is a VMM's major, minor and patch number.

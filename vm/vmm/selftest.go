@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -95,16 +96,17 @@ func (s *starter) selfTestOnce(ctx context.Context, spec vm.Spec) error {
 
 // selfTest runs the test and stores its result. A failure counts only if it comes twice,
 // since an emulated kernel crashes now and then. The second try makes no template, so
-// that a VMM which dies of saving one is not taken for one that cannot boot.
+// that a VMM which dies of saving one is not taken for one that cannot boot. It is also of a
+// plain size, so that one project's settings cannot cost the others their tier.
 func (s *starter) selfTest(ctx context.Context, spec vm.Spec) (selftest.Report, error) {
 	report, err := s.runTester(ctx, spec, s.options.ColdBoot)
 	if hung := time.Since(report.Time) > bootWait; err == nil && !report.Passed() && !hung {
-		report, err = s.runTester(ctx, spec, true)
+		report, err = s.runTester(ctx, vm.Spec{Resources: vm.Resources{CPUs: 2, MemoryBytes: 512 << 20, DiskBytes: 1 << 30}}, true)
 	}
 	if err != nil {
 		return report, err
 	}
-	report.VMM = fmt.Sprintf("%s, version %s", s.host.Format, s.host.Version)
+	report.VMM = strings.TrimSpace(fmt.Sprintf("%s, version %s\n%s", s.host.Format, s.host.Version, s.host.WhyEmulated))
 	// If it cannot be stored, the next start tests again.
 	_ = statedir.WriteRecord(s.verdictPath(), verdict{statedir.Current, hostKey(s.host), report})
 	return report, nil
