@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -156,7 +157,7 @@ func (s *sides) effectOnHost(ctx context.Context, c Change, private []string) Ch
 }
 
 // markInTheWay makes a conflict of a file where the host has a folder, or the other
-// way round, unless the changes delete that.
+// way round, or has the name in another spelling, unless the changes delete that.
 func (s *sides) markInTheWay(changes []Change) {
 	goes := map[string]bool{}
 	for _, c := range changes {
@@ -166,7 +167,7 @@ func (s *sides) markInTheWay(changes []Change) {
 		if c.Status != Added || c.Refused != "" {
 			continue
 		}
-		stem := s.obstacle(c.Path)
+		stem := cmp.Or(s.host.OtherSpelling(c.Path), s.obstacle(c.Path))
 		if info, err := s.host.Lstat(stem); err == nil && info.IsDir() {
 			_ = fs.WalkDir(os.DirFS(s.Project), stem, func(name string, entry fs.DirEntry, _ error) error {
 				if entry == nil || !entry.IsDir() && !goes[name] {

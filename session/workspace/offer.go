@@ -33,8 +33,9 @@ func newScope(tops []string) *scope {
 
 // listAbove lists a folder above the tops, without reading it.
 func (s *scope) listAbove(root *os.Root, dir string) (infos []fs.FileInfo) {
+	folder := files.NewFolder(root.Name(), -1, -1)
 	for name := range s.ways[dir] {
-		if info, err := root.Lstat(name); err == nil {
+		if info, err := root.Lstat(name); err == nil && folder.OtherSpelling(name) == "" {
 			infos = append(infos, info)
 		}
 	}

@@ -96,13 +96,13 @@ func (f *Folder) Lstat(name string) (fs.FileInfo, error) {
 	return at.Lstat(path.Base(name))
 }
 
-// Look returns the version that name has now.
+// Look returns the version that name has now. A file of another spelling is not it.
 func (f *Folder) Look(name string) Version {
 	info, err := f.Lstat(name)
 	switch {
-	case err == nil:
+	case err == nil && f.OtherSpelling(name) == "":
 		return f.Identify(name, info)
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, ErrInTheWay):
+	case err == nil, errors.Is(err, fs.ErrNotExist), errors.Is(err, ErrInTheWay):
 		delete(f.hashes, name)
 		return Version{}
 	}
@@ -162,6 +162,8 @@ func (f *Folder) Put(e Entry, old Version, content io.Reader) error {
 		return ErrChanged
 	case !e.Exists():
 		return f.remove(e.Name)
+	case f.OtherSpelling(e.Name) != "":
+		return ErrInTheWay
 	}
 	at, err := f.parent(e.Name, true)
 	if err != nil {
