@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"cohort/vm"
 	"cohort/vm/link"
@@ -232,6 +233,13 @@ func (*memoryGuest) Listening() []int                                { return ni
 func (*memoryGuest) Sync() error                                     { return nil }
 func (*memoryGuest) HostAway(bool)                                   {}
 func (g *memoryGuest) Shutdown() (func(), error)                     { return g.halt, nil }
+
+func (*memoryGuest) StepClock(time.Duration) error { return nil }
+
+func (*memoryGuest) AwaitLimits(ctx context.Context) []link.Limit {
+	<-ctx.Done()
+	return nil
+}
 
 func (*memoryGuest) Files(context.Context, io.Reader, io.Writer) error {
 	return errors.New("this guest has no files")

@@ -120,7 +120,7 @@ func (ps *Panes) run(conn *sandbox.Conn, p *pane, inGuest bool) error {
 		return err
 	}
 	ps.caughtUp(conn, p)
-	if err := ps.draw(p, io.TeeReader(attachment, conn.Printed), attachment.Answered); err != nil {
+	if err := ps.draw(p, io.TeeReader(attachment, io.MultiWriter(conn.Printed, conn.Active)), attachment.Answered); err != nil {
 		return err
 	}
 	return ps.programEnded(conn, p, attachment.ExitStatus())

@@ -39,12 +39,15 @@ type Conn struct {
 	Written map[string]int64
 	// Printed fires when a pane's program writes.
 	Printed events.Signal
+	// Active fires when a program prints or connects, and so may care about the time.
+	Active events.Signal
 
 	// These two are for a Service. NewDisk means that the project has just been
 	// copied in, and SetUpFailed that an earlier service has failed.
 	NewDisk, SetUpFailed bool
 
 	gateway     *egress.Gateway // nil if the guest has no network
+	clock       clock
 	gitIdentity map[string]string
 	work        *background.Group
 	slots       sync.Map
@@ -80,8 +83,9 @@ func (op *Operation) connect() error {
 func (op *Operation) connectThrough(gateway *egress.Gateway, roots []byte) error {
 	sb := op.Sandbox
 	op.Step("Waiting for the guest")
-	conn := &Conn{Sandbox: sb, Machine: sb.machine, Written: map[string]int64{}, Printed: events.NewSignal(), gateway: gateway, work: background.New(op.ctx)}
-	status, err := conn.greet(link.Setup{Hostname: sb.Name, CA: roots})
+	conn := &Conn{Sandbox: sb, Machine: sb.machine, Written: map[string]int64{}, Printed: events.NewSignal(), Active: events.NewSignal(), gateway: gateway, work: background.New(op.ctx)}
+	conn.clock.setup = link.Setup{Hostname: sb.Name, CA: roots}
+	status, err := conn.greet(conn.clock.setup)
 	if err != nil {
 		conn.close()
 		return fmt.Errorf("the guest did not come up: %w%s", err, consoleTail(sb.machine))
@@ -95,6 +99,8 @@ func (op *Operation) connectThrough(gateway *egress.Gateway, roots []byte) error
 	}
 	op.enter(life{PhaseLinked, sb.machine, conn}, "its guest has answered")
 	conn.Go(conn.reconnectIfLost)
+	conn.Go(conn.reportLimits)
+	conn.Go(conn.keepClock)
 	return nil
 }
 
@@ -111,6 +117,7 @@ func (c *Conn) greet(setup link.Setup) (status link.Status, err error) {
 		host.Outbound = func(captured net.Conn, name string, port int) {
 			defer fault.Recover("the gateway", func(error) { captured.Close() })
 			fault.Bug("gateway", name)
+			c.Active.Fire()
 			c.gateway.Serve(c.Context(), captured, name, port)
 		}
 	}
@@ -137,6 +144,20 @@ func whileRunning(ctx context.Context, machine vm.Machine, limit time.Duration) 
 		}
 	}()
 	return ctx, cancel
+}
+
+// reportLimits tells the deck of each limit that the sandbox's programs run into.
+func (c *Conn) reportLimits() {
+	// The pause keeps a guest from flooding the deck and the log.
+	for ctx := c.Context(); ; _ = vm.Sleep(ctx, 3*time.Second) {
+		limits, err := c.Link.AwaitLimits(ctx)
+		if err != nil {
+			return
+		}
+		for _, limit := range limits {
+			c.Sandbox.all.Events.Report(c.Sandbox.Name, limit.Problem())
+		}
+	}
 }
 
 func (c *Conn) reconnectIfLost() {

@@ -57,7 +57,8 @@ func (s *Sandboxes) Exec(ctx context.Context, name string, command []string, std
 	if err != nil {
 		return 0, err
 	}
-	status, err := conn.Link.Exec(ctx, link.Command{Argv: command, Env: conn.Environment(), Stdin: stdio.In, Stdout: stdio.Out, Stderr: stdio.Err})
+	conn.checkClock(ctx)
+	status, err := conn.Link.Exec(ctx, link.Command{Argv: command, Env: conn.Environment(), Explain: true, Stdin: stdio.In, Stdout: stdio.Out, Stderr: stdio.Err})
 	if errors.Is(err, link.ErrDown) {
 		return 0, problem.New("%s went away while the command ran: %w", name, err).Hint("`cohort ls` shows its state")
 	}
@@ -69,7 +70,7 @@ func (c *Conn) RunBriefly(ctx context.Context, argv []string, stdin io.Reader) (
 	ctx, cancel := whileRunning(ctx, c.Machine, answerWait)
 	defer cancel()
 	output = &pipe.Tail{}
-	status, err = c.Link.Exec(ctx, link.Command{Argv: argv, Stdin: stdin, Stdout: output, Stderr: output})
+	status, err = c.Link.Exec(ctx, link.Command{Argv: argv, Own: true, Stdin: stdin, Stdout: output, Stderr: output})
 	return status, output, err
 }
 

@@ -102,6 +102,9 @@ func (op *Operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 		return fmt.Errorf("cannot copy %s: %w", sb.Name, err)
 	}
 	copied, err := copier.Copy(op.ctx, of.Machine, machine.ID)
+	if sb.conn != nil {
+		sb.conn.checkClock(op.ctx) // It stood still for the copy.
+	}
 	switch {
 	case errors.Is(err, vm.ErrDamaged) && of.label != "":
 		return problem.New("cannot use the snapshot %s: %w", of.label, err).Hint("Nothing was changed. `cohort snapshots %s --rm %s` deletes it", sb.Name, of.label)

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"cohort/vm/fault"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/jail"
 )
 
@@ -66,8 +67,9 @@ func (r runtime) plan(boot jail.Boot) (jail.Plan, error) {
 	run := []string{"run", "--bundle", jail.Stage}
 	if r.gVisor {
 		bind(jail.Bind, boot.LinkDir, linkPath)
+		spec.Process.Env = append(spec.Process.Env, fmt.Sprint(reserve.MemoryEnv, "=", boot.MemoryBytes))
 	} else {
-		run = append(run, "--preserve-fds=1")
+		run = append(run, "--preserve-fds=2")
 		if spec.Linux.Seccomp, err = filter(); err != nil {
 			return jail.Plan{}, err
 		}
@@ -90,6 +92,7 @@ func (r runtime) spec(boot jail.Boot) specs.Spec {
 	capabilities := slices.Concat(kept, setupCapabilities)
 	// What is in memory counts against the limit, and killing a program frees none of it.
 	inMemory := fmt.Sprint("size=", boot.MemoryBytes/4)
+	files := fmt.Sprint("nr_inodes=", boot.MemoryBytes>>14) // of about 1 KiB each
 	mount := func(kind, at string, options ...string) specs.Mount {
 		return specs.Mount{Type: kind, Source: kind, Destination: at, Options: append(options, "nosuid")}
 	}
@@ -103,10 +106,10 @@ func (r runtime) spec(boot jail.Boot) specs.Spec {
 		Mounts: []specs.Mount{
 			mount("proc", "/proc", "nodev", "noexec"),
 			mount("sysfs", "/sys", "ro", "nodev", "noexec"),
-			mount("tmpfs", "/dev", "mode=755", "size=1m"),
-			mount("devpts", "/dev/pts", "noexec", "newinstance", "gid=5", "mode=620", "ptmxmode=666"),
-			mount("tmpfs", "/dev/shm", "nodev", "mode=1777", inMemory),
-			mount("tmpfs", "/run", "nodev", "mode=755", inMemory),
+			mount("tmpfs", "/dev", "mode=755", "size=1m", "nr_inodes=1k"),
+			mount("devpts", "/dev/pts", "noexec", "newinstance", "gid=5", "mode=620", "ptmxmode=666", jail.MaxPTYs),
+			mount("tmpfs", "/dev/shm", "nodev", "mode=1777", inMemory, files),
+			mount("tmpfs", "/run", "nodev", "mode=755", inMemory, files),
 		},
 		Linux: &specs.Linux{
 			// The jail has made the others.

@@ -12,6 +12,7 @@ import (
 // children starts processes and reaps them. PID 1 must wait for any child at all,
 // which would steal the results of os/exec, so this is used in its place.
 type children struct {
+	levels  Levels
 	exits   chan os.Signal
 	running sync.WaitGroup
 	reaped  chan struct{} // closed when the reaper has returned
@@ -30,8 +31,8 @@ type process struct {
 	status int // as a shell reports it; set before exited is closed
 }
 
-func newChildren() *children {
-	c := &children{exits: make(chan os.Signal, 1), reaped: make(chan struct{}), byPID: map[int]*process{}}
+func newChildren(levels Levels) *children {
+	c := &children{levels: levels, exits: make(chan os.Signal, 1), reaped: make(chan struct{}), byPID: map[int]*process{}}
 	signal.Notify(c.exits, syscall.SIGCHLD)
 	go func() {
 		defer close(c.reaped)
@@ -42,10 +43,10 @@ func newChildren() *children {
 	return c
 }
 
-func (c *children) start(path string, argv []string, attr *syscall.ProcAttr) (*process, error) {
+func (c *children) start(path string, argv []string, attr *syscall.ProcAttr, own bool) (*process, error) {
 	c.starting.RLock()
 	defer c.starting.RUnlock()
-	pid, err := syscall.ForkExec(path, argv, attr)
+	pid, err := c.levels.Start(path, argv, attr, own)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,10 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if p.own = cmd.Own; p.own {
+		defer s.config.Disk.Lend()()
+	}
+	before := s.limits.look()
 	ours, theirs, err := stdioPipes()
 	if err != nil {
 		return 0, err
@@ -61,6 +65,11 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	copying.Wait()
 	go discard(stdout)
 	go discard(stderr)
+	if failed := child.status != 0; failed || cmd.Explain {
+		_, _ = io.WriteString(cmd.Stderr, s.limits.explainSince(before, failed)) // The status matters more.
+	} else {
+		s.limits.lookSoon()
+	}
 	return child.status, nil
 }
 

@@ -27,6 +27,7 @@ type program struct {
 	env  map[string]string
 	dir  string
 	user account
+	own  bool // as in link.Command
 }
 
 // A startFailure is reported as a shell would: a message and an exit status.
@@ -85,7 +86,7 @@ func (p program) start(c *children, stdio [3]*os.File, onTerminal bool) (*proces
 		_ = f.Chown(uid, -1) // the descriptor itself works regardless
 		attr.Files = append(attr.Files, f.Fd())
 	}
-	child, err := c.start(path, p.argv, attr)
+	child, err := c.start(path, p.argv, attr, p.own)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, &startFailure{fmt.Sprintf("cohort: cannot run %q: its interpreter is missing, or its first line ends in CRLF", p.name), statusNotFound}

@@ -1,19 +1,23 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/guest/reserve"
 	"cohort/vm/link"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
@@ -52,6 +56,9 @@ type Config struct {
 	UID       int
 	FixedUser bool
 	Workspace string
+	// Levels and Disk are the sandbox's reserves. Either may be nil.
+	Levels Levels
+	Disk   *reserve.Disk
 }
 
 // Services implements link.Guest.
@@ -59,6 +66,7 @@ type Services struct {
 	config   Config
 	system   System
 	children *children
+	limits   *limits
 	files    *files.Server
 	hostAway atomic.Bool
 	changing sync.Mutex // held through Setup and Shutdown
@@ -68,19 +76,34 @@ type Services struct {
 	image     atomic.Pointer[link.ImageSettings] // nil before the first Setup
 
 	starting  sync.Mutex // held while a terminal starts, which is too slow for mu
+	sparePTYs sparePTYs  // guarded by starting
 	mu        sync.Mutex
 	terminals map[string]*terminal
 }
 
 // New returns Services that run programs in system. As PID 1 they also reap orphans.
 func New(config Config, system System) *Services {
-	return &Services{config: config, system: system, children: newChildren(), files: files.NewServer(config.Workspace), terminals: map[string]*terminal{}}
+	config.Levels, config.Disk = cmp.Or[Levels](config.Levels, noLevels{}), cmp.Or(config.Disk, &reserve.Disk{})
+	s := &Services{
+		config: config, system: system, children: newChildren(config.Levels), limits: newLimits(config.Levels, config.Disk),
+		files: files.NewServer(config.Workspace), terminals: map[string]*terminal{},
+	}
+	s.files.MakeRoom = config.Disk.Lend
+	s.refillPTYs()
+	return s
+}
+
+func (s *Services) refillPTYs() {
+	if os.Getpid() == 1 { // Else they would be the host's.
+		s.sparePTYs.fill(4)
+	}
 }
 
 // Setup implements link.Guest.
 func (s *Services) Setup(setup link.Setup) (link.Status, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	defer s.config.Disk.Lend()()
 	prepared, err := s.system.Setup(setup)
 	if err != nil {
 		return link.Status{}, err
@@ -153,7 +176,8 @@ func (s *Services) StartPTY(spec link.PTY) error {
 	if err != nil {
 		return err
 	}
-	t, err := startTerminal(spec, p, s.children, &s.hostAway)
+	s.refillPTYs()
+	t, err := startTerminal(spec, p, s)
 	if err != nil {
 		return fmt.Errorf("cannot open a terminal: %w", err)
 	}
@@ -220,6 +244,12 @@ func (s *Services) DialPort(ctx context.Context, port int) (*net.TCPConn, error)
 		return nil, errors.New("nothing listens there")
 	}
 	return nil, err
+}
+
+// StepClock implements link.Guest.
+func (s *Services) StepClock(by time.Duration) error {
+	now := unix.NsecToTimespec(time.Now().Add(by).UnixNano())
+	return os.NewSyscallError("clock_settime", unix.ClockSettime(unix.CLOCK_REALTIME, &now))
 }
 
 // Sync implements link.Guest.

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/link"
@@ -51,17 +50,17 @@ type terminal struct {
 	gone     error // why it was hung up, if it was
 }
 
-func startTerminal(spec link.PTY, p program, c *children, hostAway *atomic.Bool) (*terminal, error) {
-	master, slave, err := openPTY()
+func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
+	master, slave, err := s.sparePTYs.open()
 	if err != nil {
 		return nil, err
 	}
-	t := &terminal{id: spec.ID, master: master, keyboard: link.Direct(master), hostAway: hostAway, ring: ring{size: ringSize}}
+	t := &terminal{id: spec.ID, master: master, keyboard: link.Direct(master), hostAway: &s.hostAway, ring: ring{size: ringSize}}
 	t.drained.L = &t.mu
 	if err := t.resize(cmp.Or(spec.Cols, 80), cmp.Or(spec.Rows, 24)); err != nil {
 		return nil, errors.Join(err, master.Close(), slave.Close())
 	}
-	child, failure := p.start(c, [3]*os.File{slave, slave, slave}, true)
+	child, failure := p.start(s.children, [3]*os.File{slave, slave, slave}, true)
 	if failure != nil {
 		t.ring.write([]byte(failure.message + "\r\n"))
 		t.exit = &failure.status
@@ -76,53 +75,43 @@ func startTerminal(spec link.PTY, p program, c *children, hostAway *atomic.Bool)
 		// With the slave held open, a program that closes its terminal and opens
 		// it again does not look as if it had ended.
 		defer slave.Close()
-		t.record()
+		t.record(s.limits)
 	}()
 	return t, nil
 }
 
-// openPTY returns a master that Go's poller serves, so that Close unblocks it.
-func openPTY() (master, slave *os.File, err error) {
-	blocking, slave, err := pty.Open()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer blocking.Close()
-	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, errors.Join(err, slave.Close())
-	}
-	if err := errors.Join(unix.SetNonblock(fd, true), eraseWholeCharacters(fd)); err != nil {
-		return nil, nil, errors.Join(err, unix.Close(fd), slave.Close())
-	}
-	return os.NewFile(uintptr(fd), "terminal"), slave, nil
-}
-
-func eraseWholeCharacters(fd int) error {
-	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
-	if err != nil {
-		return err
-	}
-	modes.Iflag |= unix.IUTF8
-	return unix.IoctlSetTermios(fd, unix.TCSETS, modes)
-}
-
 // record moves the program's output to the ring until it has ended.
-func (t *terminal) record() {
+func (t *terminal) record(limits *limits) {
+	causes := commentator{limits: limits, isPlain: t.isPlain}
 	from, buf := newOutput(t.master), make([]byte, link.MaxWrite)
 	for {
 		n, err := from.Read(buf)
 		if err != nil {
 			break
 		}
-		t.append(buf[:n])
+		t.append(causes.comment(buf[:n]))
 	}
 	_ = t.master.Close()
 	<-t.process.exited
+	if limits.lookSoon(); t.process.status != 0 {
+		if text := limits.explainRecent(link.Limits...); text != "" {
+			t.append(forTerminal("\n" + text))
+		}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.exit = &t.process.status
 	t.wakeLocked()
+}
+
+// isPlain relies on programs that draw a whole screen taking Ctrl-C as a key, which shells do not.
+func (t *terminal) isPlain() bool {
+	var modes *unix.Termios
+	err := control(t.master, func(fd int) (err error) {
+		modes, err = unix.IoctlGetTermios(fd, unix.TCGETS)
+		return err
+	})
+	return err == nil && modes.Lflag&unix.ISIG != 0
 }
 
 func (t *terminal) append(p []byte) {

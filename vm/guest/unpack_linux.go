@@ -27,6 +27,7 @@ func (s *Services) Unpack(dir string, from io.Reader) error {
 	if err != nil {
 		return err
 	}
+	defer s.config.Disk.Lend()()
 	u := &unpacker{buf: make([]byte, link.MaxWrite)}
 	u.uid, u.gid = lookUpAccount(s.uid()).owner()
 	if err := u.makeParents(wholeFS{}, dir); err != nil {

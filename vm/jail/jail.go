@@ -47,7 +47,8 @@ type Driver struct {
 type Runtime struct {
 	Name string
 	// GuestListens means that the guest cannot inherit the link's listening socket
-	// as descriptor 3, and makes its own in Boot.LinkDir.
+	// as descriptor 3, and makes its own in Boot.LinkDir. It has a kernel of its own,
+	// and so no use for the cgroups' files, which others get at reserve.HandoverFD.
 	GuestListens bool
 	Plan         func(Boot) (Plan, error)
 }
@@ -61,6 +62,9 @@ type Boot struct {
 	// Trial means that the guest is to exit as soon as it could serve.
 	Trial bool
 }
+
+// MaxPTYs is an option of devpts. By default, all of a host's sandboxes have 3,072 terminals between them.
+const MaxPTYs = "max=1024"
 
 // UserID is the sandbox's ordinary user.
 const UserID = 1000

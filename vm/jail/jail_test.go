@@ -16,6 +16,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/container"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/jail"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/tree"
@@ -146,7 +147,11 @@ func checkLimits(t *testing.T, s *vmtest.Sandbox, r run) {
 	}
 	member, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", r.First.PID))
 	must(t, err)
-	for controller, want := range map[string]any{"cpu": 100_000, "memory": vmtest.Small.MemoryBytes, "pids": cgroup.MaxTasks} {
+	tasks := cgroup.MaxTasks + 4*reserve.TaskStep
+	if s.Machine().Isolation().Tier == vm.TierUserspace {
+		tasks = 16 * reserve.MaxWatchedTasks
+	}
+	for controller, want := range map[string]any{"cpu": 100_000, "memory": cgroup.Ceiling(vmtest.Small.MemoryBytes), "pids": tasks} {
 		folder, limit := r.Cgroup.Folders[controller], []byte(nil)
 		for _, file := range []string{".max", ".cfs_quota_us", ".limit_in_bytes"} {
 			data, _ := os.ReadFile(filepath.Join(folder, controller+file))
@@ -156,10 +161,7 @@ func checkLimits(t *testing.T, s *vmtest.Sandbox, r run) {
 			t.Errorf("%s: the limit is %q, and the machine is in:\n%s", controller, limit, member)
 		}
 	}
-	// gVisor's memory is all its kernel's, which would be the one to be killed.
-	if s.Machine().Isolation().Tier < vm.TierUserspace {
-		expect(t, s, "head -c 1G /dev/zero | tail -n 1 >/dev/null 2>&1 || echo $?", "137")
-	}
+	expect(t, s, "head -c 1G /dev/zero | tail -n 1 >/dev/null 2>&1 || echo $?", "137")
 }
 
 func TestAHostileDiskIsCopiedAndRemovedSafely(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/confine"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/guest/upper"
 	"cohort/vm/jail/userns"
 	"cohort/vm/problem"
@@ -58,13 +59,23 @@ type launch struct {
 	Plan
 	Disk string
 	Link bool // the link's socket is userns.ExtraFD
+	// CgroupFiles are for the guest, if it gets the Link.
+	CgroupFiles []reserve.File
 }
 
 var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error {
 	if err := l.openSources(); err != nil {
 		return err
 	}
+	cgroups, err := l.openCgroups()
+	if err != nil {
+		return err
+	}
 	if err := h.SwitchUser(); err != nil {
+		return err
+	}
+	handover, err := l.packCgroups(cgroups)
+	if err != nil {
 		return err
 	}
 	if err := l.prepareDisk(); err != nil {
@@ -78,7 +89,7 @@ var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error 
 		return os.NewSyscallError("close_range", err)
 	}
 	if l.Link {
-		if err := unix.Dup3(userns.ExtraFD, 3, 0); err != nil {
+		if err := errors.Join(unix.Dup3(userns.ExtraFD, 3, 0), unix.Dup3(handover, reserve.HandoverFD, 0)); err != nil {
 			return fmt.Errorf("cannot hand over the link: %w", err)
 		}
 	}

@@ -200,6 +200,9 @@ func spawn(f folder, order launch, command userns.Command, lock *os.File, size v
 	defer command.Extra.Close() // or a guest that has died would seem to be listening
 	// Each run has its own cgroup, so that clearing up after one cannot harm the next.
 	r = run{Versioned: statedir.Current, Cgroup: cgroup.Place("cohort-" + filepath.Base(string(f)) + "-" + string(vm.NewID()[:6]))}
+	if order.Link {
+		order.CgroupFiles = r.Cgroup.Files()
+	}
 	var console *os.File
 	if r.Drain, console, err = hostproc.StartDrain(f.runDir(), lock); err != nil {
 		return r, err
@@ -213,7 +216,7 @@ func spawn(f folder, order launch, command userns.Command, lock *os.File, size v
 		if err := statedir.WriteRecord(f.runRecord(), r); err != nil {
 			return err
 		}
-		if err = r.Cgroup.Create(size); err == nil {
+		if err = r.Cgroup.Create(size, !order.Link); err == nil {
 			err = r.Cgroup.Add(pid)
 		}
 		if err != nil {

@@ -135,7 +135,7 @@ func (c *Client) KillPTY(ctx context.Context, id string) error {
 // it leaves behind when it exits live on, and Exec does not wait for them, nor
 // for a Read of Stdin that is under way.
 func (c *Client) Exec(ctx context.Context, cmd Command) (int, error) {
-	req := request{Op: opExec, Argv: convert[[]byte](cmd.Argv), Env: convert[[]byte](cmd.Env), Path: []byte(cmd.Dir), Root: cmd.Root}
+	req := request{Op: opExec, Argv: convert[[]byte](cmd.Argv), Env: convert[[]byte](cmd.Env), Path: []byte(cmd.Dir), Root: cmd.Root, Own: cmd.Own, Explain: cmd.Explain}
 	res, err := c.exchange(ctx, req, cmd.Stdin, cmp.Or(cmd.Stdout, io.Discard), cmp.Or(cmd.Stderr, io.Discard))
 	return res.Exit, err
 }

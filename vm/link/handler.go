@@ -26,6 +26,9 @@ type Guest interface {
 	DialPort(ctx context.Context, port int) (*net.TCPConn, error)
 	Files(ctx context.Context, question io.Reader, answer io.Writer) error
 	Listening() []int
+	AwaitLimits(ctx context.Context) []Limit
+	// StepClock stands for the second half of CorrectClock.
+	StepClock(by time.Duration) error
 	Sync() error
 	// Shutdown does all but end the machine. halt does that, once the host knows.
 	Shutdown() (halt func(), err error)
@@ -90,7 +93,7 @@ func (s *Server) perform(conn *Conn, req request) (res result, err error) {
 		s.guest.KillPTY(req.ID)
 	case opExec:
 		res.Exit, err = s.guest.Exec(conn.ctx, Command{
-			Argv: argv, Env: env, Dir: path, Root: req.Root,
+			Argv: argv, Env: env, Dir: path, Root: req.Root, Own: req.Own, Explain: req.Explain,
 			Stdin: conn, Stdout: stdout, Stderr: &chunkWriter{to: conn, kind: msgStderr},
 		})
 	case opUnpack:
@@ -101,10 +104,17 @@ func (s *Server) perform(conn *Conn, req request) (res result, err error) {
 		err = s.guest.Files(conn.ctx, conn, stdout)
 	case opListening:
 		res.Ports = s.guest.Listening()
+	case opLimits:
+		res.Limits = s.guest.AwaitLimits(conn.ctx)
+	case opClock:
+		if req.Offset != 0 {
+			err = s.guest.StepClock(time.Duration(req.Offset))
+		}
+		res.Time = time.Now().UTC()
 	case opSync:
 		err = s.guest.Sync()
 	default:
-		err = problem.New("this sandbox's guest is too old to %s", req.Op).Hint("Stop the sandbox and start it again")
+		err = problem.New("%w to %s", ErrTooOld, req.Op).Hint("Stop the sandbox and start it again")
 	}
 	return res, err
 }

@@ -49,6 +49,8 @@ var (
 	ErrNoPTY = errors.New("no such terminal")
 	// ErrPTYExists means that the id of a new PTY is taken.
 	ErrPTYExists = errors.New("the terminal already exists")
+	// ErrTooOld means that the guest, which saved memory may hold, does not know a call.
+	ErrTooOld = errors.New("this sandbox's guest is too old")
 	// ErrInputFull means that a PTY's program has left too much input unread.
 	ErrInputFull = errors.New("the program is not reading its input")
 )
@@ -102,6 +104,11 @@ type Command struct {
 	Env  []string // as in PTY
 	Dir  string   // as in PTY
 	Root bool     // run as root, not as the sandbox's user
+	// Own marks a short command of Cohort's, which may use the guest's reserves.
+	Own bool
+	// A command that fails is told on Stderr of each Limit that was hit while it
+	// ran. With Explain, one that succeeds is told of Memory.
+	Explain bool
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

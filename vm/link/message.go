@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"cohort/vm/problem"
@@ -49,6 +50,8 @@ const (
 	opFiles     operation = "files"
 	opListening operation = "listening"
 	opSync      operation = "sync"
+	opLimits    operation = "limits"
+	opClock     operation = "clock"
 	opShutdown  operation = "shutdown"
 	// The guest may ask for only these two.
 	opConnect operation = "connect"
@@ -64,6 +67,8 @@ type request struct {
 	Env     [][]byte   `json:"env,omitempty"`
 	Path    []byte     `json:"path,omitempty"`
 	Root    bool       `json:"root,omitempty"`
+	Own     bool       `json:"own,omitempty"`
+	Explain bool       `json:"explain,omitempty"`
 	Cols    int        `json:"cols,omitempty"`
 	Rows    int        `json:"rows,omitempty"`
 	Offset  int64      `json:"offset,omitempty"`
@@ -81,10 +86,12 @@ type result struct {
 	Code  string `json:"code,omitempty"` // a key of errorCodes
 	Status
 	Records
-	Exit     int   `json:"exit,omitempty"`
-	Offset   int64 `json:"offset,omitempty"`
-	Answered int64 `json:"answered,omitempty"`
-	Ports    []int `json:"ports,omitempty"`
+	Exit     int       `json:"exit,omitempty"`
+	Offset   int64     `json:"offset,omitempty"`
+	Answered int64     `json:"answered,omitempty"`
+	Ports    []int     `json:"ports,omitempty"`
+	Limits   []Limit   `json:"limits,omitempty"`
+	Time     time.Time `json:"time,omitzero"`
 }
 
 // errorCodes names the errors that keep their identity across the link.
@@ -118,7 +125,9 @@ func parseResult(body []byte) (result, error) {
 	if err := json.Unmarshal(body, &r); err != nil || r.Offset < 0 || r.Answered < 0 || r.Exit < 0 || r.Exit > 255 {
 		return result{}, fmt.Errorf("%w: a result is malformed", errProtocol)
 	}
-	if r.Error != "" {
+	if strings.HasPrefix(r.Error, ErrTooOld.Error()) { // Old guests have no code for it.
+		return result{}, guestError{printable(r.Error), ErrTooOld}
+	} else if r.Error != "" {
 		return result{}, guestError{printable(r.Error), errorCodes[r.Code]}
 	}
 	r.Warning = printable(r.Warning)

@@ -57,9 +57,9 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 	}
 	// The root is on the disk, which must keep nothing of these.
 	p.Mounts = []jail.Mount{
-		{Kind: "tmpfs", Target: "etc", Options: "mode=755,size=4m"},
-		{Kind: "tmpfs", Target: "dev", Options: "mode=755,size=4m"},
-		{Kind: "tmpfs", Target: "run", Options: "mode=755,size=56m"},
+		{Kind: "tmpfs", Target: "etc", Options: "mode=755,size=4m,nr_inodes=4k"},
+		{Kind: "tmpfs", Target: "dev", Options: "mode=755,size=4m,nr_inodes=1k"},
+		{Kind: "tmpfs", Target: "run", Options: "mode=755,size=56m,nr_inodes=8k"},
 	}
 	v := view{plan: &p}
 	for _, dir := range private {
@@ -77,8 +77,8 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 	p.Mounts = append(p.Mounts,
 		jail.Mount{Kind: "proc", Target: "proc"},
 		jail.Mount{Kind: "sysfs", Target: "sys"},
-		jail.Mount{Kind: "devpts", Target: "dev/pts", Options: "newinstance,mode=600,ptmxmode=666"},
-		jail.Mount{Kind: "tmpfs", Target: "dev/shm", Options: fmt.Sprint("mode=1777,size=", boot.MemoryBytes/4)},
+		jail.Mount{Kind: "devpts", Target: "dev/pts", Options: "newinstance,mode=600,ptmxmode=666," + jail.MaxPTYs},
+		jail.Mount{Kind: "tmpfs", Target: "dev/shm", Options: fmt.Sprint("mode=1777,size=", boot.MemoryBytes/4, ",nr_inodes=", boot.MemoryBytes>>14)},
 		jail.Mount{Kind: jail.Bind, Source: jail.Tmp, Target: "tmp"},
 		jail.Mount{Kind: jail.BindReadOnly, Source: boot.Guest, Target: guestPath},
 	)

@@ -34,7 +34,7 @@ func (f Failure) Error() string { return fmt.Sprintf("%q", string(f)) }
 
 func (g Git) run(ctx context.Context, script string, args []string, in io.Reader, out io.Writer) error {
 	var words pipe.Tail // git may warn of every file before it says what is wrong.
-	status, err := g.Exec(ctx, link.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, args...), Stdin: in, Stdout: out, Stderr: &words})
+	status, err := g.Exec(ctx, link.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, args...), Own: true, Stdin: in, Stdout: out, Stderr: &words})
 	if err == nil && status != 0 {
 		return Failure(words.Lines(3))
 	}

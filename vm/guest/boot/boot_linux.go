@@ -12,6 +12,7 @@ import (
 
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/link"
 	"cohort/vm/problem"
 )
@@ -44,8 +45,13 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	reserve.Threads()
+	levels, err := reserve.InMachine()
+	if err != nil {
+		return fmt.Errorf("cannot keep a reserve: %w", err)
+	}
 	m := &machine{names: capture.NewNames(), random: random}
-	server := link.NewServer(guest.New(guest.Config{UID: userID, Workspace: workspace}, m))
+	server := link.NewServer(guest.New(guest.Config{UID: userID, Workspace: workspace, Levels: levels, Disk: &m.disk}, m))
 	if err := capture.Start(m.names, server.Dial, server.Lookup, func(port int) error { return capture.Redirect(dummy, port) }); err != nil {
 		return err
 	}
@@ -115,6 +121,8 @@ func tune() error {
 		// A machine may be killed at any moment, so data is written within 1.5 s.
 		"vm/dirty_expire_centisecs":    "100",
 		"vm/dirty_writeback_centisecs": "50",
+		// A program that takes too much is killed, as on other tiers. A refusal would leave no trace to report.
+		"vm/overcommit_memory": "1",
 		// File watchers of editors and bundlers need far more than the default.
 		"fs/inotify/max_user_watches":   "524288",
 		"fs/inotify/max_user_instances": "1024",

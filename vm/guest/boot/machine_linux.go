@@ -12,6 +12,7 @@ import (
 
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/link"
 )
 
@@ -20,6 +21,7 @@ type machine struct {
 	names *capture.Names
 	// random stays open, so that nothing done to /dev keeps a fork from reseeding.
 	random *os.File
+	disk   reserve.Disk
 	root   *root // nil until the first Setup
 	// broken is why Setup cannot work again: half a root cannot be mounted twice.
 	broken error
@@ -39,11 +41,12 @@ func (m *machine) Setup(setup link.Setup) (guest.Prepared, error) {
 	const etc = guest.Etc("")
 	var prepared guest.Prepared
 	if m.root == nil {
-		if m.root, m.broken = mountRoot(); m.broken != nil {
+		if m.root, m.broken = mountRoot(&m.disk); m.broken != nil {
 			return guest.Prepared{}, m.broken
 		}
+		defer m.root.repay()
 		prepared.FreshBoot = true
-		prepared.Warning = errors.Join(m.root.grow(), m.root.mountContainers(), mountVolumes(m.root.volumes), standInForModprobe(),
+		prepared.Warning = errors.Join(m.root.warning, m.root.mountContainers(), mountVolumes(m.root.volumes), standInForModprobe(),
 			standInForRuntimes(etc), etc.SetResolver(capture.Self.String()))
 	}
 	name := guest.Hostname(setup.Hostname)

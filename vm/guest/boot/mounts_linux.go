@@ -20,16 +20,17 @@ const (
 	dataOnly  = noDevices | unix.MS_NOEXEC
 )
 
-// kernelMounts hold nothing of any disk, so they are made at boot.
+// kernelMounts hold nothing of any disk, so they are made at boot. Killing a program frees
+// nothing of those that are in memory, so together they must leave some.
 var kernelMounts = []mount{
 	{"proc", "/proc", "proc", dataOnly, ""},
 	{"sysfs", "/sys", "sysfs", dataOnly, ""},
 	{"cgroup2", "/sys/fs/cgroup", "cgroup2", dataOnly, "nsdelegate"},
-	{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755"},
+	{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755,size=4m,nr_inodes=4k"},
 	{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
 	{"tmpfs", "/dev/shm", "tmpfs", noDevices, "mode=1777"},
 	{"mqueue", "/dev/mqueue", "mqueue", dataOnly, ""},
-	{"tmpfs", "/run", "tmpfs", noDevices, "mode=755"},
+	{"tmpfs", "/run", "tmpfs", noDevices, "mode=755,size=10%"},
 }
 
 func mountAll(mounts []mount) error {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/guest/reserve"
 	"cohort/vm/guest/upper"
 )
 
@@ -114,12 +115,14 @@ func roomToGrow(device *os.File) (uint64, error) {
 type root struct {
 	// private is the top of the private disk, to which no path leads any more.
 	private *os.File
-	blocks  uint64 // as in disk
 	volumes []disk
+	warning error
+	// repay ends the boot's use of the disk's reserve.
+	repay func()
 }
 
 // mountRoot lays the private disk over the layers and makes that the root.
-func mountRoot() (*root, error) {
+func mountRoot(spare *reserve.Disk) (*root, error) {
 	private, layers, volumes, err := findDisks()
 	if err != nil {
 		return nil, err
@@ -134,13 +137,18 @@ func mountRoot() (*root, error) {
 	if err := mountAll(mounts); err != nil {
 		return nil, err
 	}
-	tmp, err := prepareFolders()
-	if err != nil {
-		return nil, fmt.Errorf("cannot prepare the sandbox's disk: %w", err)
-	}
-	r := &root{blocks: private.blocks, volumes: volumes}
+	r := &root{volumes: volumes}
 	if r.private, err = os.Open(privateDir); err != nil {
 		return nil, err
+	}
+	// Room comes first, as the disk may be full.
+	r.warning = r.grow(private.blocks)
+	if r.repay, err = spare.Open(private.path, privateDir); err != nil {
+		return nil, fmt.Errorf("cannot keep a reserve on the sandbox's disk: %w", err)
+	}
+	tmp, err := prepareFolders(spare.Full())
+	if err != nil {
+		return nil, fmt.Errorf("cannot prepare the sandbox's disk: %w", err)
 	}
 	// redirect_dir lets a folder of the image be renamed, which dpkg does.
 	overlay := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,xino=auto", strings.Join(lower, ":"), upperDir, workDir)
@@ -163,8 +171,14 @@ func mountRoot() (*root, error) {
 }
 
 // prepareFolders returns this boot's /tmp. Those of earlier boots are deleted
-// meanwhile, as that can take long.
-func prepareFolders() (tmp string, err error) {
+// meanwhile, as that can take long, or first if their room is needed.
+func prepareFolders(full bool) (tmp string, err error) {
+	if full {
+		stale, _ := filepath.Glob(tmpDir + "/*") // the pattern is valid
+		for _, dir := range stale {
+			_ = os.RemoveAll(dir) // the next boot tries again
+		}
+	}
 	for _, dir := range []string{upperDir, workDir, containersDir, tmpDir} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return "", err
@@ -220,12 +234,12 @@ func (r *root) mountContainers() error {
 
 // grow makes the private file system fill its device. The host only extends the
 // file: it must not parse what the guest wrote.
-func (r *root) grow() error {
+func (r *root) grow(blocks uint64) error {
 	const ext4ResizeFS = 0x40086610
-	if r.blocks == 0 {
+	if blocks == 0 {
 		return nil
 	}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, r.private.Fd(), ext4ResizeFS, uintptr(unsafe.Pointer(&r.blocks))); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, r.private.Fd(), ext4ResizeFS, uintptr(unsafe.Pointer(&blocks))); errno != 0 {
 		return fmt.Errorf("cannot grow the disk: %w", errno)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"cohort/vm/guest/boot"
 	"cohort/vm/guest/contain"
 	"cohort/vm/guest/ocishim"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/link"
 	"cohort/vm/problem"
 )
@@ -22,6 +23,8 @@ func main() {
 		err = contain.Relay()
 	case len(args) == 1 && args[0] == link.CountCommand:
 		err = guest.CountLines()
+	case len(args) > 4 && args[0] == reserve.EnterCommand:
+		reserve.Enter(args[1], args[2], args[3], args[4:])
 	case len(args) >= 2 && args[0] == ocishim.Command:
 		err = ocishim.Run(args[1], args[2:])
 	case len(args) == 2 && args[0] == ocishim.CleanUpCommand:

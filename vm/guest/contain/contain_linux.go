@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
+	"cohort/vm/guest/reserve"
 	"cohort/vm/link"
 	"cohort/vm/problem"
 )
@@ -35,14 +37,16 @@ type kind struct {
 	asRoot bool
 	// hostTools means a read-only system with a single user.
 	hostTools bool
+	// cgrouped means that the host hands over the files of the programs' cgroups.
+	cgrouped bool
 	// engine means that a container engine has mounted its own files over some in /etc.
 	engine bool
 }
 
 var kinds = map[string]kind{
-	"container": {},
+	"container": {cgrouped: true},
 	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true},
-	"process":   {hostTools: true},
+	"process":   {hostTools: true, cgrouped: true},
 	"engine":    {socket: engineSocket, socketMode: 0o600, engine: true},
 }
 
@@ -64,6 +68,9 @@ func Run(args []string) error {
 	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot}
 	if k.asRoot {
 		config.UID = 0
+	}
+	if config.Levels, err = k.levels(); err != nil {
+		return fmt.Errorf("cannot keep a reserve: %w", err)
 	}
 	server := link.NewServer(guest.New(config, s))
 	err = capture.Start(s.names, server.Dial, server.Lookup, func(port int) error {
@@ -89,6 +96,16 @@ func Run(args []string) error {
 		}
 		go server.Serve(conn)
 	}
+}
+
+func (k kind) levels() (guest.Levels, error) {
+	reserve.Threads()
+	if k.cgrouped {
+		return reserve.Unpack()
+	} else if memory, err := strconv.ParseInt(os.Getenv(reserve.MemoryEnv), 10, 64); err == nil {
+		return reserve.Watch(memory), nil
+	}
+	return nil, nil
 }
 
 func (k kind) listen() (net.Listener, error) {

@@ -20,9 +20,10 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/guest/reserve"
 )
 
-// MaxTasks is how many processes and threads a sandbox may have.
+// MaxTasks is how many processes and threads a sandbox's programs may have.
 const MaxTasks = 8192
 
 // A controller enforces one limit.
@@ -32,10 +33,7 @@ var controllers = []controller{{"cpu", "CPU"}, {"memory", "memory"}, {"pids", "p
 
 // A Group is one sandbox's cgroups: the folder for each controller that this
 // user can have. Under version 2 they are all the same.
-type Group struct {
-	Folders map[string]string `json:"folders"`
-	Unified bool              `json:"unified"`
-}
+type Group struct{ reserve.Cgroups }
 
 // Place finds where the group called name would go. It makes nothing, so that
 // the caller can record the result first.
@@ -48,7 +46,7 @@ func Place(name string) Group {
 }
 
 func place(mount, own, name string) Group {
-	g := Group{Folders: map[string]string{}}
+	g := Group{reserve.Cgroups{Folders: map[string]string{}}}
 	var unified string
 	for line := range strings.Lines(own) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
@@ -78,7 +76,7 @@ func place(mount, own, name string) Group {
 			}
 		}
 		if len(folders) > len(g.Folders) && unix.Access(filepath.Join(parent, "cgroup.procs"), unix.W_OK) == nil {
-			g = Group{Folders: folders, Unified: true}
+			g = Group{reserve.Cgroups{Folders: folders, Unified: true}}
 		}
 	}
 	return g
@@ -94,64 +92,58 @@ func (g Group) Unenforced() (limits []string) {
 	return limits
 }
 
-type setting struct {
-	controller, file string
-	value            any
-	optional         bool // a kernel that does not count swap lacks the file
-}
+// Ceiling is the memory of a whole sandbox whose programs have so much. The rest is
+// for the later levels of package reserve, the guest and the runtime.
+func Ceiling(memory int64) int64 { return memory + memory/16 + 4*reserve.MemoryStep }
 
-func (g Group) settings(size vm.Resources) []setting {
-	const period = 100_000 // microseconds, and the kernel's default
-	tasks := setting{"pids", "pids.max", MaxTasks, false}
-	if g.Unified {
-		return []setting{
-			{"cpu", "cpu.max", fmt.Sprint(size.CPUs*period, period), false},
-			{"memory", "memory.max", size.MemoryBytes, false},
-			{"memory", "memory.swap.max", 0, true},
-			tasks,
-		}
-	}
-	return []setting{
-		{"cpu", "cpu.cfs_quota_us", size.CPUs * period, false},
-		{"memory", "memory.limit_in_bytes", size.MemoryBytes, false},
-		{"memory", "memory.memsw.limit_in_bytes", size.MemoryBytes, true},
-		tasks,
-	}
-}
-
-// Create makes the group with its limits.
-func (g Group) Create(size vm.Resources) error {
-	for _, s := range g.settings(size) {
-		folder := g.Folders[s.controller]
-		if folder == "" {
-			continue
-		}
-		if err := os.Mkdir(folder, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+// Create makes the group with its limits. If the programs are the host's processes, it
+// also makes their levels. If they have a kernel of their own, that takes threads too.
+func (g Group) Create(size vm.Resources, ownKernel bool) error {
+	for _, folder := range g.Folders {
+		if err := os.MkdirAll(filepath.Join(folder, reserve.GuestGroup), 0o755); err != nil {
 			return err
 		}
-		err := write(filepath.Join(folder, s.file), fmt.Sprint(s.value))
-		// Version 1 refuses a quota above the parent's, which then binds instead.
-		tighter := s.file == "cpu.cfs_quota_us" && errors.Is(err, unix.EINVAL)
-		if absent := s.optional && errors.Is(err, fs.ErrNotExist); err != nil && !absent && !tighter {
-			return err
+	}
+	tasks := int64(MaxTasks + 4*reserve.TaskStep)
+	if ownKernel {
+		tasks = 16 * reserve.MaxWatchedTasks
+	}
+	if err := errors.Join(g.limitCPU(size.CPUs), g.Limit(".", tasks, Ceiling(size.MemoryBytes))); err != nil || ownKernel {
+		return err
+	}
+	if err := g.MakeLevels(reserve.Limits{Tasks: MaxTasks, Memory: size.MemoryBytes, MemoryStep: reserve.MemoryStep}); err != nil {
+		return err
+	}
+	// Under version 1 the sandbox's root must open these itself. No path leads it or others there.
+	for _, f := range g.Files() {
+		if f.Joins() && !g.Unified {
+			if err := os.Chmod(f.Path, 0o666); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func write(path, value string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
+func (g Group) limitCPU(cpus int) error {
+	const period = 100_000 // microseconds, and the kernel's default
+	folder := g.Folders["cpu"]
+	if folder == "" {
+		return nil
+	} else if g.Unified {
+		return reserve.Write(folder+"/cpu.max", fmt.Sprint(cpus*period, period))
+	}
+	// Version 1 refuses a quota above the parent's, which then binds instead.
+	if err := reserve.Write(folder+"/cpu.cfs_quota_us", strconv.Itoa(cpus*period)); !errors.Is(err, unix.EINVAL) {
 		return err
 	}
-	_, err = f.WriteString(value)
-	return errors.Join(err, f.Close())
+	return nil
 }
 
-// Add moves a process into the group.
+// Add moves a sandbox's first process into the group.
 func (g Group) Add(pid int) error {
 	for _, folder := range g.Folders {
-		if err := write(filepath.Join(folder, "cgroup.procs"), strconv.Itoa(pid)); err != nil {
+		if err := reserve.Write(filepath.Join(folder, reserve.GuestGroup, "cgroup.procs"), strconv.Itoa(pid)); err != nil {
 			return err
 		}
 	}
@@ -161,14 +153,23 @@ func (g Group) Add(pid int) error {
 // Remove deletes a group whose processes have ended, whole or half made.
 func (g Group) Remove() error {
 	for _, folder := range g.Folders {
-		err := unix.Rmdir(folder)
-		// The last task leaves its cgroup a moment after it is seen to end.
-		for start := time.Now(); errors.Is(err, unix.EBUSY) && time.Since(start) < 10*time.Second; err = unix.Rmdir(folder) {
-			time.Sleep(time.Millisecond)
+		for _, group := range slices.Backward(append([]string{".", reserve.GuestGroup}, reserve.Groups...)) {
+			if err := remove(filepath.Join(folder, group)); err != nil {
+				return err
+			}
 		}
-		if err != nil && !errors.Is(err, unix.ENOENT) {
-			return &fs.PathError{Op: "remove", Path: folder, Err: err}
-		}
+	}
+	return nil
+}
+
+func remove(folder string) error {
+	err := unix.Rmdir(folder)
+	// The last task leaves its cgroup a moment after it is seen to end.
+	for start := time.Now(); errors.Is(err, unix.EBUSY) && time.Since(start) < 10*time.Second; err = unix.Rmdir(folder) {
+		time.Sleep(time.Millisecond)
+	}
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return &fs.PathError{Op: "remove", Path: folder, Err: err}
 	}
 	return nil
 }

@@ -24,6 +24,9 @@ import (
 // A Server answers a Remote about the guest's workspace. It keeps what it has
 // told the host, and from its first scan on it watches for changes.
 type Server struct {
+	// MakeRoom, if set, comes before files are written, and its result after.
+	MakeRoom func() (done func())
+
 	mu      sync.Mutex
 	folder  *Folder
 	watcher *Watcher
@@ -102,6 +105,9 @@ func (s *Server) read(req request, in *bufio.Reader, out io.Writer) error {
 }
 
 func (s *Server) put(in *bufio.Reader, out io.Writer) error {
+	if s.MakeRoom != nil {
+		defer s.MakeRoom()()
+	}
 	var written []string
 	var failure error
 	err := eachEntry(in, func(old Entry) error {

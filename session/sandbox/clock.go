@@ -1,0 +1,68 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"cohort/session/wakeup"
+	"cohort/vm"
+	"cohort/vm/link"
+)
+
+const (
+	// clockPeriod is how often the clock of a busy guest is checked. An idle one is left in peace.
+	clockPeriod = 3 * time.Second
+	// clockWait is how long a guest that is paused holds up what waits for its clock.
+	clockWait = 2 * time.Second
+)
+
+// A guest with a kernel of its own has a clock of its own, which stands still while its
+// VM is paused, and while the host sleeps. That may be another host than the daemon's.
+type clock struct {
+	checking sync.Mutex // Two corrections at once would add up.
+	setup    link.Setup
+}
+
+func (c *Conn) hasClock() bool { return c.Machine.Isolation().Tier >= vm.TierVM }
+
+// checkClock sets the guest's clock, if it is off. It reports whether the guest knows how.
+func (c *Conn) checkClock(ctx context.Context) bool {
+	if !c.hasClock() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, clockWait)
+	defer cancel()
+	c.clock.checking.Lock()
+	defer c.clock.checking.Unlock()
+	err := c.Link.CorrectClock(ctx, time.Now)
+	if errors.Is(err, context.DeadlineExceeded) {
+		c.Active.Fire() // It is asked until it goes on.
+	}
+	return !errors.Is(err, link.ErrTooOld)
+}
+
+// keepClock checks the clock when this machine wakes up, and while programs are active.
+func (c *Conn) keepClock() {
+	if !c.hasClock() {
+		return
+	}
+	ctx := c.Context()
+	woke := wakeup.Watch(ctx)
+	for active, rested := c.Active, (<-chan time.Time)(nil); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-rested:
+			active = c.Active
+		case <-active:
+			c.checkClock(ctx)
+			active, rested = nil, time.After(clockPeriod)
+		case <-woke:
+			if !c.checkClock(ctx) {
+				_, _ = c.Link.Setup(ctx, c.clock.setup) // That sets it too. A failure ends the link.
+			}
+		}
+	}
+}
