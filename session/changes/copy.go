@@ -2,6 +2,7 @@ package changes
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -36,11 +37,13 @@ func (w *Workspaces) CopyIn(ctx context.Context, c Copy) error {
 	if strings.HasSuffix(c.Guest, "/") || isFolder(ctx, conn.Link, c.Guest) {
 		dir, name = c.Guest, filepath.Base(c.Host)
 	}
-	pack := func(to io.Writer) error { return workspace.CopyIn(ctx, to, c.Host, name, w.Private()) }
-	if err := w.Pair(conn).OutsideTurns(ctx, func() error { return conn.Unpack(ctx, dir, pack) }); err != nil {
-		return fmt.Errorf("cannot copy %s: %w", c.Host, err)
+	var result workspace.Report
+	pack := func(to io.Writer) (err error) {
+		result, err = workspace.CopyIn(ctx, to, c.Host, name, w.Private())
+		return err
 	}
-	return nil
+	err = w.Pair(conn).OutsideTurns(ctx, func() error { return conn.Unpack(ctx, dir, pack) })
+	return reportCopy(ctx, "copy "+c.Host, result.Warnings(), err)
 }
 
 func isFolder(ctx context.Context, guest *link.Client, name string) bool {
@@ -66,7 +69,7 @@ func (w *Workspaces) CopyOut(ctx context.Context, c Copy) error {
 	archive := conn.Link.Pack(ctx, c.Guest)
 	defer archive.Close()
 	result, err := workspace.CopyOut(c.Host, path.Base(from), archive, copyOutLimit)
-	return reportCopy(ctx, "copy "+c.Guest, result.Warnings(), err)
+	return reportCopy(ctx, "copy "+c.Guest, result.Warnings(), cmp.Or(err, checkCopied(result)))
 }
 
 // Keep copies a path from /workspace to the same place in the project.
@@ -78,7 +81,18 @@ func (w *Workspaces) Keep(ctx context.Context, name, kept string) error {
 	archive := conn.Link.Pack(ctx, kept)
 	defer archive.Close()
 	result, err := workspace.Extract(conn.Sandbox.Project.Dir, kept, archive, copyOutLimit)
-	return reportCopy(ctx, "keep "+kept, result.Warnings(), err)
+	return reportCopy(ctx, "keep "+kept, result.Warnings(), cmp.Or(err, checkCopied(result)))
+}
+
+// checkCopied makes an error of a path that was left out whole. An old guest says nothing of a device.
+func checkCopied(result workspace.Report) error {
+	switch {
+	case result.Files+result.Folders > 0:
+		return nil
+	case len(result.Notes) == 0 || result.Notes[0].Kind == workspace.Special:
+		return problem.New("it is a socket, a pipe or a device").Hint(workspace.StreamHint)
+	}
+	return problem.New("it was refused").Hint("If it is a link, name what it leads to")
 }
 
 func reportCopy(ctx context.Context, what string, warnings []string, err error) error {

@@ -24,6 +24,7 @@ import (
 	"cohort/session/service"
 	"cohort/session/socket"
 	"cohort/session/trial/audit"
+	"cohort/session/wakeup"
 	"cohort/vm"
 	"cohort/vm/fault"
 	"cohort/vm/problem"
@@ -90,6 +91,7 @@ func Serve(ctx context.Context, h home.Home, attach AttachFunc, render audit.Ren
 		listener.Close() // Before the reply, as the client takes whoever answers next for a new daemon.
 	}}
 	var calls sync.WaitGroup
+	calls.Go(func() { wakeup.Watch(ctx, manager.Sandboxes.CheckClocks) })
 	for ctx.Err() == nil {
 		conn, err := listener.AcceptUnix()
 		if err == nil {

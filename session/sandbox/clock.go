@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"cohort/session/wakeup"
+	"cohort/session/events"
 	"cohort/vm"
 	"cohort/vm/link"
 )
@@ -23,6 +23,7 @@ const (
 type clock struct {
 	checking sync.Mutex // Two corrections at once would add up.
 	setup    link.Setup
+	woke     events.Signal
 }
 
 func (c *Conn) hasClock() bool { return c.Machine.Isolation().Tier >= vm.TierVM }
@@ -43,13 +44,21 @@ func (c *Conn) checkClock(ctx context.Context) bool {
 	return !errors.Is(err, link.ErrTooOld)
 }
 
+// CheckClocks is to be called when this machine has slept.
+func (s *Sandboxes) CheckClocks() {
+	for _, sb := range s.Where(func(*Sandbox) bool { return true }) {
+		if conn := locked(sb, &sb.conn); conn != nil {
+			conn.clock.woke.Fire()
+		}
+	}
+}
+
 // keepClock checks the clock when this machine wakes up, and while programs are active.
 func (c *Conn) keepClock() {
 	if !c.hasClock() {
 		return
 	}
 	ctx := c.Context()
-	woke := wakeup.Watch(ctx)
 	for active, rested := c.Active, (<-chan time.Time)(nil); ; {
 		select {
 		case <-ctx.Done():
@@ -59,7 +68,7 @@ func (c *Conn) keepClock() {
 		case <-active:
 			c.checkClock(ctx)
 			active, rested = nil, time.After(clockPeriod)
-		case <-woke:
+		case <-c.clock.woke:
 			if !c.checkClock(ctx) {
 				_, _ = c.Link.Setup(ctx, c.clock.setup) // That sets it too. A failure ends the link.
 			}

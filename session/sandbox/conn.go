@@ -84,7 +84,7 @@ func (op *Operation) connectThrough(gateway *egress.Gateway, roots []byte) error
 	sb := op.Sandbox
 	op.Step("Waiting for the guest")
 	conn := &Conn{Sandbox: sb, Machine: sb.machine, Written: map[string]int64{}, Printed: events.NewSignal(), Active: events.NewSignal(), gateway: gateway, work: background.New(op.ctx)}
-	conn.clock.setup = link.Setup{Hostname: sb.Name, CA: roots}
+	conn.clock.setup, conn.clock.woke = link.Setup{Hostname: sb.Name, CA: roots}, events.NewSignal()
 	status, err := conn.greet(conn.clock.setup)
 	if err != nil {
 		conn.close()

@@ -7,13 +7,11 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"cohort/session/events"
 )
 
 // awaitKernel costs an idle machine nothing. It sets a timer that never rings, and that the
 // kernel cancels whenever the time of day jumps, as after a sleep. It returns if that fails.
-func awaitKernel(ctx context.Context, woke events.Signal) {
+func awaitKernel(ctx context.Context, woke func()) {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_REALTIME, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
 	if err != nil {
 		return
@@ -29,6 +27,6 @@ func awaitKernel(ctx context.Context, woke events.Signal) {
 		if _, err := timer.Read(make([]byte, 8)); !errors.Is(err, unix.ECANCELED) {
 			return
 		}
-		woke.Fire()
+		woke()
 	}
 }

@@ -4,9 +4,7 @@ package wakeup
 
 import (
 	"context"
-
-	"cohort/session/events"
 )
 
 // awaitKernel returns at once, as macOS tells only programs that use its frameworks.
-func awaitKernel(context.Context, events.Signal) {}
+func awaitKernel(context.Context, func()) {}

@@ -1,34 +1,28 @@
 // Package wakeup tells when this machine has slept, or has had its clock set. Go's timers
-// stand still in a sleep, and so cannot. Each Watch has one goroutine, which ends with its context.
+// stand still in a sleep, and so cannot. It holds no state and starts no goroutines.
 package wakeup
 
 import (
 	"context"
 	"time"
 
-	"cohort/session/events"
 	"cohort/vm"
 )
 
-// Watch returns a signal that fires each time.
-func Watch(ctx context.Context) events.Signal {
-	woke := events.NewSignal()
-	go func() {
-		if awaitKernel(ctx, woke); ctx.Err() == nil {
-			poll(ctx, woke, time.Second, time.Now)
-		}
-	}()
-	return woke
+// Watch calls woke each time, until ctx ends.
+func Watch(ctx context.Context, woke func()) {
+	awaitKernel(ctx, woke)
+	poll(ctx, woke, time.Now)
 }
 
 // poll compares the time of day with the monotonic clock.
-func poll(ctx context.Context, woke events.Signal, period time.Duration, timeOfDay func() time.Time) {
+func poll(ctx context.Context, woke func(), timeOfDay func() time.Time) {
 	start := time.Now()
 	zero := func() time.Time { return timeOfDay().Round(0).Add(-time.Since(start)) }
-	for was := zero(); vm.Sleep(ctx, period) == nil; {
+	for was := zero(); vm.Sleep(ctx, time.Second) == nil; {
 		if is := zero(); is.Sub(was).Abs() > time.Second {
 			was = is
-			woke.Fire()
+			woke()
 		}
 	}
 }

@@ -94,6 +94,10 @@ func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 		return nil
 	}
 	name := path.Join(x.kept, below)
+	if header.Typeflag == tar.TypeFifo {
+		x.refuse(name, Special)
+		return nil
+	}
 	body := bufio.NewReader(content)
 	if kind, refused := refuse(name, header, body); refused {
 		x.refuse(name, kind)
@@ -101,7 +105,9 @@ func (x *extraction) entry(header *tar.Header, content io.Reader) error {
 	}
 	switch header.Typeflag {
 	case tar.TypeDir:
-		_, err = x.dir(name)
+		if _, err = x.dir(name); err == nil {
+			x.report.Folders++
+		}
 	case tar.TypeSymlink:
 		err = x.symlink(name, header.Linkname)
 	default:

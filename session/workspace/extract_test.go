@@ -98,7 +98,7 @@ func TestExtractRefuses(t *testing.T) {
 		symlink("link", "here/.."):              Unsafe,
 		{tar.TypeLink, "hard", "after"}:         Unsafe,
 		{tar.TypeChar, "device", ""}:            Unsafe,
-		{tar.TypeFifo, "pipe", ""}:              Unsafe,
+		{tar.TypeFifo, "pipe", ""}:              Special,
 	} {
 		parent := t.TempDir()
 		must(t, os.Mkdir(filepath.Join(parent, "dest"), 0o755))

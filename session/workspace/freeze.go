@@ -47,7 +47,7 @@ func (f Frozen) Warnings() (warnings []string) {
 // made only if it is not there yet. Of opts it heeds Private, MaxBytes and
 // Include, whose patterns here are absolute paths on the host.
 func Freeze(ctx context.Context, dir, store string, opts Options) (Frozen, error) {
-	all, err := listAll(ctx, dir, opts.Private)
+	all, err := listAll(ctx, dir, opts.Private, &Report{})
 	if err != nil {
 		return Frozen{}, err
 	} else if !all[0].info.IsDir() {

@@ -189,12 +189,19 @@ func (e entry) write(archive *shipment, root *os.Root) error {
 		return err
 	}
 	header.Size, header.ModTime = now.Size(), now.ModTime()
+	if files.IsUnsized(now) {
+		content, err := files.ReadUnsized(f)
+		if header.Size = int64(len(content)); err != nil {
+			return err
+		}
+		return writeFile(archive, header, bytes.NewReader(content))
+	}
 	return writeFile(archive, header, f)
 }
 
 func (e entry) open(root *os.Root) (*os.File, error) {
 	if e.source != "" {
-		return os.Open(e.source)
+		return os.OpenFile(e.source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	}
 	// The file may have become a pipe since the walk.
 	return root.OpenFile(e.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)

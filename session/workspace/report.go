@@ -12,8 +12,9 @@ import (
 
 // Report is what Pack or Extract did.
 type Report struct {
-	Files int   // files and symlinks carried over, a repository's own included
-	Bytes int64 // their size
+	Files   int   // files and symlinks carried over, a repository's own included
+	Bytes   int64 // their size
+	Folders int   // that Extract was sent, and has made or found
 	// Notes lists each file that was not carried over as one would expect. What
 	// git ignores and what Options.Exclude names needs no note.
 	Notes []Note

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"cohort/vm/guest/reserve"
 )
 
 var modified = time.Date(2020, 2, 3, 4, 5, 6, 789, time.UTC)
@@ -150,7 +152,7 @@ func FuzzUnpack(f *testing.F) {
 	f.Add(archiveOf(symlink("d", ".."), folder("d"), entry{tar.TypeLink, "d/l", 0, "../../x"}))
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		top := t.TempDir()
-		s := &Services{config: Config{UID: os.Getuid(), Workspace: top}}
+		s := &Services{config: Config{Disk: &reserve.Disk{}, UID: os.Getuid(), Workspace: top}}
 		s.systemEnv.Store(new([]string))
 		_ = s.Unpack("in", bytes.NewReader(archive))
 		if made, err := os.ReadDir(top); err != nil || len(made) != 1 {

@@ -3,6 +3,7 @@ package guest
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,11 +14,12 @@ import (
 	"time"
 
 	"cohort/vm/link"
+	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
 
-// Pack implements link.Guest. It follows no symbolic link, and leaves out sockets,
-// pipes and devices.
+// Pack implements link.Guest. It follows no symbolic link, and lists sockets
+// and devices as pipes, so that the host can say what it leaves out.
 func (s *Services) Pack(path string, to io.Writer) error {
 	top, err := s.resolve(path)
 	if err != nil {
@@ -61,7 +63,7 @@ func packEntry(archive *tar.Writer, path, name string, entry fs.DirEntry) error 
 			info, err = file.Stat()
 		}
 	default:
-		return nil
+		return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeFifo, Format: tar.FormatPAX})
 	}
 	if err != nil {
 		return err
@@ -72,10 +74,18 @@ func packEntry(archive *tar.Writer, path, name string, entry fs.DirEntry) error 
 	}
 	header.Name, header.Format = name, tar.FormatPAX // the one with fractions of a second
 	header.AccessTime, header.ChangeTime = time.Time{}, time.Time{}
+	var content io.Reader = file
+	if files.IsUnsized(info) {
+		all, err := files.ReadUnsized(file)
+		if err != nil {
+			return err
+		}
+		content, header.Size = bytes.NewReader(all), int64(len(all))
+	}
 	if err := archive.WriteHeader(header); err != nil || header.Size == 0 {
 		return err
 	}
-	if _, err = io.CopyN(archive, file, header.Size); errors.Is(err, io.EOF) {
+	if _, err = io.CopyN(archive, content, header.Size); errors.Is(err, io.EOF) {
 		return problem.New("%s shrank while it was being read", path).Hint("Try again when nothing writes to it")
 	}
 	return err

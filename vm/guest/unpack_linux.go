@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 var errTruncated = errors.New("the archive is cut short")
@@ -205,11 +206,15 @@ func (u *unpacker) finishFolder(h *tar.Header) error {
 }
 
 // place calls create with the name, or if that is taken, with another that then
-// takes its place. Of folders, only an empty one gives way.
+// takes its place. Of folders, only an empty one gives way, and no device or the like.
 func place(parent int, name string, create func(name string) error) error {
 	err := create(name)
 	if !errors.Is(err, fs.ErrExist) {
 		return err
+	}
+	var old unix.Stat_t
+	if unix.Fstatat(parent, name, &old, unix.AT_SYMLINK_NOFOLLOW) == nil && !slices.Contains([]uint32{unix.S_IFREG, unix.S_IFLNK, unix.S_IFDIR}, old.Mode&unix.S_IFMT) {
+		return problem.New("a socket, a pipe or a device has that name").Hint("To write to it, pipe the file into `cohort exec`")
 	}
 	temporary := fmt.Sprintf(".cohort-%x", rand.Uint64())
 	if err := create(temporary); err != nil {
