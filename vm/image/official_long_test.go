@@ -1,4 +1,4 @@
-//go:build long
+//go:build linux && long
 
 package image_test
 

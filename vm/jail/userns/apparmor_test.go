@@ -49,8 +49,11 @@ func realParser(t *testing.T) string {
 	if _, err := os.Stat("/etc/apparmor.d/abi/4.0"); err == nil {
 		return "/sbin/apparmor_parser" + strings.ReplaceAll(flags, "$base", "/etc/apparmor.d")
 	}
+	if keys, _ := filepath.Glob("/usr/share/keyrings/debian-archive-trixie-*"); len(keys) == 0 {
+		t.Skip("this host has neither AppArmor 4 nor the keys to download Debian 13's")
+	}
 	root := t.TempDir()
-	shell(t, root, `mmdebstrap --quiet --variant=extract --include=apparmor --format=tar trixie root.tar
+	shell(t, root, `(cd / && mmdebstrap --quiet --variant=extract --include=apparmor --format=tar trixie -) >root.tar
 		tar -xf root.tar ./usr ./etc; for f in $(find etc -name '*.dpkg-new'); do mv $f ${f%.*}; done`)
 	loader, _ := filepath.Glob(root + "/usr/lib/*-linux-gnu/ld-linux-*")
 	if len(loader) == 0 {
