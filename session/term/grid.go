@@ -138,7 +138,7 @@ func (s *Screen) remember(n int) {
 	for y := range n {
 		s.history.push(s.grid.row(y), &s.tables)
 	}
-	s.history.trim()
+	s.history.trim(s.Cols)
 }
 
 // deleteRows removes n rows at top, and adds blank ones at the bottom margin.

@@ -7,19 +7,23 @@ import (
 
 const (
 	blockSize = 32 << 10
-	// bytesPerLine bounds the history's memory, averaged over its limit. Only
-	// lines with a colour or a link for every few cells come near it.
+	// bytesPerLine bounds the history's memory, averaged over its limit. Only very long
+	// lines come near it, and those with a colour or a link for every few cells.
 	bytesPerLine = 1024
+	// endBytes is the size of an element of a block's ends.
+	endBytes = 4
 )
 
 // history holds the lines that left the top of the screen, packed into blocks.
-// Lines are numbered from the first that ever came.
+// Lines are numbered from the first that ever came. Its limit counts them as they were
+// printed, however they are wrapped, so that a narrow screen costs none.
 type history struct {
 	blocks     []block
 	spare      block // the last one dropped: a flood allocates nothing
 	packed     []byte
 	first, end int // the lines kept
 	size       int // the bytes of all blocks
+	printed    int // the lines kept that are not wrapped
 	limit      int
 }
 
@@ -50,19 +54,31 @@ func (h *history) add(line []byte) {
 	b := &h.blocks[n-1]
 	b.data = append(b.data, line...)
 	b.ends = append(b.ends, uint32(len(b.data)))
-	h.size += len(line)
+	h.size += len(line) + endBytes
+	h.printed += endsPrinted(line)
 	h.end++
 }
 
-func (h *history) trim() {
-	h.first = max(h.first, h.end-h.limit)
-	for len(h.blocks) > 1 && (h.blocks[1].first <= h.first || h.size > h.limit*bytesPerLine+2*blockSize) {
-		if cap(h.blocks[0].data) <= blockSize && !h.blocks[0].shared {
-			h.spare = h.blocks[0]
+// endsPrinted is 0 for a packed line that is wrapped, and else 1.
+func endsPrinted(line []byte) int { return int(^line[0] & 1) }
+
+// trim drops the oldest lines, down to the limits for a screen of that width.
+func (h *history) trim(cols int) {
+	// The same text takes more in short pieces, up to four times as much.
+	budget := h.limit*min(4*bytesPerLine, bytesPerLine+16*bytesPerLine/cols) + 2*blockSize
+	for h.first < h.end && (h.printed > h.limit || h.size > budget || h.limit == 0) {
+		b := &h.blocks[0]
+		if h.first < b.first+len(b.ends) { // Else truncate has taken the rest of the block.
+			h.printed -= endsPrinted(b.line(h.first))
+			h.first++
 		}
-		h.size -= len(h.blocks[0].data)
-		h.blocks = slices.Delete(h.blocks, 0, 1)
-		h.first = max(h.first, h.blocks[0].first)
+		if h.first == b.first+len(b.ends) {
+			if cap(b.data) <= blockSize && !b.shared {
+				h.spare = *b
+			}
+			h.size -= len(b.data) + endBytes*len(b.ends)
+			h.blocks = slices.Delete(h.blocks, 0, 1)
+		}
 	}
 }
 
@@ -73,7 +89,7 @@ func (h *history) share() history {
 	for i := range h.blocks {
 		h.blocks[i].shared = true
 	}
-	return history{blocks: slices.Clone(h.blocks), first: h.first, end: h.end, size: h.size, limit: h.limit}
+	return history{blocks: slices.Clone(h.blocks), first: h.first, end: h.end, size: h.size, printed: h.printed, limit: h.limit}
 }
 
 // truncate drops the lines from number end on.
@@ -81,8 +97,9 @@ func (h *history) truncate(end int) {
 	for h.end > end {
 		b := &h.blocks[len(h.blocks)-1]
 		h.end--
-		n := len(h.line(h.end))
-		h.size -= n
+		line := h.line(h.end)
+		n := len(line)
+		h.size, h.printed = h.size-n-endBytes, h.printed-endsPrinted(line)
 		b.data, b.ends = b.data[:len(b.data)-n], b.ends[:len(b.ends)-1]
 		if b.shared {
 			b.data, b.ends = slices.Clip(b.data), slices.Clip(b.ends)
@@ -95,7 +112,10 @@ func (h *history) truncate(end int) {
 
 // line returns packed line number n, which must be kept.
 func (h *history) line(n int) []byte {
-	b := &h.blocks[sort.Search(len(h.blocks), func(i int) bool { return h.blocks[i].first > n })-1]
+	return h.blocks[sort.Search(len(h.blocks), func(i int) bool { return h.blocks[i].first > n })-1].line(n)
+}
+
+func (b *block) line(n int) []byte {
 	if n == b.first {
 		return b.data[:b.ends[0]]
 	}

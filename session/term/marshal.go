@@ -45,7 +45,7 @@ func (s *Screen) MarshalLater() (encode func() []byte, err error) {
 		}
 	}
 	return func() []byte {
-		b := make([]byte, 0, len(header)+h.size+2*(h.end-h.first)+len(rows)+16)
+		b := make([]byte, 0, len(header)+h.size+len(rows)+16)
 		b = appendField(append(b, storedVersion), header)
 		for _, block := range h.blocks {
 			start := uint32(0)
@@ -105,7 +105,7 @@ func (s *Screen) loadHistory(in *reader, lines int) bool {
 		}
 		s.history.add(line) // the rest of it is checked whenever it is read
 	}
-	s.history.trim()
+	s.history.trim(s.Cols)
 	return true
 }
 
@@ -138,7 +138,7 @@ func (h *storedHeader) sound() bool {
 		h.Activity == "" || slices.Contains(statuses, h.Activity),
 		h.Link == internLink(h.Link.String()), []rune(string(h.Last))[0] == h.Last,
 		h.OuterFg&colorKind == rgbColor, h.OuterBg&colorKind == rgbColor,
-		within(h.HistoryLimit, 0, 1<<40), within(h.HistoryFirst, 0, 1<<60), within(h.HistoryLines, 0, h.HistoryLimit),
+		within(h.HistoryLimit, 0, 1<<40), within(h.HistoryFirst, 0, 1<<60), h.HistoryLines >= 0,
 	}, false)
 }
 

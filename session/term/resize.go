@@ -71,7 +71,7 @@ func (s *Screen) reflow(cols, rows int, cur *cursor) {
 		s.primary.row(y).load(h.line(top.Line+y), &s.tables)
 	}
 	h.truncate(top.Line)
-	h.trim()
+	h.trim(cols)
 
 	saved := &s.Saved[0]
 	together := saved.X == cur.X && saved.Y == cur.Y

@@ -234,6 +234,41 @@ func TestHistory(t *testing.T) {
 	equal(t, "a region at the top", picture(play(10, 4, fourRows+"\x1b[1;2r\x1b[2H\nx"), true), "1|2|x|3|4")
 }
 
+func TestANarrowScreenCostsNoHistory(t *testing.T) {
+	for name, line := range map[string]string{
+		"plain": strings.Repeat("x", 95), "wrapped already": strings.Repeat("y", 400), "wide and coloured": "\x1b[31m" + strings.Repeat("界", 40) + "\x1b[m",
+	} {
+		s := New(120, 30, 1000)
+		for i := range 900 {
+			s.print(fmt.Sprintf("%04d %s\r\n", i, line))
+		}
+		want := s.Capture(true)
+		for _, cols := range []int{20, 2} {
+			s.Resize(cols, 5)
+			s = restored(t, s)
+			s.Resize(120, 30)
+			if got := s.Capture(true); got != want || !strings.HasPrefix(got, "0000 ") {
+				t.Errorf("%s: after %d columns, %d of %d bytes are left", name, cols, len(got), len(want))
+			}
+		}
+	}
+}
+
+func TestALineWithoutEndTakesBoundedMemory(t *testing.T) {
+	const limit = 100
+	for _, cols := range []int{2, 80} {
+		s := New(cols, 5, limit)
+		s.print(strings.Repeat("x", 3<<20))
+		var held int
+		for _, b := range s.history.blocks {
+			held += len(b.data) + endBytes*len(b.ends)
+		}
+		if held < limit*bytesPerLine || held > 4*limit*bytesPerLine+2*blockSize {
+			t.Errorf("at %d columns the history holds %d bytes", cols, held)
+		}
+	}
+}
+
 func TestTextJoinsWrappedLines(t *testing.T) {
 	s := play(6, 3, "ab cd efg界界x  \r\nend")
 	equal(t, "all", s.Text(Pos{0, 0}, Pos{3, 9}), "ab cd efg界界x\nend")
