@@ -230,6 +230,7 @@ func (g *memoryGuest) KillPTY(id string)                             { g.edit(fu
 func (*memoryGuest) ResizePTY(string, int, int) error                { return nil }
 func (*memoryGuest) Exec(context.Context, link.Command) (int, error) { return 0, nil }
 func (*memoryGuest) Listening() []int                                { return nil }
+func (*memoryGuest) PausePrograms(bool)                              {}
 func (*memoryGuest) Sync() error                                     { return nil }
 func (*memoryGuest) HostAway(bool)                                   {}
 func (g *memoryGuest) Shutdown() (func(), error)                     { return g.halt, nil }

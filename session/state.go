@@ -62,6 +62,8 @@ type Sandbox struct {
 	// Host is empty for this machine. HostProblem says why it is Unreachable.
 	Host        string `json:"host,omitempty"`
 	HostProblem string `json:"host_problem,omitempty"`
+	// Paused says why its programs wait for room on a disk, if they do. It is running all the same.
+	Paused string `json:"paused,omitempty"`
 	vm.Isolation
 	CutOff bool `json:"cut_off"`
 	changes.Inflow
@@ -95,7 +97,7 @@ func (m *Manager) describe(sb *sandbox.Sandbox) Sandbox {
 	return Sandbox{
 		Name: sb.Name, Project: record.Project, State: status.State, Host: record.Host, HostProblem: problem.Text(status.HostProblem),
 		Backend: record.Backend, Isolation: record.Isolation, CutOff: m.Access.IsCutOff(sb), Task: record.Task, Agent: sb.Settings().Profile.Describe(),
-		Steps: status.Steps, Failure: problem.Text(status.Failure), Untrusted: status.Untrusted, Ports: m.Ports.List(conn), Inflow: m.Workspaces.Inflow(conn),
+		Paused: status.Paused, Steps: status.Steps, Failure: problem.Text(status.Failure), Untrusted: status.Untrusted, Ports: m.Ports.List(conn), Inflow: m.Workspaces.Inflow(conn),
 	}
 }
 

@@ -25,9 +25,9 @@ func tierStory(u *rig.User, backend string, tier int, startDaemon func()) {
 	project := u.Project("app", "file", "first\n", "cohort.toml",
 		fmt.Sprintf("[sandbox]\nbackend = %q\n%smethods = [\"GET\"]\n", backend, upstream.Allow("api.example.com")))
 	u.Steps(
-		rig.Step{Name: "it starts, and says what it cannot limit", Run: func(t *testing.T) {
+		rig.Step{Name: "it starts, and says its tier", Run: func(t *testing.T) {
 			startDaemon()
-			rig.Contains(t, u.Try("up", project, "--yes").Stderr, "cannot limit the disk", fmt.Sprintf("(T%d)", tier))
+			rig.Contains(t, u.Try("up", project, "--yes").Stderr, fmt.Sprintf("(T%d)", tier))
 			rig.Equal(t, "the tier", u.Sandboxes()["app"].Tier, tier)
 		}},
 		rig.Step{Name: "the policy holds with no proxy setting", Run: func(t *testing.T) {

@@ -87,7 +87,7 @@ var (
 		return c.manager.Sandboxes.Reset(c.reporting(), name)
 	})
 	Exec = define("exec", func(c *call, in ExecRequest) (int, error) {
-		return c.manager.History.Exec(c.ctx, in.Sandbox, in.Command, c.stdio())
+		return c.manager.History.Exec(c.reporting(), in.Sandbox, in.Command, c.stdio())
 	})
 	Run = define("run", func(c *call, in launch.RunOptions) (int, error) {
 		return c.manager.Launcher.Run(c.reporting(), in, c.stdio())
@@ -156,7 +156,7 @@ var (
 		return c.manager.Panes.Capture(c.ctx, in.Pane, in.History)
 	})
 	WaitPane = action("wait-pane", func(c *call, in WaitRequest) error {
-		ctx := c.ctx
+		ctx := c.reporting()
 		if in.Timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeoutCause(ctx, in.Timeout, fmt.Errorf("pane %d did not become %s in %s", in.Pane, in.Status, in.Timeout))

@@ -43,7 +43,7 @@ var (
 		return c.manager.Agents.Update(c.reporting(), in.Agent, in.Version)
 	})
 	AskAgent = define("ask-agent", func(c *call, in AskAgentRequest) (int, error) {
-		return c.manager.History.Converse(c.ctx, in.Sandbox, in.Prompt, in.Continue, c.stdio())
+		return c.manager.History.Converse(c.reporting(), in.Sandbox, in.Prompt, in.Continue, c.stdio())
 	})
 	SignIn = define("sign-in", func(c *call, in SignInRequest) (layout.PaneID, error) {
 		return c.manager.SignIns.SignIn(c.reporting(), in.Sandbox, in.On)

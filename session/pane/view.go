@@ -57,6 +57,9 @@ func (ps *Panes) SetColors(foreground, background color.Color) {
 
 // WaitPane waits until a pane has the status.
 func (ps *Panes) WaitPane(ctx context.Context, id layout.PaneID, status string) error {
+	if p, err := ps.get(id); err == nil && p.sandbox != nil {
+		p.sandbox.TellOfPauses(ctx)
+	}
 	return ps.Events.Await(ctx, func() (bool, error) {
 		p, err := ps.get(id)
 		if err != nil {

@@ -149,6 +149,8 @@ func SetUp(ctx context.Context, op *sandbox.Operation) error {
 func runLogged(ctx context.Context, op *sandbox.Operation, what, log, script string, args ...string) error {
 	op.Step("%s", what)
 	defer showLog(ctx, op, log)()
+	ctx, cancel := op.Sandbox.Conn().UnlessPaused(ctx)
+	defer cancel()
 	var output pipe.Tail
 	status, err := op.Sandbox.Conn().Link.Exec(ctx, link.Command{
 		Argv: append([]string{"sh", "-c", script, log}, args...), Root: log == packagesLog,

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,10 +86,11 @@ func (op *Operation) connectThrough(gateway *egress.Gateway, roots []byte) error
 	op.Step("Waiting for the guest")
 	conn := &Conn{Sandbox: sb, Machine: sb.machine, Written: map[string]int64{}, Printed: events.NewSignal(), Active: events.NewSignal(), gateway: gateway, work: background.New(op.ctx)}
 	conn.clock.setup, conn.clock.woke = link.Setup{Hostname: sb.Name, CA: roots}, events.NewSignal()
+	sb.shortage.edit(func() { sb.shortage.connected = true })
 	status, err := conn.greet(conn.clock.setup)
 	if err != nil {
 		conn.close()
-		return fmt.Errorf("the guest did not come up: %w%s", err, consoleTail(sb.machine))
+		return cmp.Or(sb.checkAnswers(), fmt.Errorf("the guest did not come up: %w%s", err, consoleTail(sb.machine)))
 	}
 	if status.Warning != "" {
 		op.Warn("%s: %s", sb.Name, status.Warning)
@@ -105,7 +107,7 @@ func (op *Operation) connectThrough(gateway *egress.Gateway, roots []byte) error
 }
 
 func (c *Conn) greet(setup link.Setup) (status link.Status, err error) {
-	ctx, cancel := whileRunning(c.Context(), c.Machine, answerWait)
+	ctx, cancel := c.whileRunning(c.Context(), answerWait)
 	defer cancel()
 	var host link.Host
 	if c.gateway != nil {
@@ -123,6 +125,7 @@ func (c *Conn) greet(setup link.Setup) (status link.Status, err error) {
 	}
 	c.Link, err = host.Connect(ctx, c.Machine.Dial)
 	if err == nil {
+		c.Go(c.pausePrograms)
 		status, err = c.Link.Setup(ctx, setup)
 	}
 	if ctx.Err() != nil {
@@ -132,12 +135,15 @@ func (c *Conn) greet(setup link.Setup) (status link.Status, err error) {
 }
 
 // whileRunning returns a context for a request that the guest may never answer.
-func whileRunning(ctx context.Context, machine vm.Machine, limit time.Duration) (context.Context, context.CancelFunc) {
+func (c *Conn) whileRunning(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	ctx, ended := context.WithCancelCause(ctx)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %s", limit))
+	untilStuck, _ := c.Sandbox.shortage.periods()
 	go func() {
 		select {
-		case <-machine.Done():
+		case <-untilStuck.Done():
+			ended(context.Cause(untilStuck))
+		case <-c.Machine.Done():
 			ended(errors.New("its VM ended"))
 		case <-ctx.Done():
 			ended(nil)
@@ -197,6 +203,7 @@ func (op *Operation) Disconnect(cause string) {
 }
 
 func (c *Conn) close() {
+	c.Sandbox.shortage.edit(func() { c.Sandbox.shortage.connected = false })
 	c.work.Close()
 	if c.Link != nil {
 		c.Link.Close()

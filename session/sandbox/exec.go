@@ -19,12 +19,16 @@ func (s *Sandboxes) Connected(ctx context.Context, name string) (conn *Conn, err
 	if err := sb.reachWithoutOperating(ctx); err != nil {
 		return nil, err
 	}
+	sb.TellOfPauses(ctx)
 	err = s.Events.Await(ctx, func() (bool, error) {
+		if err := sb.checkAnswers(); err != nil {
+			return false, err
+		}
 		var busy bool
 		if conn, busy = sb.readyConn(); conn == nil && !busy {
 			return false, sb.NotRunning()
 		}
-		return conn != nil, nil
+		return conn != nil && !sb.shortage.settling(), nil
 	})
 	return conn, err
 }
@@ -57,6 +61,11 @@ func (s *Sandboxes) Exec(ctx context.Context, name string, command []string, std
 	if err != nil {
 		return 0, err
 	}
+	if conn.Sandbox.Record().ThrowAway {
+		var cancel context.CancelFunc
+		ctx, cancel = conn.UnlessPaused(ctx)
+		defer cancel()
+	}
 	conn.checkClock(ctx)
 	status, err := conn.Link.Exec(ctx, link.Command{Argv: command, Env: conn.Environment(), Explain: true, Stdin: stdio.In, Stdout: stdio.Out, Stderr: stdio.Err})
 	if errors.Is(err, link.ErrDown) {
@@ -67,7 +76,7 @@ func (s *Sandboxes) Exec(ctx context.Context, name string, command []string, std
 
 // RunBriefly runs a command of Cohort's own, which a guest cannot drag out for long.
 func (c *Conn) RunBriefly(ctx context.Context, argv []string, stdin io.Reader) (status int, output *pipe.Tail, err error) {
-	ctx, cancel := whileRunning(ctx, c.Machine, answerWait)
+	ctx, cancel := c.whileRunning(ctx, answerWait)
 	defer cancel()
 	output = &pipe.Tail{}
 	status, err = c.Link.Exec(ctx, link.Command{Argv: argv, Own: true, Stdin: stdin, Stdout: output, Stderr: output})
@@ -83,7 +92,9 @@ func (c *Conn) Unpack(ctx context.Context, dir string, pack func(io.Writer) erro
 // run is woken with no network, lease or service, and then put back.
 func (op *Operation) Peek(ctx context.Context, look func(context.Context, *Conn) error) (err error) {
 	sb := op.Sandbox
-	switch {
+	switch err := sb.checkAnswers(); {
+	case err != nil:
+		return err
 	case sb.conn != nil:
 		return look(ctx, sb.conn)
 	case sb.phase == PhaseLaunched, sb.record.Machine == "":

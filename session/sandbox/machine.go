@@ -70,6 +70,7 @@ func (op *Operation) askBackend() error {
 func (op *Operation) watchMachine(machine vm.Machine, cause string) {
 	sb, daemon := op.Sandbox, op.ctx
 	op.enter(life{PhaseLaunched, machine, nil}, cause)
+	sb.shortage.watch(machine)
 	op.all.Work.Go(func() {
 		select {
 		case <-machine.Done():
@@ -130,6 +131,7 @@ func (op *Operation) releaseMachine(phase Phase, cause string) {
 	op.Disconnect(cause)
 	op.Sandbox.machine.Release()
 	op.enter(life{phase: phase}, cause)
+	op.Sandbox.shortage.watch(nil)
 	op.report(op.all.Parts.Access.Lapse(op.Sandbox))
 	op.report(op.all.Parts.Screens.Save())
 }

@@ -5,12 +5,13 @@
 // held across I/O or a call to a part, so a part may read them under a lock of its
 // own. Only the operation lock and Sandbox.applying are. The goroutines are:
 //
-//	per machine     one waits for it to end, or for its host to come back
-//	per connection  one waits for the link to break
+//	per machine     one waits for it to end, or for its host to come back; two follow its guard
+//	per connection  one waits for the link to break, and one pauses the programs
 //	per operation   one, if nobody waits for the result
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ type Sandbox struct {
 	all       *Sandboxes
 	created   time.Time // the record's, which never changes, so that sorting takes no lock
 	slots     sync.Map
+	shortage  *shortage
 	operating chan struct{} // the operation lock, which is full while one runs
 	applying  sync.Mutex    // keeps settings coming into force in the order they were read
 
@@ -97,6 +99,8 @@ type Status struct {
 	State  State
 	// HostProblem says why it is Unreachable.
 	HostProblem error
+	// Paused says why it is short of disk, if it is.
+	Paused string
 	// Steps is the work in hand, such as a start; the last one is under way.
 	Steps []vm.Step
 	// Failure says why the last start failed or the machine ended by itself.
@@ -107,9 +111,10 @@ type Status struct {
 
 // Status describes the sandbox.
 func (sb *Sandbox) Status() Status {
+	paused := sb.shortage.pausedBy()
 	sb.mu.Lock()
 	defer sb.mu.Unlock()
-	status := Status{Record: sb.record, State: sb.phase.state(), Steps: slices.Clone(sb.steps)}
+	status := Status{Record: sb.record, State: sb.phase.state(), Paused: paused, Steps: slices.Clone(sb.steps)}
 	if status.Untrusted = errors.Is(sb.failure, project.ErrUntrusted); !status.Untrusted {
 		status.Failure = sb.failure
 	}
@@ -141,5 +146,5 @@ func (sb *Sandbox) NotRunning() error {
 	case PhaseStopped, PhaseSuspended:
 		return problem.New("%s is %s", sb.Name, phase).Hint("`cohort resume %s` starts it", sb.Name)
 	}
-	return problem.New("%s runs but does not answer", sb.Name).Hint("`cohort resume %s` tries again, and `cohort stop %[1]s` ends it", sb.Name)
+	return cmp.Or(sb.checkAnswers(), problem.New("%s runs but does not answer", sb.Name).Hint("`cohort resume %s` tries again, and `cohort stop %[1]s` ends it", sb.Name))
 }

@@ -155,10 +155,12 @@ func (s *Sandboxes) newSandbox(draft Draft) *Sandbox {
 	if host := draft.Backend.Host; host != nil {
 		record.Host, record.Arch = host.Name(), cmp.Or(record.Arch, host.Arch())
 	}
-	return &Sandbox{
+	sb := &Sandbox{
 		Name: record.Name, Project: draft.Project, all: s, created: record.Created, operating: make(chan struct{}, 1),
 		backend: draft.Backend, record: record, life: life{phase: PhaseStopped}, source: cmp.Or(draft.Source, SettingsSource(draft.Project)),
 	}
+	sb.shortage = newShortage(sb)
+	return sb
 }
 
 // Register stores a new sandbox, or else takes it out of the session again.

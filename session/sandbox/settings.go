@@ -45,6 +45,7 @@ func (sb *Sandbox) ApplyPolicy() error {
 	err := sb.all.Parts.Access.SetPolicy(sb, settings)
 	if err == nil {
 		sb.edit(func() { sb.settings = &settings })
+		sb.shortage.changed.Fire()
 	}
 	return err
 }
@@ -113,6 +114,9 @@ func (sb *Sandbox) noteUnapplied(old project.Settings) {
 	now, isolation := sb.Settings(), sb.Record().Isolation
 	if now.Backend != old.Backend {
 		sb.inBackground(func(op *Operation) { op.report(op.followBackendSetting(op.ctx)) })
+	}
+	if !sb.Backend().SavesMemory { // Then its disk is a folder, whose guard takes a new limit at once.
+		old.Resources.DiskBytes = now.Resources.DiskBytes
 	}
 	if now.Resources != old.Resources {
 		sb.notify("Its new size applies once it has been stopped and started")

@@ -19,7 +19,13 @@ var ErrSetUp = errors.New("failed")
 
 // Resume starts a stopped sandbox, or continues a suspended one.
 func (s *Sandboxes) Resume(ctx context.Context, name string) error {
-	return s.Operate(ctx, name, func(op *Operation) error { return op.Start(op.ctx) })
+	return s.Operate(ctx, name, func(op *Operation) error {
+		op.Sandbox.shortage.admitAgain()
+		if err := op.Sandbox.checkAnswers(); err != nil {
+			return err
+		}
+		return op.Start(op.ctx)
+	})
 }
 
 // Wake starts the sandbox in the background.

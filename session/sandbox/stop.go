@@ -28,6 +28,10 @@ func (s *Sandboxes) Stop(ctx context.Context, name string) error {
 
 func (op *Operation) stop(cause string) error {
 	sb := op.Sandbox
+	sb.shortage.admitAgain()
+	if err := op.checkMaySwitchOff(); err != nil {
+		return err
+	}
 	op.setWanted(false)
 	if sb.phase == PhaseSuspended {
 		// A boot needs the settings, if the memory proves unusable.
@@ -43,6 +47,9 @@ func (op *Operation) stop(cause string) error {
 		op.Step("Shutting down")
 		if err := op.shutDown(cause); op.ctx.Err() != nil {
 			return errClosed
+		} else if refusal := op.checkMaySwitchOff(); err != nil && refusal != nil {
+			op.Disconnect("it was paused as it shut down")
+			return refusal
 		} else if err != nil {
 			op.Warn("%s did not shut down cleanly, so it was switched off: %s", sb.Name, problem.Text(err))
 		}
@@ -52,6 +59,14 @@ func (op *Operation) stop(cause string) error {
 	}
 	op.all.Parts.Screens.DropTypeAhead(sb)
 	sb.setFailure(nil)
+	return nil
+}
+
+// checkMaySwitchOff spares a paused VM, whose memory holds writes that its disk lacks.
+func (op *Operation) checkMaySwitchOff() error {
+	if err := op.Sandbox.checkAnswers(); err != nil && op.Sandbox.backend.SavesMemory {
+		return fmt.Errorf("to stop now would lose its latest writes: %w", err)
+	}
 	return nil
 }
 
@@ -65,7 +80,7 @@ func (op *Operation) shutDown(cause string) error {
 		}
 	}
 	op.detachServices(cause)
-	ctx, cancel := whileRunning(op.ctx, sb.machine, shutdownWait)
+	ctx, cancel := sb.conn.whileRunning(op.ctx, shutdownWait)
 	defer cancel()
 	if err := sb.conn.Link.Shutdown(ctx); err != nil && ctx.Err() == nil {
 		return err
@@ -155,7 +170,7 @@ func (op *Operation) checkRoom() error {
 	if disk.Bavail*uint64(disk.Bsize) < least {
 		return problem.New("there is no space left in %s", op.all.Home.State).Hint("Nothing was changed. Free some, as with `cohort snapshots NAME --rm LABEL`")
 	}
-	return nil
+	return op.Sandbox.checkAnswers()
 }
 
 // FlushDisk makes the disk whole by itself, for the day when the memory that
@@ -165,7 +180,7 @@ func (op *Operation) FlushDisk() {
 	if sb.conn == nil {
 		return
 	}
-	ctx, cancel := whileRunning(op.ctx, sb.machine, syncWait)
+	ctx, cancel := sb.conn.whileRunning(op.ctx, syncWait)
 	defer cancel()
 	// With its host out of reach, the work that follows fails and says why.
 	if err := sb.conn.Link.Sync(ctx); err != nil && !outOfReach(sb.backend) {

@@ -12,6 +12,7 @@ import (
 // Sandbox is one entry of `ls --json`.
 type Sandbox struct {
 	Name, Project, State, Backend string
+	Paused                        string
 	Tier                          int
 	Emulated                      bool
 }
@@ -108,4 +109,15 @@ func (u *User) SetSecret(name, value string, hosts ...string) {
 	if result := u.Pipe(value+"\n", "secret", "set", name, "--host="+strings.Join(hosts, ",")); result.Status != 0 {
 		u.T.Fatalf("secret set: %+v", result)
 	}
+}
+
+// WaitPaused waits until a sandbox is paused for a reason that has the text, or with "" until it is not paused.
+func (u *User) WaitPaused(sandbox, reason string) {
+	u.T.Helper()
+	Eventually(u.T, func() error {
+		if now := u.Sandboxes()[sandbox].Paused; !strings.Contains(now, reason) || reason == "" && now != "" {
+			return fmt.Errorf("the reason why %s is paused is %q, not %q", sandbox, now, reason)
+		}
+		return nil
+	})
 }

@@ -93,6 +93,8 @@ func describeState(s session.Sandbox) string {
 	state := string(s.State)
 	switch {
 	case s.State == sandbox.Unreachable:
+	case s.Paused != "":
+		return "paused (" + s.Paused + ")"
 	case len(s.Steps) > 0:
 		return state + " (busy)"
 	case s.Untrusted:

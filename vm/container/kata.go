@@ -149,6 +149,7 @@ func (e Engine) hasImage(ctx context.Context, tag string) (bool, error) {
 
 // kill ends the container called name as a power cut would, if it runs.
 func (e Engine) kill(ctx context.Context, name string) error {
+	_ = e.unpause(ctx, name) // Some engines kill no container that is paused.
 	killErr := e.do(ctx, "kill", name)
 	if killErr == nil {
 		return e.do(ctx, "wait", name)

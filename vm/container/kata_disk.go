@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/hostfs"
 	"cohort/vm/jail"
 	"cohort/vm/jail/cgroup"
@@ -100,7 +101,6 @@ func (k *Kata) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Pro
 	if err != nil {
 		return err
 	}
-	report(jail.NoDiskLimit(k))
 	return b.save()
 }
 
@@ -205,11 +205,7 @@ func (k *Kata) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, err 
 	if state == "running" {
 		copied.Pause = time.Since(began)
 	}
-	size, err := e.run(ctx, nil, "container", "inspect", "--size", "--format", "{{.SizeRw}}", src.name())
-	if err != nil {
-		return copied, err
-	}
-	copied.Bytes, _ = strconv.ParseInt(size, 10, 64) // an engine that does not say leaves it at 0
+	copied.Bytes, _ = e.size(ctx, src.name()) // an engine that does not say leaves it at 0
 	return copied, dst.save()
 }
 
@@ -224,6 +220,7 @@ func (k *Kata) Remove(ctx context.Context, id vm.ID) error {
 		if err := errors.Join(b.save(), e.remove(ctx, b.name())); err != nil {
 			return err
 		}
+		diskguard.AwaitEnd(b.dir)
 		has, err := e.hasImage(ctx, b.diskTag())
 		if has {
 			err = e.do(ctx, "rmi", b.diskTag())

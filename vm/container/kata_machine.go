@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/jail"
 	"cohort/vm/problem"
 	"cohort/vm/safetext"
@@ -34,6 +35,7 @@ func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Prog
 		return nil, problem.New("%s no longer has the container %s, which held the sandbox's files", b.Engine.Program, b.name()).Hint("Restore a snapshot in a fork, or remove the sandbox")
 	}
 	report(vm.Step{Text: "Starting"})
+	diskguard.AwaitEnd(b.dir)
 	if err := b.fitTo(ctx, spec, k.options.Guest); err != nil {
 		return nil, err
 	}
@@ -41,7 +43,10 @@ func (k *Kata) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Prog
 		return nil, err
 	}
 	m := b.watch()
-	if err := jail.WaitForGuest(ctx, m); err != nil {
+	if err = jail.WaitForGuest(ctx, m); err == nil {
+		err = m.guard(ctx, spec.DiskBytes)
+	}
+	if err != nil {
 		defer m.Release()
 		return nil, problem.New("the container did not start: %w", errors.Join(err, m.Kill())).Detail("Its last lines:\n%s", safetext.Lines(m.Console()))
 	}
@@ -57,20 +62,30 @@ func (k *Kata) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 		return nil, vm.ErrStopped
 	}
 	state, err := b.Engine.state(ctx, b.name())
-	if state == "paused" {
-		state, err = "running", b.Engine.do(ctx, "unpause", b.name())
-	}
 	if err != nil {
 		return nil, err
-	} else if state != "running" {
+	} else if state != "running" && state != "paused" {
 		return nil, vm.ErrStopped
 	}
-	return b.watch(), nil
+	m := b.watch()
+	if err = m.guard(ctx, 0); m.Watch != nil { // which goes on trying
+		if err = nil; !m.Shortage().Frozen {
+			err = b.Engine.unpause(ctx, b.name())
+		}
+	}
+	if err != nil {
+		m.Release()
+		return nil, err
+	}
+	return m, nil
 }
 
 // boxMachine is a watch on a running container.
 type boxMachine struct {
+	// Watch is nil until guard, which every machine that leaves this package has had.
+	*diskguard.Watch
 	box     *box
+	life    context.Context // ends with the container or the watch
 	ended   chan struct{}
 	release context.CancelFunc
 	watched chan struct{} // closed when the watching goroutine returns
@@ -78,9 +93,10 @@ type boxMachine struct {
 
 func (b *box) watch() *boxMachine {
 	ctx, release := context.WithCancel(context.Background())
-	m := &boxMachine{box: b, ended: make(chan struct{}), release: release, watched: make(chan struct{})}
+	m := &boxMachine{box: b, life: ctx, ended: make(chan struct{}), release: release, watched: make(chan struct{})}
 	go func() {
 		defer close(m.watched)
+		defer release()
 		for ctx.Err() == nil {
 			wait := exec.CommandContext(ctx, b.Engine.Program, "wait", b.name())
 			wait.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -117,6 +133,9 @@ func (m *boxMachine) Kill() error {
 }
 
 func (m *boxMachine) Release() {
+	if m.Watch != nil {
+		m.Watch.Release()
+	}
 	m.release()
 	<-m.watched
 }

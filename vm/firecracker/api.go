@@ -20,6 +20,7 @@ import (
 	httptransport "github.com/go-openapi/runtime/client"
 	"github.com/go-openapi/strfmt"
 
+	"cohort/vm/diskguard"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
@@ -174,7 +175,7 @@ func (d *driver) Resume(ctx context.Context, jail vmm.Jail) error {
 
 func (*driver) Save(ctx context.Context, jail vmm.Jail, memoryBytes int64, dir string) error {
 	// Firecracker writes all of the memory, and cannot be stopped half way.
-	if err := vmm.NeedRoom(dir, memoryBytes); err != nil {
+	if err := diskguard.NeedRoom(dir, memoryBytes); err != nil {
 		return err
 	}
 	snapshot := &models.SnapshotCreateParams{

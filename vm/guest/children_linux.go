@@ -28,7 +28,8 @@ type children struct {
 type process struct {
 	pid    int
 	exited chan struct{}
-	status int // as a shell reports it; set before exited is closed
+	status int  // as a shell reports it; set before exited is closed
+	own    bool // as in link.Command
 }
 
 func newChildren(levels Levels) *children {
@@ -50,7 +51,7 @@ func (c *children) start(path string, argv []string, attr *syscall.ProcAttr, own
 	if err != nil {
 		return nil, err
 	}
-	p := &process{pid: pid, exited: make(chan struct{})}
+	p := &process{pid: pid, own: own, exited: make(chan struct{})}
 	c.running.Add(1)
 	c.mu.Lock()
 	defer c.mu.Unlock()

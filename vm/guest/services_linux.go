@@ -68,6 +68,7 @@ type Services struct {
 	children *children
 	limits   *limits
 	files    *files.Server
+	paused   paused
 	hostAway atomic.Bool
 	changing sync.Mutex // held through Setup and Shutdown
 	// systemEnv is nil before the first Setup and after Shutdown.
@@ -264,6 +265,7 @@ func (s *Services) Shutdown() (halt func(), err error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.systemEnv.Store(nil)
+	s.PausePrograms(false)
 	terminals := s.list()
 	for _, t := range terminals {
 		t.hangUp(errShutdown)

@@ -5,13 +5,13 @@ package jail
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"sync"
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/jail/tree"
@@ -93,13 +93,7 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 		return err
 	}
 	fault.Point("jail.create.filled")
-	report(NoDiskLimit(b))
 	return f.commit(!spec.ThrowAway)
-}
-
-// NoDiskLimit is the warning of a back end whose disks are folders of the host's.
-func NoDiskLimit(b vm.Backend) vm.Step {
-	return vm.Step{Warning: true, Text: fmt.Sprintf("The %s back end cannot limit the disk: the sandbox can fill the host's", b.Name())}
 }
 
 func (b *Backend) linkImage(ctx context.Context, f folder, ref string, report vm.Progress) error {
@@ -127,6 +121,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
+	_ = m.guard(0) // It goes on trying, and the machine runs either way.
 	return m, nil
 }
 
@@ -165,8 +160,10 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 	var made tree.Copied
 	fill := func() (err error) {
 		fault.Point("jail.copy.paused")
-		made, err = copyDisk(ctx, ids, src.disk(), dst.disk())
-		return err
+		return diskguard.WithRoom(ctx, string(dst), func(ctx context.Context) error {
+			made, err = copyDisk(ctx, ids, src.disk(), dst.disk())
+			return err
+		})
 	}
 	m, err := b.attach(src)
 	if err == nil {

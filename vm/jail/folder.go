@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"cohort/vm/diskguard"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
@@ -22,7 +23,7 @@ import (
 //	tally.json     what the disk of a copy held, until it is started
 //	image/         hard links to its image's files
 //	disk/          what the guest has written; see upperDir and the names beside it
-//	run/           the latest run: run.json, the console, the guest and the volumes
+//	run/           the latest run: run.json, the console, the guard's socket, the guest and the volumes
 //	link/          the link's socket
 type folder string
 
@@ -105,5 +106,7 @@ func (f folder) halt() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(r.end(), os.RemoveAll(f.shared()))
+	err = r.end()
+	diskguard.AwaitEnd(f.runDir())
+	return errors.Join(err, os.RemoveAll(f.shared()))
 }

@@ -5,6 +5,7 @@ package jail
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -26,16 +27,75 @@ const stopWait = 2 * time.Second
 // It holds them as a debugger would. Unlike SIGSTOP, that is invisible to a shell's
 // job control. Unlike a freezer, it needs no cgroup, and ends if this process dies.
 func whileFrozen(ctx context.Context, first int, f func() error) (err error) {
+	var signalled []int
 	// The end of the tracing thread lets all go.
 	confine.OnDoomedThread(func() {
-		if err = freeze(ctx, first); err == nil {
+		if signalled, err = freeze(ctx, first); err == nil {
 			err = f()
 		}
 	})
+	for _, thread := range signalled {
+		_ = unix.Kill(thread, unix.SIGCONT) // it can only have ended
+	}
 	return err
 }
 
-func freeze(ctx context.Context, first int) error {
+// A freezer is whileFrozen for a guard, which does not know for how long.
+type freezer struct {
+	first int
+	thaw  func() // nil unless it holds the machine
+}
+
+func (z *freezer) hold() error {
+	if z.thaw != nil {
+		// What is killed while it is held cannot end until it is let go.
+		if state, _ := readStat(z.first); state != 't' {
+			return errors.Join(z.letGo(), errEnded)
+		}
+		return nil
+	}
+	held, release, ended := make(chan struct{}), make(chan struct{}), make(chan error)
+	go func() {
+		ended <- whileFrozen(context.Background(), z.first, func() error { close(held); <-release; return nil })
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-held:
+		z.thaw = func() { close(release); <-ended }
+		return nil
+	}
+}
+
+func (z *freezer) letGo() error {
+	if z.thaw != nil {
+		z.thaw()
+	}
+	z.thaw = nil
+	return nil
+}
+
+// seizeFirst waits its turn, as a snapshot and the guard may both want the machine.
+func seizeFirst(ctx context.Context, first int) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for {
+		traced := tracerOf(first) != 0
+		err := unix.PtraceSeize(first)
+		if err == nil {
+			return nil
+		}
+		if traced = traced || tracerOf(first) != 0; !traced || vm.Sleep(ctx, 5*time.Millisecond) != nil {
+			return problem.New("cannot pause it: %w", os.NewSyscallError("ptrace", err)).Hint("Stop the sandbox first")
+		}
+	}
+}
+
+// freeze returns the threads that it had to stop with a signal.
+func freeze(ctx context.Context, first int) (signalled []int, err error) {
+	if err := seizeFirst(ctx, first); err != nil {
+		return nil, err
+	}
 	seen := map[int]bool{}
 	for ctx.Err() == nil {
 		var stopping []int
@@ -45,16 +105,17 @@ func freeze(ctx context.Context, first int) error {
 				continue
 			}
 			seen[thread] = true
-			if err := unix.PtraceSeize(thread); err == nil {
+			if thread == first || unix.PtraceSeize(thread) == nil {
 				_ = unix.PtraceInterrupt(thread) // it can only have ended
 				stopping = append(stopping, thread)
-			} else if len(seen) == 1 {
-				return problem.New("cannot pause it: %w", os.NewSyscallError("ptrace", err)).Hint("Stop the sandbox first")
+			} else if state, _ := readStat(thread); state != 't' && tracerOf(thread) != 0 {
+				// It runs under a debugger. The signal stops it until that, which is held, goes on.
+				_, _, _ = unix.Syscall(unix.SYS_TKILL, uintptr(thread), uintptr(unix.SIGSTOP), 0)
+				signalled = append(signalled, thread)
 			}
-			// Any other is ending, or is traced by a thread that is held in its place.
 		}
 		if len(seen) == known {
-			return nil
+			return signalled, nil
 		}
 		// Until they stop, they may start more.
 		for deadline := time.Now().Add(stopWait); len(stopping) > 0 && time.Now().Before(deadline); {
@@ -65,22 +126,37 @@ func freeze(ctx context.Context, first int) error {
 			}
 		}
 	}
-	return context.Cause(ctx)
+	return signalled, context.Cause(ctx)
 }
 
 // threadsUnder lists the threads of a process and of its descendants, parents first.
 func threadsUnder(first int) (threads []int) {
+	for _, pid := range processesUnder(first) {
+		threads = append(threads, numbersIn(fmt.Sprintf("/proc/%d/task", pid))...)
+	}
+	return threads
+}
+
+func processesUnder(first int) []int {
 	children := map[int][]int{}
 	for _, pid := range numbersIn("/proc") {
 		_, parent := readStat(pid)
 		children[parent] = append(children[parent], pid)
 	}
-	for queue := []int{first}; len(queue) > 0; queue = queue[1:] {
-		threads = append(threads, numbersIn(fmt.Sprintf("/proc/%d/task", queue[0]))...)
-		queue = append(queue, children[queue[0]]...)
-		delete(children, queue[0])
+	found := []int{first}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+		delete(children, found[i])
 	}
-	return threads
+	return found
+}
+
+// tracerOf is 0 for a thread that has none, or has ended.
+func tracerOf(thread int) (tracer int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	_, rest, _ := bytes.Cut(status, []byte("\nTracerPid:"))
+	_, _ = fmt.Sscan(string(rest), &tracer)
+	return tracer
 }
 
 func numbersIn(dir string) (numbers []int) {

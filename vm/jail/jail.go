@@ -15,7 +15,8 @@
 //	machines/ID/   see folder
 //
 // and unpacked images are apart; see trees. A Backend also remembers which
-// runtime works. Each Machine has one goroutine, which waits for it to end.
+// runtime works. Each Machine has one goroutine that waits for it to end, and one
+// that follows its guard (see diskguard).
 package jail
 
 import (

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/hostproc"
 )
 
@@ -15,6 +16,8 @@ var errEnded = errors.New("the sandbox has ended")
 
 // machine is a watch on one run. Several may watch the same one.
 type machine struct {
+	// Watch is nil until guard, which every machine that leaves this package has had.
+	*diskguard.Watch
 	isolation vm.Isolation
 	folder    folder
 	run       run
@@ -58,4 +61,9 @@ func (m *machine) Kill() error {
 	return nil
 }
 
-func (m *machine) Release() { m.watch.Release() }
+func (m *machine) Release() {
+	if m.Watch != nil {
+		m.Watch.Release()
+	}
+	m.watch.Release()
+}

@@ -61,6 +61,8 @@ type launch struct {
 	Link bool // the link's socket is userns.ExtraFD
 	// CgroupFiles are for the guest, if it gets the Link.
 	CgroupFiles []reserve.File
+	// LargestAllocation is 0 for no limit.
+	LargestAllocation int64
 }
 
 var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error {
@@ -220,6 +222,11 @@ func pinWorkspace(root string) error {
 
 // restrict leaves the calling thread, which is about to exec, with no more than the plan gives.
 func (l *launch) restrict() error {
+	if l.LargestAllocation > 0 {
+		if err := confine.LimitAllocation(l.LargestAllocation); err != nil {
+			return err
+		}
+	}
 	if l.stageIsRoot() {
 		// The old root ends up on top of the new one, and is then let go.
 		if err := errors.Join(os.Chdir(Stage), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/")); err != nil {

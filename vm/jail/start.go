@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
@@ -109,6 +110,9 @@ func (b *Backend) prepare(ctx context.Context, f folder, ids userns.IDs, runtime
 	if err != nil {
 		return order, command, err
 	}
+	if order.LargestAllocation, err = diskguard.LargestAllocation(f.disk(), boot.DiskBytes); err != nil {
+		return order, command, err
+	}
 	if err := Share(ctx, b.options.Guest, boot.Guest); err != nil {
 		return order, command, err
 	}
@@ -167,7 +171,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 			"With systemd, run `cohort daemon stop`, then `systemd-run --user --scope cohort ls`, and restart the sandbox", strings.Join(limits, ", "))})
 	}
 	fault.Point("jail.start.spawned")
-	m, err := b.await(ctx, f, r)
+	m, err := b.await(ctx, f, r, spec.DiskBytes)
 	if err != nil {
 		err = errors.Join(fmt.Errorf("%s did not start: %w", runtime.Name, err), f.halt())
 		if console := hostproc.ReadConsole(f.runDir()); console != "" {
@@ -228,13 +232,16 @@ func spawn(f folder, order launch, command userns.Command, lock *os.File, size v
 }
 
 // await returns the machine once its guest answers.
-func (b *Backend) await(ctx context.Context, f folder, r run) (*machine, error) {
+func (b *Backend) await(ctx context.Context, f folder, r run, diskBytes int64) (*machine, error) {
 	r.Answered = true
 	m, err := watch(b.isolation(), f, r)
 	if err != nil {
 		return nil, errEnded
 	}
 	if err = WaitForGuest(ctx, m); err == nil {
+		err = m.guard(diskBytes) // No program has run yet.
+	}
+	if err == nil {
 		err = statedir.WriteRecord(f.runRecord(), r)
 	}
 	if err != nil {

@@ -209,6 +209,13 @@ func (c *Client) Sync(ctx context.Context) error {
 	return err
 }
 
+// PausePrograms stops the programs that run now, or lets all that it has stopped go on.
+// The guest itself, Cohort's own commands and whatever starts later are not stopped.
+func (c *Client) PausePrograms(ctx context.Context, pause bool) error {
+	_, err := c.do(ctx, request{Op: opPause, Pause: pause})
+	return err
+}
+
 // Shutdown ends the guest's programs and leaves its disk clean. The machine ends
 // just after Shutdown returns: wait for that, and Close the Client.
 func (c *Client) Shutdown(ctx context.Context) error {

@@ -30,6 +30,7 @@ type Guest interface {
 	// StepClock stands for the second half of CorrectClock.
 	StepClock(by time.Duration) error
 	Sync() error
+	PausePrograms(pause bool)
 	// Shutdown does all but end the machine. halt does that, once the host knows.
 	Shutdown() (halt func(), err error)
 	// HostAway says whether the host has been unreachable for longer than a redial
@@ -111,6 +112,8 @@ func (s *Server) perform(conn *Conn, req request) (res result, err error) {
 			err = s.guest.StepClock(time.Duration(req.Offset))
 		}
 		res.Time = time.Now().UTC()
+	case opPause:
+		s.guest.PausePrograms(req.Pause)
 	case opSync:
 		err = s.guest.Sync()
 	default:

@@ -28,6 +28,8 @@ func (*catGuest) Exec(_ context.Context, cmd Command) (int, error) {
 
 func (*catGuest) Sync() error { return nil }
 
+func (*catGuest) PausePrograms(bool) {}
+
 func (g *catGuest) HostAway(away bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

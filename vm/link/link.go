@@ -105,6 +105,7 @@ type Command struct {
 	Dir  string   // as in PTY
 	Root bool     // run as root, not as the sandbox's user
 	// Own marks a short command of Cohort's, which may use the guest's reserves.
+	// PausePrograms leaves it running.
 	Own bool
 	// A command that fails is told on Stderr of each Limit that was hit while it
 	// ran. With Explain, one that succeeds is told of Memory.

@@ -52,6 +52,7 @@ const (
 	opSync      operation = "sync"
 	opLimits    operation = "limits"
 	opClock     operation = "clock"
+	opPause     operation = "pause"
 	opShutdown  operation = "shutdown"
 	// The guest may ask for only these two.
 	opConnect operation = "connect"
@@ -69,6 +70,7 @@ type request struct {
 	Root    bool       `json:"root,omitempty"`
 	Own     bool       `json:"own,omitempty"`
 	Explain bool       `json:"explain,omitempty"`
+	Pause   bool       `json:"pause,omitempty"`
 	Cols    int        `json:"cols,omitempty"`
 	Rows    int        `json:"rows,omitempty"`
 	Offset  int64      `json:"offset,omitempty"`

@@ -6,6 +6,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -37,9 +38,10 @@ func NewFor(platform string, options statedir.Options) *vmm.Backend {
 }
 
 type driver struct {
-	platform string
-	mu       sync.Mutex
-	probed   probed
+	writeErrors string // what QEMU does about one, if it is not to stall on a full disk
+	platform    string
+	mu          sync.Mutex
+	probed      probed
 }
 
 func (*driver) Name() string { return "qemu" }
@@ -92,9 +94,9 @@ func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
 		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=link,name=cohort.link",
 		"-device", "virtio-balloon-device,free-page-reporting=on",
 	)
-	c.Args = append(c.Args, diskArgs(vmm.DiskFile, "discard=unmap")...)
+	c.Args = append(c.Args, d.diskArgs(vmm.DiskFile, "discard=unmap")...)
 	for _, layer := range spec.Layers {
-		c.Args = append(c.Args, diskArgs(layer, "read-only=on")...)
+		c.Args = append(c.Args, d.diskArgs(layer, "read-only=on")...)
 	}
 	if spec.Memory != "" {
 		c.Args = append(c.Args, "-incoming", "defer")
@@ -104,10 +106,10 @@ func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
 
 // diskArgs attaches a file of the jail. Its format is named, so that QEMU never
 // guesses one from bytes that the guest wrote.
-func diskArgs(name, option string) []string {
+func (d *driver) diskArgs(name, option string) []string {
 	return []string{
 		"-blockdev", fmt.Sprintf("driver=raw,node-name=%s,%s,file.driver=file,file.filename=%[1]s,file.locking=off", name, option),
-		"-device", "virtio-blk-device,werror=enospc,drive=" + name,
+		"-device", "virtio-blk-device,werror=" + cmp.Or(d.writeErrors, "enospc") + ",drive=" + name,
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 	"cohort/vm/vmm"
 )
 
-// When the host's disk is full, QEMU keeps the guest's write and stops it in the
+// The guard pauses a VM before the host's disk is full, unless another program fills
+// that at a stroke. Then QEMU keeps the guest's write and stops it in the
 // state stalled. Only ResumeAfterDiskFull takes it out of that, and Pause refuses a guest that
 // is in it. So ResumeAfterDiskFull can never set going a guest that is being saved.
 const stalled = "io-error"

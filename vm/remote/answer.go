@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -34,7 +35,7 @@ func (x *exchange) answer(call string) (result reply, err error) {
 	case callProbe:
 		result.Isolation, err = backend.Probe(vm.WithProgress(x.ctx, x.report))
 		return result, err
-	case callDial, callAwaitEnd, callConsole, callKill:
+	case callDial, callAwaitEnd, callConsole, callKill, callShortage, callInstruct:
 		machine, err := x.running(backend)
 		if err != nil {
 			return result, err
@@ -87,7 +88,16 @@ func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, er
 }
 
 func (x *exchange) askMachine(call string, machine vm.Machine) (result reply, err error) {
+	guarded, isGuarded := machine.(vm.Guarded)
 	switch call {
+	case callShortage, callInstruct:
+		if !isGuarded {
+			return result, errors.ErrUnsupported
+		} else if call == callInstruct {
+			return result, guarded.Instruct(x.ctx, x.Order)
+		}
+		result.Shortage, err = guarded.NextShortage(x.ctx, x.Shortage)
+		return result, err
 	case callDial:
 		x.relay, err = machine.Dial(x.ctx)
 		return result, err

@@ -89,6 +89,34 @@ func (m *machine) Kill() error {
 	return nil
 }
 
+// NextShortage implements vm.Guarded. It waits for a host that is out of reach.
+func (m *machine) NextShortage(ctx context.Context, last vm.Shortage) (vm.Shortage, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.life, cancel)()
+	about := m.about
+	about.Shortage = last
+	for m.host.KeepDialing(ctx) == nil && ctx.Err() == nil {
+		result, err := m.host.call(ctx, callShortage, about, quiet)
+		if !errors.Is(err, vm.ErrUnreachable) {
+			return result.Shortage, err
+		}
+		_ = vm.Sleep(ctx, minPause) // The loop sees its error.
+	}
+	return last, errEnded
+}
+
+// Instruct implements vm.Guarded. It waits for a host that is out of reach.
+func (m *machine) Instruct(ctx context.Context, order vm.GuardOrder) error {
+	if err := m.host.KeepDialing(ctx); err != nil {
+		return err
+	}
+	about := m.about
+	about.Order = order
+	_, err := m.host.call(ctx, callInstruct, about, quiet)
+	return err
+}
+
 // Dial waits for a host that is out of reach.
 func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -56,6 +56,8 @@ const (
 	callAwaitEnd   = "await-end"
 	callConsole    = "console"
 	callKill       = "kill"
+	callShortage   = "shortage"
+	callInstruct   = "instruct"
 	callFindImage  = "find-image"
 	callPutImage   = "put-image"
 	callUseVolumes = "use-volumes"
@@ -72,6 +74,9 @@ type request struct {
 	Spec vm.Spec
 	// Name is an image's id, or a volume's name.
 	Name string `json:",omitempty"`
+	// Shortage is the last that the caller knows of.
+	Shortage vm.Shortage   `json:",omitzero"`
+	Order    vm.GuardOrder `json:",omitzero"`
 }
 
 // reply is a step, or else the call's result.
@@ -81,6 +86,7 @@ type reply struct {
 
 	Isolation  vm.Isolation     `json:",omitzero"`
 	Copied     vm.Copied        `json:",omitzero"`
+	Shortage   vm.Shortage      `json:",omitzero"`
 	Registries image.Registries `json:",omitzero"`
 	// Text is a console, an image's reference, or the digest of the binaries.
 	Text string `json:",omitempty"`

@@ -28,6 +28,8 @@ type shared struct {
 	images  statedir.Images
 	initrds initrdSums
 	volumes sync.Mutex // guards the volumes folder
+	// saving is shared by those who pause a guest to save it.
+	saving sync.RWMutex
 }
 
 var _ interface {
@@ -120,7 +122,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 		}
 		return nil, err
 	}
-	return m.startResumer(), nil
+	return b.lookAfter(m), nil
 }
 
 // attach returns f's machine if its guest is running or merely paused. Otherwise
@@ -137,6 +139,7 @@ func (b *Backend) attach(f folder) (*machine, error) {
 		if err == nil {
 			f.jail().dropMemory(OutDir)
 			os.RemoveAll(f.scratch()) // the next save reports it if this fails
+			_ = m.guard()             // It goes on trying, and the machine runs either way.
 		}
 		if !errors.Is(err, os.ErrProcessDone) {
 			return m, err

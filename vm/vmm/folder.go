@@ -13,6 +13,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/confine"
+	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
@@ -30,7 +31,7 @@ import (
 //	unused         there until its guest first runs
 //	memory/        there only if the guest has not run since it was saved
 //	memory.tmp/    memory on its way in or out
-//	run/           the latest run: run.json, the console and the jail
+//	run/           the latest run: run.json, the console, the guard's socket and the jail
 //	run/boot/      the initramfs and volumes of that run, which saved memory keeps too
 type folder string
 
@@ -131,6 +132,7 @@ func (f folder) halt() error {
 	if err := r.end(); err != nil {
 		return err
 	}
+	diskguard.AwaitEnd(f.runDir())
 	return errors.Join(os.RemoveAll(f.jail().Dir), os.RemoveAll(f.bootFiles()), os.RemoveAll(f.scratch()))
 }
 

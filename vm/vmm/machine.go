@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/hostproc"
 	"cohort/vm/problem"
 	"cohort/vm/safetext"
@@ -25,31 +25,21 @@ var errEnded = errors.New("the VM has ended")
 
 // machine is a watch on one VMM. Several may watch the same one.
 type machine struct {
+	*diskguard.Watch
 	driver      Driver
 	folder      folder
 	run         run
 	watch       *hostproc.Watch
-	stopResumer func() // ends what startResumer began, and waits for that
+	stopResumer func() // ends what lookAfter began, and waits for that
 }
 
-// watch returns os.ErrProcessDone if r's VMM has ended.
+// watch returns os.ErrProcessDone if r's VMM has ended. The caller goes on to call guard.
 func watch(driver Driver, f folder, r run) (*machine, error) {
 	w, err := r.VMM.Watch(r.end, errEnded)
 	if err != nil {
 		return nil, err
 	}
 	return &machine{driver: driver, folder: f, run: r, watch: w, stopResumer: func() {}}, nil
-}
-
-// startResumer lets the driver look after the guest until it ends or is released.
-func (m *machine) startResumer() *machine {
-	if resumer, ok := m.driver.(DiskFullResumer); ok {
-		ctx, cancel := context.WithCancel(m.watch.Life)
-		var running sync.WaitGroup
-		running.Go(func() { resumer.ResumeAfterDiskFull(ctx, m.folder.jail()) })
-		m.stopResumer = func() { cancel(); running.Wait() }
-	}
-	return m
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.run.Hardware.Isolation }
@@ -70,22 +60,29 @@ func (m *machine) Kill() error {
 		return err
 	}
 	m.stopResumer()
+	m.Watch.Release()
 	m.watch.Wait()
 	return nil
 }
 
 func (m *machine) Release() {
 	m.stopResumer()
+	m.Watch.Release()
 	m.watch.Release()
 }
 
-// ask runs a request to the VMM, which ends if the VMM does or takes too long.
+// ask runs a request to the VMM, which ends if the VMM does, is frozen or takes too long.
 func (m *machine) ask(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
 	ctx, cancel := m.watch.WhileAlive(ctx)
 	defer cancel()
+	ctx, stop := m.unlessFrozen(ctx)
+	defer stop()
 	ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %v", limit))
 	defer cancel()
-	err := request(ctx)
+	err := ctx.Err()
+	if err == nil {
+		err = request(ctx)
+	}
 	cause := context.Cause(ctx)
 	// A VMM ends when it rejects memory. It also rejects what we have broken off.
 	if err == nil || cause == nil || errors.Is(err, ErrRejected) && errors.Is(cause, errEnded) {
@@ -94,9 +91,10 @@ func (m *machine) ask(ctx context.Context, limit time.Duration, request func(con
 	return cause
 }
 
+// resume leaves a frozen VMM to lookAfter.
 func (m *machine) resume(ctx context.Context) error {
 	err := m.ask(ctx, answerWait, func(ctx context.Context) error { return m.driver.Resume(ctx, m.folder.jail()) })
-	if err != nil {
+	if err != nil && !errors.Is(err, errFrozen) {
 		return fmt.Errorf("cannot set the VM going: %w", err)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/problem"
@@ -18,6 +19,8 @@ import (
 
 // Suspend implements vm.Suspender.
 func (b *Backend) Suspend(ctx context.Context, id vm.ID) error {
+	b.saving.RLock()
+	defer b.saving.RUnlock()
 	f, err := b.folder(id)
 	if err != nil {
 		return err
@@ -44,7 +47,7 @@ func (b *Backend) Suspend(ctx context.Context, id vm.ID) error {
 // suspend leaves the guest paused, and its memory in place if all went well.
 func (m *machine) suspend(ctx context.Context) error {
 	f := m.folder
-	err := withRoom(ctx, string(f), func(ctx context.Context) error {
+	err := diskguard.WithRoom(ctx, string(f), func(ctx context.Context) error {
 		if err := m.pause(ctx); err != nil {
 			return err
 		}
@@ -92,6 +95,8 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
 }
 
 func (b *Backend) copyInto(ctx context.Context, src, dst folder) (pause time.Duration, err error) {
+	b.saving.RLock()
+	defer b.saving.RUnlock()
 	if err := hostfs.LinkAll(src.image(), dst.image()); err != nil {
 		return 0, err
 	}
@@ -103,10 +108,10 @@ func (b *Backend) copyInto(ctx context.Context, src, dst folder) (pause time.Dur
 		pause, err = m.copyRunning(ctx, dst)
 	case errors.Is(err, vm.ErrSuspended):
 		if err = hostfs.LinkAll(src.memory(), dst.memory()); err == nil {
-			err = errors.Join(hostfs.Sync(dst.memory()), withRoom(ctx, string(dst), cloneDisk))
+			err = errors.Join(hostfs.Sync(dst.memory()), diskguard.WithRoom(ctx, string(dst), cloneDisk))
 		}
 	case errors.Is(err, vm.ErrStopped):
-		err = withRoom(ctx, string(dst), cloneDisk)
+		err = diskguard.WithRoom(ctx, string(dst), cloneDisk)
 	}
 	if err != nil {
 		return 0, err
@@ -119,7 +124,7 @@ func (b *Backend) copyInto(ctx context.Context, src, dst folder) (pause time.Dur
 // page cache. Making them durable comes after.
 func (m *machine) copyRunning(ctx context.Context, dst folder) (time.Duration, error) {
 	began := time.Now()
-	err := withRoom(ctx, string(dst), func(ctx context.Context) error {
+	err := diskguard.WithRoom(ctx, string(dst), func(ctx context.Context) error {
 		if err := m.pause(ctx); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/confine"
+	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
@@ -49,6 +50,9 @@ func (b *Backend) newStarter(ctx context.Context, id vm.ID, spec vm.Spec, report
 	} else if !errors.Is(err, vm.ErrStopped) && !errors.Is(err, vm.ErrSuspended) {
 		return nil, err
 	}
+	if err := diskguard.NeedRoom(string(f), 0); err != nil {
+		return nil, fmt.Errorf("cannot start the VM: %w", err)
+	}
 	s := &starter{Backend: b, folder: f, report: report}
 	if s.image, err = b.images.Open(ctx, string(f), b.options.Images, spec.Image, report, f.markUsed); err != nil {
 		return nil, err
@@ -67,7 +71,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	if err != nil {
 		return nil, err
 	}
-	return m.startResumer(), nil
+	return b.lookAfter(m), nil
 }
 
 func (s *starter) start(ctx context.Context, spec vm.Spec) (*machine, error) {
@@ -201,6 +205,9 @@ func (s *starter) launch(ctx context.Context, size vm.Resources, memory string) 
 	if err != nil {
 		err = errors.Join(err, s.folder.halt())
 		return nil, problem.New("%s did not start: %w", s.Name(), err).Detail("%s", safetext.Lines(hostproc.ReadConsole(s.folder.runDir())))
+	}
+	if err := m.guard(); err != nil {
+		return nil, m.failStart(err)
 	}
 	fault.Point("vmm.start.spawned")
 	spec.Console = m.consoleTail

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/image"
 )
@@ -77,7 +78,7 @@ func (t template) save(ctx context.Context, m *machine) error {
 	scratch := m.folder.scratch()
 	defer os.RemoveAll(scratch)
 	write := func(ctx context.Context) error { return m.writeMemory(ctx, scratch, InitrdFile) }
-	written := m.pause(ctx) == nil && withRoom(ctx, string(m.folder), write) == nil
+	written := m.pause(ctx) == nil && diskguard.WithRoom(ctx, string(m.folder), write) == nil
 	fault.Point("vmm.template.written")
 	if err := m.resume(ctx); err != nil {
 		return err

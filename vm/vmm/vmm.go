@@ -10,7 +10,7 @@
 //	self-test.json    the result of the latest self-test
 //	machines/ID/      see folder
 //
-// Each Machine has a goroutine that waits for its VMM to end, and one for a
-// DiskFullResumer. Each VMM has a companion process, which drains its output into files
-// of bounded size.
+// Each Machine has a goroutine that waits for its VMM to end, one that follows its
+// guard, and up to two that resume it after a full disk. Each VMM has two companion
+// processes: its guard (see diskguard), and one that drains its output into files of bounded size.
 package vmm

@@ -3,7 +3,6 @@
 package vmtest
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -157,95 +156,5 @@ func (r rig) expectNoMemory(s *Sandbox) {
 	files := r.list(s.t, filepath.Join("machines", string(s.id)))
 	if slices.Contains(files, "memory") || slices.Contains(files, "memory.tmp") {
 		s.t.Fatalf("a running machine's folder holds %q", files)
-	}
-}
-
-// smallDisk returns a folder on a file system of its own, of the given size. It
-// is mounted in a child's namespace, which takes no privilege and leaves nothing.
-func (r rig) smallDisk(t *testing.T, size int64) string {
-	dir := t.TempDir()
-	if r.usesJailer() { // which cannot enter a folder of another namespace
-		must(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", size)))
-		t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-		return dir
-	}
-	flags := "-m"
-	if os.Geteuid() != 0 {
-		flags = "-rm"
-	}
-	cmd := exec.Command("unshare", flags, "sh", "-ec", `mount -t tmpfs -o size="$2" tmpfs "$1"; echo mounted; exec cat`, "sh", dir, fmt.Sprint(size))
-	hold, err := cmd.StdinPipe()
-	must(t, err)
-	output, err := cmd.StdoutPipe()
-	must(t, err)
-	cmd.Stderr = cmd.Stdout
-	must(t, cmd.Start())
-	t.Cleanup(func() { hold.Close(); _ = cmd.Wait() }) // a failure shows in its output
-	if line, _ := bufio.NewReader(output).ReadString('\n'); line != "mounted\n" {
-		t.Fatalf("cannot mount a small disk: %s", line)
-	}
-	return fmt.Sprintf("/proc/%d/root%s", cmd.Process.Pid, dir)
-}
-
-// testFullDisk also has the state folder on another file system than the cache.
-func (r rig) testFullDisk(t *testing.T) {
-	img, err := r.Images.Default(t.Context(), func(vm.Step) {})
-	must(t, err)
-	root, err := os.Stat(img.Layers[0])
-	must(t, err)
-	r.Dir, r.ColdBoot = r.smallDisk(t, root.Size()+1<<30), true
-	s := Boot(t, r.open(), Small)
-	s.startCounter()
-	must(t, s.Link.Sync(s.ctx()))
-
-	ballast, err := os.Create(filepath.Join(r.Dir, "ballast"))
-	must(t, err)
-	defer ballast.Close()
-	leave := func(bytes int64) {
-		must(t, ballast.Truncate(0))
-		must(t, syscall.Fallocate(int(ballast.Fd()), 0, 0, r.freeBytes(t)-bytes))
-	}
-
-	leave(264 << 20) // a little more than is kept for running guests
-	r.expectNoRoom(s)
-	s.expectCount(2)
-
-	if s.backend.Name() == "qemu" { // Firecracker gives the guest an I/O error instead
-		sum := s.Shell("head -c 8M /dev/urandom >/dev/shm/work; cksum </dev/shm/work")
-		leave(1 << 20)
-		s.Shell("{ cp /dev/shm/work /workspace; sync; touch /dev/shm/done; } >/dev/null 2>&1 &")
-		eventually(t, "the guest has filled the disk", func() bool { return r.freeBytes(t) == 0 })
-		r.expectNoRoom(s)
-		s.release()
-		adopted, err := r.open().Adopt(s.ctx(), s.id)
-		must(t, errors.Join(err, ballast.Truncate(0)))
-		s.connect(adopted)
-		s.expect("until [ -e /dev/shm/done ]; do sleep 0.1; done; echo 3 >/proc/sys/vm/drop_caches; cksum </workspace/work", sum)
-	}
-
-	must(t, ballast.Truncate(0))
-	s.suspend()
-	s.start()
-	s.expectCount(3)
-}
-
-func (r rig) freeBytes(t *testing.T) int64 {
-	var disk syscall.Statfs_t
-	must(t, syscall.Statfs(r.Dir, &disk))
-	return int64(disk.Bavail) * disk.Bsize
-}
-
-// expectNoRoom expects a copy and a suspend to fail, and to leave nothing.
-func (r rig) expectNoRoom(s *Sandbox) {
-	s.t.Helper()
-	_, copyErr := s.backend.(vm.Copier).Copy(s.ctx(), s.id, vm.NewID())
-	for _, err := range []error{copyErr, s.backend.(vm.Suspender).Suspend(s.ctx(), s.id)} {
-		if !errors.Is(err, syscall.ENOSPC) {
-			s.t.Fatalf("want a full disk, got: %v", err)
-		}
-	}
-	r.expectNoMemory(s)
-	if machines := r.list(s.t, "machines"); len(machines) != 1 {
-		s.t.Errorf("the failed copy has left a folder: %q", machines)
 	}
 }

@@ -21,7 +21,7 @@ import (
 
 // Run checks the contracts of package vm. Each call of open returns a new back
 // end on the same state, as a new daemon would have. A back end that shares the
-// host's kernel has no Limits case here, as each enforces limits in its own way.
+// host's kernel has only its disk's limit checked here, as each enforces the others in its own way.
 func Run(t *testing.T, open func() vm.Backend) {
 	backend := open()
 	s := Boot(t, backend, Small)
@@ -36,6 +36,8 @@ func Run(t *testing.T, open func() vm.Backend) {
 	run("Egress", testEgress)
 	if s.ownsKernel() {
 		run("Limits", testLimits)
+	} else {
+		run("DiskLimit", testDiskLimit)
 	}
 	run("Adopt", func(s *Sandbox) { testAdopt(s, open()) })
 	run("Persistence", testPersistence)

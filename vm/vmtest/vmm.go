@@ -41,7 +41,7 @@ func RunVMM(t *testing.T, construct Constructor) {
 	t.Run("DamagedMemory", r.testDamagedMemory)
 	t.Run("TransientFailure", r.testTransientFailure)
 	t.Run("Crashes", r.testCrashes)
-	t.Run("FullDisk", r.testFullDisk)
+	t.Run("FullDisk", func(t *testing.T) { r.testFullDisk(t, r.open().Name() == "qemu") })
 	t.Run("Template", r.testTemplate)
 	t.Run("NoBoot", r.testNoBoot)
 	r.expectNothingLeft(t)

@@ -27,6 +27,8 @@ func (m *Model) Status(p pane.Info) (tone look.Tone, sign, words string) {
 	switch sb := m.ui.Sandbox(p.Sandbox); {
 	case sb.State == sandbox.Unreachable:
 		return l.Warning, "⇹", string(sb.State)
+	case sb.Paused != "":
+		return l.Warning, "▲", "paused: no disk space"
 	case len(sb.Steps) > 0:
 		return l.Info, m.ui.Spinner.View(), "busy"
 	case sb.Untrusted:
