@@ -31,6 +31,8 @@ var kinds = []kind{
 	{"killed daemon", 6, (*soak).killDaemon},
 	{"killed machine", 4, (*soak).killMachine},
 	{"full disk", 4, (*soak).runOutOfRoom},
+	{"sandbox that fills the host's disk", 2, (*soak).fillHostDisk},
+	{"sandbox over its disk", 2, (*soak).outgrowDisk},
 	{"truncated database", 2, (*soak).truncateDatabase},
 	{"truncated snapshot", 1, (*soak).truncateSnapshot},
 	{"truncated layer", 1, (*soak).truncateLayer},

@@ -37,6 +37,7 @@ type host struct {
 	*rig.User
 	disk     string
 	cache    string
+	image    string
 	settings string // of every project
 	server   *server
 	deck     *exec.Cmd
@@ -69,7 +70,8 @@ func newHost(t *testing.T, backend string) *host {
 	rig.Must(t, os.MkdirAll(filepath.Join(h.cache, "images"), 0o755))
 	rig.Must(t, os.Symlink(base.Dir, filepath.Join(h.cache, "images", filepath.Base(base.Dir))))
 
-	h.settings = fmt.Sprintf("[sandbox]\nbackend = %q\nimage = %q\ncpus = 1\nmemory = \"256MiB\"\ndisk = \"256MiB\"\n", backend, h.saveImage())
+	h.image = h.saveImage()
+	h.settings = fmt.Sprintf("[sandbox]\nbackend = %q\nimage = %q\ncpus = 1\nmemory = \"256MiB\"\ndisk = \"256MiB\"\n", backend, h.image)
 	upstream := h.Upstream(h.server)
 	h.settings += upstream.Allow("api.example.com") + "methods = [\"GET\"]\npaths = [\"/open/**\"]\n" +
 		upstream.Allow("other.example.com") + "methods = [\"GET\"]\n" +

@@ -71,7 +71,7 @@ func (h *host) machineFolders() []string {
 	return folders
 }
 
-// checkOwners waits until there is one daemon, a VMM or a runtime and its
+// checkOwners waits until there is one daemon, a VMM or a runtime, its guard and its
 // console's drain for each running sandbox, and a folder for each machine.
 func (h *host) checkOwners(running, machines int) {
 	rig.Eventually(h.T, func() error {
@@ -81,7 +81,7 @@ func (h *host) checkOwners(running, machines int) {
 			return fmt.Errorf("the daemons are %+v", daemons)
 		}
 		tops := slices.DeleteFunc(all, func(p process) bool { return p.parent != os.Getpid() && p.parent != daemons[0].pid })
-		if len(tops) != 1+2*running {
+		if len(tops) != 1+3*running {
 			return fmt.Errorf("%d sandboxes run, with the processes %+v", running, tops)
 		}
 		if folders := h.machineFolders(); len(folders) != machines {

@@ -38,10 +38,12 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 type soak struct {
 	*host
-	random  *rand.Rand
-	workers []*worker
-	working sync.WaitGroup
-	resting atomic.Bool
+	random   *rand.Rand
+	workers  []*worker
+	working  sync.WaitGroup
+	resting  atomic.Bool
+	fault    string // the kind of this round
+	injected map[string]int
 
 	mu           sync.Mutex
 	clients      map[*exec.Cmd]bool
@@ -56,11 +58,11 @@ func (s *soak) isVM() bool { return *backend == "qemu" || *backend == "firecrack
 func TestSoak(t *testing.T) {
 	s := &soak{host: newHost(t, *backend), random: rand.New(rand.NewPCG(*seed, 0)), clients: map[*exec.Cmd]bool{}}
 	s.workers = []*worker{s.newWorker("api"), s.newWorker("web")}
-	injected := map[string]int{}
+	s.injected = map[string]int{}
 	defer func() {
 		s.rest()
-		for _, name := range slices.Sorted(maps.Keys(injected)) {
-			t.Logf("%4d %s", injected[name], name)
+		for _, name := range slices.Sorted(maps.Keys(s.injected)) {
+			t.Logf("%4d %s", s.injected[name], name)
 		}
 		if t.Failed() {
 			t.Logf("seed %d, the last round:\n%s", *seed, strings.Join(s.journal, "\n"))
@@ -69,7 +71,7 @@ func TestSoak(t *testing.T) {
 	s.verify()
 
 	for round, k := range s.plan() {
-		s.journal = []string{fmt.Sprintf("round %d: %s", round+1, k.name)}
+		s.fault, s.journal = k.name, []string{fmt.Sprintf("round %d: %s", round+1, k.name)}
 		if !s.attached() {
 			s.attach()
 		}
@@ -79,7 +81,7 @@ func TestSoak(t *testing.T) {
 		if s.verify(); t.Failed() {
 			return
 		}
-		injected[k.name]++
+		s.injected[k.name]++
 	}
 	s.checkLog()
 	s.checkNothingIsLeft()
