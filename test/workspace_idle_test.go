@@ -1,6 +1,11 @@
 package test
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
 	"testing"
 
 	"cohort/test/rig"
@@ -26,4 +31,31 @@ func checkChangesAtRest(t *testing.T, backend, command, state string) {
 	boots := map[string]string{"stopped": "2", "suspended": "1"}[state]
 	rig.Equal(t, "the files, and how often start has run", d.Sh("app", "cat a b; wc -l <~/boots"), "agent\nhost\n"+boots)
 	rig.Equal(t, "the changes", d.changed("app"), "[]")
+}
+
+func TestAProjectThatGoesAndComesBack(t *testing.T) {
+	t.Parallel()
+	d := newDeveloper(t, "container", "a", "0\n", "cohort.toml", "[env]\nWORD = \"first\"\n")
+	d.Run("stop", "app")
+	d.Script(d.Dir, "mv app away")
+	d.Run("resume", "app")
+	rig.Contains(t, d.Run("ls"), "the project is missing")
+	rig.Equal(t, "the file and the setting", d.Sh("app", "cat a; echo $WORD"), "0\nfirst")
+	d.Script(d.Dir, "mv away app")
+	d.Run("sync", "app")
+	d.onHost("echo 1 >a")
+	d.waitInGuest("a", "1")
+
+	if os.Getuid() != 0 {
+		return
+	}
+	// No event tells of a mount.
+	rig.Must(t, exec.Command("mount", "-t", "tmpfs", "none", d.dir).Run())
+	unmount := sync.OnceFunc(func() { rig.Must(t, exec.Command("umount", "--lazy", d.dir).Run()) })
+	defer unmount()
+	d.waitUntil(func() string { return fmt.Sprint(strings.Contains(d.Run("ls"), "the project is missing")) }, "true")
+	rig.Equal(t, "the file and the setting", d.Sh("app", "cat a; echo $WORD"), "1\nfirst")
+	unmount()
+	d.onHost("echo 2 >a")
+	d.waitInGuest("a", "2")
 }

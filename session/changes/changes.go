@@ -80,6 +80,7 @@ func (w *Workspaces) newPair(conn *sandbox.Conn) *workspace.Pair {
 		Retract: func(text string) {
 			w.Events.DismissWhere(func(n events.Notice) bool { return n.Sandbox == sb.Name && n.Text == text })
 		},
+		Replaced: sb.Project.Rewatch,
 		FlowChanged: func(flow workspace.Flow) {
 			w.flows.Set(conn, flow)
 			w.Events.Changed()

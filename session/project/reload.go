@@ -11,6 +11,7 @@ import (
 	"cohort/session/config"
 	"cohort/session/config/watch"
 	"cohort/session/events"
+	"cohort/session/workspace"
 	"cohort/vm/fault"
 	"cohort/vm/problem"
 )
@@ -69,6 +70,13 @@ func (ps *Projects) UpdateWatch() {
 	watcher.Set(paths...)
 }
 
+// Rewatch is for a project whose path may lead to another folder than the one that is watched.
+func (p *Project) Rewatch() {
+	if watcher := p.all.watcher.Load(); watcher != nil {
+		watcher.Recheck()
+	}
+}
+
 // fileChanged applies a saved file. What is wrong with it shows as a notice.
 func (ps *Projects) fileChanged(event watch.Event) {
 	defer fault.Recover("reading "+event.Path, ps.Events.Reporter(""))
@@ -107,6 +115,9 @@ func (p *Project) loadFile(ctx context.Context, read reader) error {
 	data, err := read()
 	if errors.Is(err, watch.ErrOutdated) {
 		return nil
+	}
+	if len(data) == 0 && p.accepted && len(ps.Sandboxes.Records(p)) > 0 && workspace.Hollow(p.Dir) {
+		return nil // The project is away, which is no edit of its settings.
 	}
 	_, manifest := p.manifests() // It has the presets' hosts that were looked up last time.
 	if err == nil {

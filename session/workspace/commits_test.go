@@ -90,7 +90,7 @@ func TestABrokenFlowShows(t *testing.T) {
 	s := newCouple(t, `echo 0 >a`)
 	must(t, os.Rename(s.host, s.host+" away"))
 	s.follow()
-	s.waitFlow(Flow{Problem: "cannot open the project: stat " + s.host + ": no such file or directory"})
+	s.waitFlow(Flow{Problem: "the project is missing: stat " + s.host + ": no such file or directory"})
 	must(t, os.Rename(s.host+" away", s.host))
 	s.sync()
 	s.waitFlow(Flow{})

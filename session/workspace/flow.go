@@ -26,13 +26,20 @@ const pausedByRebase = "the project is being rebased"
 
 // showFlow passes the state of the flow on, and keeps a notice up for as long as a pause or a conflict lasts.
 func (f *follower) showFlow() {
-	if now := (Flow{cmp.Or(f.paused, f.broken), len(f.stuck)}); now != f.shown {
+	var notices []string
+	trouble := cmp.Or(f.broken, f.paused)
+	switch {
+	case f.awaitsProject.Load():
+		notices = append(notices, "Nothing flows while "+f.broken+"\nThe sandbox keeps its files, and follows the project again once that is back")
+	case f.paused != "" && f.paused != pausedByRebase:
+		notices = append(notices, f.pauseText())
+	case f.depleted:
+		trouble = "most of the project's files are missing"
+		notices = append(notices, "Nothing flows while "+trouble+"\nBring them back, or have the sandbox delete them too with `cohort sync "+f.Name+"`")
+	}
+	if now := (Flow{trouble, len(f.stuck)}); now != f.shown {
 		f.shown = now
 		f.FlowChanged(now)
-	}
-	var notices []string
-	if f.paused != "" && f.paused != pausedByRebase {
-		notices = append(notices, f.pauseText())
 	}
 	if len(f.stuck) > 0 && f.watcher != nil {
 		notices = append(notices, fmt.Sprintf("Your edits overlap the sandbox's, so each side keeps its own: %s\nSettle that in the review, or with `cohort apply %s`",

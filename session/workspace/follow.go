@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"path"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cohort/vm"
@@ -45,13 +47,19 @@ type follower struct {
 	stuck map[string]bool
 	// paused and broken say why nothing flows, if nothing does.
 	paused, broken string
-	shown          Flow
-	notices        []string // that say so
+	// depleted means that nothing flows as most of the project's files are not there.
+	depleted bool
+	// awaitsProject is set while the project is missing. Anyone may read it.
+	awaitsProject atomic.Bool
+	deleting      deleting
+	caughtUp      bool // after the first pass
+	shown         Flow
+	notices       []string // that say so
 }
 
 // Follow sends the host's edits in as they happen, and in live mode brings the
 // sandbox's back, until the Pair's context ends. It calls caughtUp after its
-// first pass. While nothing changes it does not wake.
+// first pass. While nothing changes it only looks at the project's path.
 func (p *Pair) Follow(caughtUp func()) {
 	caughtUp = sync.OnceFunc(caughtUp)
 	defer caughtUp()
@@ -63,24 +71,33 @@ func (p *Pair) Follow(caughtUp func()) {
 	var pulling sync.WaitGroup
 	defer pulling.Wait()
 	pulling.Go(p.followGuest)
+	pulling.Go(func() { p.watchRoot(watcher) })
 	// What failed, as on a full disk, must arrive even if nothing else changes.
 	retry := time.AfterFunc(lastRetryTime, func() { watcher.Mark(".") })
 	retry.Stop()
 	defer retry.Stop()
 	var backoff time.Duration
+	var complaint string
 	for wait := time.Duration(0); p.await(watcher.Changed) && rest(p.ctx, wait); {
 		err := p.exclusively(p.ctx, p.follower.flowIn)
+		mended := err == nil || errors.Is(err, errMissing) // watchRoot waits for a project that is missing.
+		if mended && complaint != "" {
+			p.Retract(complaint)
+			complaint = ""
+		}
 		p.withLock(func() {
 			if p.follower.broken = ""; err != nil {
 				p.follower.broken, _, _ = strings.Cut(err.Error(), "\n")
 			}
+			p.follower.caughtUp = true
+			p.follower.awaitsProject.Store(errors.Is(err, errMissing))
 			p.follower.showFlow()
 		})
-		if err == nil {
+		if mended {
 			wait, backoff = settleTime, 0
 		} else {
 			if backoff == 0 {
-				p.failed("The project's latest edits have yet to reach the sandbox", err)
+				complaint = p.failed("The project's latest edits have yet to reach the sandbox", err)
 			}
 			wait, backoff = retryTime, min(max(2*backoff, retryTime), lastRetryTime)
 			retry.Reset(backoff)
@@ -148,6 +165,7 @@ func (f *follower) flowIn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	wasStuck := maps.Clone(f.stuck)
 	edits, now := f.hostEdits(o, f.unsent), f.sides.ledger.Head
 	// The files were read first, so a checkout that they are part of shows by now.
 	if len(edits) > 0 || gitChanged {
@@ -156,6 +174,10 @@ func (f *follower) flowIn(ctx context.Context) error {
 		if now, flows = f.checkHead(ctx, top); !flows {
 			return nil
 		}
+	}
+	if f.holdDeletions(ctx, edits, wasStuck, slices.Contains(f.unsent, ".")) {
+		f.stuck = wasStuck
+		return nil
 	}
 	if _, err := f.push(ctx, o, edits); err != nil {
 		return err

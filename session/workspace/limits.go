@@ -3,19 +3,22 @@ package workspace
 import (
 	"context"
 	"slices"
+	"time"
 
 	"cohort/vm/hostfs"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
 
-// limits bound what a guest can put on the host in one step.
+// limits bound what a guest can put on the host in one step, and how long a missing project takes to show.
 type limits struct {
 	applied int64 // of files
 	pack    int64 // of commits
+	// rootLook is the time between looks at the project's path, and deletionsSettle the quiet that ends a run of deletions.
+	rootLook, deletionsSettle time.Duration
 }
 
-var statedLimits = limits{applied: 4 << 30, pack: 1 << 30}
+var statedLimits = limits{applied: 4 << 30, pack: 1 << 30, rootLook: 2 * time.Second, deletionsSettle: 250 * time.Millisecond}
 
 func (l limits) checkApplied(entries []files.Entry) error {
 	var total int64

@@ -88,7 +88,7 @@ func (p *Pair) flowOut(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, flows := p.follower.checkHead(ctx, top); !flows {
+	if _, flows := p.follower.checkHead(ctx, top); !flows || p.follower.depleted {
 		return nil
 	}
 	p.sides.contents.markDiscards(ctx, a.changes)

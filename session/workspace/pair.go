@@ -36,6 +36,8 @@ type Setup struct {
 	Tell, Retract func(text string)
 	// FlowChanged hears of each new state of the flow.
 	FlowChanged func(Flow)
+	// Replaced, if set, hears that the project may be another folder now.
+	Replaced func()
 }
 
 // A Pair keeps a project and one sandbox's copy of it in step, for as long as
@@ -110,9 +112,11 @@ func (p *Pair) afterWork() error {
 	return p.sides.ledger.Prune(p.sides.turns)
 }
 
-// failed shows an error of work that nobody waits for.
-func (p *Pair) failed(what string, err error) {
-	if err != nil && p.ctx.Err() == nil && !errors.Is(err, link.ErrDown) {
-		p.Tell(fmt.Sprintf("%s: %v", what, problem.Text(err)))
+// failed shows an error of work that nobody waits for, and returns what it has told.
+func (p *Pair) failed(what string, err error) (told string) {
+	if err != nil && p.ctx.Err() == nil && !errors.Is(err, link.ErrDown) && !errors.Is(err, errMissing) { // showFlow tells of that.
+		told = fmt.Sprintf("%s: %v", what, problem.Text(err))
+		p.Tell(told)
 	}
+	return told
 }

@@ -27,6 +27,9 @@ func (p *Pair) SyncAll(ctx context.Context) (Synced, error) { return p.sync(ctx,
 
 func (p *Pair) sync(ctx context.Context, all bool) (synced Synced, err error) {
 	err = p.exclusively(ctx, func(ctx context.Context) error {
+		if p.follower.awaitsProject.Load() { // Its watches are on what has gone.
+			p.follower.watcher.MarkReplaced()
+		}
 		if all || p.follower.watcher == nil || !p.follower.watcher.CatchUp(ctx, p.sides.temp) {
 			p.sides.repos.forget(".")
 			p.follower.unsent = []string{"."}
@@ -48,6 +51,8 @@ func (p *Pair) sync(ctx context.Context, all bool) (synced Synced, err error) {
 			return err
 		}
 		p.follower.unsent, p.follower.gitStirred, p.follower.paused, p.follower.broken = nil, false, "", ""
+		p.follower.depleted = false
+		p.follower.awaitsProject.Store(false)
 		clear(p.follower.told)
 		p.Reconsider()
 		if now == p.sides.ledger.Head && !p.sides.ledger.Unsent {

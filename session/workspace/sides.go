@@ -3,13 +3,13 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"cohort/session/workspace/guestgit"
 	"cohort/session/workspace/ledger"
 	"cohort/session/workspace/undolog"
 	"cohort/vm/link/files"
-	"cohort/vm/problem"
 )
 
 // sides is the project, the sandbox's copy of it, and what the two have agreed on.
@@ -32,10 +32,20 @@ type sides struct {
 	contents *contents
 }
 
-func (s *sides) open() (err error) {
+func (s *sides) open() error {
 	if _, err := os.Stat(s.Project); err != nil {
-		return problem.New("cannot open the project: %w", err).Hint("The sandbox keeps its files. `cohort cp` brings them out")
+		return missing(err)
 	}
+	if err := s.openRecords(); err != nil {
+		return err
+	}
+	if s.ledger.Agreed().Len() > 0 && Hollow(s.Project) {
+		return missing(fmt.Errorf("%s is empty", s.Project))
+	}
+	return nil
+}
+
+func (s *sides) openRecords() (err error) {
 	if s.temp != "" {
 		return nil
 	}

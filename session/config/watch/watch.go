@@ -63,8 +63,8 @@ type Watcher struct {
 	mu     sync.Mutex
 	wanted []string
 	// mustReport has the paths whose next change must be reported, even if it is none.
-	mustReport map[string]bool
-	wake       chan struct{}
+	mustReport    map[string]bool
+	wake, recheck chan struct{}
 }
 
 type file struct {
@@ -87,7 +87,7 @@ func New(read func(path string) ([]byte, error), changed func(Event)) (*Watcher,
 	}
 	w := &Watcher{
 		read: read, changed: changed, grace: grace, notify: system,
-		files: map[string]*file{}, mustReport: map[string]bool{}, done: make(chan struct{}), wake: make(chan struct{}, 1),
+		files: map[string]*file{}, mustReport: map[string]bool{}, done: make(chan struct{}), wake: make(chan struct{}, 1), recheck: make(chan struct{}, 1),
 	}
 	go w.run()
 	return w, nil
@@ -101,6 +101,14 @@ func (w *Watcher) Set(paths ...string) {
 	w.mu.Unlock()
 	select {
 	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Recheck looks at each file again, in whichever folder its path leads to now.
+func (w *Watcher) Recheck() {
+	select {
+	case w.recheck <- struct{}{}:
 	default:
 	}
 }
@@ -137,6 +145,8 @@ func (w *Watcher) run() {
 				return
 			}
 			// The queue overflowed, or a read of it failed: anything may have changed.
+			w.scheduleCheck("/")
+		case <-w.recheck:
 			w.scheduleCheck("/")
 		case <-w.wake:
 			w.adoptWanted()

@@ -122,6 +122,9 @@ func (w *Watcher) pass(markerDir string) {
 // Mark counts a name as changed.
 func (w *Watcher) Mark(name string) { w.mark(name, false) }
 
+// MarkReplaced counts all as changed, and each folder as another than the one that is watched.
+func (w *Watcher) MarkReplaced() { w.mark(".", true) }
+
 func (w *Watcher) mark(name string, moved bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
