@@ -23,6 +23,9 @@ func TestASandboxOverItsDisk(t *testing.T) {
 	}
 }
 
+// write600 prints 600 MiB, at a pace that a guard can follow on a crowded host too.
+const write600 = "(for n in $(seq 40); do dd if=/dev/zero bs=1M count=15 iflag=fullblock status=none; sleep 0.03; done)"
+
 // diskStory calls startDaemon before each command that would start one.
 func diskStory(u *rig.User, backend string, startDaemon func(), upFlags ...string) {
 	const over = "its disk is 256 MiB"
@@ -57,7 +60,7 @@ func diskStory(u *rig.User, backend string, startDaemon func(), upFlags ...strin
 	}
 	u.Steps(
 		rig.Step{Name: "a writer is paused, the work comes out, and a larger disk lets it go on", Run: func(t *testing.T) {
-			overflow("echo second >file; dd if=/dev/zero of=$HOME/big bs=1M count=600", over, func() {
+			overflow("echo second >file; "+write600+" >~/big", over, func() {
 				t.Logf("it was paused at %d MiB", megabytes("~/big"))
 				if size := megabytes("~/big"); size > 550 {
 					t.Errorf("it has written %d MiB", size)
@@ -101,7 +104,7 @@ func diskStory(u *rig.User, backend string, startDaemon func(), upFlags ...strin
 			const signal = "seq -f go/%g 1000 | xargs touch" // gVisor remembers each name that it has not found.
 			u.Sh("app", "mkdir -m 777 /tmp/go")
 			pane := u.Run("pane", "new", "app")
-			u.Run("pane", "send", pane, "echo set$((1+1)); n=0; until [ -e /tmp/go/$((n+=1)) ]; do sleep 0.1; done; dd if=/dev/zero of=/tmp/big bs=1M count=600; echo status$?", "Enter")
+			u.Run("pane", "send", pane, "echo set$((1+1)); n=0; until [ -e /tmp/go/$((n+=1)) ]; do sleep 0.1; done; "+write600+" >/tmp/big; echo status$?", "Enter")
 			u.WaitPane(pane, "set2")
 			if len(upFlags) == 0 {
 				tmp, _ := filepath.Glob(filepath.Join(u.Home, "machines", backend, "machines", "*", "disk", "tmp"))

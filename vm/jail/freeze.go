@@ -97,10 +97,11 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 		return nil, err
 	}
 	seen := map[int]bool{}
-	for ctx.Err() == nil {
+	// A writer gets far while all of the host's processes are listed, so the quick way comes first.
+	for list := descendantsByKernel; ctx.Err() == nil; list = processesUnder {
 		var stopping []int
 		known := len(seen)
-		for _, thread := range threadsUnder(first) {
+		for _, thread := range threadsOf(list(first)) {
 			if seen[thread] {
 				continue
 			}
@@ -129,14 +130,30 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 	return signalled, context.Cause(ctx)
 }
 
-// threadsUnder lists the threads of a process and of its descendants, parents first.
-func threadsUnder(first int) (threads []int) {
-	for _, pid := range processesUnder(first) {
+func threadsOf(processes []int) (threads []int) {
+	for _, pid := range processes {
 		threads = append(threads, numbersIn(fmt.Sprintf("/proc/%d/task", pid))...)
 	}
 	return threads
 }
 
+// descendantsByKernel is processesUnder that may miss some, and on a kernel without such lists all.
+func descendantsByKernel(first int) []int {
+	found := []int{first}
+	for i := 0; i < len(found); i++ {
+		for _, thread := range threadsOf(found[i : i+1]) {
+			children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", found[i], thread))
+			for child := range bytes.FieldsSeq(children) {
+				if pid, err := strconv.Atoi(string(child)); err == nil {
+					found = append(found, pid)
+				}
+			}
+		}
+	}
+	return found
+}
+
+// processesUnder lists a process and its descendants, parents first.
 func processesUnder(first int) []int {
 	children := map[int][]int{}
 	for _, pid := range numbersIn("/proc") {
