@@ -3,9 +3,14 @@
 package test
 
 import (
+	"crypto/rand"
+	"os"
+	"syscall"
 	"testing"
 
 	"cohort/test/rig"
+	"cohort/vm"
+	"cohort/vm/jail/cgroup"
 )
 
 // crumbs fills memory with processes that are each smaller than the guest and than git.
@@ -65,4 +70,36 @@ func TestAVMSurvivesAFullDisk(t *testing.T) {
 			s.getsWorkOut("app", "last")
 		}},
 	)
+}
+
+func TestTheEndOfAVMIsNamed(t *testing.T) {
+	s := newBesieged(t, "qemu", "256MiB")
+	endsBy := func(cause string, end func(vmm int)) rig.Step {
+		return rig.Step{Name: cause, Run: func(t *testing.T) {
+			end(s.VMs()[0])
+			s.WaitState("app", "stopped")
+			rig.Contains(t, s.Run("ls"), cause)
+			s.Run("resume", "app")
+		}}
+	}
+	steps := []rig.Step{
+		endsBy("its kernel panicked: sysrq", func(int) {
+			rig.Contains(t, s.Try("exec", "app", "--", "sudo", "sh", "-c", "echo c >/proc/sysrq-trigger").Stderr, "its kernel panicked")
+		}),
+		endsBy("a program in it restarted it", func(int) {
+			s.Try("exec", "app", "--", "sudo", "python3", "-c", "import ctypes; ctypes.CDLL(None).reboot(0x1234567)")
+		}),
+		endsBy("SIGTERM", func(vmm int) { rig.Must(t, syscall.Kill(vmm, syscall.SIGTERM)) }),
+		endsBy("SIGKILL", func(vmm int) { s.Kill(vmm) }),
+	}
+	if small := cgroup.Place("cohort-test-" + rand.Text()); os.Getuid() == 0 && len(small.Unenforced()) == 0 {
+		steps = append(steps, endsBy("the host ran out of memory", func(vmm int) {
+			t.Cleanup(func() { rig.Must(t, small.Remove()) })
+			rig.Must(t, small.Create(vm.Resources{CPUs: 1}, true))
+			rig.Must(t, small.Limit(".", 100, 16<<20))
+			rig.Must(t, small.Add(vmm))
+			s.Try("exec", "app", "--", "sh", "-c", glutton)
+		}))
+	}
+	s.Steps(steps...)
 }

@@ -117,6 +117,20 @@ type Capped interface {
 	Unenforced() []string
 }
 
+// An Explained is a Machine that may know why it has ended.
+type Explained interface {
+	// Cause is nil while the machine runs, and if the cause is not known.
+	Cause() error
+}
+
+// CauseOf returns m's Cause, if it has one.
+func CauseOf(m Machine) error {
+	if explained, ok := m.(Explained); ok {
+		return explained.Cause()
+	}
+	return nil
+}
+
 // A Suspender is a Backend that can put a machine's memory on disk.
 type Suspender interface {
 	// Suspend saves a running machine durably and ends it. After an error the

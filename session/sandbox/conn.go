@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -144,7 +143,7 @@ func (c *Conn) whileRunning(ctx context.Context, limit time.Duration) (context.C
 		case <-untilStuck.Done():
 			ended(context.Cause(untilStuck))
 		case <-c.Machine.Done():
-			ended(errors.New("its VM ended"))
+			ended(endOf(c.Machine))
 		case <-ctx.Done():
 			ended(nil)
 		}
@@ -169,6 +168,9 @@ func (c *Conn) reportLimits() {
 func (c *Conn) reconnectIfLost() {
 	select {
 	case <-c.Link.Done():
+	case <-c.Machine.Done():
+		c.Link.Fail(endOf(c.Machine)) // An operation may be waiting for the guest, ahead of the clean-up.
+		return
 	case <-c.Context().Done():
 		return
 	}
@@ -205,7 +207,9 @@ func (op *Operation) Disconnect(cause string) {
 func (c *Conn) close() {
 	c.Sandbox.shortage.edit(func() { c.Sandbox.shortage.connected = false })
 	c.work.Close()
-	if c.Link != nil {
+	if c.Link != nil && hasEnded(c.Machine) {
+		c.Link.Fail(endOf(c.Machine))
+	} else if c.Link != nil {
 		c.Link.Close()
 	}
 	if c.gateway != nil {

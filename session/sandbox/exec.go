@@ -69,6 +69,9 @@ func (s *Sandboxes) Exec(ctx context.Context, name string, command []string, std
 	conn.checkClock(ctx)
 	status, err := conn.Link.Exec(ctx, link.Command{Argv: command, Env: conn.Environment(), Explain: true, Stdin: stdio.In, Stdout: stdio.Out, Stderr: stdio.Err})
 	if errors.Is(err, link.ErrDown) {
+		if hasEnded(conn.Machine) {
+			err = endOf(conn.Machine)
+		}
 		return 0, problem.New("%s went away while the command ran: %w", name, err).Hint("`cohort ls` shows its state")
 	}
 	return status, err

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"syscall"
 
@@ -88,10 +89,22 @@ func (op *Operation) handleMachineExit() {
 	if sb.machine == nil || !hasEnded(sb.machine) {
 		return
 	}
-	failure := problem.New("its VM has ended").Hint("Its files are kept. `cohort resume %s` starts it again%s", sb.Name, consoleTail(sb.machine))
+	failure := problem.New("%w", endOf(sb.machine)).Hint("Its files are kept. `cohort resume %s` starts it again%s", sb.Name, consoleTail(sb.machine))
 	op.powerOff("its machine ended by itself")
 	op.report(op.askBackend())
 	sb.setFailure(failure)
+}
+
+// endOf says that a machine has ended, and why if that is known.
+func endOf(machine vm.Machine) error {
+	what := "its VM"
+	if machine.Isolation().Tier < vm.TierVM {
+		what = "the sandbox"
+	}
+	if cause := vm.CauseOf(machine); cause != nil {
+		return fmt.Errorf("%s has ended: %w", what, cause)
+	}
+	return fmt.Errorf("%s has ended", what)
 }
 
 func hasEnded(machine vm.Machine) bool {

@@ -52,10 +52,14 @@ func StartDrain(dir string, lock *os.File) (Process, *os.File, error) {
 
 // ReadConsole returns the last lines that the drain has put in dir.
 func ReadConsole(dir string) string {
+	lines := strings.Split(strings.TrimSpace(WholeConsole(dir)), "\n")
+	return strings.Join(lines[max(0, len(lines)-consoleLines):], "\n")
+}
+
+// WholeConsole returns all that is kept of the console in dir.
+func WholeConsole(dir string) string {
 	// A file that is missing has no lines.
 	older, _ := os.ReadFile(filepath.Join(dir, consoleFile+".old"))
 	newer, _ := os.ReadFile(filepath.Join(dir, consoleFile))
-	text := strings.ReplaceAll(string(older)+string(newer), "\r", "")
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	return strings.Join(lines[max(0, len(lines)-consoleLines):], "\n")
+	return strings.ReplaceAll(string(older)+string(newer), "\r", "")
 }

@@ -29,6 +29,8 @@ type handle interface {
 	// wait returns nil once the process has ended, and collects it if it is our child.
 	wait(ctx context.Context) error
 	kill() error
+	// signal returns, after wait, the one that ended the process, or 0 if none did or that is not known.
+	signal() unix.Signal
 	Close() error
 }
 

@@ -35,7 +35,10 @@ func lookUp(pid int) (p Process, zombie bool, err error) {
 }
 
 // polled is a handle that asks again and again, since macOS has no pidfd.
-type polled Process
+type polled struct {
+	Process
+	status unix.WaitStatus // 0 unless it was our child
+}
 
 // open returns os.ErrProcessDone if p has ended.
 func (p Process) open() (handle, error) {
@@ -52,12 +55,15 @@ func (p Process) open() (handle, error) {
 		_, _ = unix.Wait4(p.PID, nil, unix.WNOHANG, nil) // an adopted one is launchd's
 		return nil, os.ErrProcessDone
 	}
-	return polled(p), nil
+	return &polled{Process: p}, nil
 }
 
-func (h polled) wait(ctx context.Context) error {
+func (h *polled) wait(ctx context.Context) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		if _, err := Process(h).open(); errors.Is(err, os.ErrProcessDone) {
+		if now, zombie, _ := lookUp(h.PID); zombie && now == h.Process {
+			_, _ = unix.Wait4(h.PID, &h.status, unix.WNOHANG, nil) // an adopted one is launchd's
+		}
+		if _, err := h.open(); errors.Is(err, os.ErrProcessDone) {
 			return nil
 		}
 		if err := vm.Sleep(ctx, pause); err != nil {
@@ -66,5 +72,9 @@ func (h polled) wait(ctx context.Context) error {
 	}
 }
 
-func (h polled) kill() error { return unix.Kill(h.PID, unix.SIGKILL) }
-func (polled) Close() error  { return nil }
+func (h *polled) kill() error         { return unix.Kill(h.PID, unix.SIGKILL) }
+func (h *polled) signal() unix.Signal { return signalOf(h.status) }
+func (*polled) Close() error          { return nil }
+
+// killedForMemory cannot tell: macOS keeps that in a log that only its own tools read.
+func (Process) killedForMemory() (killed, known bool) { return false, false }

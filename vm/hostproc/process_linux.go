@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,7 +35,10 @@ func Identify(pid int) (Process, error) {
 	return Process{BootID: strings.TrimSpace(string(bootID)), PID: pid, Start: start}, err
 }
 
-type pidfd struct{ *os.File }
+type pidfd struct {
+	*os.File
+	status *unix.WaitStatus // nil unless it was our child
+}
 
 // open returns os.ErrProcessDone if p has ended.
 func (p Process) open() (handle, error) {
@@ -47,9 +51,9 @@ func (p Process) open() (handle, error) {
 	} else if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
-	h := pidfd{os.NewFile(uintptr(fd), "pidfd")}
+	h := &pidfd{File: os.NewFile(uintptr(fd), "pidfd")}
 	now, err := Identify(p.PID)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) || err == nil && (now != p || reap(uintptr(fd))) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) || err == nil && (now != p || h.reap(uintptr(fd))) {
 		err = os.ErrProcessDone
 	}
 	if err != nil {
@@ -61,7 +65,7 @@ func (p Process) open() (handle, error) {
 
 // reap reports whether every thread of a pidfd's process has ended, and then
 // collects it if it is our child.
-func reap(pidfd uintptr) bool {
+func (h *pidfd) reap(pidfd uintptr) bool {
 	ready := []unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}
 	n, err := unix.Poll(ready, 0)
 	for errors.Is(err, unix.EINTR) {
@@ -70,17 +74,64 @@ func reap(pidfd uintptr) bool {
 	if n <= 0 {
 		return false
 	}
-	_ = unix.Waitid(unix.P_PIDFD, int(pidfd), nil, unix.WEXITED|unix.WNOHANG, nil) // an adopted one is init's
+	const killed, dumped, statusAt = 2, 3, 6 // CLD_KILLED, CLD_DUMPED, and si_status in words
+	var info unix.Siginfo
+	if unix.Waitid(unix.P_PIDFD, int(pidfd), &info, unix.WEXITED|unix.WNOHANG, nil) == nil { // an adopted one is init's
+		h.status = new(unix.WaitStatus((*[statusAt + 1]int32)(unsafe.Pointer(&info))[statusAt]))
+		if info.Code != killed && info.Code != dumped {
+			*h.status <<= 8
+		}
+	}
 	return true
 }
 
-func (h pidfd) wait(ctx context.Context) error {
+func (h *pidfd) wait(ctx context.Context) error {
 	raw, err := h.SyscallConn()
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = h.SetDeadline(time.Now()) })() // It fails only once h is closed.
-	return raw.Read(reap)
+	return raw.Read(h.reap)
 }
 
-func (h pidfd) kill() error { return unix.PidfdSendSignal(int(h.Fd()), unix.SIGKILL, nil, 0) }
+func (h *pidfd) kill() error { return unix.PidfdSendSignal(int(h.Fd()), unix.SIGKILL, nil, 0) }
+
+func (h *pidfd) signal() unix.Signal {
+	if h.status == nil {
+		// Since Linux 6.15 it can be known of another's child, once its parent has collected it.
+		info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(h.Fd())}}, 20) // for POLLHUP
+		if unix.IoctlPidfdInfo(int(h.Fd()), &info) != nil || info.Mask&unix.PIDFD_INFO_EXIT == 0 {
+			return 0
+		}
+		h.status = new(unix.WaitStatus(info.Exit_code))
+	}
+	return signalOf(*h.status)
+}
+
+// killedForMemory reports whether the kernel's log says that the OOM killer chose p.
+// Many hosts let only root read it.
+func (p Process) killedForMemory() (killed, known bool) {
+	const readAll, ticksPerSecond = 3, 100
+	log := make([]byte, 64<<10) // its end
+	n, err := unix.Klogctl(readAll, log)
+	if err != nil {
+		return false, false
+	}
+	for line := range strings.Lines(string(log[:n])) {
+		var at float64 // An older line is about another process with that id.
+		_, stamp, _ := strings.Cut(line, "[")
+		_, unstamped := fmt.Sscanf(stamp, "%f]", &at)
+		if strings.Contains(line, fmt.Sprintf("Killed process %d (", p.PID)) && (unstamped != nil || at > awakeAt(p.Start/ticksPerSecond)-1) {
+			return true, true
+		}
+	}
+	return false, true
+}
+
+// awakeAt returns a lower bound of what the log's clock, which stops in a sleep, showed so many seconds after the boot.
+func awakeAt(seconds uint64) float64 {
+	var total, awake unix.Timespec
+	_, _ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &total), unix.ClockGettime(unix.CLOCK_MONOTONIC, &awake) // Both exist.
+	return float64(seconds) - float64(total.Sec-awake.Sec)
+}

@@ -1,12 +1,18 @@
 package hostproc
 
-import "context"
+import (
+	"context"
+
+	"golang.org/x/sys/unix"
+)
 
 // A Watch follows the process that a machine lives in.
 type Watch struct {
 	// Life ends once the process has, and has been cleaned up after.
 	Life context.Context
 
+	process Process
+	signal  unix.Signal // set before Life ends
 	release context.CancelFunc
 	watched chan struct{} // closed when the watching goroutine returns
 }
@@ -20,11 +26,12 @@ func (p Process) Watch(cleanUp func() error, ended error) (*Watch, error) {
 	}
 	life, end := context.WithCancelCause(context.Background())
 	watching, release := context.WithCancel(context.Background())
-	w := &Watch{Life: life, release: release, watched: make(chan struct{})}
+	w := &Watch{Life: life, process: p, release: release, watched: make(chan struct{})}
 	go func() {
 		defer close(w.watched)
 		defer h.Close()
 		if h.wait(watching) == nil {
+			w.signal = h.signal()
 			_ = cleanUp() // the next use of the machine's folder tries again
 			end(ended)
 		}

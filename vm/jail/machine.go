@@ -10,6 +10,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/diskguard"
 	"cohort/vm/hostproc"
+	"cohort/vm/problem"
 )
 
 var errEnded = errors.New("the sandbox has ended")
@@ -22,15 +23,33 @@ type machine struct {
 	folder    folder
 	run       run
 	watch     *hostproc.Watch
+	// killed and atCeiling are as in cgroup.Group.Killed, and set before the watch ends.
+	killed, atCeiling bool
 }
 
 // watch returns os.ErrProcessDone if r has ended.
 func watch(isolation vm.Isolation, f folder, r run) (*machine, error) {
-	w, err := r.First.Watch(r.end, errEnded)
+	m := &machine{isolation: isolation, folder: f, run: r}
+	var err error
+	m.watch, err = r.First.Watch(func() error {
+		m.killed, m.atCeiling = r.Cgroup.Killed()
+		return r.end()
+	}, errEnded)
 	if err != nil {
 		return nil, err
 	}
-	return &machine{isolation: isolation, folder: f, run: r, watch: w}, nil
+	return m, nil
+}
+
+// Cause implements vm.Explained.
+func (m *machine) Cause() error {
+	switch {
+	case m.watch.Life.Err() == nil || !m.killed:
+		return m.watch.Cause()
+	case m.atCeiling:
+		return problem.New("it ran out of memory").Hint("Raise `memory` under [sandbox] in cohort.toml")
+	}
+	return hostproc.ErrHostMemory
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.isolation }

@@ -101,6 +101,12 @@ func (c *Client) Close() error {
 	return nil
 }
 
+// Fail is Close for a host that knows why the guest is gone. Calls then fail with that cause.
+func (c *Client) Fail(cause error) {
+	c.mux.end(cause)
+	<-c.stopped
+}
+
 // Leave is Close without a word to the guest, for a host that another is about to
 // replace. The guest takes it for a redial, so its new connections wait for that one.
 func (c *Client) Leave() {

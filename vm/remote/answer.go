@@ -110,7 +110,7 @@ func (x *exchange) askMachine(call string, machine vm.Machine) (result reply, er
 			return result, x.ctx.Err()
 		}
 	}
-	return reply{Text: machine.Console()}, err
+	return reply{Text: machine.Console(), Cause: problem.ToWire(vm.CauseOf(machine))}, err
 }
 
 // lockMachine keeps calls about one machine from overlapping, as vm.Backend asks.

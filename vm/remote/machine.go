@@ -24,7 +24,7 @@ type machine struct {
 
 	life    context.Context // ends only when the host says that the machine has
 	end     context.CancelFunc
-	console atomic.Pointer[string] // set at the end
+	last    atomic.Pointer[reply] // set at the end
 	release context.CancelFunc
 	watched chan struct{} // closed when the watching goroutine returns
 }
@@ -39,7 +39,7 @@ func watch(host *Host, about request, isolation vm.Isolation) *machine {
 		for host.KeepDialing(ctx) == nil {
 			result, err := host.call(ctx, callAwaitEnd, about, quiet)
 			if err == nil || errors.Is(err, vm.ErrStopped) || errors.Is(err, vm.ErrSuspended) {
-				m.endWith(result.Text)
+				m.endWith(result)
 				return
 			}
 			_ = vm.Sleep(ctx, minPause) // Whatever went wrong, it says nothing of the machine.
@@ -48,9 +48,17 @@ func watch(host *Host, about request, isolation vm.Isolation) *machine {
 	return m
 }
 
-func (m *machine) endWith(console string) {
-	m.console.CompareAndSwap(nil, &console)
+func (m *machine) endWith(last reply) {
+	m.last.CompareAndSwap(nil, &last)
 	m.end()
+}
+
+// Cause implements vm.Explained.
+func (m *machine) Cause() error {
+	if last := m.last.Load(); last != nil {
+		return last.Cause.Err()
+	}
+	return nil
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.isolation }
@@ -62,8 +70,8 @@ func (m *machine) Release() {
 }
 
 func (m *machine) Console() string {
-	if console := m.console.Load(); console != nil {
-		return *console
+	if last := m.last.Load(); last != nil {
+		return last.Text
 	}
 	if m.host.Trouble() != nil {
 		return ""
@@ -85,7 +93,7 @@ func (m *machine) Kill() error {
 	if err != nil && !errors.Is(err, vm.ErrStopped) && !errors.Is(err, vm.ErrSuspended) {
 		return err
 	}
-	m.endWith(result.Text)
+	m.endWith(result)
 	return nil
 }
 

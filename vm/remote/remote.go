@@ -90,6 +90,8 @@ type reply struct {
 	Registries image.Registries `json:",omitzero"`
 	// Text is a console, an image's reference, or the digest of the binaries.
 	Text string `json:",omitempty"`
+	// Cause is why a machine has ended.
+	Cause problem.Wire `json:",omitzero"`
 	// Lacks names the volumes that must be sent.
 	Lacks []string `json:",omitempty"`
 }

@@ -31,10 +31,10 @@ func (c *Cgrouped) add(f File, open *os.File) {
 func InMachine() (*Cgrouped, error) {
 	const top = "/sys/fs/cgroup"
 	// The reserve shrinks with a small machine. Of three steps, one is the guest's.
-	available := number(readFile("/proc/meminfo"), "MemAvailable:") << 10
+	available := Number(readFile("/proc/meminfo"), "MemAvailable:") << 10
 	step := min(available/24, MemoryStep)
 	// Half of the kernel's limit is what it would give one user.
-	tasks := number(readFile("/proc/sys/kernel/threads-max"), "") / 2
+	tasks := Number(readFile("/proc/sys/kernel/threads-max"), "") / 2
 	cgroups := Cgroups{Folders: map[string]string{"cpu": top, "memory": top, "pids": top}, Unified: true}
 	err := errors.Join(
 		cgroups.MakeLevels(Limits{Tasks: tasks, Memory: available - 3*step, MemoryStep: step}),
@@ -112,14 +112,14 @@ func (c *Cgrouped) sum(use string, level int, names ...string) (total int64) {
 		var text [8 << 10]byte
 		n, _ := file.ReadAt(text[:], 0) // A cgroup that is gone counts nothing.
 		for _, name := range names {
-			total += number(string(text[:n]), name)
+			total += Number(string(text[:n]), name)
 		}
 	}
 	return total
 }
 
-// number returns the one that follows name at the start of a line, or with no name, the first.
-func number(text, name string) int64 {
+// Number returns the one that follows name at the start of a line, or with no name, the first.
+func Number(text, name string) int64 {
 	if name != "" {
 		_, text, _ = strings.Cut("\n"+text, "\n"+name+" ")
 	}

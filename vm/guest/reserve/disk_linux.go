@@ -42,7 +42,7 @@ func (d *Disk) Open(device, dir string) (repay func(), err error) {
 	if d.top, err = os.Open(dir); err != nil {
 		return nil, err
 	}
-	d.kernel = uint64(number(readFile(setting), ""))
+	d.kernel = uint64(Number(readFile(setting), ""))
 	d.keep(0)
 	if d.stat().Ffree < spareFiles/2 {
 		d.freeInodes(spareFiles)

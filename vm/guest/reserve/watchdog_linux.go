@@ -105,7 +105,7 @@ func (w *Watchdog) look() int64 {
 	most := w.memory - w.mostProcesses*processCost
 	if used > most {
 		text := readFile("/proc/meminfo")
-		used = (number(text, "AnonPages:") + number(text, "Shmem:")) << 10
+		used = (Number(text, "AnonPages:") + Number(text, "Shmem:")) << 10
 	}
 	if used > most && w.killLargest() {
 		w.kills.Add(1)

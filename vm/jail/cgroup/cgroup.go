@@ -150,6 +150,21 @@ func (g Group) Add(pid int) error {
 	return nil
 }
 
+// Killed reports whether the OOM killer has taken the guest or its runtime, and whether the
+// sandbox has been at its own ceiling. If it has not, it was the host that lacked memory.
+func (g Group) Killed() (killed, atCeiling bool) {
+	read := func(file, name string) int64 {
+		text, _ := os.ReadFile(filepath.Join(g.Folders["memory"], file)) // One that is gone has counted nothing.
+		return reserve.Number(string(text), name)
+	}
+	if g.Folders["memory"] == "" {
+		return false, false
+	} else if g.Unified {
+		return read(reserve.GuestGroup+"/memory.events", "oom_kill") > 0, read("memory.events.local", "oom") > 0
+	}
+	return read(reserve.GuestGroup+"/memory.oom_control", "oom_kill") > 0, read("memory.max_usage_in_bytes", "") >= read("memory.limit_in_bytes", "")-1<<20
+}
+
 // Remove deletes a group whose processes have ended, whole or half made.
 func (g Group) Remove() error {
 	for _, folder := range g.Folders {
