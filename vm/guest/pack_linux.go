@@ -28,6 +28,11 @@ func (s *Services) Pack(path string, to io.Writer) error {
 	buffered := bufio.NewWriterSize(to, link.MaxOutput)
 	archive := tar.NewWriter(buffered)
 	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if path == top && err == nil {
+			if target, err := os.Stat(top); err == nil && !target.IsDir() && !target.Mode().IsRegular() {
+				entry = fs.FileInfoToDirEntry(target) // A link such as /dev/stdin stands for its device.
+			}
+		}
 		if err == nil && path != "/" {
 			err = packEntry(archive, path, strings.TrimLeft(path[len(filepath.Dir(top)):], "/"), entry)
 		}
