@@ -14,12 +14,9 @@ import (
 )
 
 // crumbs fills memory with processes that are each smaller than the guest and than git.
-const crumbs = `python3 -c '
-import os, time
-for _ in range(400):
-    os.posix_spawn("/bin/sh", ["sh", "-c", "x=$(head -c 1000000 /dev/zero | tr \\\\0 x); read -r y </dev/tty"], os.environ)
-    time.sleep(0.05)
-'; echo held; sleep 3600`
+const crumbs = `sh -c 'for _ in $(seq 90); do
+	ready=$( (x=$(head -c 3000000 /dev/zero | tr "\\0" x); exec >/dev/null; sleep 3600; :) & )
+done 2>/dev/null; echo held; sleep 3600'`
 
 func TestEveryTierSurvivesItsAgent(t *testing.T) {
 	for _, backend := range []string{"process", "container", "gvisor", "qemu"} {
