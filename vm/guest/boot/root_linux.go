@@ -39,7 +39,8 @@ const (
 	containersDir = privateDir + "/containers"
 	// tmpDir holds one folder for each boot's /tmp. On disk, a large download
 	// there does not use up the machine's memory.
-	tmpDir = privateDir + "/tmp"
+	tmpDir  = privateDir + "/tmp"
+	lostDir = privateDir + "/lost+found"
 )
 
 type disk struct {
@@ -146,14 +147,22 @@ func mountRoot(spare *reserve.Disk) (*root, error) {
 	if r.repay, err = spare.Open(private.path, privateDir); err != nil {
 		return nil, fmt.Errorf("cannot keep a reserve on the sandbox's disk: %w", err)
 	}
-	tmp, err := prepareFolders(spare.Full())
-	if err != nil {
+	if spare.Full() {
+		freeInodes()
+	}
+	if err := prepareWorkspace(); err != nil {
 		return nil, fmt.Errorf("cannot prepare the sandbox's disk: %w", err)
 	}
 	// redirect_dir lets a folder of the image be renamed, which dpkg does.
 	overlay := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,xino=auto", strings.Join(lower, ":"), upperDir, workDir)
+	if err := mountAll([]mount{{"overlay", rootDir, "overlay", unix.MS_NOATIME, overlay}}); err != nil {
+		return nil, err
+	}
+	tmp, err := prepareFolders()
+	if err != nil {
+		return nil, fmt.Errorf("cannot prepare the sandbox's disk: %w", err)
+	}
 	mounts = []mount{
-		{"overlay", rootDir, "overlay", unix.MS_NOATIME, overlay},
 		{rootDir, pinDir, "", unix.MS_BIND, ""},
 		{pinDir + workspace, pinDir + workspace, "", unix.MS_BIND, ""},
 		{tmp, rootDir + "/tmp", "", unix.MS_BIND, ""},
@@ -170,16 +179,18 @@ func mountRoot(spare *reserve.Disk) (*root, error) {
 	return r, nil
 }
 
+// freeInodes deletes what prepareFolders makes again. On a disk that was filled before
+// it had a reserve, those are the three or more that mounting an overlay needs for a moment.
+func freeInodes() {
+	_ = os.RemoveAll(tmpDir) // Mounting says if it was not enough.
+	_ = unix.Rmdir(containersDir)
+	_ = unix.Rmdir(lostDir)
+}
+
 // prepareFolders returns this boot's /tmp. Those of earlier boots are deleted
-// meanwhile, as that can take long, or first if their room is needed.
-func prepareFolders(full bool) (tmp string, err error) {
-	if full {
-		stale, _ := filepath.Glob(tmpDir + "/*") // the pattern is valid
-		for _, dir := range stale {
-			_ = os.RemoveAll(dir) // the next boot tries again
-		}
-	}
-	for _, dir := range []string{upperDir, workDir, containersDir, tmpDir} {
+// meanwhile, as that can take long.
+func prepareFolders() (tmp string, err error) {
+	for _, dir := range []string{containersDir, tmpDir, lostDir} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return "", err
 		}
@@ -201,10 +212,13 @@ func prepareFolders(full bool) (tmp string, err error) {
 			_ = all.RemoveAll(entry.Name()) // the next boot tries again
 		}
 	}()
-	return tmp, errors.Join(makeShared(tmp), prepareWorkspace())
+	return tmp, makeShared(tmp)
 }
 
 func prepareWorkspace() error {
+	if err := errors.Join(os.MkdirAll(upperDir, 0o755), os.MkdirAll(workDir, 0o755)); err != nil {
+		return err
+	}
 	if err := upper.MoveFolder(oldWorkspaceDir, workspaceDir); err != nil {
 		return err
 	}

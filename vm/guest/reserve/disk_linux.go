@@ -46,7 +46,6 @@ func (d *Disk) Open(device, dir string) (repay func(), err error) {
 	d.keep(0)
 	if d.stat().Ffree < spareFiles/2 {
 		d.freeInodes(spareFiles)
-		_ = unix.Unlinkat(int(d.top.Fd()), "lost+found", unix.AT_REMOVEDIR) // if it is empty, for one more
 	}
 	d.loans++
 	return d.repay, nil
@@ -88,7 +87,8 @@ func (d *Disk) Lend() (repay func()) {
 		return func() {}
 	}
 	if s.Bavail*uint64(s.Bsize) < fewBytes {
-		d.keep((max(s.Bfree, d.kernel) + d.kernel) / 2)
+		least := d.kernel / 2
+		d.keep((max(s.Bfree, least) + least) / 2)
 	}
 	if left := len(d.spareNames()); s.Ffree < fewInodes && left > fewInodes {
 		d.freeInodes(left / 2)
@@ -99,10 +99,14 @@ func (d *Disk) Lend() (repay func()) {
 
 func (d *Disk) repay() {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	s := d.stat()
 	if d.loans--; d.loans == 0 {
-		s := d.stat()
 		d.keep(d.kernel + min(s.Blocks/16, maxDiskReserve/uint64(max(s.Bsize, 1))))
+	}
+	d.mu.Unlock()
+	if s.Ffree < 4*spareFiles {
+		d.refill() // before a program takes them
+	} else {
 		go d.refill()
 	}
 }
