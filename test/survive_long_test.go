@@ -13,9 +13,9 @@ import (
 	"cohort/vm/jail/cgroup"
 )
 
-// crumbs fills memory with processes that are each smaller than the guest and than git.
-const crumbs = `sh -c 'for _ in $(seq 90); do
-	ready=$( (x=$(head -c 3000000 /dev/zero | tr "\\0" x); exec >/dev/null; sleep 3600; :) & )
+// crumbs fills memory with processes that are each smaller than the guest.
+const crumbs = `sh -c 'for _ in $(seq 65); do
+	ready=$(dd if=/dev/zero bs=4M count=1 | { head -c 1; exec sleep 3600 >/dev/null; } & )
 done 2>/dev/null; echo held; sleep 3600'`
 
 func TestEveryTierSurvivesItsAgent(t *testing.T) {

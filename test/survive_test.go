@@ -128,6 +128,9 @@ func (s *besieged) namesProcesses(t *testing.T) {
 
 func (s *besieged) namesMemoryInSetUp(t *testing.T) {
 	for _, key := range []string{"setup", "start"} {
+		if key == "start" && s.backend == "qemu" {
+			continue // It may take longer than a start is waited for.
+		}
 		project := s.Project(key, "cohort.toml", fmt.Sprintf("%s = [%q]\n%s", key, glutton, smallSandbox("256MiB", "256MiB")))
 		rig.Contains(t, s.Try("run", "--yes", "--backend", s.backend, project, "--", "true").Stderr, key+": python3", memoryHint)
 	}

@@ -119,6 +119,9 @@ func (s *Services) Setup(setup link.Setup) (link.Status, error) {
 	}
 	s.systemEnv.Store(new(slices.Concat(s.image.Load().Env, prepared.Env)))
 	status := link.Status{FreshBoot: prepared.FreshBoot}
+	if errors.Is(prepared.Warning, unix.ENOSPC) && s.config.Disk.Full() { // Each of many files would say so.
+		prepared.Warning = fmt.Errorf("some of its settings, such as its certificate authority, could not be written: %w", link.Disk.Problem())
+	}
 	if prepared.Warning != nil {
 		status.Warning = problem.Text(prepared.Warning)
 	}

@@ -42,7 +42,7 @@ func (d *Disk) Open(device, dir string) (repay func(), err error) {
 	if d.top, err = os.Open(dir); err != nil {
 		return nil, err
 	}
-	d.kernel = uint64(Number(readFile(setting), ""))
+	d.kernel = min(d.stat().Blocks/50, 4096) // Its own rule, which it does not apply again to a disk that has grown.
 	d.keep(0)
 	if d.stat().Ffree < spareFiles/2 {
 		d.freeInodes(spareFiles)
