@@ -57,6 +57,7 @@ func TestAVMSurvivesAFullDisk(t *testing.T) {
 		rig.Step{Name: "files still go in", Run: func(*testing.T) { s.Run("cp", s.dir, "app:/home/dev/"); s.Sh("app", "test -s ~/app/hog.py") }},
 		rig.Step{Name: "both, with no reserve", Run: func(t *testing.T) {
 			s.Sh("app", "echo last >a; "+dropReserve)
+			s.noReserve = true
 			s.while("sudo python3 hog.py inodes /var")
 			s.Run("resume", "app")
 			s.Sh("app", "echo last >a; ! sudo sh -c 'cat /dev/zero >>/var/hog-rest'")

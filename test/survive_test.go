@@ -33,6 +33,8 @@ type besieged struct {
 	*developer
 	backend string
 	edits   int
+	// noReserve means that the disk is as release 0.1 made it.
+	noReserve bool
 }
 
 func newBesieged(t *testing.T, backend, memory string) *besieged {
@@ -70,7 +72,9 @@ func (s *besieged) while(hogs ...string) {
 	s.Run("apply", "--yes", "app")
 	rig.Equal(s.T, "the host's file", s.onHost("cat a"), work)
 	s.Run("snapshot", "app", work)
-	s.Run("fork", "app", "twin")
+	if warnings := s.Try("fork", "app", "twin").Stderr; strings.Contains(warnings, "could not be written") && !s.noReserve {
+		s.T.Errorf("the fork had no room for its name: %s", warnings)
+	}
 	rig.Equal(s.T, "the fork's file", s.Sh("twin", "cat a"), work)
 	s.Run("rm", "--yes", "twin")
 	rig.Equal(s.T, "the warnings of stop", s.Try("stop", "app"), rig.Result{})

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,9 +28,23 @@ func (c *Cgrouped) add(f File, open *os.File) {
 	c.files[f] = append(c.files[f], open)
 }
 
+// top is a virtual machine's root cgroup.
+const top = "/sys/fs/cgroup"
+
+// Freeze pauses a virtual machine's programs, but for those at the last level, or lets them go on.
+func Freeze(on bool) {
+	const group = top + "/" + middleGroup
+	state := map[bool]string{true: "1", false: "0"}[on]
+	if Write(group+"/cgroup.freeze", state) != nil { // Root has rearranged the cgroups.
+		return
+	}
+	for start := time.Now(); on && Number(readFile(group+"/cgroup.events"), "frozen") == 0 && time.Since(start) < time.Second; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 // InMachine makes the levels in a virtual machine that has just booted.
 func InMachine() (*Cgrouped, error) {
-	const top = "/sys/fs/cgroup"
 	// The reserve shrinks with a small machine. Of three steps, one is the guest's.
 	available := Number(readFile("/proc/meminfo"), "MemAvailable:") << 10
 	step := min(available/24, MemoryStep)

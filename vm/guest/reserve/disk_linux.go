@@ -22,6 +22,9 @@ const (
 // A Disk keeps blocks and inodes of an ext4 from all programs. The blocks that ext4 keeps for
 // root would not do: every write through an overlay is root's. The zero Disk keeps nothing.
 type Disk struct {
+	// Hold pauses the programs that would take a loan for themselves, or lets them go on.
+	Hold func(bool)
+
 	mu     sync.Mutex
 	top    *os.File // the file system's; nil until Open
 	kept   *os.File // sets how many blocks only the kernel may use, to finish writes with
@@ -74,8 +77,8 @@ func (d *Disk) Full() bool {
 
 func isFull(s unix.Statfs_t) bool { return s.Bavail*uint64(s.Bsize) < fewBytes || s.Ffree < fewInodes }
 
-// Lend makes room on a full disk until repay is called. A program that is still writing takes
-// that room too, so each loan is half of what is left, and the boot always finds some.
+// Lend makes room on a full disk until repay is called. What is written then stays
+// written, so each loan is half of what is left, and the boot always finds some.
 func (d *Disk) Lend() (repay func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -83,9 +86,10 @@ func (d *Disk) Lend() (repay func()) {
 		return func() {}
 	}
 	s := d.stat()
-	if !isFull(s) {
+	if !isFull(s) && d.loans == 0 {
 		return func() {}
 	}
+	d.Hold(true)
 	if s.Bavail*uint64(s.Bsize) < fewBytes {
 		least := d.kernel / 2
 		d.keep((max(s.Bfree, least) + least) / 2)
@@ -108,6 +112,11 @@ func (d *Disk) repay() {
 		d.refill() // before a program takes them
 	} else {
 		go d.refill()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.loans == 0 {
+		d.Hold(false)
 	}
 }
 
