@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 	"cohort/vm/selftest"
@@ -124,7 +125,10 @@ func (s *starter) runTester(ctx context.Context, spec vm.Spec, coldBoot bool) (r
 	if err := f.addEmptyDisk(ctx, spec.DiskBytes); err != nil {
 		return report, err
 	}
-	return selftest.Run(ctx, tester, vm.ID(filepath.Base(string(f))), spec)
+	if report, err = selftest.Run(ctx, tester, vm.ID(filepath.Base(string(f))), spec); err == nil && !report.Passed() {
+		err = diskguard.NeedRoom(string(f), 0) // A guest that its guard has paused gives no answer either.
+	}
+	return report, err
 }
 
 func (f folder) tester() folder { return f + testerSuffix }
