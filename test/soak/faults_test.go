@@ -26,6 +26,9 @@ type kind struct {
 	inject func(*soak)
 }
 
+// ownDisk is for VMs. Any other sandbox gets over its disk instead.
+const ownDisk = "guest that fills its own disk"
+
 var kinds = []kind{
 	{"killed clients", 4, (*soak).killClients},
 	{"killed daemon", 6, (*soak).killDaemon},
@@ -33,6 +36,9 @@ var kinds = []kind{
 	{"full disk", 4, (*soak).runOutOfRoom},
 	{"sandbox that fills the host's disk", 2, (*soak).fillHostDisk},
 	{"sandbox over its disk", 2, (*soak).outgrowDisk},
+	{ownDisk, 1, (*soak).fillOwnDisk},
+	{"fork bomb", 1, (*soak).exhaustProcesses},
+	{"memory exhaustion", 1, (*soak).exhaustMemory},
 	{"truncated database", 2, (*soak).truncateDatabase},
 	{"truncated snapshot", 1, (*soak).truncateSnapshot},
 	{"truncated layer", 1, (*soak).truncateLayer},

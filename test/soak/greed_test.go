@@ -5,6 +5,7 @@ package soak
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"syscall"
 
 	"cohort/test/rig"
@@ -92,4 +93,32 @@ func (s *soak) outgrowDisk() {
 
 func (s *soak) inVisitor(script string) string {
 	return s.Run("exec", visitor, "--", "sh", "-ec", script)
+}
+
+// exhaust has the visitor run into a limit, which must be named. What the script leaves
+// running still holds its share while the work is got out.
+func (s *soak) exhaust(script, named string, tiers []string) {
+	defer s.visit("256MiB", "256MiB", tiers)()
+	s.busy(s.workers...)
+	if result := s.Try("exec", visitor, "--", "sh", "-c", script); !regexp.MustCompile(named).MatchString(result.Stderr) {
+		s.T.Errorf("%s is not told %q: %+v", script, named, result)
+	}
+	s.rest()
+	rig.Equal(s.T, "the visitor's work", s.inVisitor("cat work | cat"), "after")
+}
+
+func (s *soak) exhaustMemory() {
+	s.exhaust("exec tail /dev/zero", "ran out of memory", s.tiers()) // It waits for the end of a line.
+}
+
+func (s *soak) exhaustProcesses() {
+	s.exhaust("while :; do sleep 9999 & done >/dev/null 2>&1", "limit on processes|ran out of memory", s.tiers())
+}
+
+func (s *soak) fillOwnDisk() {
+	defer s.visit("256MiB", "256MiB", []string{*backend})()
+	s.busy(s.workers...)
+	rig.Contains(s.T, s.Try("exec", visitor, "--", "sh", "-c", "cat /dev/zero >/big").Stderr, "disk is full")
+	s.Run("stop", visitor)
+	s.Run("resume", visitor)
 }

@@ -28,7 +28,7 @@ import (
 
 var (
 	seed    = flag.Uint64("seed", 1, "of the random choices")
-	count   = flag.Int("faults", len(kinds), "how many to inject; every kind comes once before any comes twice")
+	count   = flag.Int("faults", len(kinds)-1, "how many to inject; every kind comes once before any comes twice")
 	backend = flag.String("backend", "container", "of the sandboxes")
 	only    = flag.String("only", "", "inject only the kinds whose name has this text")
 	explain = flag.Bool("errors", false, "log what each command that a fault cuts short says")
@@ -93,7 +93,7 @@ func TestSoak(t *testing.T) {
 func (s *soak) plan() (plan []kind) {
 	var weighted []kind
 	for _, k := range kinds {
-		if strings.Contains(k.name, *only) {
+		if strings.Contains(k.name, *only) && (k.name != ownDisk || s.isVM()) {
 			plan, weighted = append(plan, k), append(weighted, slices.Repeat([]kind{k}, k.weight)...)
 		}
 	}
