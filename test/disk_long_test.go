@@ -18,6 +18,11 @@ func TestLongOverItsDiskWithoutRoot(t *testing.T) {
 	}
 }
 
+func TestLongOverItsDiskOnGVisor(t *testing.T) {
+	t.Parallel()
+	diskStory(rig.NewUser(t), "gvisor", func() {})
+}
+
 func TestLongOverItsDiskOnAnotherHost(t *testing.T) {
 	t.Parallel()
 	u := rig.NewUser(t)

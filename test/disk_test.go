@@ -18,7 +18,7 @@ import (
 
 func TestASandboxOverItsDisk(t *testing.T) {
 	t.Parallel()
-	for _, backend := range nativeTiers {
+	for _, backend := range []string{"process", "container"} { // gVisor is slow, so it is among the long tests.
 		t.Run(backend, func(t *testing.T) { diskStory(rig.NewUser(t), backend, func() {}) })
 	}
 }
@@ -124,9 +124,11 @@ func diskStory(u *rig.User, backend string, startDaemon func(), upFlags ...strin
 			u.Sh("app", "rm /tmp/big")
 			setDisk("256MiB")
 		}},
-		rig.Step{Name: "a throw-away sandbox fails", Run: func(t *testing.T) {
+		rig.Step{Name: "a throw-away sandbox and a setup command fail", Run: func(t *testing.T) {
 			result := u.Try(append(append([]string{"run", project}, upFlags...), "--", "sh", "-c", "cat /dev/zero >big")...)
 			rig.Contains(t, result.Stderr, "has run out of disk", over, "Raise `disk`")
+			greedy := u.Project("greedy", "cohort.toml", "setup = [\"cat /dev/zero >big\"]\n"+settings("256MiB"))
+			rig.Contains(t, u.Try(append([]string{"up", "--yes", greedy}, upFlags...)...).Stderr, "setup: cat /dev/zero >big failed", "has run out of disk")
 		}},
 	)
 }

@@ -41,7 +41,7 @@ func (s *shortage) explain() error {
 	name := s.sandbox.Name
 	var hints []string
 	if s.state.OverDisk {
-		hints = append(hints, "It goes on once you raise `disk` under [sandbox] in cohort.toml, or delete files in it and end the programs that have them open")
+		hints = append(hints, "It goes on once you raise `disk` under [sandbox] in cohort.toml and accept that, or delete files in it and end the programs that have them open")
 	}
 	if s.state.HostFull {
 		hints = append(hints, fmt.Sprintf("It goes on once %d MiB are free there. `cohort snapshots NAME --rm LABEL` and `cohort image prune` make room", s.state.Wanted>>20))
