@@ -5,6 +5,7 @@ package test
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -136,7 +137,7 @@ func diskStory(u *rig.User, backend string, startDaemon func(), upFlags ...strin
 // frozenWriter succeeds once a file is over 256 MiB, and the guard of its machine holds that machine.
 func frozenWriter(path string) error {
 	if info, err := os.Stat(path); err != nil || info.Size() < 250<<20 {
-		return fmt.Errorf("%s is still small (%v)", path, err)
+		return errors.Join(err, fmt.Errorf("%s is still small", path))
 	}
 	record, err := os.ReadFile(filepath.Join(path, "../../../run/run.json"))
 	if err != nil {
@@ -147,7 +148,7 @@ func frozenWriter(path string) error {
 		return err
 	}
 	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.First.PID)); !strings.Contains(string(status), "tracing stop") {
-		return fmt.Errorf("the machine runs (%v)", err)
+		return errors.Join(err, errors.New("the machine runs"))
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ import (
 const (
 	secret = "made-up-secret-of-the-soak"
 	// diskSize is a ceiling. The disk is filled by lowering it, which takes no memory.
-	diskSize = 2 << 30
+	diskSize = 4 << 30
 )
 
 // A host is one user whose home and cache are on a disk of their own, so that no

@@ -62,7 +62,7 @@ func (z *freezer) hold() error {
 	case err := <-ended:
 		return err
 	case <-held:
-		z.thaw = func() { close(release); <-ended }
+		z.thaw = func() { close(release); <-ended } //nolint:errcheck // It is the nil above.
 		return nil
 	}
 }
