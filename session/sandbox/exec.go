@@ -19,6 +19,7 @@ func (s *Sandboxes) Connected(ctx context.Context, name string) (conn *Conn, err
 	if err := sb.reachWithoutOperating(ctx); err != nil {
 		return nil, err
 	}
+	sb.awaitGuard(ctx)
 	sb.TellOfPauses(ctx)
 	err = s.Events.Await(ctx, func() (bool, error) {
 		if err := sb.checkAnswers(); err != nil {

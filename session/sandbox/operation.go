@@ -114,6 +114,7 @@ func (op *Operation) Run(work func(*Operation) error) error {
 
 // Operate does work on the sandbox, once the operations before it have ended.
 func (sb *Sandbox) Operate(ctx context.Context, work func(*Operation) error) error {
+	sb.awaitGuard(ctx)
 	sb.TellOfPauses(ctx)
 	return sb.operateWithoutHost(ctx, func(op *Operation) error {
 		if err := op.reach(ctx); err != nil {

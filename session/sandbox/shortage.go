@@ -107,7 +107,7 @@ func (s *shortage) edit(change func()) {
 			s.untilStuck.end(s.explain())
 		case wasStuck:
 			s.untilStuck = newPeriod()
-			go s.sandbox.reconnect()
+			s.sandbox.reconnect()
 		}
 		s.tell()
 	})
@@ -191,6 +191,16 @@ func (s *shortage) periods() (untilStuck, untilPaused period) {
 func (sb *Sandbox) checkAnswers() error {
 	untilStuck, _ := sb.shortage.periods()
 	return context.Cause(untilStuck)
+}
+
+// awaitGuard gives the guard time to see room that was made just before a command.
+func (sb *Sandbox) awaitGuard(ctx context.Context) {
+	if sb.checkAnswers() == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = sb.all.Events.Await(ctx, func() (bool, error) { return sb.checkAnswers() == nil, nil }) // The caller checks again.
 }
 
 // UnlessPaused returns a context for a command that must not wait for room, as nobody could make any meanwhile.

@@ -44,7 +44,7 @@ func (s *shortage) explain() error {
 		hints = append(hints, "It goes on once you raise `disk` under [sandbox] in cohort.toml and accept that, or delete files in it and end the programs that have them open")
 	}
 	if s.state.HostFull {
-		hints = append(hints, fmt.Sprintf("It goes on once %d MiB are free there. `cohort snapshots NAME --rm LABEL` and `cohort image prune` make room", s.state.Wanted>>20))
+		hints = append(hints, fmt.Sprintf("It goes on once %d MiB of space are free there. `cohort snapshots NAME --rm LABEL` and `cohort image prune` make room", s.state.Wanted>>20))
 	}
 	if s.state.MayAdmit && s.stuck() {
 		hints = append(hints, fmt.Sprintf("The writing did not stop, so nothing in it runs now. `cohort resume %s` lets you in, and `cohort stop %[1]s` ends its programs", name))
