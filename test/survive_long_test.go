@@ -27,10 +27,11 @@ func TestEveryTierSurvivesItsAgent(t *testing.T) {
 				{Name: "also in a set-up", Run: s.namesMemoryInSetUp},
 				{Name: "cp", Run: s.copiesOnlyFiles},
 				s.survives("memory in crumbs", crumbs),
-				s.survives("folders in memory", "python3 hog.py blocks /dev/shm", "sudo python3 hog.py blocks /run", "python3 hog.py inodes /dev/shm"),
+				s.survives("folders in memory", "python3 hog.py blocks /dev/shm", "sudo python3 hog.py blocks /run"),
 			}
-			if backend != "gvisor" { // which has no limit on either but its memory
-				steps = append(steps, s.survives("terminals and descriptors", "sudo python3 hog.py terminals", "python3 hog.py descriptors"))
+			if backend != "gvisor" { // which has no limit on these but its ceiling
+				steps = append(steps, s.survives("terminals, descriptors and empty files",
+					"sudo python3 hog.py terminals", "python3 hog.py descriptors", "python3 hog.py inodes /dev/shm"))
 			}
 			if backend == "process" || backend == "container" { // where memory would run out first
 				steps = append(steps, rig.Step{Name: "more memory", Run: func(*testing.T) {
@@ -53,6 +54,9 @@ func TestAVMSurvivesAFullDisk(t *testing.T) {
 	s.Steps(
 		s.survives("blocks", "sudo python3 hog.py blocks /var"),
 		rig.Step{Name: "room again", Run: func(*testing.T) { s.Sh("app", "sudo rm /var/hog*") }},
+		rig.Step{Name: "most inodes go, which takes longer than a pane is waited for", Run: func(*testing.T) {
+			s.Sh("app", `mkdir ~/many; cd ~/many; python3 -c 'import os; [os.mknod(str(n)) for n in range(os.statvfs(".").f_ffree - 500)]'`)
+		}},
 		s.survives("inodes", "sudo python3 hog.py inodes /var"),
 		rig.Step{Name: "files still go in", Run: func(*testing.T) { s.Run("cp", s.dir, "app:/home/dev/"); s.Sh("app", "test -s ~/app/hog.py") }},
 		rig.Step{Name: "both, with no reserve", Run: func(t *testing.T) {
