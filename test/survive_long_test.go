@@ -4,6 +4,7 @@ package test
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"syscall"
 	"testing"
@@ -14,7 +15,7 @@ import (
 )
 
 // crumbs fills memory with processes that are each smaller than the guest.
-const crumbs = `sh -c 'for _ in $(seq 65); do
+const crumbs = `sh -c 'for _ in $(seq %d); do
 	ready=$(dd if=/dev/zero bs=4M count=1 | { head -c 1; exec sleep 3600 >/dev/null; } & )
 done 2>/dev/null; echo held; sleep 3600'`
 
@@ -22,11 +23,15 @@ func TestEveryTierSurvivesItsAgent(t *testing.T) {
 	for _, backend := range []string{"process", "container", "gvisor", "qemu"} {
 		t.Run(backend, func(t *testing.T) {
 			s := newBesieged(t, backend, "256MiB")
+			count := 65 // a few more than fit, as each is slow to start once memory is full
+			if backend == "qemu" {
+				count = 38
+			}
 			steps := []rig.Step{
 				{Name: "memory is named", Run: s.namesMemory},
 				{Name: "also in a set-up", Run: s.namesMemoryInSetUp},
 				{Name: "cp", Run: s.copiesOnlyFiles},
-				s.survives("memory in crumbs", crumbs),
+				s.survives("memory in crumbs", fmt.Sprintf(crumbs, count)),
 				s.survives("folders in memory", "python3 hog.py blocks /dev/shm", "sudo python3 hog.py blocks /run"),
 			}
 			if backend != "gvisor" { // which has no limit on these but its ceiling

@@ -50,6 +50,10 @@ type Limits struct{ Tasks, Memory, MemoryStep int64 }
 
 // MakeLevels makes the Groups.
 func (c Cgroups) MakeLevels(first Limits) error {
+	mode := fs.FileMode(0o755) // Runtimes such as Java's read their limits there.
+	if !c.Unified {
+		mode = 0o700 // Some files in it are for all to write.
+	}
 	for controller, top := range c.Folders {
 		for _, group := range Groups {
 			folder := filepath.Join(top, group)
@@ -58,7 +62,7 @@ func (c Cgroups) MakeLevels(first Limits) error {
 					return err
 				}
 			}
-			if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			if err := os.Mkdir(folder, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 				return err
 			}
 		}
