@@ -136,7 +136,7 @@ func (op *Operation) putBack(phase Phase) error {
 		op.powerOff(cause)
 		return nil
 	}
-	err := op.suspend(cause)
+	err := op.halt(cause)
 	if err != nil {
 		op.Disconnect("it could not be suspended again") // It runs on, so it must not be left without its network.
 		return errors.Join(err, op.Start(op.ctx))

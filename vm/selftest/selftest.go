@@ -78,6 +78,8 @@ func Run(ctx context.Context, backend vm.Backend, id vm.ID, spec vm.Spec) (Repor
 			return report, context.Cause(ctx)
 		case errors.Is(err, syscall.ENOSPC):
 			return report, err
+		case err != nil && spec.Image != "" && g.machine != nil && step.failure == &report.CannotBoot:
+			return report, err // The kernel has booted, so the fault may be the project's image.
 		case err != nil:
 			*step.failure = fmt.Sprintf("the step %q failed: %s", step.name, problem.Text(err))
 			return report, nil

@@ -101,8 +101,8 @@ func (s *starter) selfTestOnce(ctx context.Context, spec vm.Spec) error {
 // plain size, so that one project's settings cannot cost the others their tier.
 func (s *starter) selfTest(ctx context.Context, spec vm.Spec) (selftest.Report, error) {
 	report, err := s.runTester(ctx, spec, s.options.ColdBoot)
-	if hung := time.Since(report.Time) > bootWait; err == nil && !report.Passed() && !hung {
-		report, err = s.runTester(ctx, vm.Spec{Resources: vm.Resources{CPUs: 2, MemoryBytes: 512 << 20, DiskBytes: 1 << 30}}, true)
+	if hung := report.CannotBoot != "" && time.Since(report.Time) > bootWait; err == nil && !report.Passed() && !hung {
+		report, err = s.runTester(ctx, vm.Spec{Image: spec.Image, Resources: vm.Resources{CPUs: 2, MemoryBytes: 512 << 20, DiskBytes: 1 << 30}}, true)
 	}
 	if err != nil {
 		return report, err

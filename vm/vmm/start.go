@@ -97,14 +97,15 @@ func (s *starter) restore(ctx context.Context, spec vm.Spec) (*machine, error) {
 	if err := s.selfTestOnce(ctx, spec); err != nil {
 		return nil, err
 	}
-	if s.diskOnly {
-		return nil, unusable("the self-test could not restore a guest")
-	}
 	s.report(vm.Step{Text: "Resuming"})
 	dir := s.folder.memory()
-	defer func(today Host) { s.host = today }(s.host) // which boots the disk, if it comes to that
+	today := s.host
+	defer func() { s.host = today }() // which boots the disk, if it comes to that
 	s.host = s.hostFor(ctx, dir)
 	saved, err := openMemory(dir, s.hardware(vm.Resources{}))
+	if err == nil && s.diskOnly && s.host.Format == today.Format { // An earlier VMM was not tested.
+		err = unusable("the self-test could not restore a guest")
+	}
 	var m *machine
 	if err == nil {
 		m, err = s.launch(ctx, saved.Size, dir)
@@ -299,7 +300,8 @@ func (s *starter) spawn(spec Spec, lock *os.File) (run, error) {
 		return r, err
 	}
 	c.Dir, c.User = spec.Jail.Dir, spec.Jail.User
-	c.Write = append(c.Write, s.folder.disk())
+	// Seatbelt goes by name, and may know a hard link by either.
+	c.Write = append(c.Write, s.folder.disk(), filepath.Join(spec.Jail.Dir, DiskFile))
 	for _, name := range c.Listen {
 		listener, err := spec.Jail.Listen(name)
 		if err != nil {
