@@ -104,8 +104,7 @@ func (w *Watchdog) look() int64 {
 	}
 	most := w.memory - w.mostProcesses*processCost
 	if used > most {
-		text := readFile("/proc/meminfo")
-		used = (Number(text, "AnonPages:") + Number(text, "Shmem:")) << 10
+		used = Number(readFile("/proc/meminfo"), "AnonPages:") << 10 // gVisor counts tmpfs in that.
 	}
 	if used > most && w.killLargest() {
 		w.kills.Add(1)

@@ -104,6 +104,11 @@ func (g Group) Create(size vm.Resources, ownKernel bool) error {
 			return err
 		}
 	}
+	if top := g.Folders["memory"]; top != "" && g.Unified { // Killed needs the guest's own counts.
+		if err := reserve.Write(top+"/cgroup.subtree_control", "+memory"); err != nil {
+			return err
+		}
+	}
 	tasks := int64(MaxTasks + 4*reserve.TaskStep)
 	if ownKernel {
 		tasks = 16 * reserve.MaxWatchedTasks
