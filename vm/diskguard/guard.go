@@ -145,6 +145,7 @@ func (g *guard) obey(order vm.GuardOrder) {
 	}
 	if order.Admit && g.state.Frozen && g.state.MayAdmit {
 		g.look()
+		g.state.Frozen = false // If it is short of something else by now, that is a new pause.
 		if g.state.OverDisk {
 			g.ceiling = g.usage.Bytes + g.since.up + allowance
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -44,6 +45,9 @@ func whileFrozen(ctx context.Context, first int, f func() error) (err error) {
 type freezer struct {
 	first int
 	thaw  func() // nil unless it holds the machine
+	since time.Time
+	// hasDebuggers means that some threads are not held by the freezer itself.
+	hasDebuggers bool
 }
 
 func (z *freezer) hold() error {
@@ -51,6 +55,9 @@ func (z *freezer) hold() error {
 		// What is killed while it is held cannot end until it is let go.
 		if state, _ := readStat(z.first); state != 't' {
 			return errors.Join(z.letGo(), errEnded)
+		}
+		if z.hasDebuggers && time.Since(z.since) > stopWait {
+			z.killRunaways()
 		}
 		return nil
 	}
@@ -63,8 +70,27 @@ func (z *freezer) hold() error {
 		return err
 	case <-held:
 		z.thaw = func() { close(release); <-ended } //nolint:errcheck // It is the nil above.
+		z.since, z.hasDebuggers = time.Now(), len(notHeld(z.first)) > 0
 		return nil
 	}
+}
+
+// killRunaways ends programs that debug each other, and so set each other going again.
+func (z *freezer) killRunaways() {
+	for _, thread := range notHeld(z.first) {
+		if state, _ := readStat(thread); state == 'R' || state == 'S' {
+			_ = unix.Kill(thread, unix.SIGKILL) // it can only have ended
+		}
+	}
+}
+
+// notHeld lists the threads that first's tracer does not trace.
+func notHeld(first int) []int {
+	ours := tracerOf(first)
+	return slices.DeleteFunc(threadsOf(processesUnder(first)), func(thread int) bool {
+		state, _ := readStat(thread)
+		return state == 'Z' || tracerOf(thread) == ours
+	})
 }
 
 func (z *freezer) letGo() error {
@@ -97,6 +123,7 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 		return nil, err
 	}
 	seen := map[int]bool{}
+	var debugged []int
 	// A writer gets far while all of the host's processes are listed, so the quick way comes first.
 	for list := descendantsByKernel; ctx.Err() == nil; list = processesUnder {
 		var stopping []int
@@ -109,8 +136,13 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 			if thread == first || unix.PtraceSeize(thread) == nil {
 				_ = unix.PtraceInterrupt(thread) // it can only have ended
 				stopping = append(stopping, thread)
-			} else if state, _ := readStat(thread); state != 't' && tracerOf(thread) != 0 {
-				// It runs under a debugger. The signal stops it until that, which is held, goes on.
+			} else {
+				debugged = append(debugged, thread)
+			}
+		}
+		// A signal stops these until their debugger goes on. One that was not yet held may have dropped it.
+		for _, thread := range debugged {
+			if state, _ := readStat(thread); state != 't' && tracerOf(thread) != 0 {
 				_, _, _ = unix.Syscall(unix.SYS_TKILL, uintptr(thread), uintptr(unix.SIGSTOP), 0)
 				signalled = append(signalled, thread)
 			}
