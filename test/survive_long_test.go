@@ -19,7 +19,7 @@ const crumbs = `sh -c 'for _ in $(seq %d); do
 	ready=$(dd if=/dev/zero bs=4M count=1 | { head -c 1; exec sleep 3600 >/dev/null; } & )
 done 2>/dev/null; echo held; sleep 3600'`
 
-func TestEveryTierSurvivesItsAgent(t *testing.T) {
+func TestLongEveryTierSurvivesItsAgent(t *testing.T) {
 	for _, backend := range []string{"process", "container", "gvisor", "qemu"} {
 		t.Run(backend, func(t *testing.T) {
 			s := newBesieged(t, backend, "256MiB")
@@ -54,7 +54,7 @@ func TestEveryTierSurvivesItsAgent(t *testing.T) {
 	}
 }
 
-func TestAVMSurvivesAFullDisk(t *testing.T) {
+func TestLongAVMSurvivesAFullDisk(t *testing.T) {
 	s := newBesieged(t, "qemu", "256MiB")
 	s.Steps(
 		s.survives("blocks", "sudo python3 hog.py blocks /var"),
@@ -79,7 +79,7 @@ func TestAVMSurvivesAFullDisk(t *testing.T) {
 	)
 }
 
-func TestTheEndOfAVMIsNamed(t *testing.T) {
+func TestLongTheEndOfAVMIsNamed(t *testing.T) {
 	s := newBesieged(t, "qemu", "256MiB")
 	endsBy := func(cause string, end func(vmm int)) rig.Step {
 		return rig.Step{Name: cause, Run: func(t *testing.T) {
