@@ -135,7 +135,7 @@ func TestFullDisk(t *testing.T) {
 		rig.Eventually(s.T, func() error { // The VM may write between the two calls.
 			var stats syscall.Statfs_t
 			rig.Must(s.T, syscall.Statfs(disk, &stats))
-			used := int64(stats.Blocks-stats.Bfree) * int64(stats.Bsize)
+			used := int64((stats.Blocks - stats.Bfree) * uint64(stats.Bsize))
 			return exec.Command("mount", "-o", fmt.Sprintf("remount,size=%d", used+spare), disk).Run()
 		})
 	}

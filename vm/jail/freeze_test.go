@@ -14,9 +14,12 @@ import (
 
 // debugsItsParent has a child trace its busy parent, and set that going again at each stop.
 const debugsItsParent = `
-import ctypes, os
+import ctypes, os, signal
 libc, parent = ctypes.CDLL(None), os.getpid()
 libc.prctl(0x59616d61, ctypes.c_long(-1), 0, 0, 0)  # PR_SET_PTRACER_ANY
+for _ in range(100):  # These are held first, which gives the debugger time.
+    if os.fork() == 0:
+        signal.pause()
 if os.fork() == 0:
     print(libc.ptrace(0x4206, parent, 0, 0), parent, flush=True)  # PTRACE_SEIZE
     while True:
