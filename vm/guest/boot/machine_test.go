@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,6 +27,7 @@ func TestMachine(t *testing.T) {
 		t.Run("files", s.testFiles) &&
 		t.Run("redial", s.testRedial) &&
 		t.Run("new epoch", s.testNewEpoch) &&
+		t.Run("full disk", s.testStartDuringALoan) &&
 		t.Run("shutdown", s.testShutdown) &&
 		t.Run("power cut", s.testPowerCut)
 }
@@ -137,6 +139,30 @@ func (s *sandbox) testNewEpoch(t *testing.T) {
 	p.press(t, "uname -n\r", "fork\r\n")
 	s.expect(t, `grep -v localhost /etc/hosts; [ $EPOCHSECONDS -gt 1500000000 ]`, "127.0.1.1\tfork\n192.0.2.1 mine")
 	s.expect(t, `grep -cxF "$(sed -n 2p $NODE_EXTRA_CA_CERTS)" $SSL_CERT_FILE`, "1")
+}
+
+// Programs are paused while one of Cohort's own commands has a full disk's reserve.
+func (s *sandbox) testStartDuringALoan(t *testing.T) {
+	s.expectFailure(t, `fallocate -l 2G ~/big || cat /dev/zero >~/rest`, "No space left")
+	input, release := io.Pipe()
+	lent, ended := make(chan struct{}), make(chan error, 1)
+	announce := sync.OnceFunc(func() { close(lent) })
+	go func() {
+		defer announce()
+		_, err := s.Exec(within(t), link.Command{
+			Argv: []string{"sh", "-c", "echo; cat"}, Own: true, Stdin: input,
+			Stdout: writerFunc(func(p []byte) (int, error) { announce(); return len(p), nil }),
+		})
+		ended <- err
+	}()
+	defer release.Close()
+	<-lent
+	must(t, s.StartPTY(within(t), link.PTY{ID: "late", Argv: []string{"sh", "-c", "read _; cat /proc/self/cgroup"}}))
+	must(t, release.Close())
+	must(t, <-ended)
+	s.attach(t, "late").press(t, "\r", "/programs/more/main")
+	must(t, s.KillPTY(within(t), "late"))
+	s.expect(t, `rm ~/big ~/rest`, "")
 }
 
 func (s *sandbox) testShutdown(t *testing.T) {

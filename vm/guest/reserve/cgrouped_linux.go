@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,6 +20,9 @@ type Cgrouped struct {
 	files map[File][]*os.File // by use and level
 	// folders has each level's cgroup where a process can be born in one.
 	folders []*os.File
+
+	freezing sync.RWMutex // shared by starts, and taken to change frozen
+	frozen   bool
 }
 
 func (c *Cgrouped) add(f File, open *os.File) {
@@ -32,7 +36,10 @@ func (c *Cgrouped) add(f File, open *os.File) {
 const top = "/sys/fs/cgroup"
 
 // Freeze pauses a virtual machine's programs, but for those at the last level, or lets them go on.
-func Freeze(on bool) {
+func (c *Cgrouped) Freeze(on bool) {
+	c.freezing.Lock()
+	defer c.freezing.Unlock()
+	c.frozen = on
 	const group = top + "/" + middleGroup
 	state := map[bool]string{true: "1", false: "0"}[on]
 	if Write(group+"/cgroup.freeze", state) != nil { // Root has rearranged the cgroups.
@@ -86,7 +93,21 @@ func (c *Cgrouped) Start(path string, argv []string, attr *syscall.ProcAttr, own
 	} else if c.folders == nil {
 		return startThroughHelper(c.files[File{Use: useJoin, Level: at}], path, argv, attr)
 	}
-	attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.folders[at].Fd())
+	c.freezing.RLock()
+	defer c.freezing.RUnlock()
+	if !c.frozen {
+		return c.startIn(at, path, argv, attr)
+	}
+	// A child that is frozen before its exec holds this thread, and with it Go's whole runtime.
+	pid, err := c.startIn(len(levels)-1, path, argv, attr)
+	if err == nil {
+		_ = Write(top+"/"+levels[at].member+"/cgroup.procs", strconv.Itoa(pid)) // It has ended, or stays where it is.
+	}
+	return pid, err
+}
+
+func (c *Cgrouped) startIn(level int, path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.folders[level].Fd())
 	pid, err := syscall.ForkExec(path, argv, attr)
 	// The last level is full too, or root has rearranged the cgroups, as docker in docker does.
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EBUSY) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EOPNOTSUPP) {
