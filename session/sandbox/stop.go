@@ -95,7 +95,7 @@ func (op *Operation) shutDown(cause string) error {
 func (s *Sandboxes) Suspend(ctx context.Context, name string) error {
 	return s.Operate(ctx, name, func(op *Operation) error {
 		if op.Sandbox.phase == PhaseStopped {
-			return fmt.Errorf("%s is stopped, so it has nothing to suspend", name)
+			return problem.New("%s is stopped, so it has nothing to suspend", name).Hint("`cohort resume %s` starts it", name)
 		}
 		if err := op.suspend("it was told to suspend"); err != nil {
 			return err
