@@ -56,7 +56,7 @@ func diskStory(u *rig.User, backend string, startDaemon func(), upFlags ...strin
 		makeRoom()
 		u.WaitPaused("app", "")
 		if rest, _ := io.ReadAll(told); cmd.Wait() != nil {
-			u.T.Fatalf("%s did not go on: %s", script, rest)
+			u.T.Fatalf("%s did not go on, but ended with %v: %s", script, cmd.ProcessState, rest)
 		}
 	}
 	u.Steps(

@@ -80,7 +80,11 @@ func (c *children) collect(which int) bool {
 	if err != nil || pid == 0 {
 		return false
 	}
-	if p := c.byPID[pid]; p != nil {
+	if status.Stopped() { // Only those that pauseByTracing holds report that.
+		if isSignal := status>>16 == 0; isSignal { // It came just before the pause, and this wait has taken it.
+			_ = syscall.Kill(pid, status.StopSignal())
+		}
+	} else if p := c.byPID[pid]; p != nil {
 		delete(c.byPID, pid)
 		if p.status = status.ExitStatus(); status.Signaled() {
 			p.status = 128 + int(status.Signal())

@@ -4,20 +4,23 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // stopWait is how long a process gets to stop before its children are stopped all the same.
 const stopWait = 100 * time.Millisecond
 
-// paused is the processes that PausePrograms has stopped, parents first.
+// paused knows how to undo each pause.
 type paused struct {
 	mu   sync.Mutex
-	pids []int
+	undo []func()
 }
 
 // PausePrograms implements link.Guest. A parent stops before its children and goes on
@@ -27,62 +30,121 @@ func (s *Services) PausePrograms(pause bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !pause {
-		for _, pid := range slices.Backward(p.pids) {
-			_ = syscall.Kill(pid, syscall.SIGCONT) // It may have been killed meanwhile.
+		for _, undo := range slices.Backward(p.undo) {
+			undo()
 		}
-		p.pids = nil
+		p.undo = nil
 		return
 	}
 	// A process that was stopped before its exec would hold up every later start.
-	c := s.children
-	c.starting.Lock()
-	defer c.starting.Unlock()
-	isOwn := func(pid int) bool { return c.byPID[pid] != nil && c.byPID[pid].own }
-	// Until they stop, they may start more. The host deals with what outruns this.
-	const rounds = 8
-	for range rounds {
-		before, family := len(p.pids), childrenByParent()
-		for level := slices.DeleteFunc(family[os.Getpid()], isOwn); len(level) > 0; {
-			p.stop(level)
-			var next []int
-			for _, pid := range level {
-				next = append(next, family[pid]...)
-				delete(family, pid)
-			}
-			level = next
+	s.children.starting.Lock()
+	defer s.children.starting.Unlock()
+	if s.config.PauseByTracing {
+		p.undo = append(p.undo, s.children.pauseByTracing())
+	} else {
+		p.undo = append(p.undo, s.children.pauseBySignal())
+	}
+}
+
+func (c *children) pauseBySignal() (undo func()) {
+	pids := c.stopAll(func(pid int) []int {
+		if runs(pid) && syscall.Kill(pid, syscall.SIGSTOP) == nil {
+			return []int{pid}
 		}
-		if len(p.pids) == before {
-			return
+		return nil
+	})
+	return func() {
+		for _, pid := range slices.Backward(pids) {
+			_ = syscall.Kill(pid, syscall.SIGCONT) // It may have been killed meanwhile.
 		}
 	}
 }
 
-// stop leaves alone those that are stopped already, as by Ctrl-Z, so that they stay so.
-func (p *paused) stop(pids []int) {
-	runs := func(pid int) bool {
-		state, _ := stateAndParent(pid)
-		return state == 'R' || state == 'S' || state == 'D'
+// pauseByTracing holds each thread as a debugger would, until the tracing thread ends.
+func (c *children) pauseByTracing() (undo func()) {
+	held, release := make(chan []int), make(chan struct{})
+	goOnDoomedThread(func() {
+		held <- c.stopAll(func(pid int) (threads []int) {
+			for _, thread := range numbersIn(fmt.Sprintf("/proc/%d/task", pid)) {
+				if runs(thread) && unix.PtraceSeize(thread) == nil && unix.PtraceInterrupt(thread) == nil {
+					threads = append(threads, thread)
+				}
+			}
+			return threads
+		})
+		<-release
+	})
+	threads := <-held
+	return func() {
+		close(release)
+		awaitNone(threads, func(thread int) bool { state, _ := stateAndParent(thread); return state == 't' })
 	}
-	for _, pid := range pids {
-		if runs(pid) && syscall.Kill(pid, syscall.SIGSTOP) == nil {
-			p.pids = append(p.pids, pid)
+}
+
+// goOnDoomedThread starts f on a thread that ends with it.
+func goOnDoomedThread(f func()) {
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() { // The main thread never ends. Go parks it for good instead.
+			goOnDoomedThread(f)
+		} else {
+			f()
+		}
+	}()
+}
+
+// stopAll calls stop for each program, parents first, and returns all that it has stopped.
+func (c *children) stopAll(stop func(pid int) []int) (stopped []int) {
+	isOwn := func(pid int) bool { return c.byPID[pid] != nil && c.byPID[pid].own }
+	// Until they stop, they may start more. The host deals with what outruns this.
+	const rounds = 8
+	for range rounds {
+		before, family := len(stopped), childrenByParent()
+		for level := slices.DeleteFunc(family[os.Getpid()], isOwn); len(level) > 0; {
+			var stopping, next []int
+			for _, pid := range level {
+				stopping, next = append(stopping, stop(pid)...), append(next, family[pid]...)
+				delete(family, pid)
+			}
+			awaitNone(stopping, runs)
+			stopped, level = append(stopped, stopping...), next
+		}
+		if len(stopped) == before {
+			break
 		}
 	}
-	for deadline := time.Now().Add(stopWait); slices.ContainsFunc(pids, runs) && time.Now().Before(deadline); {
+	return stopped
+}
+
+// runs is false for those that are stopped already, as by Ctrl-Z, which are to stay so.
+func runs(pid int) bool {
+	state, _ := stateAndParent(pid)
+	return state == 'R' || state == 'S' || state == 'D'
+}
+
+func awaitNone(pids []int, is func(pid int) bool) {
+	for deadline := time.Now().Add(stopWait); slices.ContainsFunc(pids, is) && time.Now().Before(deadline); {
 		time.Sleep(200 * time.Microsecond)
 	}
 }
 
 func childrenByParent() map[int][]int {
 	family := map[int][]int{}
-	entries, _ := os.ReadDir("/proc") // Without it, the host pauses the whole sandbox.
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			_, parent := stateAndParent(pid)
-			family[parent] = append(family[parent], pid)
-		}
+	for _, pid := range numbersIn("/proc") {
+		_, parent := stateAndParent(pid)
+		family[parent] = append(family[parent], pid)
 	}
 	return family
+}
+
+func numbersIn(dir string) (numbers []int) {
+	entries, _ := os.ReadDir(dir) // If programs run on for want of these, the host pauses the whole sandbox.
+	for _, entry := range entries {
+		if n, err := strconv.Atoi(entry.Name()); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers
 }
 
 // stateAndParent returns zeros for a process that has ended.

@@ -59,6 +59,9 @@ type Config struct {
 	// Levels and Disk are the sandbox's reserves. Either may be nil.
 	Levels Levels
 	Disk   *reserve.Disk
+	// PauseByTracing is for gVisor, where SIGSTOP can kill. It hangs up a process group
+	// that no shell controls whenever one member is reaped while another is stopped.
+	PauseByTracing bool
 }
 
 // Services implements link.Guest.

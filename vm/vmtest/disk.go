@@ -195,9 +195,27 @@ func testDiskLimit(s *Sandbox) {
 	s.awaitShortage("frozen again", func(now vm.Shortage) bool { return now.Frozen && now.FrozenAt != state.FrozenAt })
 	order(vm.GuardOrder{Admit: true})
 	must(s.t, s.Link.PausePrograms(s.ctx(), true))
-	s.expect("touch /dev/shm/stop; : >big; ps -o stat= -C sh | grep -c T", "1")
+	s.expect("touch /dev/shm/stop; : >big; ps -o stat= -C sh | grep -ci T", "1")
 	s.awaitShortage("going on", func(now vm.Shortage) bool { return !now.Paused() && !now.Frozen })
 	must(s.t, s.Link.PausePrograms(s.ctx(), false))
 	s.Shell("until [ -e /dev/shm/done ]; do sleep 0.05; done; rm -f big")
 	order(vm.GuardOrder{DiskBytes: s.size.DiskBytes})
+	testPausesEndNoProgram(s)
+}
+
+// testPausesEndNoProgram pauses a process group that has no shell above it, as an agent's
+// has none. One of its members is reaped meanwhile.
+func testPausesEndNoProgram(s *Sandbox) {
+	s.Shell(`cd /dev/shm; setsid sh -ec 'echo $$ >pid; (sleep 3600 & echo $! >orphan); touch ready
+		until [ -e enough ]; do sleep 0.01; done; touch whole' >/dev/null 2>&1 &
+		until [ -e ready ]; do sleep 0.05; done`)
+	const await = "await() { while kill -0 $(cat $1) 2>/dev/null; do sleep 0.05; done; }; cd /dev/shm; "
+	for range 5 {
+		must(s.t, s.Link.PausePrograms(s.ctx(), false))
+		must(s.t, s.Link.PausePrograms(s.ctx(), true))
+		s.expect("ps -o stat= -p $(cat /dev/shm/pid) | grep -ci T", "1")
+	}
+	s.Shell(await + "kill -9 $(cat orphan); await orphan")
+	must(s.t, s.Link.PausePrograms(s.ctx(), false))
+	s.expect(await+"touch enough; await pid; ls whole", "whole")
 }

@@ -35,6 +35,8 @@ type kind struct {
 	socketMode os.FileMode
 	// asRoot is for a kernel that ignores setuid, where sudo could not work.
 	asRoot bool
+	// pauseByTracing is as in guest.Config.
+	pauseByTracing bool
 	// hostTools means a read-only system with a single user.
 	hostTools bool
 	// cgrouped means that the host hands over the files of the programs' cgroups.
@@ -45,7 +47,7 @@ type kind struct {
 
 var kinds = map[string]kind{
 	"container": {cgrouped: true},
-	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true},
+	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true, pauseByTracing: true},
 	"process":   {hostTools: true, cgrouped: true},
 	"engine":    {socket: engineSocket, socketMode: 0o600, engine: true},
 }
@@ -65,7 +67,7 @@ func Run(args []string) error {
 		return fmt.Errorf("cannot listen for the host: %w", err)
 	}
 	s := &sandbox{kind: k, names: capture.NewNames()}
-	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot}
+	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot, PauseByTracing: k.pauseByTracing}
 	if k.asRoot {
 		config.UID = 0
 	}
