@@ -1,7 +1,7 @@
 """Takes all that a sandbox has of one thing, prints "held", and takes whatever comes free."""
-import itertools, os, socket, sys, threading, time
+import itertools, os, sys, threading, time
 
-kept, names = [], itertools.count()
+names = itertools.count()
 block = b"x" * (1 << 20)
 
 
@@ -19,7 +19,7 @@ def terminals():
 
 
 def descriptors():
-    kept.append(socket.socket())
+    os.open("/dev/null", os.O_RDONLY)
 
 
 def blocks():

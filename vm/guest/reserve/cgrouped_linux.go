@@ -50,6 +50,9 @@ func (c *Cgrouped) Freeze(on bool) {
 	}
 }
 
+// terminalBytes is the memory of a terminal that no cgroup counts, so it comes out of the reserve.
+const terminalBytes = 24 << 10
+
 // InMachine makes the levels in a virtual machine that has just booted.
 func InMachine() (*Cgrouped, error) {
 	// The reserve shrinks with a small machine. Of three steps, one is the guest's.
@@ -60,6 +63,8 @@ func InMachine() (*Cgrouped, error) {
 	cgroups := Cgroups{Folders: map[string]string{"cpu": top, "memory": top, "pids": top}, Unified: true}
 	err := errors.Join(
 		cgroups.MakeLevels(Limits{Tasks: tasks, Memory: available - 3*step, MemoryStep: step}),
+		Write("/proc/sys/kernel/pty/max", strconv.FormatInt(step/terminalBytes, 10)),
+		Write("/proc/sys/kernel/pty/reserve", "0"), // else a container would get none
 		// The kernel's own limits know no levels, so none of them may come first.
 		Write("/proc/sys/kernel/threads-max", strconv.FormatInt(2*tasks+4*TaskStep, 10)),
 		Write("/proc/sys/kernel/pid_max", "4194304"),
