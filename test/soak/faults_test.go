@@ -220,6 +220,9 @@ func (s *soak) truncateLayer() {
 	rig.Equal(s.T, "the images in the cache", len(images), 1)
 	s.busy(s.workers...)
 	s.rest()
+	for _, w := range s.workers {
+		w.verifyPanes() // A ticker that a VM is still loading would crash, and is then rightly not run again.
+	}
 	s.truncate(filepath.Join(images[0].Dir, "root.ext4"))
 	rig.Contains(s.T, s.Run("image", "ls"), "damaged")
 	s.Run("image", "prune")

@@ -105,7 +105,7 @@ func (w *worker) verifyPanes() {
 		now := fmt.Sprint(run, last)
 		if run == "" || w.run == "" && (before == "" || before == now) || w.run != "" && last == w.lastTick {
 			before = now
-			return fmt.Errorf("the pane of %s stands still at %s %d", w.name, run, last)
+			return fmt.Errorf("the pane of %s stands still at %s %d:\n%s", w.name, run, last, w.Run("pane", "capture", w.ticker))
 		}
 		w.run, w.lastTick = run, last
 		return nil
