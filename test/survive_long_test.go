@@ -23,9 +23,10 @@ func TestLongEveryTierSurvivesItsAgent(t *testing.T) {
 	for _, backend := range []string{"process", "container", "gvisor", "qemu"} {
 		t.Run(backend, func(t *testing.T) {
 			s := newBesieged(t, backend, "256MiB")
+			processes := "processes"
 			count := 65 // a few more than fit, as each is slow to start once memory is full
 			if backend == "qemu" {
-				count = 38
+				count, processes = 38, "zombies" // Live ones would fill its memory first.
 			}
 			steps := []rig.Step{
 				{Name: "memory is named", Run: s.namesMemory},
@@ -48,7 +49,7 @@ func TestLongEveryTierSurvivesItsAgent(t *testing.T) {
 			s.Steps(append(steps,
 				rig.Step{Name: "processes are named", Run: s.namesProcesses},
 				s.survives("threads", "python3 hog.py threads", "sudo python3 hog.py threads"),
-				s.survives("processes", "sudo python3 hog.py processes"),
+				s.survives("processes", "sudo python3 hog.py "+processes),
 			)...)
 		})
 	}

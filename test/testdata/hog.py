@@ -14,6 +14,10 @@ def processes():
     os.posix_spawn("/bin/sleep", ["sleep", "3600"], {})
 
 
+def zombies():
+    os.posix_spawn("/bin/true", ["true"], {})
+
+
 def terminals():
     os.close(os.openpty()[1])
 
