@@ -96,8 +96,7 @@ func random(n int) []byte {
 
 // Close ends the epoch and closes the connection. The guest runs on.
 func (c *Client) Close() error {
-	c.mux.end(errClosed)
-	<-c.stopped
+	c.Fail(errClosed)
 	return nil
 }
 
