@@ -1,17 +1,16 @@
 package guest
 
 import (
-	"bytes"
-	"fmt"
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest/procfs"
 )
 
 // stopWait is how long a process gets to stop before its children are stopped all the same.
@@ -24,7 +23,8 @@ type paused struct {
 }
 
 // PausePrograms implements link.Guest. A parent stops before its children and goes on
-// after them, so that no shell sees a job of its own stop.
+// after them, so that no shell sees a job of its own stop. Those that are stopped
+// already, as by Ctrl-Z, are left alone, so that they stay so.
 func (s *Services) PausePrograms(pause bool) {
 	p := &s.paused
 	p.mu.Lock()
@@ -48,7 +48,7 @@ func (s *Services) PausePrograms(pause bool) {
 
 func (c *children) pauseBySignal() (undo func()) {
 	pids := c.stopAll(func(pid int) []int {
-		if runs(pid) && syscall.Kill(pid, syscall.SIGSTOP) == nil {
+		if procfs.Runs(pid) && syscall.Kill(pid, syscall.SIGSTOP) == nil {
 			return []int{pid}
 		}
 		return nil
@@ -65,8 +65,8 @@ func (c *children) pauseByTracing() (undo func()) {
 	held, release := make(chan []int), make(chan struct{})
 	goOnDoomedThread(func() {
 		held <- c.stopAll(func(pid int) (threads []int) {
-			for _, thread := range numbersIn(fmt.Sprintf("/proc/%d/task", pid)) {
-				if runs(thread) && unix.PtraceSeize(thread) == nil && unix.PtraceInterrupt(thread) == nil {
+			for _, thread := range procfs.Threads(pid) {
+				if procfs.Runs(thread) && unix.PtraceSeize(thread) == nil && unix.PtraceInterrupt(thread) == nil {
 					threads = append(threads, thread)
 				}
 			}
@@ -77,7 +77,7 @@ func (c *children) pauseByTracing() (undo func()) {
 	threads := <-held
 	return func() {
 		close(release)
-		awaitNone(threads, func(thread int) bool { state, _ := stateAndParent(thread); return state == 't' })
+		awaitNone(threads, func(thread int) bool { return procfs.State(thread) == 't' })
 	}
 }
 
@@ -99,14 +99,14 @@ func (c *children) stopAll(stop func(pid int) []int) (stopped []int) {
 	// Until they stop, they may start more. The host deals with what outruns this.
 	const rounds = 8
 	for range rounds {
-		before, family := len(stopped), childrenByParent()
+		before, family := len(stopped), procfs.ChildrenByParent()
 		for level := slices.DeleteFunc(family[os.Getpid()], isOwn); len(level) > 0; {
 			var stopping, next []int
 			for _, pid := range level {
 				stopping, next = append(stopping, stop(pid)...), append(next, family[pid]...)
 				delete(family, pid)
 			}
-			awaitNone(stopping, runs)
+			awaitNone(stopping, procfs.Runs)
 			stopped, level = append(stopped, stopping...), next
 		}
 		if len(stopped) == before {
@@ -116,41 +116,8 @@ func (c *children) stopAll(stop func(pid int) []int) (stopped []int) {
 	return stopped
 }
 
-// runs is false for those that are stopped already, as by Ctrl-Z, which are to stay so.
-func runs(pid int) bool {
-	state, _ := stateAndParent(pid)
-	return state == 'R' || state == 'S' || state == 'D'
-}
-
 func awaitNone(pids []int, is func(pid int) bool) {
 	for deadline := time.Now().Add(stopWait); slices.ContainsFunc(pids, is) && time.Now().Before(deadline); {
 		time.Sleep(200 * time.Microsecond)
 	}
-}
-
-func childrenByParent() map[int][]int {
-	family := map[int][]int{}
-	for _, pid := range numbersIn("/proc") {
-		_, parent := stateAndParent(pid)
-		family[parent] = append(family[parent], pid)
-	}
-	return family
-}
-
-func numbersIn(dir string) (numbers []int) {
-	entries, _ := os.ReadDir(dir) // If programs run on for want of these, the host pauses the whole sandbox.
-	for _, entry := range entries {
-		if n, err := strconv.Atoi(entry.Name()); err == nil {
-			numbers = append(numbers, n)
-		}
-	}
-	return numbers
-}
-
-// stateAndParent returns zeros for a process that has ended.
-func stateAndParent(pid int) (state rune, parent int) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	// The second field is the process's own choice of name, in parentheses.
-	_, _ = fmt.Sscanf(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " %c %d", &state, &parent)
-	return state, parent
 }

@@ -16,6 +16,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/confine"
+	"cohort/vm/guest/procfs"
 	"cohort/vm/problem"
 )
 
@@ -53,7 +54,7 @@ type freezer struct {
 func (z *freezer) hold() error {
 	if z.thaw != nil {
 		// What is killed while it is held cannot end until it is let go.
-		if state, _ := readStat(z.first); state != 't' {
+		if procfs.State(z.first) != 't' {
 			return errors.Join(z.letGo(), errEnded)
 		}
 		if z.hasDebuggers && time.Since(z.since) > stopWait {
@@ -78,7 +79,7 @@ func (z *freezer) hold() error {
 // killRunaways ends programs that debug each other, and so set each other going again.
 func (z *freezer) killRunaways() {
 	for _, thread := range notHeld(z.first) {
-		if state, _ := readStat(thread); state == 'R' || state == 'S' {
+		if state := procfs.State(thread); state == 'R' || state == 'S' {
 			_ = unix.Kill(thread, unix.SIGKILL) // it can only have ended
 		}
 	}
@@ -88,8 +89,7 @@ func (z *freezer) killRunaways() {
 func notHeld(first int) []int {
 	ours := tracerOf(first)
 	return slices.DeleteFunc(threadsOf(processesUnder(first)), func(thread int) bool {
-		state, _ := readStat(thread)
-		return state == 'Z' || tracerOf(thread) == ours
+		return procfs.State(thread) == 'Z' || tracerOf(thread) == ours
 	})
 }
 
@@ -142,7 +142,7 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 		}
 		// A signal stops these until their debugger goes on. One that was not yet held may have dropped it.
 		for _, thread := range debugged {
-			if state, _ := readStat(thread); state != 't' && tracerOf(thread) != 0 {
+			if procfs.State(thread) != 't' && tracerOf(thread) != 0 {
 				_, _, _ = unix.Syscall(unix.SYS_TKILL, uintptr(thread), uintptr(unix.SIGSTOP), 0)
 				signalled = append(signalled, thread)
 			}
@@ -152,7 +152,7 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 		}
 		// Until they stop, they may start more.
 		for deadline := time.Now().Add(stopWait); len(stopping) > 0 && time.Now().Before(deadline); {
-			if state, _ := readStat(stopping[0]); state == 'R' || state == 'S' || state == 'D' {
+			if procfs.Runs(stopping[0]) {
 				_ = vm.Sleep(ctx, 200*time.Microsecond) // the outer loop notices the end of ctx
 			} else {
 				stopping = stopping[1:]
@@ -164,7 +164,7 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 
 func threadsOf(processes []int) (threads []int) {
 	for _, pid := range processes {
-		threads = append(threads, numbersIn(fmt.Sprintf("/proc/%d/task", pid))...)
+		threads = append(threads, procfs.Threads(pid)...)
 	}
 	return threads
 }
@@ -187,11 +187,7 @@ func descendantsByKernel(first int) []int {
 
 // processesUnder lists a process and its descendants, parents first.
 func processesUnder(first int) []int {
-	children := map[int][]int{}
-	for _, pid := range numbersIn("/proc") {
-		_, parent := readStat(pid)
-		children[parent] = append(children[parent], pid)
-	}
+	children := procfs.ChildrenByParent()
 	found := []int{first}
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i]]...)
@@ -206,22 +202,4 @@ func tracerOf(thread int) (tracer int) {
 	_, rest, _ := bytes.Cut(status, []byte("\nTracerPid:"))
 	_, _ = fmt.Sscan(string(rest), &tracer)
 	return tracer
-}
-
-func numbersIn(dir string) (numbers []int) {
-	entries, _ := os.ReadDir(dir) // a process that has ended has no threads
-	for _, entry := range entries {
-		if n, err := strconv.Atoi(entry.Name()); err == nil {
-			numbers = append(numbers, n)
-		}
-	}
-	return numbers
-}
-
-// readStat returns zeros for a thread that has ended.
-func readStat(thread int) (state rune, parent int) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", thread))
-	// The second field is the process's own choice of name, in parentheses.
-	_, _ = fmt.Sscanf(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " %c %d", &state, &parent)
-	return state, parent
 }

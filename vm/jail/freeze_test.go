@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"cohort/vm/guest/procfs"
 )
 
 // debugsItsParent has a child trace its busy parent, and set that going again at each stop.
@@ -46,7 +48,7 @@ func TestAFreezeHoldsAProgramThatItsChildDebugs(t *testing.T) {
 	}
 	defer z.thaw()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
-		if state, _ := readStat(parent); state == 't' {
+		if state := procfs.State(parent); state == 't' {
 			break
 		} else if time.Now().After(deadline) {
 			t.Fatalf("the parent's state stays %c", state)

@@ -6,13 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/diskguard"
+	"cohort/vm/guest/procfs"
 	"cohort/vm/jail/tree"
 	"cohort/vm/jail/userns"
 )
@@ -79,7 +79,7 @@ func deletedButOpen(first int, dir string) (space int64) {
 		if err != nil {
 			continue
 		}
-		for _, theirs := range numbersIn(fmt.Sprintf("/proc/%d/fdinfo", pid)) {
+		for _, theirs := range procfs.Descriptors(pid) {
 			fd, err := unix.PidfdGetfd(process, theirs, 0)
 			if err != nil {
 				continue

@@ -16,6 +16,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/diskguard"
 	"cohort/vm/fault"
+	"cohort/vm/guest/procfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
 	"cohort/vm/jail/userns"
@@ -96,7 +97,7 @@ func (b *Backend) removeStaleProbes(ctx context.Context) {
 		if _, err := fmt.Sscanf(entry.Name(), trialID, &pid); err != nil {
 			continue
 		}
-		if state, _ := readStat(pid); state == 0 || state == 'Z' { // Its parent may never collect it.
+		if state := procfs.State(pid); state == 0 || state == 'Z' { // Its parent may never collect it.
 			_ = b.Remove(ctx, vm.ID(entry.Name())) // the next trial tries again
 		}
 	}

@@ -2,14 +2,15 @@ package reserve
 
 import (
 	"fmt"
-	"os"
-	"strconv"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest/procfs"
 )
 
 const (
@@ -136,12 +137,6 @@ func resident(pid int) int64 {
 	return pages
 }
 
-func programs() (pids []int) {
-	entries, _ := os.ReadDir("/proc") // Without it, the host's limit is the one that holds.
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
+func programs() []int {
+	return slices.DeleteFunc(procfs.Processes(), func(pid int) bool { return pid == 1 })
 }
