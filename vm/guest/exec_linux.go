@@ -52,7 +52,8 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	}()
 	var copying sync.WaitGroup
 	copying.Go(func() { _, _ = io.Copy(cmd.Stdout, newOutput(stdout)) })
-	copying.Go(func() { _, _ = io.Copy(cmd.Stderr, newOutput(stderr)) })
+	lastWords := &ring{size: lastWordsBytes}
+	copying.Go(func() { _, _ = io.Copy(cmd.Stderr, io.TeeReader(newOutput(stderr), lastWords)) })
 
 	select {
 	case <-child.exited:
@@ -65,7 +66,11 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	copying.Wait()
 	go discard(stdout)
 	go discard(stderr)
-	if failed := child.status != 0; failed || cmd.Explain {
+	failed := child.status != 0
+	if failed {
+		s.limits.believe(lastWords, before)
+	}
+	if failed || cmd.Explain {
 		_, _ = io.WriteString(cmd.Stderr, s.limits.explainSince(before, failed)) // The status matters more.
 	} else {
 		s.limits.lookSoon()

@@ -54,9 +54,11 @@ type sandbox struct {
 	offline bool
 }
 
-func startSandbox(t testing.TB) *sandbox {
+func startSandbox(t testing.TB) *sandbox { return startSandboxWith(t, nil) }
+
+func startSandboxWith(t testing.TB, levels Levels) *sandbox {
 	s := &sandbox{workspace: t.TempDir(), socket: filepath.Join(t.TempDir(), "s")}
-	s.services = New(Config{UID: os.Getuid(), Workspace: s.workspace}, thisSystem{})
+	s.services = New(Config{UID: os.Getuid(), Workspace: s.workspace, Levels: levels}, thisSystem{})
 	server := link.NewServer(s.services)
 	listener, err := net.Listen("unix", s.socket)
 	must(t, err)

@@ -30,11 +30,14 @@ type Levels interface {
 	// Hits returns counts that grow when a program is killed for want of memory,
 	// and when one is refused a process or a thread.
 	Hits() (kills, refusals int64)
+	// MissesRefusals reports whether a program that is refused, and ends at once, may go uncounted.
+	MissesRefusals() bool
 }
 
 type noLevels struct{}
 
 func (noLevels) Hits() (kills, refusals int64) { return 0, 0 }
+func (noLevels) MissesRefusals() bool          { return false }
 func (noLevels) Start(path string, argv []string, attr *syscall.ProcAttr, _ bool) (int, error) {
 	return syscall.ForkExec(path, argv, attr)
 }
@@ -52,6 +55,7 @@ type limits struct {
 
 	mu       sync.Mutex
 	count    hits
+	believed int64 // refusals that only a program's own words tell of
 	diskFull bool
 	untold   map[link.Limit]bool      // to the host
 	unblamed map[link.Limit]time.Time // when it was hit, unless a program's output has said so since
@@ -66,6 +70,7 @@ func (l *limits) look() hits {
 	defer l.mu.Unlock()
 	now, wasFull := hits{link.Disk: l.count[link.Disk]}, l.diskFull
 	now[link.Memory], now[link.Processes] = l.levels.Hits()
+	now[link.Processes] += l.believed
 	if l.diskFull = l.disk.Full(); l.diskFull && !wasFull {
 		now[link.Disk]++
 	}
@@ -85,6 +90,27 @@ func (l *limits) look() hits {
 func (l *limits) lookSoon() {
 	if !l.willSee.Swap(true) {
 		time.AfterFunc(lookAfter, func() { l.willSee.Store(false); l.look() })
+	}
+}
+
+// lastWordsBytes is how much of a failed program's output is searched for refusalWords.
+const lastWordsBytes = 4 << 10
+
+// refusalWords are those with which dash, Python, Go and Java end for want of a process or a
+// thread. Unlike the complaints below, they mean nothing else.
+var refusalWords = []string{"Cannot fork", "can't start new thread", "failed to create new OS thread", "unable to create native thread"}
+
+// believe counts the refusal that a failed program's output ends on, if the levels
+// may have missed it, and have counted none since an earlier look.
+func (l *limits) believe(output *ring, before hits) {
+	if !l.levels.MissesRefusals() || l.look()[link.Processes] > before[link.Processes] {
+		return
+	}
+	last := output.last(lastWordsBytes)
+	if slices.ContainsFunc(refusalWords, func(words string) bool { return bytes.Contains(last, []byte(words)) }) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.believed++
 	}
 }
 

@@ -29,6 +29,18 @@ func (r *ring) write(p []byte) {
 	}
 }
 
+// Write implements io.Writer.
+func (r *ring) Write(p []byte) (int, error) {
+	r.write(p)
+	return len(p), nil
+}
+
+// last returns at most n of the newest bytes.
+func (r *ring) last(n int) []byte {
+	p := make([]byte, n)
+	return p[:r.readAt(p, max(r.end-int64(n), r.start()))]
+}
+
 // readAt copies from an offset between start and end.
 func (r *ring) readAt(p []byte, offset int64) (n int) {
 	p = p[:min(int64(len(p)), r.end-offset)]

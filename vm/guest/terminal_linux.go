@@ -60,6 +60,7 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 	if err := t.resize(cmp.Or(spec.Cols, 80), cmp.Or(spec.Rows, 24)); err != nil {
 		return nil, errors.Join(err, master.Close(), slave.Close())
 	}
+	before := s.limits.look()
 	child, failure := p.start(s.children, [3]*os.File{slave, slave, slave}, true)
 	if failure != nil {
 		t.ring.write([]byte(failure.message + "\r\n"))
@@ -75,13 +76,13 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 		// With the slave held open, a program that closes its terminal and opens
 		// it again does not look as if it had ended.
 		defer slave.Close()
-		t.record(s.limits)
+		t.record(s.limits, before)
 	}()
 	return t, nil
 }
 
 // record moves the program's output to the ring until it has ended.
-func (t *terminal) record(limits *limits) {
+func (t *terminal) record(limits *limits, before hits) {
 	causes := commentator{limits: limits, isPlain: t.isPlain}
 	from, buf := newOutput(t.master), make([]byte, link.MaxWrite)
 	for {
@@ -94,6 +95,7 @@ func (t *terminal) record(limits *limits) {
 	_ = t.master.Close()
 	<-t.process.exited
 	if limits.lookSoon(); t.process.status != 0 {
+		limits.believe(&t.ring, before) // Only this goroutine writes the ring.
 		if text := limits.explainRecent(link.Limits...); text != "" {
 			t.append(forTerminal("\n" + text))
 		}

@@ -147,6 +147,9 @@ func (c *Cgrouped) Hits() (kills, refusals int64) {
 	return kills, refusals
 }
 
+// MissesRefusals is false, as the kernel counts each.
+func (*Cgrouped) MissesRefusals() bool { return false }
+
 // sum adds up the numbers that have these names in the files of one use.
 func (c *Cgrouped) sum(use string, level int, names ...string) (total int64) {
 	for _, file := range c.files[File{Use: use, Level: level}] {

@@ -84,6 +84,9 @@ func (w *Watchdog) Hits() (kills, refusals int64) {
 	return w.kills.Load(), w.refusals.Load()
 }
 
+// MissesRefusals is true, as a program can reach the limit and end between two looks.
+func (*Watchdog) MissesRefusals() bool { return true }
+
 // usage is cheap. Its memory includes the cache of files.
 func usage() (tasks, memory int64) {
 	var info unix.Sysinfo_t
