@@ -128,6 +128,9 @@ func (s *besieged) namesProcesses(t *testing.T) {
 	const crowd = "import threading, time\nthreading.stack_size(32 << 10)\n" +
 		"while True: threading.Thread(target=time.sleep, args=(3600,), daemon=True).start()"
 	rig.Contains(t, s.Try("exec", "app", "--", "python3", "-c", crowd).Stderr, "limit on processes and threads")
+	pane := s.Run("pane", "new", "app", "--", "python3", "-c", crowd)
+	defer s.Run("pane", "kill", pane)
+	s.WaitPane(pane, "limit on processes and threads")
 }
 
 func (s *besieged) namesMemoryInSetUp(t *testing.T) {
@@ -196,7 +199,11 @@ func (s *besieged) copiesOnlyFiles(t *testing.T) {
 		{"app:a", dir + "/fifo"}, {dir + "/fifo", "app:/tmp/in"}, {"/dev/zero", "app:/tmp/in"}, {"/dev/stdin", "app:/tmp/in"},
 		{dir + "/file", "app:/dev/null"}, {dir + "/file", "app:/tmp/odd/fifo"},
 	} {
-		refused(t, s.Try("cp", paths[0], paths[1]), "cannot copy")
+		result := s.Try("cp", paths[0], paths[1])
+		refused(t, result, "cannot copy")
+		if strings.Contains(result.Stderr, "stayed out") {
+			t.Errorf("the cause is given twice: %s", result.Stderr)
+		}
 	}
 	rig.Equal(t, "what is on the host", s.Script(dir, "ls"), "fifo\nfile")
 	rig.Contains(t, s.Try("cp", "app:/tmp/odd", dir).Stderr, "stayed out", "odd/fifo", "odd/socket")

@@ -2,7 +2,6 @@ package changes
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -69,7 +68,7 @@ func (w *Workspaces) CopyOut(ctx context.Context, c Copy) error {
 	archive := conn.Link.Pack(ctx, c.Guest)
 	defer archive.Close()
 	result, err := workspace.CopyOut(c.Host, path.Base(from), archive, copyOutLimit)
-	return reportCopy(ctx, "copy "+c.Guest, result.Warnings(), cmp.Or(err, checkCopied(result)))
+	return reportCopyOut(ctx, "copy "+c.Guest, result, err)
 }
 
 // Keep copies a path from /workspace to the same place in the project.
@@ -81,18 +80,18 @@ func (w *Workspaces) Keep(ctx context.Context, name, kept string) error {
 	archive := conn.Link.Pack(ctx, kept)
 	defer archive.Close()
 	result, err := workspace.Extract(conn.Sandbox.Project.Dir, kept, archive, copyOutLimit)
-	return reportCopy(ctx, "keep "+kept, result.Warnings(), cmp.Or(err, checkCopied(result)))
+	return reportCopyOut(ctx, "keep "+kept, result, err)
 }
 
-// checkCopied makes an error of a path that was left out whole. An old guest says nothing of a device.
-func checkCopied(result workspace.Report) error {
+// reportCopyOut makes an error of a path that was left out whole. An old guest says nothing of a device.
+func reportCopyOut(ctx context.Context, what string, result workspace.Report, err error) error {
 	switch {
-	case result.Files+result.Folders > 0:
-		return nil
+	case err != nil || result.Files+result.Folders > 0:
+		return reportCopy(ctx, what, result.Warnings(), err)
 	case len(result.Notes) == 0 || result.Notes[0].Kind == workspace.Special:
-		return problem.New("it is a socket, a pipe or a device").Hint(workspace.StreamHint)
+		return problem.New("cannot %s: it is a socket, a pipe or a device", what).Hint(workspace.StreamHint)
 	}
-	return problem.New("it was refused").Hint("If it is a link, name what it leads to")
+	return reportCopy(ctx, what, result.Warnings(), problem.New("it was refused").Hint("If it is a link, name what it leads to"))
 }
 
 func reportCopy(ctx context.Context, what string, warnings []string, err error) error {
