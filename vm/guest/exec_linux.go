@@ -52,8 +52,8 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	}()
 	var copying sync.WaitGroup
 	copying.Go(func() { _, _ = io.Copy(cmd.Stdout, newOutput(stdout)) })
-	lastWords := &ring{size: lastWordsBytes}
-	copying.Go(func() { _, _ = io.Copy(cmd.Stderr, io.TeeReader(newOutput(stderr), lastWords)) })
+	stderrTail := &ring{size: tailBytes}
+	copying.Go(func() { _, _ = io.Copy(cmd.Stderr, io.TeeReader(newOutput(stderr), stderrTail)) })
 
 	select {
 	case <-child.exited:
@@ -68,7 +68,7 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	go discard(stderr)
 	failed := child.status != 0
 	if failed {
-		s.limits.believe(lastWords, before)
+		s.limits.believe(stderrTail, before)
 	}
 	if failed || cmd.Explain {
 		_, _ = io.WriteString(cmd.Stderr, s.limits.explainSince(before, failed)) // The status matters more.

@@ -93,8 +93,8 @@ func (l *limits) lookSoon() {
 	}
 }
 
-// lastWordsBytes is how much of a failed program's output is searched for refusalWords.
-const lastWordsBytes = 4 << 10
+// tailBytes is how much of a failed program's output is searched for refusalWords.
+const tailBytes = 4 << 10
 
 // refusalWords are those with which dash, Python, Go and Java end for want of a process or a
 // thread. Unlike the complaints below, they mean nothing else.
@@ -103,11 +103,12 @@ var refusalWords = []string{"Cannot fork", "can't start new thread", "failed to 
 // believe counts the refusal that a failed program's output ends on, if the levels
 // may have missed it, and have counted none since an earlier look.
 func (l *limits) believe(output *ring, before hits) {
-	if !l.levels.MissesRefusals() || l.look()[link.Processes] > before[link.Processes] {
+	if !l.levels.MissesRefusals() {
 		return
 	}
-	last := output.last(lastWordsBytes)
-	if slices.ContainsFunc(refusalWords, func(words string) bool { return bytes.Contains(last, []byte(words)) }) {
+	tail := output.last(tailBytes)
+	refused := slices.ContainsFunc(refusalWords, func(words string) bool { return bytes.Contains(tail, []byte(words)) })
+	if refused && l.look()[link.Processes] <= before[link.Processes] {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.believed++
