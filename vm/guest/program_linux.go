@@ -43,6 +43,7 @@ func (s *Services) program(argv, env []string, dir string, uid int) (program, er
 	if err != nil || systemEnv == nil {
 		return program{}, errNotReady
 	}
+	s.uses.Add(1)
 	user := lookUpAccount(uid)
 	p := program{argv: argv, dir: dir, user: user, env: map[string]string{
 		"HOME": user.home, "USER": user.name, "LOGNAME": user.name, "SHELL": user.shell, "PWD": dir,

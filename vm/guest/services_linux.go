@@ -38,6 +38,10 @@ type System interface {
 	Halt()
 }
 
+// A HashKeeper is a System with a place for files.Server.HashFile. A VM must not be
+// one: the boots from one template may share the id by which the hashes expire.
+type HashKeeper interface{ HashFile() string }
+
 // Prepared is the result of System.Setup.
 type Prepared struct {
 	FreshBoot bool
@@ -73,7 +77,8 @@ type Services struct {
 	files    *files.Server
 	paused   paused
 	hostAway atomic.Bool
-	changing sync.Mutex // held through Setup and Shutdown
+	uses     atomic.Int64 // counts the programs and the archives, which is all that can write a new workspace
+	changing sync.Mutex   // held through Setup and Shutdown
 	// systemEnv is nil before the first Setup and after Shutdown.
 	systemEnv atomic.Pointer[[]string]
 	trusts    atomic.Bool                        // as in Prepared
@@ -93,6 +98,9 @@ func New(config Config, system System) *Services {
 		files: files.NewServer(config.Workspace), terminals: map[string]*terminal{},
 	}
 	s.files.MakeRoom = config.Disk.Lend
+	if keeper, ok := system.(HashKeeper); ok {
+		s.files.HashFile = keeper.HashFile()
+	}
 	s.refillPTYs()
 	return s
 }

@@ -3,6 +3,7 @@ package guest
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -39,14 +40,33 @@ func (s *Services) Unpack(dir string, from io.Reader) error {
 	}
 	defer u.root.Close()
 	defer u.leave()
-	if err := u.extract(tar.NewReader(bufio.NewReaderSize(noEOF{from}, link.MaxWrite))); err != nil {
-		return fmt.Errorf("cannot unpack into %s: %w", dir, err)
-	}
-	top, err := u.enter(".")
+	top, err := u.root.Open(".")
 	if err != nil {
 		return err
 	}
-	return unix.Syncfs(top)
+	defer top.Close()
+	var with creator = u
+	isFirst := s.uses.Add(1) == 1 && dir == s.config.Workspace && isEmpty(top)
+	first := &filler{unpacker: u}
+	if isFirst {
+		with = first
+	}
+	disk := startFlusher(int(top.Fd()))
+	if err := u.extract(tar.NewReader(bufio.NewReaderSize(noEOF{from}, link.MaxWrite)), with, disk); err != nil {
+		err = cmp.Or(with.wait(), err, disk.wait()) // A file that failed in a batch has its own name.
+		return fmt.Errorf("cannot unpack into %s: %w", dir, err)
+	}
+	disk.flushSoon()
+	if isFirst && s.uses.Load() == 1 {
+		s.files.Filled(&first.fill)
+	}
+	return disk.wait()
+}
+
+// A creator makes an archive's entries. They are all there once wait has returned.
+type creator interface {
+	create(h *tar.Header, content io.Reader) error
+	wait() error
 }
 
 // noEOF makes EOF an error. A tar reader stops at the archive's own end mark,
@@ -70,9 +90,12 @@ type unpacker struct {
 	parentName string
 }
 
-func (u *unpacker) extract(archive *tar.Reader) error {
+func (u *unpacker) extract(archive *tar.Reader, with creator, disk flusher) error {
 	var folders []*tar.Header
-	for {
+	for count := 1; ; count++ {
+		if count%flushEvery == 0 {
+			disk.flushSoon()
+		}
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -83,12 +106,15 @@ func (u *unpacker) extract(archive *tar.Reader) error {
 		if h.Name = filepath.Clean(h.Name); h.Name == "." || h.Typeflag == tar.TypeXGlobalHeader {
 			continue
 		}
-		if err := u.create(h, archive); err != nil {
+		if err := with.create(h, archive); err != nil {
 			return fmt.Errorf("%s: %w", h.Name, err)
 		}
 		if h.Typeflag == tar.TypeDir {
 			folders = append(folders, h)
 		}
+	}
+	if err := with.wait(); err != nil {
+		return err
 	}
 	// Folders come last, since filling one changes its time and needs write access.
 	for _, h := range slices.Backward(folders) {
@@ -129,6 +155,8 @@ func (u *unpacker) create(h *tar.Header, content io.Reader) error {
 	}
 	return errors.New("only files, folders and links can be unpacked")
 }
+
+func (*unpacker) wait() error { return nil }
 
 // enter returns a descriptor of a folder under the root, which it makes if need be.
 func (u *unpacker) enter(dir string) (int, error) {

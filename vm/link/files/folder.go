@@ -29,28 +29,13 @@ func IsTemp(name string) bool { return strings.HasPrefix(path.Base(name), tempPr
 type Folder struct {
 	dir      string
 	uid, gid int
-	hashes   map[string]hashed
+	hashes   hashes
 }
-
-// hashed is a version, which holds for as long as the file keeps its stamp.
-type hashed struct {
-	stamp   Stamp
-	version Version
-}
-
-// A Stamp changes whenever its file does, except within one tick of the clock.
-type Stamp struct {
-	size, modified, changed int64
-	inode                   uint64
-}
-
-// coarsestTick is how far apart two writes can be and still leave one stamp.
-const coarsestTick = 2 * time.Second
 
 // NewFolder returns the folder at dir. What Put makes belongs to uid and gid,
 // or to this process if they are -1.
 func NewFolder(dir string, uid, gid int) *Folder {
-	return &Folder{dir: dir, uid: uid, gid: gid, hashes: map[string]hashed{}}
+	return &Folder{dir: dir, uid: uid, gid: gid}
 }
 
 // parent opens the folder that holds name, and makes it if asked to.
@@ -103,7 +88,7 @@ func (f *Folder) Look(name string) Version {
 	case err == nil && f.OtherSpelling(name) == "":
 		return f.Identify(name, info)
 	case err == nil, errors.Is(err, fs.ErrNotExist), errors.Is(err, ErrInTheWay):
-		delete(f.hashes, name)
+		f.hashes.forget(name)
 		return Version{}
 	}
 	return Version{Kind: Unknown}
@@ -112,30 +97,12 @@ func (f *Folder) Look(name string) Version {
 // Identify returns the version that name had when info was taken. It reads the
 // file only if that has changed since the last time.
 func (f *Folder) Identify(name string, info fs.FileInfo) Version {
-	kind, stamp := KindOf(info.Mode()), StampOf(info)
-	if kind == Absent {
-		return Version{}
-	}
-	if known, ok := f.hashes[name]; ok && known.stamp == stamp {
-		return known.version
-	}
-	began := time.Now()
-	content, err := f.Open(name)
-	if err != nil {
-		return Version{Kind: Unknown}
-	}
-	defer content.Close()
-	version, err := Measure(kind, io.LimitReader(content, info.Size()+1))
-	if file, ok := content.(*os.File); ok && err == nil {
-		info, err = file.Stat()
-	}
-	if err != nil || StampOf(info) != stamp {
-		return Version{Kind: Unknown}
-	}
-	if began.Sub(time.Unix(0, stamp.changed)) > coarsestTick {
-		f.hashes[name] = hashed{stamp, version}
-	}
-	return version
+	return f.hashes.identify(name, info, f.Open)
+}
+
+// Remember spares Identify the reading of a file that the caller has read. It took info, and then began.
+func (f *Folder) Remember(e Entry, info fs.FileInfo, began time.Time) {
+	f.hashes.addIfSettled(e.Name, StampOf(info), e.Version, began)
 }
 
 // Open returns a file's content, or a symlink's target.
@@ -249,7 +216,7 @@ func (f *Folder) remove(name string) error {
 	if err := root.Remove(name); err != nil {
 		return err
 	}
-	delete(f.hashes, name)
+	f.hashes.forget(name)
 	for dir := path.Dir(name); dir != "." && root.Remove(dir) == nil; {
 		dir = path.Dir(dir)
 	}

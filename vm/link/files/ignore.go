@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -17,6 +18,21 @@ type rule struct {
 	anchored bool // the glob is for the path from dir, and not the last part
 	dirsOnly bool
 	negated  bool
+}
+
+// PlainEnd returns text that ends each name which the glob matches. Few names have it, and it is quick to look for.
+func PlainEnd(glob string) string {
+	for i := len(glob) - 1; i >= 0; i-- {
+		switch c := glob[i]; {
+		case c == '*', c == '?', c == ']', c == '}', c == '\\', c == '/', c >= utf8.RuneSelf:
+			return glob[i+1:]
+		}
+	}
+	return glob
+}
+
+func match(glob, name string) bool {
+	return strings.HasSuffix(name, PlainEnd(glob)) && doublestar.MatchUnvalidated(glob, name)
 }
 
 // rules are in rising precedence.
@@ -56,7 +72,7 @@ func (all rules) ignore(name string, isDir bool) bool {
 		if r.anchored {
 			subject = name[len(r.dir):]
 		}
-		if (isDir || !r.dirsOnly) && doublestar.MatchUnvalidated(r.glob, subject) {
+		if (isDir || !r.dirsOnly) && match(r.glob, subject) {
 			return !r.negated
 		}
 	}

@@ -9,14 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
-	"syscall"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"cohort/vm/problem"
 )
@@ -26,6 +19,8 @@ import (
 type Server struct {
 	// MakeRoom, if set, comes before files are written, and its result after.
 	MakeRoom func() (done func())
+	// HashFile, if set, keeps the files' hashes for the next Server of this workspace or of a fork.
+	HashFile string
 
 	mu      sync.Mutex
 	folder  *Folder
@@ -142,7 +137,7 @@ func (s *Server) scan(ctx context.Context, req request, out io.Writer) error {
 	if _, err := os.Stat(s.folder.dir); err != nil {
 		return err
 	}
-	w := s.newWalk(ctx, req, s.folder.Identify)
+	w := s.newWalk(ctx, req, &s.told, s.folder.hashes.identify)
 	tops, opening := CoveringNames(s.watcher.Take()), sinceLine
 	if req.Since == "" || req.Since != s.token {
 		s.told, opening, req.Thorough = Listing{}, allLine, true
@@ -151,125 +146,47 @@ func (s *Server) scan(ctx context.Context, req request, out io.Writer) error {
 		tops = []string{"."}
 	}
 	s.token = ""
-	if req.Thorough {
-		w.found = make(map[string]Version, s.told.Len())
+	changed := w.run(tops)
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	for _, top := range tops {
-		for name := range s.told.Under(top) {
-			w.found[name] = Version{}
-		}
-		w.start(top)
+	if _, err := io.WriteString(out, opening); err != nil {
+		return err
 	}
-	_, err := io.WriteString(out, opening)
-	for name, version := range w.found {
-		if version.Kind == Absent {
-			delete(s.folder.hashes, name)
+	for _, e := range changed {
+		if s.told.Set(e.Name, e.Version); e.Kind == Absent {
+			s.folder.hashes.forget(e.Name)
 		}
-		if err == nil && ctx.Err() == nil && s.told.Get(name) != version {
-			s.told.Set(name, version)
-			err = writeEntry(out, Entry{name, version})
+		if err := writeEntry(out, e); err != nil {
+			return err
 		}
 	}
-	if err = errors.Join(err, ctx.Err()); err == nil {
-		s.token = req.Token
-	}
-	return err
+	s.token = req.Token
+	s.folder.hashes.save(s.HashFile, s.told.Under("."))
+	return nil
 }
 
 // size tells of the large files that a scan would find, with no hash, as it reads none.
 func (s *Server) size(ctx context.Context, req request, out io.Writer) error {
-	w := s.newWalk(ctx, req, func(_ string, info fs.FileInfo) Version { return Version{Kind: KindOf(info.Mode()), Size: info.Size()} })
-	w.start(".")
-	for name, version := range w.found {
-		if version.Size < largeFile {
+	w := s.newWalk(ctx, req, &Listing{}, func(_ string, info fs.FileInfo, _ Opener) Version {
+		return Version{Kind: KindOf(info.Mode()), Size: info.Size()}
+	})
+	for _, e := range w.run([]string{"."}) {
+		if e.Size < largeFile {
 			continue
 		}
-		if err := writeEntry(out, Entry{name, version}); err != nil {
+		if err := writeEntry(out, e); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// A walk finds the files that git would not ignore.
-type walk struct {
-	*Server
-	ctx      context.Context
-	exclude  []string
-	rules    map[string]rules // by folder
-	identify func(name string, info fs.FileInfo) Version
-	found    map[string]Version
-}
-
-func (s *Server) newWalk(ctx context.Context, req request, identify func(string, fs.FileInfo) Version) walk {
+func (s *Server) newWalk(ctx context.Context, req request, before *Listing, identify func(string, fs.FileInfo, Opener) Version) *walk {
 	if s.watcher == nil {
-		s.watcher = Watch(s.folder.dir)
-	}
-	return walk{Server: s, ctx: ctx, exclude: req.Exclude, rules: map[string]rules{}, identify: identify, found: map[string]Version{}}
-}
-
-func (w walk) start(top string) {
-	if top == "." {
-		w.enter(top)
-		return
-	}
-	for end := range top {
-		if top[end] == '/' && w.skips(top[:end], true) {
-			return
+		if s.watcher = Watch(s.folder.dir); s.token == "" {
+			s.folder.hashes.load(s.HashFile)
 		}
 	}
-	if info, err := w.folder.Lstat(top); err == nil {
-		w.visit(top, info)
-	}
-}
-
-func (w walk) visit(name string, info fs.FileInfo) {
-	switch {
-	case w.ctx.Err() != nil, w.skips(name, info.IsDir()):
-	case tooLong(name):
-		w.found[path.Dir(name)] = Version{Kind: Unknown}
-	case info.IsDir():
-		w.enter(name)
-	default:
-		w.found[name] = w.identify(name, info)
-	}
-}
-
-// enter lists a folder that it cannot read as Unknown, so that the host can name it.
-func (w walk) enter(dir string) {
-	w.watcher.Add(dir)
-	folder, err := os.OpenFile(filepath.Join(w.folder.dir, dir), os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		if dir != "." && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG)) {
-			w.found[dir] = Version{Kind: Unknown}
-		}
-		return
-	}
-	infos, _ := folder.Readdir(0) // It stats from the folder, and not by each whole path.
-	folder.Close()
-	if dir != "." && !slices.ContainsFunc(infos, func(info fs.FileInfo) bool { return info.Name() == ".gitignore" || info.Name() == ".git" }) {
-		w.rules[dir] = w.rulesIn(path.Dir(dir))
-	}
-	prefix := strings.TrimPrefix(dir+"/", "./")
-	for _, info := range infos {
-		w.visit(prefix+info.Name(), info)
-	}
-}
-
-func (w walk) skips(name string, isDir bool) bool {
-	return path.Base(name) == ".git" || IsTemp(name) ||
-		slices.ContainsFunc(w.exclude, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) }) ||
-		w.rulesIn(path.Dir(name)).ignore(name, isDir)
-}
-
-func (w walk) rulesIn(dir string) rules {
-	all, known := w.rules[dir]
-	if !known {
-		if dir != "." {
-			all = w.rulesIn(path.Dir(dir))
-		}
-		all = all.withRulesOf(w.folder, dir)
-		w.rules[dir] = all
-	}
-	return all
+	return &walk{ctx: ctx, folder: s.folder, watcher: s.watcher, exclude: req.Exclude, identify: identify, before: before}
 }

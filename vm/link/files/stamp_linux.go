@@ -14,4 +14,9 @@ func StampOf(info fs.FileInfo) Stamp {
 	return Stamp{stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), stat.Ino}
 }
 
+// StampOfStat is StampOf for what a system call has filled in.
+func StampOfStat(stat *unix.Stat_t) Stamp {
+	return Stamp{stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), stat.Ino}
+}
+
 func syncFileSystem(of *os.File) error { return unix.Syncfs(int(of.Fd())) }

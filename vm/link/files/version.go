@@ -3,8 +3,8 @@
 // by which the host does that in the guest.
 //
 // A Folder and a Listing belong to one goroutine at a time. A Server locks its
-// own. A Watcher runs one goroutine until it is closed, and a Remote runs two
-// for the length of each call.
+// own, and reads folders in goroutines that end with the scan. A Watcher runs one
+// goroutine until it is closed, and a Remote runs two for the length of each call.
 package files
 
 import (
@@ -19,6 +19,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Kind is what a name stands for. As in git, a folder is only its files.
@@ -56,10 +57,15 @@ type Version struct {
 	Hash [sha256.Size]byte
 }
 
+// buffers saves making one for each of many small files.
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 // Measure reads content to its end and returns its version.
 func Measure(kind Kind, content io.Reader) (Version, error) {
 	hash := sha256.New()
-	size, err := io.Copy(hash, content)
+	buffer := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buffer)
+	size, err := io.CopyBuffer(hash, content, buffer[:])
 	return Version{kind, size, [sha256.Size]byte(hash.Sum(nil))}, err
 }
 
@@ -163,12 +169,21 @@ func (l *Listing) Set(name string, v Version) {
 	if l.versions == nil {
 		l.versions, l.children = map[string]Version{}, map[string]map[string]bool{}
 	}
+	before := len(l.versions)
 	l.versions[name] = v
-	for dir := path.Dir(name); name != "." && !l.children[dir][name]; name, dir = dir, path.Dir(dir) {
-		if l.children[dir] == nil {
-			l.children[dir] = map[string]bool{}
+	if len(l.versions) == before {
+		return
+	}
+	for name != "." {
+		dir := "."
+		if slash := strings.LastIndexByte(name, '/'); slash >= 0 {
+			dir = name[:slash]
 		}
-		l.children[dir][name] = true
+		if siblings := l.children[dir]; siblings != nil {
+			siblings[name] = true
+			return
+		}
+		l.children[dir], name = map[string]bool{name: true}, dir
 	}
 }
 
