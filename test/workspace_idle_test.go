@@ -33,6 +33,24 @@ func checkChangesAtRest(t *testing.T, backend, command, state string) {
 	rig.Equal(t, "the changes", d.changed("app"), "[]")
 }
 
+// The sandbox has hashes from the copy, and a fork and the next boot have them from its disk.
+func TestAnEditThatKeepsSizeAndTimeIsAChange(t *testing.T) {
+	t.Parallel()
+	d := newDeveloper(t, "container", manyFiles(1500)...)
+	edit := func(sandbox, file string) {
+		d.Sh(sandbox, "f="+file+"; touch -r $f /tmp/time; printf F 1<>$f; touch -r /tmp/time $f")
+	}
+	edit("app", "src/9/499.txt") // the last to be written
+	rig.Equal(t, "right after up", d.changed("app"), "[{src/9/499.txt modified}]")
+	d.Sh("app", "test -s /var/tmp/cohort-hashes")
+	d.Run("fork", "app", "twin")
+	edit("twin", "src/0/0.txt")
+	rig.Equal(t, "in a fork", d.changed("twin"), "[{src/0/0.txt modified} {src/9/499.txt modified}]")
+	edit("app", "src/0/1.txt")
+	d.Run("stop", "app")
+	rig.Equal(t, "after a boot", d.changed("app"), "[{src/0/1.txt modified} {src/9/499.txt modified}]")
+}
+
 func TestAProjectThatGoesAndComesBack(t *testing.T) {
 	t.Parallel()
 	d := newDeveloper(t, "container", "a", "0\n", "cohort.toml", "[env]\nWORD = \"first\"\n")

@@ -29,13 +29,18 @@ type Workspaces struct {
 	Sandboxes *sandbox.Sandboxes
 
 	pairs sandbox.ConnSlot[*workspace.Pair]
-	flows sandbox.ConnSlot[workspace.Flow]
+	// firstPairs has the pair of a new machine, from when the project is copied in.
+	firstPairs sandbox.ConnSlot[*workspace.Pair]
+	flows      sandbox.ConnSlot[workspace.Flow]
 }
 
 // Attach is the sandbox.Service that pairs the sandbox's files with the project's.
 func (w *Workspaces) Attach(_ context.Context, op *sandbox.Operation) error {
 	conn, caughtUp := op.Sandbox.Conn(), make(chan struct{})
-	pair := w.newPair(conn)
+	pair := w.firstPairs.Get(conn)
+	if pair == nil {
+		pair = w.newPair(conn, op.Sandbox.Record().Machine)
+	}
 	w.pairs.Set(conn, pair)
 	conn.Go(func() {
 		defer pair.Close()
@@ -64,9 +69,9 @@ func (w *Workspaces) SettingsChanged(conn *sandbox.Conn, _ project.Settings) {
 	}
 }
 
-func (w *Workspaces) newPair(conn *sandbox.Conn) *workspace.Pair {
+func (w *Workspaces) newPair(conn *sandbox.Conn, machine vm.ID) *workspace.Pair {
 	sb := conn.Sandbox
-	settings, machine := sb.Settings(), sb.Record().Machine
+	settings := sb.Settings()
 	return workspace.NewPair(conn.Context(), workspace.Setup{
 		Name: sb.Name, Project: settings.Files, Follows: settings.Follows, Undo: w.undoFolder(sb.Name),
 		Guest: workspace.Guest{Files: conn.Link.Files, Exec: conn.Link.Exec},

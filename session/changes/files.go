@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -52,27 +51,35 @@ func (w *Workspaces) CleanUp() error {
 
 // Pack implements sandbox.Files.
 func (w *Workspaces) Pack(ctx context.Context, op *sandbox.Operation, machine vm.ID) (copyIn func() error, finish func()) {
-	const ahead = 1 << 20 // bytes; a larger project then waits for the guest
 	ctx, cancel := context.WithCancel(ctx)
 	sb := op.Sandbox
 	archive, packer := io.Pipe()
+	settings, options := sb.Settings(), w.options(sb, machine)
+	options.HeadStart = workspace.NewHeadStart(settings.Files, settings.Follows)
 	var report workspace.Report
+	var packErr error
 	var packing sync.WaitGroup
 	packing.Go(func() {
-		buffer := bufio.NewWriterSize(packer, ahead)
-		var err error
-		if report, err = workspace.Pack(ctx, buffer, sb.Settings().Files, w.options(sb, machine)); err == nil {
-			err = buffer.Flush()
-		}
-		packer.CloseWithError(err)
+		report, packErr = workspace.Pack(ctx, packer, settings.Files, options)
+		packer.CloseWithError(packErr)
 	})
-	finish = func() { cancel(); archive.Close(); packing.Wait() }
+	finish = func() { cancel(); archive.Close(); packing.Wait(); options.HeadStart.Close() }
 	return func() error {
 		op.Step("Copying the project in")
-		if err := sb.Conn().Unpack(ctx, ".", func(to io.Writer) error { _, err := io.Copy(to, archive); return err }); err != nil {
+		conn := sb.Conn()
+		err := conn.Unpack(ctx, ".", func(to io.Writer) error { _, err := io.Copy(to, archive); return err })
+		if err == nil { // Pack has only the ledger left to write.
+			archive.Close()
+			packing.Wait()
+			err = packErr
+		}
+		if err != nil {
 			return fmt.Errorf("cannot copy the project in: %w", err)
 		}
-		finish()
+		pair := w.newPair(conn, machine)
+		pair.Adopt(options.HeadStart)
+		w.firstPairs.Set(conn, pair)
+		conn.Go(func() { <-conn.Context().Done(); pair.Close() }) // It may never be attached.
 		for _, warning := range report.Warnings() {
 			op.Warn("%s", warning)
 		}

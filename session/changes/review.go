@@ -22,7 +22,7 @@ func withPair[T any](ctx context.Context, w *Workspaces, name string, use func(c
 		return op.Peek(ctx, func(ctx context.Context, conn *sandbox.Conn) (err error) {
 			pair := w.Pair(conn)
 			if pair == nil {
-				pair = w.newPair(conn)
+				pair = w.newPair(conn, op.Sandbox.Record().Machine)
 				defer pair.Close()
 			}
 			result, err = use(ctx, pair)

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"cohort/session/workspace/git"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
@@ -37,31 +39,47 @@ func (o Options) excluded() (patterns, error) {
 	return parsePatterns(slices.Concat(o.Exclude, packageStores))
 }
 
-// scan returns the sandbox's files that differ from their agreed versions.
-func (s *sides) scan(ctx context.Context, thorough bool) (map[string]files.Version, error) {
+// scan returns the sandbox's files that differ from their agreed versions. With
+// askGit it also learns anew which files are forced.
+func (s *sides) scan(ctx context.Context, thorough, askGit bool) (map[string]files.Version, error) {
 	exclude, err := s.Options().excluded()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.guest.Scan(ctx, thorough, exclude); err != nil {
+	var asking errgroup.Group
+	if askGit {
+		asking.Go(func() (err error) {
+			s.forced, err = s.guestGit.Forced(ctx)
+			return err
+		})
+	}
+	if err := cmp.Or(s.guest.Scan(ctx, thorough, exclude), asking.Wait()); err != nil {
 		return nil, err
 	}
-	// The scan leaves out what is deleted, and what is tracked although ignored.
-	var unlisted []string
-	for name := range s.ledger.Agreed().Under(".") {
-		if s.guest.Files.Get(name).Kind == files.Absent {
-			unlisted = append(unlisted, name)
+	edited, missing := map[string]files.Version{}, s.ledger.Agreed().Len()
+	for name, version := range s.guest.Files.Under(".") {
+		agreed := s.ledger.Get(name)
+		if agreed.Kind != files.Absent {
+			missing--
+		}
+		if version != agreed && !exclude.cover(name) {
+			edited[name] = version
 		}
 	}
-	theirs, err := s.guest.Look(ctx, slices.DeleteFunc(slices.AppendSeq(unlisted, maps.Keys(s.forced)), exclude.cover))
+	// The scan leaves out what is deleted, and what is tracked although ignored.
+	unlisted := slices.Collect(maps.Keys(s.forced))
+	for name := range s.ledger.Agreed().Under(".") {
+		if missing == 0 {
+			break
+		} else if s.guest.Files.Get(name).Kind == files.Absent {
+			unlisted, missing = append(unlisted, name), missing-1
+		}
+	}
+	theirs, err := s.guest.Look(ctx, slices.DeleteFunc(unlisted, exclude.cover))
 	if err != nil {
 		return nil, err
 	}
-	for name, version := range s.guest.Files.Under(".") {
-		if version != s.ledger.Get(name) && !exclude.cover(name) {
-			theirs[name] = version
-		}
-	}
+	maps.Copy(theirs, edited)
 	maps.DeleteFunc(theirs, func(name string, version files.Version) bool { return version == s.ledger.Get(name) })
 	return theirs, nil
 }
@@ -72,12 +90,7 @@ func (s *sides) takeAccount(ctx context.Context, thorough bool) (a account, err 
 	if err != nil {
 		return a, err
 	}
-	if thorough && top.gitDir != "" {
-		if s.forced, err = s.guestGit.Forced(ctx); err != nil {
-			return a, err
-		}
-	}
-	theirs, err := s.scan(ctx, thorough)
+	theirs, err := s.scan(ctx, thorough, thorough && top.gitDir != "")
 	if err != nil {
 		return a, err
 	}

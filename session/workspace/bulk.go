@@ -95,7 +95,7 @@ func (p *Pair) Exclude(ctx context.Context, typed string) error {
 		if err := p.sides.guestGit.Ignore(ctx, "/"+specialInRule.ReplaceAllString(name, `\$0`)); err != nil {
 			return fmt.Errorf("cannot exclude %q in %s: %w", name, p.Name, err)
 		}
-		_, err := p.sides.scan(ctx, true) // No watch sees the rule.
+		_, err := p.sides.scan(ctx, true, false) // No watch sees the rule.
 		return err
 	})
 }

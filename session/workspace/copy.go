@@ -50,10 +50,10 @@ func CopyIn(ctx context.Context, w io.Writer, from, as string, private []string)
 	if err != nil {
 		return report, err
 	}
-	archive := newShipment(w, "")
+	archive := newShipment(w, "", nil)
 	for _, e := range entries {
 		e.name = path.Join(as, e.name)
-		if err := e.write(archive, nil); err != nil {
+		if err := archive.write(e); err != nil {
 			return report, fmt.Errorf("cannot copy %q: %w", e.source, err)
 		}
 	}

@@ -40,6 +40,7 @@ type follower struct {
 	told       map[string]bool
 
 	watcher *files.Watcher // nil unless the Pair follows the host
+	root    os.FileInfo    // the project's folder when watcher was started
 	unsent  []string       // names that changed, and have not been looked at since
 	// gitStirred means that the repository has been written to since the last Sync.
 	gitStirred bool
@@ -64,7 +65,7 @@ func (p *Pair) Follow(caughtUp func()) {
 	caughtUp = sync.OnceFunc(caughtUp)
 	defer caughtUp()
 	var watcher *files.Watcher
-	if !p.withLock(func() { watcher = files.Watch(p.Project); p.follower.watcher = watcher }) {
+	if !p.withLock(func() { watcher = p.follower.watch() }) {
 		return
 	}
 	p.failed("Cannot compare its files with the project's", p.exclusively(p.ctx, p.blockRestored))
@@ -104,6 +105,15 @@ func (p *Pair) Follow(caughtUp func()) {
 		}
 		caughtUp()
 	}
+}
+
+// watch starts the watcher, unless a HeadStart has brought one.
+func (f *follower) watch() *files.Watcher {
+	if f.watcher == nil {
+		f.root, _ = os.Stat(f.Project) // It is nil for one that is missing.
+		f.watcher = files.Watch(f.Project)
+	}
+	return f.watcher
 }
 
 // withLock is for work that needs neither the project nor the ledger. It reports whether it ran.

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +26,45 @@ type gitCopy struct {
 	dir  string
 	git  git.Runner
 	tips []string // commits that no ref names, such as the other side of a merge
+}
+
+// A copiedHistory is a repository's finished copy.
+type copiedHistory struct {
+	dotGit, dir string
+	redacted    bool
+}
+
+// gatherHistories copies each repository. It changes nothing in the plan.
+func (p *plan) gatherHistories(ctx context.Context) (all []copiedHistory, err error) {
+	for _, r := range p.repos {
+		if r.gitDir == "" {
+			continue
+		}
+		h := copiedHistory{dotGit: path.Join(r.at, ".git")}
+		// Only its full name will do: no wider pattern is meant to bring credentials.
+		withCredentials := slices.Contains(p.include, path.Join(h.dotGit, "config"))
+		if h.dir, h.redacted, err = r.copyTo(ctx, p.temp, withCredentials); err != nil {
+			return nil, err
+		}
+		all = append(all, h)
+	}
+	return all, nil
+}
+
+// addHistory plans a repository's .git folder.
+func (p *plan) addHistory(h copiedHistory) error {
+	if h.redacted {
+		p.report.note(path.Join(h.dotGit, "config"), Redacted)
+	}
+	return filepath.Walk(h.dir, func(source string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			info, err = os.Stat(source)
+		}
+		if err != nil {
+			return err
+		}
+		return p.add(entry{name: h.dotGit + strings.TrimPrefix(source, h.dir), info: info, source: source})
+	})
 }
 
 // copyTo makes the copy in a new folder under temp. redacted reports that

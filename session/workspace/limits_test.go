@@ -7,6 +7,7 @@ import (
 
 func TestTooLargeAnApplyIsRefusedUnread(t *testing.T) {
 	s := newCouple(t, `echo ignored >.gitignore; truncate -s 3M kept`, "data")
+	s.connect() // so that only a scan can list a file
 	s.sides.limits.applied = 2 << 20
 	sh(t, s.host, `truncate -s 3M alike`)
 	sh(t, s.guest, `mkdir data built; truncate -s 3M ignored data/set alike cohort.toml; truncate -s 1500K built/a built/b; echo 1 >small`)

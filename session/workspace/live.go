@@ -37,7 +37,7 @@ func (p *Pair) followGuest() {
 		} else {
 			p.await(p.follower.reconsider)
 		}
-		if now := p.Options(); !slices.Equal(now.Exclude, options.Exclude) || !slices.Equal(now.Include, options.Include) {
+		if now := p.Options(); !now.leavesOutLike(options) {
 			options = now
 			p.follower.watcher.Mark(".")
 		}

@@ -1,23 +1,22 @@
 package workspace
 
 import (
-	"archive/tar"
-	"bytes"
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"cohort/session/workspace/ledger"
 	"cohort/session/workspace/undolog"
 	"cohort/vm/hostfs"
-	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
 
@@ -40,6 +39,8 @@ type Options struct {
 	TempDir string
 	// Ledger, if set, is where Pack starts the ledger for a Pair.
 	Ledger ledger.Place
+	// HeadStart, if set, is where Pack leaves what it has learned. It needs a Ledger.
+	HeadStart *HeadStart
 	// Undo says how long a Pair keeps what its applies replace.
 	Undo undolog.Retention
 }
@@ -48,7 +49,8 @@ type Options struct {
 // unignored files as they are now, and a .git folder with the history, branches
 // and index of each repository. Names are relative, each folder comes before
 // what it holds, and the only types are folder, file and symlink. A project
-// that Pack refuses is refused before the first byte.
+// that Pack refuses is refused before the first byte, unless only the history,
+// which is gathered while the files are written, shows it to be too large.
 func Pack(ctx context.Context, w io.Writer, project string, opts Options) (Report, error) {
 	project, err := checkProject(project, opts.Private)
 	if err != nil {
@@ -69,27 +71,59 @@ func Pack(ctx context.Context, w io.Writer, project string, opts Options) (Repor
 	if err != nil {
 		return Report{}, err
 	}
-	if err := p.make(ctx); err != nil {
+	start := cmp.Or(opts.HeadStart, NewHeadStart(project, false))
+	if start.watcher != nil {
+		p.entering = start.watcher.Add
+	}
+	opened := &repos{project: project, temp: temp, opened: map[string]openedRepo{}}
+	if err := p.make(ctx, opened); err != nil {
 		return Report{}, err
 	}
-	slices.SortFunc(p.entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+	buffer := bufio.NewWriterSize(w, packAhead)
+	archive := newShipment(buffer, p.repos[0].hash, root)
+	defer archive.opener.close()
+	archive.host, archive.report = start.host, &p.report
+	if err := p.ship(ctx, archive); err != nil {
+		return Report{}, err
+	}
+	if err := errors.Join(archive.Close(), buffer.Flush()); err != nil {
+		return Report{}, err
+	}
 	slices.SortFunc(p.report.Notes, func(a, b Note) int { return strings.Compare(a.Path, b.Path) })
+	if opts.Ledger.Log == "" {
+		return p.report, nil
+	}
+	maps.DeleteFunc(opened.opened, func(_ string, r openedRepo) bool { return r.gitDir == "" }) // Its stand-in goes with temp.
+	start.options, start.repos = opts, opened.opened
+	start.ledger, err = p.startLedger(ctx, opts.Ledger, archive)
+	return p.report, err
+}
 
-	archive := newShipment(w, p.repos[0].hash)
-	for _, e := range p.entries {
-		if err := ctx.Err(); err != nil {
-			return Report{}, err
-		}
-		if err := e.write(archive, root); err != nil {
-			return Report{}, fmt.Errorf("cannot copy %q: %w", e.name, err)
+// packAhead is how many bytes Pack gathers before it waits for a guest that may still be booting.
+const packAhead = 1 << 20
+
+// ship writes the files while git gathers the history, and then that.
+func (p *plan) ship(ctx context.Context, archive *shipment) error {
+	var histories []copiedHistory
+	both, gathering := errgroup.WithContext(ctx)
+	both.Go(func() (err error) {
+		histories, err = p.gatherHistories(gathering)
+		return err
+	})
+	both.Go(func() error {
+		slices.SortFunc(p.entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+		return archive.writeAll(gathering, p.entries)
+	})
+	if err := both.Wait(); err != nil {
+		return err
+	}
+	written := len(p.entries)
+	for _, h := range histories {
+		if err := p.addHistory(h); err != nil {
+			return err
 		}
 	}
-	if opts.Ledger.Log != "" {
-		if err := p.startLedger(ctx, opts.Ledger, archive); err != nil {
-			return Report{}, err
-		}
-	}
-	return p.report, archive.Close()
+	return archive.writeAll(ctx, p.entries[written:])
 }
 
 // CheckFolder quickly refuses a folder that is no project: /, or one that holds
@@ -140,77 +174,4 @@ func makeTemp(parent string) (string, error) {
 		return "", err
 	}
 	return filepath.Abs(dir)
-}
-
-// An entry is one member of the tar.
-type entry struct {
-	name string
-	info fs.FileInfo
-	link string // a symlink's target
-
-	// A file's content is the project's file of that name, unless one of these is set.
-	content []byte
-	source  string // a file in the temporary folder
-
-	hidden    bool // git stores it through a filter that may encrypt it
-	fromIndex bool // content is what git has for it
-}
-
-func (e entry) write(archive *shipment, root *os.Root) error {
-	header := &tar.Header{
-		Name:    e.name,
-		Mode:    int64(e.info.Mode().Perm()),
-		ModTime: e.info.ModTime(),
-		Format:  tar.FormatPAX, // keeps fractions of a second, by which make orders files
-	}
-	switch {
-	case e.info.IsDir():
-		header.Typeflag, header.Name = tar.TypeDir, e.name+"/"
-		header.Mode |= 0o700 // so that the agent can work in it
-		return archive.WriteHeader(header)
-	case e.link != "":
-		header.Typeflag, header.Linkname = tar.TypeSymlink, e.link
-		return errors.Join(archive.WriteHeader(header), archive.note(e.name, files.Symlink, int64(len(e.link)), strings.NewReader(e.link)))
-	case e.content != nil:
-		header.Size = int64(len(e.content))
-		return writeFile(archive, header, bytes.NewReader(e.content))
-	}
-
-	f, err := e.open(root)
-	if errors.Is(err, fs.ErrNotExist) && e.source == "" {
-		return nil // deleted since the walk
-	}
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	now, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	header.Size, header.ModTime = now.Size(), now.ModTime()
-	if files.IsUnsized(now) {
-		content, err := files.ReadUnsized(f)
-		if header.Size = int64(len(content)); err != nil {
-			return err
-		}
-		return writeFile(archive, header, bytes.NewReader(content))
-	}
-	return writeFile(archive, header, f)
-}
-
-func (e entry) open(root *os.Root) (*os.File, error) {
-	if e.source != "" {
-		return os.OpenFile(e.source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	}
-	// The file may have become a pipe since the walk.
-	return root.OpenFile(e.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-}
-
-func writeFile(archive *shipment, header *tar.Header, content io.Reader) error {
-	header.Typeflag = tar.TypeReg
-	if err := archive.WriteHeader(header); err != nil {
-		return err
-	}
-	return archive.note(header.Name, files.KindOf(fs.FileMode(header.Mode)), header.Size, io.TeeReader(io.LimitReader(content, header.Size), archive))
 }

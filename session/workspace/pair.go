@@ -58,7 +58,7 @@ type Pair struct {
 // NewPair returns a Pair whose work ends with ctx. Close it after that.
 func NewPair(ctx context.Context, setup Setup) *Pair {
 	s := &sides{
-		Setup: &setup, limits: statedLimits,
+		Setup: &setup, limits: statedLimits, repos: &repos{project: setup.Project, opened: map[string]openedRepo{}},
 		host: files.NewFolder(setup.Project, -1, -1), guest: files.NewRemote(setup.Guest.Files), guestGit: guestgit.Git{Exec: setup.Guest.Exec},
 	}
 	f := &follower{Setup: &setup, ctx: ctx, sides: s, reconsider: make(chan struct{}, 1), stuck: map[string]bool{}, told: map[string]bool{}}

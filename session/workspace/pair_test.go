@@ -81,10 +81,19 @@ func (s *couple) user(script string) string {
 }
 
 func (s *couple) copyIn() {
+	start := NewHeadStart(s.host, false)
+	s.packInto(start)
+	s.Adopt(start)
+}
+
+// packInto fills the guest's folder, and connects.
+func (s *couple) packInto(start *HeadStart) {
 	tar := exec.Command("tar", "-xpf", "-", "--no-same-owner", "-C", s.guest)
 	archive, err := tar.StdinPipe()
 	must(s.t, errors.Join(err, tar.Start()))
-	_, err = Pack(s.t.Context(), archive, s.host, s.options)
+	options := s.options
+	options.HeadStart = start
+	_, err = Pack(s.t.Context(), archive, s.host, options)
 	must(s.t, errors.Join(err, archive.Close(), tar.Wait()))
 	s.connect()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
 
@@ -31,7 +32,7 @@ func parsePatterns(globs []string) (patterns, error) {
 // cover reports whether a pattern matches name or a folder above it.
 func (p patterns) cover(name string) bool {
 	return slices.ContainsFunc(p, func(glob string) bool {
-		return doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name)
+		return strings.Contains(name, files.PlainEnd(glob)) && (doublestar.MatchUnvalidated(glob, name) || doublestar.MatchUnvalidated(glob+"/**", name))
 	})
 }
 

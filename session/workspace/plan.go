@@ -23,6 +23,7 @@ const blockSize = 4096
 // A plan decides what goes into the tar, before any of it is written.
 type plan struct {
 	root             *os.Root
+	opener           entryOpener
 	temp             string
 	exclude, include patterns
 	private          []fs.FileInfo
@@ -42,7 +43,7 @@ type plan struct {
 }
 
 func newPlan(root *os.Root, temp string, opts Options) (*plan, error) {
-	p := &plan{root: root, temp: temp, maxBytes: opts.MaxBytes, used: map[string]int64{}, entering: func(string) {}, openRepo: openRepo}
+	p := &plan{root: root, opener: entryOpener{root: root}, temp: temp, maxBytes: opts.MaxBytes, used: map[string]int64{}, entering: func(string) {}}
 	p.private = statAll(append([]string{temp}, opts.Private...))
 	var err error
 	if p.exclude, err = opts.excluded(); err != nil {
@@ -52,23 +53,26 @@ func newPlan(root *os.Root, temp string, opts Options) (*plan, error) {
 	return p, err
 }
 
-func (p *plan) make(ctx context.Context) error {
-	top, err := openProject(ctx, p.root.Name(), p.temp)
+// make plans all of the project's files, and refuses a history that is plainly too large.
+func (p *plan) make(ctx context.Context, opened *repos) error {
+	top, err := opened.top(ctx)
 	if err != nil {
 		return err
 	}
 	if p.head, err = top.position(ctx); err != nil {
 		return err
 	}
+	p.openRepo = opened.open
 	if err := p.gather(ctx, top); err != nil {
 		return err
 	}
 	for _, r := range p.repos {
-		if r.gitDir == "" {
-			continue
-		}
-		if err := p.addHistory(ctx, r); err != nil {
-			return err
+		if r.prefix != "" {
+			p.report.note(filepath.Base(p.root.Name()), Subfolder)
+		} else if r.gitDir != "" {
+			if err := p.fits(path.Join(r.at, ".git"), r.storedBytes(ctx)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -76,6 +80,7 @@ func (p *plan) make(ctx context.Context) error {
 
 // gather plans the files, but no history.
 func (p *plan) gather(ctx context.Context, top *repo) error {
+	defer p.opener.close()
 	p.repos = []*repo{top}
 	for i := 0; i < len(p.repos); i++ { // a walk may find more
 		if err := p.walk(ctx, p.repos[i]); err != nil {
@@ -127,8 +132,9 @@ func (p *plan) list(r *repo, dirs []string) ([]entry, error) {
 		if err != nil {
 			p.unreadable(r, dir, err)
 		}
+		prefix := strings.TrimPrefix(dir+"/", "./")
 		for _, info := range infos {
-			name := path.Join(dir, info.Name())
+			name := prefix + info.Name()
 			switch {
 			case info.Name() == ".git", files.IsTemp(name):
 			case p.exclude.cover(name), slices.ContainsFunc(p.private, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) }):
@@ -221,8 +227,8 @@ func (p *plan) visitFile(ctx context.Context, r *repo, e entry) error {
 	}
 	// Only a telling name makes a tracked file worth a look.
 	screen := !p.include.cover(e.name) && (!isTracked || mayHoldSecret(e.name))
-	if !screen && p.only != nil {
-		return p.add(e) // A Pair opens it only if it has changed.
+	if !screen && (p.only != nil || e.ownerMayRead()) {
+		return p.add(e) // It is opened only when it is sent.
 	}
 	head, err := p.readHead(e, screen)
 	if err != nil {
@@ -267,7 +273,7 @@ func (p *plan) addFromIndex(ctx context.Context, r *repo, e entry) (err error) {
 
 // readHead checks that a file opens and, if asked, returns its start.
 func (p *plan) readHead(e entry, read bool) ([]byte, error) {
-	f, err := e.open(p.root)
+	f, err := p.opener.open(e)
 	if err != nil {
 		return nil, err
 	}
@@ -276,34 +282,6 @@ func (p *plan) readHead(e entry, read bool) ([]byte, error) {
 		return nil, nil
 	}
 	return io.ReadAll(io.LimitReader(f, screenedBytes))
-}
-
-// addHistory plans a repository's .git folder.
-func (p *plan) addHistory(ctx context.Context, r *repo) error {
-	dotGit := path.Join(r.at, ".git")
-	if r.prefix != "" {
-		p.report.note(filepath.Base(p.root.Name()), Subfolder)
-	} else if err := p.fits(dotGit, r.storedBytes(ctx)); err != nil {
-		return err // without the wait for git to gather it
-	}
-	// Only its full name will do: no wider pattern is meant to bring credentials.
-	withCredentials := slices.Contains(p.include, path.Join(dotGit, "config"))
-	dir, redacted, err := r.copyTo(ctx, p.temp, withCredentials)
-	if err != nil {
-		return err
-	}
-	if redacted {
-		p.report.note(path.Join(dotGit, "config"), Redacted)
-	}
-	return filepath.Walk(dir, func(source string, info fs.FileInfo, err error) error {
-		if err == nil && info.Mode()&fs.ModeSymlink != 0 {
-			info, err = os.Stat(source)
-		}
-		if err != nil {
-			return err
-		}
-		return p.add(entry{name: dotGit + strings.TrimPrefix(source, dir), info: info, source: source})
-	})
 }
 
 func (p *plan) add(e entry) error {

@@ -49,7 +49,7 @@ func missing(why error) error {
 // watchRoot has the follower start afresh whenever the project's path leads to another
 // folder. It has to look, since no event tells of a mount or of a parent that has moved.
 func (p *Pair) watchRoot(watcher *files.Watcher) {
-	last, _ := os.Stat(p.Project) // It is nil for one that is missing.
+	last := p.follower.root
 	for rest(p.ctx, p.sides.limits.rootLook) {
 		now, _ := os.Stat(p.Project)
 		if p.follower.awaitsProject.Load() || !os.SameFile(last, now) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -11,18 +12,15 @@ import (
 const screenedBytes = 64 << 10
 
 var (
-	// secretNames are secret whatever they hold.
-	secretNames = regexp.MustCompile(`(^|/)(\.env([._-][^/]*|~)?|[^/]+\.env|\.envrc|\.dev\.vars` +
-		`|[._]netrc|\.pypirc|\.git-credentials|\.pgpass|\.aws/credentials|\.cargo/credentials(\.toml)?` +
-		`|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]+\.(p12|pfx|jks|ppk))$`)
+	// These three make a file secret whatever it holds. So does .env, with or without an ending.
+	secretFiles = setOf([]string{".envrc", ".env~", ".dev.vars", ".netrc", "_netrc", ".pypirc", ".git-credentials", ".pgpass",
+		"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa_sk", "id_dsa_sk", "id_ecdsa_sk", "id_ed25519_sk"})
+	secretPaths      = []string{".aws/credentials", ".cargo/credentials", ".cargo/credentials.toml"}
+	secretExtensions = []string{".env", ".p12", ".pfx", ".jks", ".ppk"}
 	// exampleNames are written to be shared: .env.example, sample.env.
 	exampleNames = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|dist|defaults)($|\.)`)
 	// scratchNames are editors' copies of a file that is open, which may be a secret one.
 	scratchNames = regexp.MustCompile(`(^|/)(\.[^/]+\.sw[a-p]|#[^/]+#|[^/]+(~|___jb_(tmp|old)___)|\.goutputstream-\w+)$`)
-	// keyNames may hold a key after other things, such as its certificate.
-	keyNames = regexp.MustCompile(`\.(pem|key|crt|asc|p8)$`)
-	// settingsNames hold tokens among settings that the sandbox needs.
-	settingsNames = regexp.MustCompile(`^\.(npmrc|yarnrc|yarnrc\.yml)$`)
 
 	privateKey        = regexp.MustCompile(`(?m)^(-----BEGIN [A-Z0-9 ]*PRIVATE KEY|AGE-SECRET-KEY-1)`)
 	serviceAccountKey = regexp.MustCompile(`"private_key"\s*:\s*"-----BEGIN `)
@@ -34,12 +32,27 @@ var (
 // secretName reports whether a file's path alone makes it secret.
 func secretName(name string) bool {
 	name = strings.ToLower(name)
-	return secretNames.MatchString(name) && !exampleNames.MatchString(path.Base(name))
+	base, extension := path.Base(name), path.Ext(name)
+	ending, isEnv := strings.CutPrefix(base, ".env")
+	secret := isEnv && (ending == "" || strings.ContainsAny(ending[:1], "._-")) ||
+		secretFiles[base] || extension != base && slices.Contains(secretExtensions, extension) ||
+		slices.ContainsFunc(secretPaths, func(end string) bool { return name == end || strings.HasSuffix(name, "/"+end) })
+	return secret && !exampleNames.MatchString(base)
 }
 
-// mayHoldSecret reports whether a file's path suggests a secret.
+// isKeyName reports whether a file may hold a key after other things, such as its certificate.
+func isKeyName(name string) bool {
+	return slices.Contains([]string{".pem", ".key", ".crt", ".asc", ".p8"}, path.Ext(name))
+}
+
+// isSettingsName reports whether a file holds tokens among settings that the sandbox needs.
+func isSettingsName(name string) bool {
+	return slices.Contains([]string{".npmrc", ".yarnrc", ".yarnrc.yml"}, path.Base(name))
+}
+
+// mayHoldSecret reports whether a file's path suggests a secret. It is asked of every tracked file.
 func mayHoldSecret(name string) bool {
-	return secretName(name) || keyNames.MatchString(name) || settingsNames.MatchString(path.Base(name))
+	return secretName(name) || isKeyName(name) || isSettingsName(name)
 }
 
 // checkForSecret judges a file by its path and its first bytes. If it is of use
@@ -49,7 +62,7 @@ func checkForSecret(name string, head []byte) (redacted []byte, secret bool) {
 	switch {
 	case secretName(name):
 		return nil, true
-	case settingsNames.MatchString(path.Base(name)):
+	case isSettingsName(name):
 		redacted = []byte{}
 		for line := range bytes.Lines(head) {
 			if !tokenLine.Match(line) {
@@ -57,7 +70,7 @@ func checkForSecret(name string, head []byte) (redacted []byte, secret bool) {
 			}
 		}
 		return redacted, len(redacted) < len(head)
-	case keyNames.MatchString(name):
+	case isKeyName(name):
 		return nil, privateKey.Match(head)
 	case path.Ext(name) == ".json":
 		return nil, serviceAccountKey.Match(head)

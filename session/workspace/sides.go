@@ -20,6 +20,7 @@ type sides struct {
 	host     *files.Folder
 	guest    *files.Remote
 	guestGit guestgit.Git
+	repos    *repos
 	// forced has the files that the sandbox's git tracked, although ignored, at the last thorough look.
 	forced map[string]bool
 
@@ -28,7 +29,6 @@ type sides struct {
 	ledger   *ledger.Ledger
 	turns    *ledger.Turns
 	undoLog  *undolog.Log
-	repos    *repos
 	contents *contents
 }
 
@@ -50,8 +50,10 @@ func (s *sides) openRecords() (err error) {
 		return nil
 	}
 	options := s.Options()
-	if s.ledger, err = ledger.Open(options.Ledger); err != nil {
-		return err
+	if s.ledger == nil {
+		if s.ledger, err = ledger.Open(options.Ledger); err != nil {
+			return err
+		}
 	}
 	if s.turns, err = ledger.OpenTurns(options.Ledger); err != nil {
 		return err
@@ -65,7 +67,7 @@ func (s *sides) openRecords() (err error) {
 	if s.temp, err = makeTemp(options.TempDir); err != nil {
 		return err
 	}
-	s.repos = &repos{project: s.Project, temp: s.temp, opened: map[string]openedRepo{}}
+	s.repos.temp = s.temp
 	s.contents = &contents{ledger: s.ledger, undoLog: s.undoLog, repos: s.repos, host: s.host, guest: s.guest, temp: s.temp}
 	return nil
 }

@@ -27,7 +27,7 @@ func (p *Pair) BeginTurn(ctx context.Context, pane int, busy []int) error {
 		if err := p.endTurnsBut(ctx, slices.DeleteFunc(slices.Clone(busy), func(other int) bool { return other == pane })); err != nil {
 			return err
 		}
-		edited, err := p.sides.scan(ctx, true)
+		edited, err := p.sides.scan(ctx, true, false)
 		if err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (p *Pair) endTurn(ctx context.Context, pane int) error {
 	if open == nil {
 		return nil
 	}
-	edited, err := p.sides.scan(ctx, true)
+	edited, err := p.sides.scan(ctx, true, false)
 	if err != nil {
 		return err
 	}
@@ -98,13 +98,13 @@ func (p *Pair) OutsideTurns(ctx context.Context, write func() error) error {
 		if len(p.sides.turns.Open) == 0 {
 			return nil
 		}
-		before, err := p.sides.scan(ctx, true)
+		before, err := p.sides.scan(ctx, true, false)
 		if err != nil {
 			return err
 		}
 		ran = true
 		writeErr := write()
-		after, err := p.sides.scan(ctx, true)
+		after, err := p.sides.scan(ctx, true, false)
 		for name, version := range after {
 			old, edited := before[name]
 			if !edited {
