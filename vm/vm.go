@@ -147,9 +147,15 @@ type Copier interface {
 	Copy(ctx context.Context, from, to ID) (Copied, error)
 }
 
+// A Sharer is a Copier whose copies take less space together than each would alone.
+type Sharer interface {
+	// Frees says how much space removing each of the machines would give back, if all the others stayed.
+	Frees(ctx context.Context, machines []ID) ([]int64, error)
+}
+
 // Copied describes the result of Copier.Copy.
 type Copied struct {
-	Bytes     int64         // space that the copy takes on the host
+	Bytes     int64         // space on the host that the copy has added
 	HasMemory bool          // false if only the disk was copied
 	Pause     time.Duration // how long the original stood still
 }

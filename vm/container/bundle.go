@@ -90,6 +90,10 @@ func (r runtime) spec(boot jail.Boot) specs.Spec {
 		args = append(args, "trial")
 	}
 	capabilities := slices.Concat(kept, setupCapabilities)
+	if len(boot.Lower) > 0 {
+		args[1] = "layered"
+		capabilities = append(capabilities, "CAP_SYS_PTRACE") // for the guest alone, to read what a program renames
+	}
 	// What is in memory counts against the limit, and killing a program frees none of it.
 	inMemory := fmt.Sprint("size=", boot.MemoryBytes/4)
 	files := fmt.Sprint("nr_inodes=", boot.MemoryBytes>>14) // of about 1 KiB each

@@ -44,8 +44,9 @@ func NewGVisor(options jail.Options) *jail.Backend {
 }
 
 // driver runs on any of the runtimes. The last one is that which works on most hosts.
+// gVisor shares no layers, as its guest could not make their folders renameable.
 func driver(name string, tier vm.Tier, runtimes ...runtime) jail.Driver {
-	return jail.Driver{Name: name, Tier: tier, Runtimes: func() (found []jail.Runtime, missing error) {
+	return jail.Driver{Name: name, Tier: tier, SharesLayers: tier == vm.TierContainer, Runtimes: func() (found []jail.Runtime, missing error) {
 		for _, r := range runtimes {
 			if _, missing = r.find(); missing == nil {
 				found = append(found, jail.Runtime{Name: r.name, GuestListens: r.gVisor, Plan: r.plan})

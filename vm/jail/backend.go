@@ -8,16 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-	"time"
 
 	"cohort/vm"
-	"cohort/vm/diskguard"
 	"cohort/vm/fault"
-	"cohort/vm/hostfs"
-	"cohort/vm/jail/tree"
+	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
 	"cohort/vm/problem"
-	"cohort/vm/safetext"
 	"cohort/vm/statedir"
 )
 
@@ -34,6 +30,7 @@ type Backend struct {
 var _ interface {
 	vm.Backend
 	vm.Copier
+	vm.Sharer
 } = (*Backend)(nil)
 
 // New returns the back end of a driver. It touches no file.
@@ -59,21 +56,21 @@ func (b *Backend) folder(id vm.ID) (folder, error) {
 }
 
 // open returns a whole machine whose files this user can still reach.
-func (b *Backend) open(id vm.ID) (folder, userns.IDs, error) {
+func (b *Backend) open(id vm.ID) (folder, record, error) {
 	f, err := b.folder(id)
 	if err != nil {
-		return "", userns.IDs{}, err
+		return "", record{}, err
 	}
 	r, err := f.read()
 	if err != nil {
-		return "", userns.IDs{}, err
+		return "", r, err
 	}
 	ids, err := b.ids()
 	if err == nil && ids != r.IDs {
 		err = problem.New("the sandbox's files belong to the ids from %d:%d, and yours now start at %d:%d", r.IDs.UID, r.IDs.GID, ids.UID, ids.GID).
 			Hint("Put the old range first in /etc/subuid and /etc/subgid")
 	}
-	return f, ids, err
+	return f, r, err
 }
 
 // Create implements vm.Backend.
@@ -143,58 +140,18 @@ func (b *Backend) attach(f folder) (*machine, error) {
 	return nil, vm.ErrStopped
 }
 
-// Copy implements vm.Copier. It copies the disk alone, and a running machine
-// stands still meanwhile.
-func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, err error) {
-	src, ids, err := b.open(from)
-	if err != nil {
-		return copied, err
-	}
-	dst, err := b.folder(to)
-	if err != nil {
-		return copied, err
-	}
-	if err := dst.create(ids); err != nil {
-		return copied, err
-	}
-	var made tree.Copied
-	fill := func() (err error) {
-		fault.Point("jail.copy.paused")
-		return diskguard.WithRoom(ctx, string(dst), func(ctx context.Context) error {
-			made, err = copyDisk(ctx, ids, src.disk(), dst.disk())
-			return err
-		})
-	}
-	m, err := b.attach(src)
-	if err == nil {
-		defer m.Release()
-		began := time.Now()
-		err = whileFrozen(ctx, m.run.First.PID, fill)
-		copied.Pause = time.Since(began)
-	} else if errors.Is(err, vm.ErrStopped) {
-		err = fill()
-	}
-	if err != nil {
-		return copied, errors.New(safetext.Lines(problem.Text(err)))
-	}
-	fault.Point("jail.copy.filled")
-	if err := src.checkTally(made.Tally); err != nil {
-		return copied, err
-	}
-	copied.Bytes = made.Space
-	if err := errors.Join(hostfs.LinkAll(src.image(), dst.image()), dst.writeTally(made.Tally), syncAll(dst.disk())); err != nil {
-		return copied, err
-	}
-	return copied, dst.commit(true)
-}
-
 // Remove implements vm.Backend.
 func (b *Backend) Remove(ctx context.Context, id vm.ID) error {
 	f, err := b.folder(id)
 	if err != nil {
 		return err
 	}
-	return b.remove(ctx, f)
+	if err := b.remove(ctx, f); err != nil {
+		return err
+	}
+	fault.Point("jail.remove.deleted")
+	ids, _ := b.ids() // If they are needed, the removal says that it failed.
+	return b.layers().Collect(ctx, ids)
 }
 
 func (b *Backend) remove(ctx context.Context, f folder) error {
@@ -211,7 +168,7 @@ func (b *Backend) remove(ctx context.Context, f folder) error {
 	if statedir.ReadRecord(f.recordFile(), &r) != nil {
 		r.IDs, _ = b.ids() // if they are needed, the removal says that it failed
 	}
-	if err := errors.Join(removeOpen(ctx, r.IDs, f.disk()), removeOpen(ctx, r.IDs, string(f.link()))); err != nil {
+	if err := errors.Join(untrusted.Remove(ctx, r.IDs, f.disk()), untrusted.Remove(ctx, r.IDs, string(f.link()))); err != nil {
 		return err
 	}
 	return os.RemoveAll(string(f))

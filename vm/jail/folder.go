@@ -8,10 +8,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/diskguard"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
+	"cohort/vm/jail/layers"
+	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
 	"cohort/vm/statedir"
 )
@@ -20,9 +23,10 @@ import (
 //
 //	machine.json   its record
 //	whole          made last: without it the machine is half made
-//	tally.json     what the disk of a copy held, until it is started
+//	tally.json     in a copy that release 0.1 made: what its disk held
 //	image/         hard links to its image's files
-//	disk/          what the guest has written; see upperDir and the names beside it
+//	disk/          what the guest has written, over the layers that its record names;
+//	               see upperDir and the names beside it
 //	run/           the latest run: run.json, the console, the guard's socket, the guest and the volumes
 //	link/          the link's socket
 type folder string
@@ -33,6 +37,7 @@ func (f folder) path(name ...string) string {
 	return filepath.Join(append([]string{string(f)}, name...)...)
 }
 
+func (f folder) id() vm.ID                { return vm.ID(filepath.Base(string(f))) }
 func (f folder) recordFile() string       { return f.path("machine.json") }
 func (f folder) createdMark() string      { return f.path("whole") }
 func (f folder) image() string            { return f.path(statedir.ImageDir) }
@@ -42,11 +47,15 @@ func (f folder) runRecord() string        { return f.path("run", "run.json") }
 func (f folder) shared() string           { return f.path("run", "shared") }
 func (f folder) link() statedir.Untrusted { return statedir.Untrusted(f.path("link")) }
 
-// record is what never changes about a machine.
+// record is what a machine is made of.
 type record struct {
 	statedir.Versioned
 	// IDs own the files on its disk.
 	IDs userns.IDs `json:"ids"`
+	// Layers lie under its disk.
+	Layers []layers.ID `json:"layers,omitempty"`
+	// Unfilled marks a copy that has not been started. Its layers are all of it.
+	Unfilled bool `json:"unfilled,omitempty"`
 }
 
 // create makes the folder, with an empty disk, of a machine that must not exist yet.
@@ -57,7 +66,7 @@ func (f folder) create(ids userns.IDs) error {
 	if err := os.Mkdir(string(f), 0o700); err != nil {
 		return err
 	}
-	return errors.Join(statedir.WriteRecord(f.recordFile(), record{statedir.Current, ids}), makeOpen(f.disk()))
+	return errors.Join(statedir.WriteRecord(f.recordFile(), record{Versioned: statedir.Current, IDs: ids}), untrusted.MakeFolder(f.disk()))
 }
 
 // commit turns a half-made machine into a whole one.

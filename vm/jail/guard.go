@@ -4,17 +4,12 @@ package jail
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"io/fs"
-	"os"
 
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/diskguard"
 	"cohort/vm/guest/procfs"
-	"cohort/vm/jail/tree"
-	"cohort/vm/jail/userns"
+	"cohort/vm/jail/untrusted"
 )
 
 var guardKind = diskguard.Define("jail", func(post diskguard.Post[folder]) (diskguard.Subject, error) {
@@ -24,7 +19,7 @@ var guardKind = diskguard.Define("jail", func(post diskguard.Post[folder]) (disk
 	return diskguard.Subject{
 		Dir: f.disk(), Freeze: frozen.hold, Thaw: frozen.letGo,
 		Measure: func(ctx context.Context) (diskguard.Usage, error) {
-			named, err := measureDisk(ctx, r.IDs, f.disk())
+			named, err := untrusted.Measure(ctx, r.IDs, f.disk(), diskguard.EntryBytes)
 			deleted := deletedButOpen(first, f.disk())
 			return diskguard.Usage{Bytes: named + deleted, Deleted: deleted}, err
 		},
@@ -36,35 +31,6 @@ func (m *machine) guard(diskBytes int64) (err error) {
 	post := diskguard.Post[folder]{Dir: m.folder.runDir(), Process: m.run.First, DiskBytes: diskBytes, Argument: m.folder}
 	m.Watch, err = guardKind.Watch(m.watch.Life, post)
 	return err
-}
-
-var measureTask = userns.Define("measure", func(h userns.Helper, path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	if err := h.SwitchUser(); err != nil {
-		return err
-	}
-	space, err := tree.Measure(context.Background(), dir, diskguard.EntryBytes)
-	return errors.Join(err, json.NewEncoder(os.Stdout).Encode(space))
-})
-
-func measureDisk(ctx context.Context, ids userns.IDs, path string) (int64, error) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer dir.Close()
-	// As for removing, no helper is needed for what the caller may read.
-	space, err := tree.Measure(ctx, dir, diskguard.EntryBytes)
-	if errors.Is(err, fs.ErrPermission) {
-		var out []byte
-		if out, err = measureTask.Run(ctx, userns.Command{IDs: ids}, path); err == nil {
-			err = json.Unmarshal(out, &space)
-		}
-	}
-	return space, err
 }
 
 // deletedButOpen is the space that a machine holds on the file system of dir in files

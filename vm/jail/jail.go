@@ -13,6 +13,7 @@
 //
 //	images/ID/     the state folder's own copy of an image
 //	machines/ID/   see folder
+//	layers/ID/     what copies share; see package layers
 //
 // and unpacked images are apart; see trees. A Backend also remembers which
 // runtime works. Each Machine has one goroutine that waits for it to end, and one
@@ -39,6 +40,9 @@ type Driver struct {
 	// HostTools means that machines have no image, and one user where others
 	// have a whole system's.
 	HostTools bool
+	// SharesLayers means that a copy runs on the layers that it shares, which its plan
+	// mounts as Boot.Lower. Otherwise its first start copies them.
+	SharesLayers bool
 	// Runtimes lists what is installed, the preferred first. missing says how to
 	// install one more, and is shown if none of them works.
 	Runtimes func() (installed []Runtime, missing error)
@@ -57,8 +61,9 @@ type Runtime struct {
 // Boot is one start of a machine. Its paths are the host's.
 type Boot struct {
 	vm.Spec
-	Root    string // the unpacked image
-	Guest   string // cohort-guest
+	Root    string   // the unpacked image
+	Lower   []string // the layers between that and the disk, the top one first
+	Guest   string   // cohort-guest
 	LinkDir string
 	// Trial means that the guest is to exit as soon as it could serve.
 	Trial bool

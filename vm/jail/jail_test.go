@@ -175,10 +175,10 @@ func TestAHostileDiskIsCopiedAndRemovedSafely(t *testing.T) {
 		cp /bin/true setuid; chmod 6755 setuid; ln setuid /workspace/twin; truncate -s 100G sparse
 		python3 -c 'import os; os.setxattr("setuid", "user.note", b"kept")'; touch -d 2001-02-03 setuid "$(printf 'odd\n\377')"
 		rm /usr/bin/vim.basic; rm -r /usr/share/vim; mkdir /usr/share/vim; echo gone >/tmp/scratch`)
-	const describe = `find . -printf '%p %y %m %U:%G %n %l %TY\n' | sort | cat -v; cat closed/file; stat -c %s sparse
+	const list = `find . -printf '%p %y %m %U:%G %l %TY' ! -type d -printf ' %n' , -printf '\n' | sort | cat -v; cat closed/file; stat -c %s sparse
 		python3 -c 'import os; print(os.getxattr("twin", "user.note"))'; ls -A /usr/share/vim; test -e /usr/bin/vim.basic || echo deleted`
 	fork, copied := s.Fork()
-	expect(t, fork, describe, s.Shell(describe))
+	expect(t, fork, list, s.Shell(list))
 	expect(t, fork, "ls /tmp", "")
 	if copied.Bytes > 10<<20 || copied.HasMemory {
 		t.Errorf("copy: %+v", copied)

@@ -49,6 +49,9 @@ func (l *launch) prepareDisk() error {
 	if err := os.Chmod(filepath.Join(l.Disk, Tmp), fs.ModeSticky|0o777); err != nil {
 		return err
 	}
+	if len(l.Lower) > 0 {
+		return nil // The workspace is in those, and must not be hidden.
+	}
 	workspace := filepath.Join(l.Disk, upperDir, Workspace)
 	if err := upper.MoveFolder(filepath.Join(l.Disk, oldWorkspaceDir), workspace); err != nil {
 		return err

@@ -42,7 +42,7 @@ func (p Plan) stageIsRoot() bool { return p.Writable != nil }
 const (
 	Bind         = "bind"
 	BindReadOnly = "bind read-only"
-	// Overlay lays the disk over the Source, with a Workspace that cannot be removed.
+	// Overlay lays the disk and its layers over the Source, with a Workspace that cannot be removed.
 	// The plan must mount something on its /tmp.
 	Overlay = "overlay"
 )
@@ -57,8 +57,9 @@ type Mount struct {
 // launch is the order for a machine's helper.
 type launch struct {
 	Plan
-	Disk string
-	Link bool // the link's socket is userns.ExtraFD
+	Disk  string
+	Lower []string // as in Boot
+	Link  bool     // the link's socket is userns.ExtraFD
 	// CgroupFiles are for the guest, if it gets the Link.
 	CgroupFiles []reserve.File
 	// LargestAllocation is 0 for no limit.
@@ -113,6 +114,11 @@ func pinPath(path string) (string, error) {
 func (l *launch) openSources() (err error) {
 	if l.Disk, err = pinPath(l.Disk); err != nil {
 		return err
+	}
+	for i, layer := range l.Lower {
+		if l.Lower[i], err = pinPath(layer); err != nil {
+			return err
+		}
 	}
 	for i, m := range l.Mounts {
 		if filepath.IsAbs(m.Source) {
@@ -194,7 +200,8 @@ func (l *launch) mount(stage *os.Root, m Mount) error {
 		return unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE,
 			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV})
 	case Overlay:
-		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", m.Source, l.Disk, upperDir, workDir, m.Options)
+		lower := strings.Join(append(l.Lower, m.Source), ":")
+		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", lower, l.Disk, upperDir, workDir, m.Options)
 		if err := unix.Mount(m.Kind, target, m.Kind, 0, strings.TrimSuffix(options, ",")); err != nil {
 			return err
 		}

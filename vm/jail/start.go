@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -17,8 +16,10 @@ import (
 	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/guest/procfs"
+	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
+	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
 	"cohort/vm/link"
 	"cohort/vm/problem"
@@ -105,9 +106,9 @@ func (b *Backend) removeStaleProbes(ctx context.Context) {
 
 // prepare makes a new run's files. The caller closes the command's Extra.
 func (b *Backend) prepare(ctx context.Context, f folder, ids userns.IDs, runtime Runtime, boot Boot) (launch, userns.Command, error) {
-	order, command := launch{Disk: f.disk(), Link: !runtime.GuestListens}, userns.Command{IDs: ids, Isolated: true}
+	order, command := launch{Disk: f.disk(), Lower: boot.Lower, Link: !runtime.GuestListens}, userns.Command{IDs: ids, Isolated: true}
 	boot.Guest, boot.LinkDir = filepath.Join(f.shared(), "cohort-guest"), string(f.link())
-	err := errors.Join(f.dropTally(), removeOpen(ctx, ids, boot.LinkDir), os.RemoveAll(f.runDir()), makeOpen(boot.LinkDir), os.MkdirAll(f.shared(), 0o700))
+	err := errors.Join(f.dropTally(), untrusted.Remove(ctx, ids, boot.LinkDir), os.RemoveAll(f.runDir()), untrusted.MakeFolder(boot.LinkDir), os.MkdirAll(f.shared(), 0o700))
 	if err != nil {
 		return order, command, err
 	}
@@ -126,23 +127,13 @@ func (b *Backend) prepare(ctx context.Context, f folder, ids userns.IDs, runtime
 	return order, command, err
 }
 
-// ShareVolumes returns the same volumes, with their files kept in dir.
-func ShareVolumes(ctx context.Context, volumes []vm.Volume, dir string) (kept []vm.Volume, err error) {
-	for i, v := range volumes {
-		kept = append(kept, vm.Volume{Dir: filepath.Join(dir, strconv.Itoa(i)), At: v.At})
-		if err := Share(ctx, v.Dir, kept[i].Dir); err != nil {
-			return nil, fmt.Errorf("cannot prepare %s: %w", v.At, err)
-		}
-	}
-	return kept, nil
-}
-
 // Start implements vm.Backend.
 func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
-	f, ids, err := b.open(id)
+	f, made, err := b.open(id)
 	if err != nil {
 		return nil, err
 	}
+	ids := made.IDs
 	if m, err := b.attach(f); err == nil {
 		m.Release()
 		return nil, errors.New("the machine is already running")
@@ -158,8 +149,20 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 		return nil, err
 	}
 	defer lock.Close()
+	if len(made.Layers) > 0 {
+		b.layers().Fold(ctx) // While it ran, its layers had to stay as they were.
+	}
+	unlock, err := hostfs.Lock(string(f)) // See mountsLayers.
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	lower, err := b.lowerFolders(ctx, f, made, report)
+	if err != nil {
+		return nil, err
+	}
 	report(vm.Step{Text: "Starting"})
-	order, command, err := b.prepare(ctx, f, ids, runtime, Boot{Spec: spec, Root: root})
+	order, command, err := b.prepare(ctx, f, ids, runtime, Boot{Spec: spec, Root: root, Lower: lower})
 	if err != nil {
 		return nil, err
 	}

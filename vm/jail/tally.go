@@ -10,30 +10,26 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/hostfs"
-	"cohort/vm/jail/tree"
+	"cohort/vm/jail/layers"
 	"cohort/vm/problem"
 	"cohort/vm/statedir"
 )
 
-// A copy's tally says what its disk held when it was made. Nothing changes that
+// The tally of a copy that release 0.1 made says what its disk held then. Nothing changes that
 // disk until it is started, so a snapshot that has another tally is damaged.
 type tally struct {
 	statedir.Versioned
-	tree.Tally
+	layers.Tally
 }
 
 func (f folder) tallyFile() string { return f.path("tally.json") }
-
-func (f folder) writeTally(t tree.Tally) error {
-	return statedir.WriteRecord(f.tallyFile(), tally{statedir.Current, t})
-}
 
 // dropTally comes before the guest can write. It is not synced: checkTally also
 // knows a machine that has run by its run folder.
 func (f folder) dropTally() error { return os.RemoveAll(f.tallyFile()) }
 
 // checkTally compares what has just been read from f's disk with what was written.
-func (f folder) checkTally(found tree.Tally) error {
+func (f folder) checkTally(found layers.Tally) error {
 	var made tally
 	err := statedir.ReadRecord(f.tallyFile(), &made)
 	switch {

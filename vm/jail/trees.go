@@ -3,6 +3,7 @@
 package jail
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ import (
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/image"
+	"cohort/vm/jail/tree"
+	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
@@ -74,13 +77,32 @@ func (t trees) use(ctx context.Context, img image.Image, ids userns.IDs, report 
 // tryLock changes the kind of a lock. If it fails, the lock that was held is lost.
 func tryLock(f *os.File, kind int) bool { return unix.Flock(int(f.Fd()), kind|unix.LOCK_NB) == nil }
 
+// rootName is the image's root in its tree's folder.
+const rootName = "root"
+
+var unpackTask = userns.Define("unpack", func(h userns.Helper, dir string) error {
+	if err := os.Chdir(dir); err != nil {
+		return err
+	}
+	if err := h.SwitchUser(); err != nil {
+		return err
+	}
+	if err := os.Mkdir(rootName, 0o755); err != nil {
+		return err
+	}
+	if err := errors.Join(unix.Chroot(rootName), os.Chdir("/")); err != nil {
+		return err
+	}
+	return tree.Unpack(bufio.NewReaderSize(os.Stdin, 1<<20), h.IDs.Count)
+})
+
 func unpack(ctx context.Context, img image.Image, ids userns.IDs, dir string, report vm.Progress) (err error) {
 	report(vm.Step{Text: "Unpacking the image"})
 	part := dir + ".part"
-	if err := errors.Join(removeOpen(ctx, ids, part), removeOpen(ctx, ids, dir), makeOpen(part)); err != nil {
+	if err := errors.Join(untrusted.Remove(ctx, ids, part), untrusted.Remove(ctx, ids, dir), untrusted.MakeFolder(part)); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, removeOpen(context.WithoutCancel(ctx), ids, part)) }()
+	defer func() { err = errors.Join(err, untrusted.Remove(context.WithoutCancel(ctx), ids, part)) }()
 	err = pipe.Run(func(w io.Writer) error { return img.WriteTar(ctx, w) }, func(archive io.Reader) error {
 		_, err := unpackTask.Run(ctx, userns.Command{IDs: ids, Stdin: archive}, part)
 		return err
@@ -89,7 +111,7 @@ func unpack(ctx context.Context, img image.Image, ids userns.IDs, dir string, re
 		return problem.New("cannot unpack the image: %s", safetext.Lines(err.Error())).Hint("Check that there is room in %s", filepath.Dir(dir))
 	}
 	fault.Point("jail.unpack.written")
-	if err := syncAll(part); err != nil {
+	if err := untrusted.SyncAll(part); err != nil {
 		return err
 	}
 	return os.Rename(part, dir)
@@ -123,11 +145,11 @@ func prune(ctx context.Context, dir string) error {
 	if err != nil || !tryLock(lock, unix.LOCK_EX) {
 		return err
 	}
-	if err := removeOpen(ctx, ids, dir+".part"); err != nil || !hostfs.Exists(dir) {
+	if err := untrusted.Remove(ctx, ids, dir+".part"); err != nil || !hostfs.Exists(dir) {
 		return err
 	}
 	if err := os.Rename(dir, dir+".part"); err != nil {
 		return err
 	}
-	return removeOpen(ctx, ids, dir+".part")
+	return untrusted.Remove(ctx, ids, dir+".part")
 }

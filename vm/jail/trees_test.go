@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
 )
 
@@ -30,7 +31,7 @@ func unpackEntries(t *testing.T, places []string, name string, entries ...tar.He
 	all, err := openTrees(places)
 	check(t, err)
 	dir := filepath.Join(string(all), name)
-	check(t, makeOpen(dir))
+	check(t, untrusted.MakeFolder(dir))
 	t.Cleanup(func() { check(t, Prune(context.Background(), places, func(string) bool { return false })) })
 	check(t, os.WriteFile(dir+".lock", nil, 0o600))
 	var archive bytes.Buffer

@@ -13,15 +13,19 @@ import (
 )
 
 // formatVersion is the newest layout of a machine's folder that this code reads.
-const formatVersion = 1
+const formatVersion = 2
 
 // Versioned starts every stored record.
 type Versioned struct {
 	Version int `json:"version"`
 }
 
-// Current starts the records that this code writes.
-var Current = Versioned{formatVersion}
+var (
+	// Current starts a record that any release can read.
+	Current = Versioned{1}
+	// Layered starts that of a machine whose disk is in layers, which release 0.1 would take a part of for the whole.
+	Layered = Versioned{2}
+)
 
 var errNewer = problem.New("a newer Cohort wrote it").Hint("Upgrade Cohort to use it")
 
@@ -57,4 +61,13 @@ func WriteRecord(path string, record any) error {
 		return err
 	}
 	return hostfs.WriteUnsynced(path, data)
+}
+
+// ReplaceRecord is WriteRecord that survives a power cut.
+func ReplaceRecord(path string, record any) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return hostfs.WritePrivate(path, data)
 }

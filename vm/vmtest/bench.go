@@ -68,14 +68,14 @@ func Benchmark(b *testing.B, construct Constructor) {
 func timeNew(b *testing.B, backend vm.Backend) time.Duration {
 	began := time.Now()
 	s := Boot(b, backend, benchSize)
-	defer s.remove()
+	defer s.Remove()
 	s.Shell("true")
 	return time.Since(began)
 }
 
 func (s *Sandbox) timePause() time.Duration {
-	snapshot, copied := s.copy()
-	snapshot.remove()
+	snapshot, copied := s.Copy()
+	snapshot.Remove()
 	return copied.Pause
 }
 

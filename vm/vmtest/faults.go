@@ -106,7 +106,7 @@ func (r rig) testCrashes(t *testing.T) {
 	if s.tryStart() == nil {
 		t.Fatal("a half-made machine started")
 	}
-	s.remove()
+	s.Remove()
 
 	must(t, os.RemoveAll(filepath.Join(r.Dir, "templates")))
 	s = create(t, r.open(), Small)
@@ -136,7 +136,7 @@ func (r rig) testCrashes(t *testing.T) {
 		if other.tryStart() == nil {
 			t.Fatal("a half-made copy started")
 		}
-		other.remove()
+		other.Remove()
 		if s.expectState(step.state); step.state == nil {
 			count++
 			s.expectCount(count)
@@ -147,7 +147,7 @@ func (r rig) testCrashes(t *testing.T) {
 	crash("remove", "remove.killed", s, s)
 	s.expectState(vm.ErrStopped)
 	crash("remove", "remove.unrecorded", s, s)
-	s.remove()
+	s.Remove()
 	r.expectNothingLeft(t)
 }
 

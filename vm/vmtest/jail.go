@@ -21,7 +21,7 @@ func JailOptions(t testing.TB) jail.Options {
 // Fork starts a copy of the machine, which is removed when the test ends.
 func (s *Sandbox) Fork() (*Sandbox, vm.Copied) {
 	s.t.Helper()
-	fork, copied := s.copy()
+	fork, copied := s.Copy()
 	fork.start()
 	return fork, copied
 }

@@ -58,7 +58,7 @@ func (s *Sandbox) Warnings() []string { return s.warnings }
 // reserve names a machine that does not exist yet.
 func reserve(t testing.TB, backend vm.Backend, size vm.Resources) *Sandbox {
 	s := &Sandbox{t: t, backend: backend, id: vm.NewID(), size: size}
-	t.Cleanup(s.remove)
+	t.Cleanup(s.Remove)
 	return s
 }
 
@@ -142,7 +142,8 @@ func (s *Sandbox) release() {
 	s.Link, s.machine = nil, nil
 }
 
-func (s *Sandbox) remove() {
+// Remove destroys the machine before the test ends.
+func (s *Sandbox) Remove() {
 	s.t.Helper()
 	s.release()
 	must(s.t, s.backend.Remove(context.Background(), s.id))
@@ -180,7 +181,8 @@ func (s *Sandbox) WhileSuspended(meanwhile func()) {
 	s.start()
 }
 
-func (s *Sandbox) copy() (*Sandbox, vm.Copied) {
+// Copy makes a copy that is not started, and that is removed when the test ends.
+func (s *Sandbox) Copy() (*Sandbox, vm.Copied) {
 	s.t.Helper()
 	if s.Link != nil {
 		must(s.t, s.Link.Sync(s.ctx()))

@@ -7,6 +7,7 @@ package vmtest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path"
@@ -78,4 +79,14 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// SpaceOf is what the files in a folder take on the host, as du counts it.
+func SpaceOf(t testing.TB, dir string) (space int64) {
+	t.Helper()
+	// It reports what it may not read or what has just gone, and counts the rest.
+	out, _ := exec.Command("du", "-sk", dir).Output()
+	_, err := fmt.Sscan(string(out), &space)
+	must(t, err)
+	return space << 10
 }

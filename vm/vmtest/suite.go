@@ -248,7 +248,7 @@ func testCopyRunning(s *Sandbox) {
 	s.Shell("echo shared >/workspace/file")
 	s.spoilClock()
 	finish := s.stream()
-	snapshot, copied := s.copy()
+	snapshot, copied := s.Copy()
 	finish()
 	_, savesMemory := s.backend.(vm.Suspender)
 	if copied.HasMemory != savesMemory || copied.Pause <= 0 || copied.Bytes <= 0 || copied.Bytes > s.size.MemoryBytes+s.size.DiskBytes/4 {
@@ -262,9 +262,9 @@ func testCopyRunning(s *Sandbox) {
 		snapshot.expectState(vm.ErrStopped)
 	}
 
-	first, _ := snapshot.copy()
-	second, _ := snapshot.copy()
-	snapshot.remove()
+	first, _ := snapshot.Copy()
+	second, _ := snapshot.Copy()
+	snapshot.Remove()
 	random := map[string]bool{}
 	for _, fork := range []*Sandbox{first, second} {
 		fork.start()
@@ -286,7 +286,7 @@ func testCopyRunning(s *Sandbox) {
 func testCopyStopped(s *Sandbox) {
 	s.Shell("echo stopped >/workspace/file; sync")
 	s.kill()
-	fork, copied := s.copy()
+	fork, copied := s.Copy()
 	if copied.HasMemory || copied.Pause != 0 {
 		s.t.Errorf("copy: %+v", copied)
 	}
@@ -315,7 +315,7 @@ func testVolumes(s *Sandbox) {
 	s.expectOnDisk("/mnt/volume?/file", "abcdefgh")
 
 	if _, ok := s.backend.(vm.Suspender); ok {
-		fork, _ := s.copy()
+		fork, _ := s.Copy()
 		s.suspend()
 		s.volumes = nil
 		for _, resumed := range []*Sandbox{s, fork} {
@@ -334,5 +334,5 @@ func testRemove(s *Sandbox) {
 	if err := s.tryStart(); err == nil || !strings.Contains(err.Error(), "no machine") {
 		s.t.Errorf("starting a removed machine: %v", err)
 	}
-	s.remove()
+	s.Remove()
 }

@@ -165,7 +165,7 @@ func (r rig) testTemplate(t *testing.T) {
 	if bootLog(first) != bootLog(second) {
 		t.Fatal("two machines of one size did not share a boot")
 	}
-	second.remove()
+	second.Remove()
 
 	// The next machine boots, replaces the broken template and drops the stale one.
 	current := r.list(t, "templates")

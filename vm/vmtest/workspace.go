@@ -9,8 +9,8 @@ import (
 	"cohort/vm/link"
 )
 
-// expectAsUser is expect for the user whom panes run as.
-func (s *Sandbox) expectAsUser(script, want string) {
+// ExpectAsUser is expect for the user whom panes run as.
+func (s *Sandbox) ExpectAsUser(script, want string) {
 	s.t.Helper()
 	var out strings.Builder
 	status, err := s.Link.Exec(s.ctx(), link.Command{Argv: []string{"sh", "-ec", script}, Stdout: &out, Stderr: &out})
@@ -27,16 +27,16 @@ func (s *Sandbox) reboot() {
 
 // testHardLinks does what pnpm and uv do from their stores in the home folder.
 func testHardLinks(s *Sandbox) {
-	s.expectAsUser(`mkdir ~/store modules; echo stored >~/store/file; ln ~/store/file modules/file; ln modules/file ~/back`, "")
+	s.ExpectAsUser(`mkdir ~/store modules; echo stored >~/store/file; ln ~/store/file modules/file; ln modules/file ~/back`, "")
 	const linked = `test ~/store/file -ef modules/file; test ~/back -ef modules/file; cat modules/file; stat -c %F /workspace`
-	s.expectAsUser(linked, "stored\ndirectory")
+	s.ExpectAsUser(linked, "stored\ndirectory")
 	if _, ok := s.backend.(vm.Copier); ok {
 		fork, _ := s.Fork()
-		fork.expectAsUser(linked+"; echo fork >~/back", "stored\ndirectory")
-		fork.remove()
+		fork.ExpectAsUser(linked+"; echo fork >~/back", "stored\ndirectory")
+		fork.Remove()
 	}
 	s.reboot()
-	s.expectAsUser(linked+"; stat -c %h ~/back", "stored\ndirectory\n3")
+	s.ExpectAsUser(linked+"; stat -c %h ~/back", "stored\ndirectory\n3")
 }
 
 func testRemovedWorkspace(s *Sandbox) {
@@ -44,8 +44,8 @@ func testRemovedWorkspace(s *Sandbox) {
 	s.Shell(attempt)
 	const usable = "stat -c %F /workspace; ls -A /workspace; touch /workspace/file; rm /workspace/file"
 	if s.backend.Name() != "kata" { // whose root is the engine's
-		s.expectAsUser(usable, "directory")
+		s.ExpectAsUser(usable, "directory")
 	}
 	s.reboot()
-	s.expectAsUser(usable, "directory")
+	s.ExpectAsUser(usable, "directory")
 }

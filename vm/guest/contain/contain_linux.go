@@ -15,6 +15,7 @@ import (
 
 	"cohort/vm/guest"
 	"cohort/vm/guest/capture"
+	"cohort/vm/guest/rename"
 	"cohort/vm/guest/reserve"
 	"cohort/vm/link"
 	"cohort/vm/problem"
@@ -23,6 +24,8 @@ import (
 const (
 	userID    = 1000
 	workspace = "/workspace"
+	// ownFolder holds the mount point of this program.
+	ownFolder = "/.cohort"
 	// engineSocket is where Relay finds the guest. An engine keeps nothing of /dev.
 	engineSocket = "/dev/cohort-link"
 )
@@ -43,10 +46,13 @@ type kind struct {
 	cgrouped bool
 	// engine means that a container engine has mounted its own files over some in /etc.
 	engine bool
+	// layered means that the sandbox's own files lie in lower layers of an overlay.
+	layered bool
 }
 
 var kinds = map[string]kind{
 	"container": {cgrouped: true},
+	"layered":   {cgrouped: true, layered: true},
 	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true, pauseByTracing: true},
 	"process":   {hostTools: true, cgrouped: true},
 	"engine":    {socket: engineSocket, socketMode: 0o600, engine: true},
@@ -65,6 +71,11 @@ func Run(args []string) error {
 	listener, err := k.listen()
 	if err != nil {
 		return fmt.Errorf("cannot listen for the host: %w", err)
+	}
+	if k.layered {
+		if err := rename.Serve(ownFolder); err != nil {
+			return fmt.Errorf("cannot make folders renameable: %w", err)
+		}
 	}
 	s := &sandbox{kind: k, names: capture.NewNames()}
 	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot, PauseByTracing: k.pauseByTracing}

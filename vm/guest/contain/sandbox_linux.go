@@ -102,11 +102,13 @@ func (k kind) dropCapabilities() error {
 		if err := unix.Capget(&header, &sets[0]); err != nil {
 			return os.NewSyscallError("capget", err)
 		}
-		for _, power := range []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SYS_ADMIN} {
+		for _, power := range []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE} {
 			if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, power, 0); errno != 0 {
 				return os.NewSyscallError("prctl", errno)
 			}
-			sets[0].Permitted &^= 1 << power
+			if power != unix.CAP_SYS_PTRACE { // Package rename needs it, where the host has given it. No exec keeps it.
+				sets[0].Permitted &^= 1 << power
+			}
 		}
 		sets[0].Effective, sets[0].Inheritable = sets[0].Permitted, 0
 	}

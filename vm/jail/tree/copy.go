@@ -5,181 +5,182 @@ package tree
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/hostfs"
-	"cohort/vm/problem"
 )
 
-// MaxDepth is how deeply the folders that Copy takes may nest.
-const MaxDepth = 400
-
-var errTooDeep = problem.New("its folders nest more than %d deep", MaxDepth).Hint("Remove or flatten them in the sandbox, and try again")
-
-// A Tally is the same for a tree and for its copies.
-type Tally struct {
-	Entries int64 `json:"entries"`
-	Length  int64 `json:"length"` // of all files
-}
-
-// Copied is what Copy has made.
-type Copied struct {
-	Tally
-	Space int64 // that it takes on the disk
-}
+// errReplaced is about an entry that is no longer what its list says.
+var errReplaced = errors.New("it was replaced")
 
 type copier struct {
-	Copied
-	// links has one more name for each copy of a file with several, after the
-	// original's inode. A path to the first copy could be too long to use.
-	links  *os.File
-	xattrs []byte
+	// links has one more name for each copy of a file with several, after its
+	// Link. A path to the first copy could be too long to use.
+	links *os.File
 }
 
-// Copy makes the named entries of from in to, with their owners, modes, times,
-// extended attributes, holes and hard links. It leaves out sockets, and names
-// that are missing.
-func Copy(from, to *os.File, names ...string) (_ Copied, err error) {
+// Copy makes in to the entries of from that list has, with their owners, modes,
+// times, extended attributes, holes and hard links. Of those, to may have only folders.
+//
+// It turns list into the manifest of what it has made. If from changes meanwhile,
+// that shows in the stamps, so that Changes finds it.
+func Copy(from, to *os.File, list *Entry) (err error) {
 	const linksName = ".links"
 	if err := unix.Mkdirat(fd(to), linksName, 0o700); err != nil {
-		return Copied{}, os.NewSyscallError("mkdir", err)
+		return os.NewSyscallError("mkdir", err)
 	}
-	c := copier{xattrs: make([]byte, 64<<10)}
+	var c copier
 	if c.links, err = openAt(to, linksName, folderFlags); err != nil {
-		return Copied{}, err
-	}
-	defer c.links.Close()
-	for _, name := range names {
-		if err := c.entry(from, to, name, 0); err != nil {
-			return Copied{}, err
-		}
-	}
-	return c.Copied, errors.Join(Empty(c.links), unix.Unlinkat(fd(to), linksName, unix.AT_REMOVEDIR))
-}
-
-func (c *copier) entry(from, to *os.File, name string, depth int) error {
-	var stat unix.Stat_t
-	if err := unix.Fstatat(fd(from), name, &stat, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
-		return nil
-	} else if err != nil {
-		return failed(name, err)
-	}
-	kind := stat.Mode & unix.S_IFMT
-	if kind == unix.S_IFSOCK {
-		return nil
-	}
-	c.Entries++
-	linked, inode := kind != unix.S_IFDIR && stat.Nlink > 1, strconv.FormatUint(stat.Ino, 10)
-	if linked && unix.Linkat(fd(c.links), inode, fd(to), name, 0) == nil {
-		return nil
-	}
-	c.Space += stat.Blocks * 512
-	var err error
-	if kind == unix.S_IFDIR || kind == unix.S_IFREG {
-		err = c.content(from, to, name, &stat, depth)
-	} else {
-		err = failed(name, copySpecial(from, to, name, &stat))
-	}
-	if err != nil {
 		return err
 	}
-	if linked {
-		// If the file has all the names that it can have, the rest become copies.
-		_ = unix.Linkat(fd(to), name, fd(c.links), inode, 0)
+	defer c.links.Close()
+	if err := c.entries(from, to, list); err != nil {
+		return err
 	}
-	return failed(name, unix.UtimesNanoAt(fd(to), name, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
+	return removeEntry(to, linksName)
 }
 
-func failed(name string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%q: %w", name, err)
+func (c copier) entries(from, to *os.File, list *Entry) error {
+	for i := range list.Entries {
+		e := &list.Entries[i]
+		if err := c.entry(from, to, e); errors.Is(err, errReplaced) {
+			e.Name, list.Stamp = "", Stamp{}
+		} else if err != nil {
+			return err
+		}
 	}
+	list.Entries = slices.DeleteFunc(list.Entries, func(e Entry) bool { return e.Name == "" })
 	return nil
 }
 
-// content copies a folder or a file.
-func (c *copier) content(from, to *os.File, name string, stat *unix.Stat_t, depth int) error {
-	isFolder := stat.Mode&unix.S_IFMT == unix.S_IFDIR
-	read, write := unix.O_RDONLY, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL
-	if isFolder {
-		if depth > MaxDepth {
-			return errTooDeep
-		}
-		if err := unix.Mkdirat(fd(to), name, 0o700); err != nil {
-			return failed(name, err)
-		}
-		read, write = folderFlags, folderFlags
+func (c copier) entry(from, to *os.File, e *Entry) error {
+	if e.Kind == Whiteout {
+		return failed(e.Name, errors.Join(hideWhiteouts(to), unix.Mknodat(fd(to), e.Name, unix.S_IFCHR, 0)))
 	}
-	src, err := openAt(from, name, read)
+	src, stat, err := openEntry(from, e)
 	if err != nil {
 		return err
 	}
 	defer src.Close()
-	dst, err := openAt(to, name, write)
+	if stampOf(stat) != e.Stamp {
+		e.Stamp = Stamp{}
+	}
+	kind := stat.Mode & unix.S_IFMT
+	if kind != unix.S_IFDIR {
+		if e.Kind, e.Length = Special, stat.Size; kind == unix.S_IFREG {
+			e.Kind = File
+		}
+		if e.Link = 0; stat.Nlink > 1 {
+			e.Link = stat.Ino*0x9e3779b97f4a7c15 + uint64(stat.Ctim.Nano()) // Inodes alone are used again.
+		}
+	}
+	link := strconv.FormatUint(e.Link, 16)
+	if e.Link != 0 && unix.Linkat(fd(c.links), link, fd(to), e.Name, 0) == nil {
+		err := unix.Fstatat(fd(to), e.Name, stat, unix.AT_SYMLINK_NOFOLLOW)
+		e.Length = stat.Size
+		return failed(e.Name, err)
+	}
+	e.Space = stat.Blocks * 512
+	if kind == unix.S_IFDIR || kind == unix.S_IFREG {
+		err = c.content(src, to, e, stat)
+	} else {
+		err = failed(e.Name, copySpecial(src, to, e.Name, stat))
+	}
+	if err != nil {
+		return err
+	}
+	if e.Link != 0 {
+		// If the file has all the names that it can have, the rest become copies.
+		_ = unix.Linkat(fd(to), e.Name, fd(c.links), link, 0)
+	}
+	return failed(e.Name, copyTimes(to, e.Name, stat))
+}
+
+// openEntry opens a file or a folder for reading, and anything else only as a path.
+func openEntry(dir *os.File, e *Entry) (*os.File, *unix.Stat_t, error) {
+	stat, flags := new(unix.Stat_t), unix.O_PATH
+	err := failed(e.Name, unix.Fstatat(fd(dir), e.Name, stat, unix.AT_SYMLINK_NOFOLLOW))
+	kind := stat.Mode & unix.S_IFMT
+	if kind == unix.S_IFREG || kind == unix.S_IFDIR {
+		flags = unix.O_RDONLY
+	}
+	var f *os.File
+	if err == nil {
+		f, err = openAt(dir, e.Name, flags)
+	}
+	if isGone(err) {
+		return nil, nil, errReplaced
+	} else if err != nil {
+		return nil, nil, err
+	}
+	err = failed(e.Name, unix.Fstat(fd(f), stat))
+	if err == nil && (stat.Mode&unix.S_IFMT != kind || e.IsFolder() != (kind == unix.S_IFDIR) || kind == unix.S_IFCHR || kind == unix.S_IFSOCK) {
+		err = errReplaced
+	}
+	if err != nil {
+		f.Close()
+		return nil, nil, err
+	}
+	return f, stat, nil
+}
+
+// content copies a folder or a file.
+func (c copier) content(src, to *os.File, e *Entry, stat *unix.Stat_t) error {
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL
+	if e.IsFolder() {
+		if err := unix.Mkdirat(fd(to), e.Name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+			return failed(e.Name, err)
+		}
+		flags = folderFlags
+	}
+	dst, err := openAt(to, e.Name, flags)
 	if err != nil {
 		return err
 	}
 	defer dst.Close()
-	if isFolder {
-		err = eachName(src, func(name string) error { return c.entry(src, dst, name, depth+1) })
-	} else if err = hostfs.CloneContent(context.Background(), dst, src); err == nil {
-		var length int64
-		length, err = dst.Seek(0, io.SeekEnd) // A write that was under way may have passed stat.
-		c.Length += length
+	if e.IsFolder() {
+		err = c.entries(src, dst, e)
+	} else {
+		e.Length, err = copyData(dst, src)
+	}
+	if err == nil && e.Kind == Opaque {
+		err = makeOpaque(dst)
 	}
 	if err != nil {
 		return err
 	}
-	// A change of owner clears setuid bits and capabilities, so it goes first.
-	return failed(name, errors.Join(
-		unix.Fchown(fd(dst), int(stat.Uid), int(stat.Gid)), unix.Fchmod(fd(dst), stat.Mode&0o7777), c.copyXattrs(dst, src)))
+	return failed(e.Name, copyAttributes(dst, src, stat))
 }
 
-// copyXattrs carries capabilities, ACLs and an overlay's marks. Labels of the
-// host's security modules are not the guest's, and stay behind.
-func (c *copier) copyXattrs(dst, src *os.File) error {
-	n, err := unix.Flistxattr(fd(src), c.xattrs)
-	if errors.Is(err, unix.ENOTSUP) {
-		return nil
-	} else if err != nil {
-		return err
+// copyData first sees to it that any later write to src changes its stamp.
+func copyData(dst, src *os.File) (length int64, err error) {
+	// A write is stamped as it begins. Looking for data waits for one that is under way.
+	_, _ = src.Seek(0, unix.SEEK_DATA) // It fails for a file that has none.
+	// A write through a mapping is stamped only if its page was clean.
+	if err := unix.SyncFileRange(fd(src), 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE); err != nil {
+		return 0, failed(src.Name(), err)
 	}
-	for name := range strings.SplitSeq(string(c.xattrs[:n]), "\x00") {
-		if !portable(name) {
-			continue
-		}
-		n, err := unix.Fgetxattr(fd(src), name, c.xattrs)
-		if err == nil {
-			err = unix.Fsetxattr(fd(dst), name, c.xattrs[:n], 0)
-		}
-		if err != nil {
-			return failed(name, err)
-		}
+	if err := hostfs.CloneContent(context.Background(), dst, src); err != nil {
+		return 0, err
 	}
-	return nil
+	return dst.Seek(0, io.SeekEnd)
 }
 
-func portable(xattr string) bool {
-	return xattr == "security.capability" || strings.HasPrefix(xattr, "user.") || strings.HasPrefix(xattr, "system.posix_acl_")
-}
-
-// copySpecial copies a symlink, a FIFO or an overlay's whiteout. The kernel lets
-// no user namespace make any other device.
-func copySpecial(from, to *os.File, name string, stat *unix.Stat_t) error {
+// copySpecial copies a symlink or a FIFO.
+func copySpecial(src, to *os.File, name string, stat *unix.Stat_t) error {
 	var err error
 	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		target := make([]byte, unix.PathMax)
 		var n int
-		if n, err = unix.Readlinkat(fd(from), name, target); err == nil {
+		if n, err = unix.Readlinkat(fd(src), "", target); err == nil {
 			err = unix.Symlinkat(string(target[:n]), fd(to), name)
 		}
-	} else if err = unix.Mknodat(fd(to), name, stat.Mode, int(stat.Rdev)); err == nil {
+	} else if err = unix.Mknodat(fd(to), name, stat.Mode, 0); err == nil {
 		err = unix.Fchmodat(fd(to), name, stat.Mode&0o7777, 0) // whatever the umask
 	}
 	if err != nil {

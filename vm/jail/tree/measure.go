@@ -4,7 +4,6 @@ package tree
 
 import (
 	"context"
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -37,8 +36,8 @@ func measure(ctx context.Context, dir *os.File, least int64, depth int) (space i
 				space += max(stat.Blocks*512, least) + within
 			}
 		}
-		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
-			err = nil // It has just been deleted or replaced.
+		if isGone(err) {
+			err = nil
 		}
 		if err == nil {
 			err = ctx.Err()

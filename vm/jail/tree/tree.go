@@ -1,20 +1,29 @@
 //go:build linux
 
-// Package tree copies, removes and unpacks folders whose content is hostile.
+// Package tree compares, copies, folds, removes and unpacks folders whose content
+// is hostile. It knows how an overlay stacks such folders as layers.
 //
-// Copy and Empty reach every entry by one name from its open parent and follow
-// no symlink, so neither a trap nor a rename under way leads them outside, and
-// no path is too long. The package holds no state and starts no goroutines.
+// All but Unpack reach every entry by one name from its open parent and follow
+// no symlink, so neither a trap nor a rename under way leads them outside, and no
+// path is too long. The package holds no state, and no goroutine outlives its call.
 package tree
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/problem"
 )
+
+// MaxDepth is how deeply the folders that Changes takes may nest.
+const MaxDepth = 400
+
+var errTooDeep = problem.New("its folders nest more than %d deep", MaxDepth).Hint("Remove or flatten them in the sandbox, and try again")
 
 const folderFlags = unix.O_RDONLY | unix.O_DIRECTORY
 
@@ -44,4 +53,16 @@ func eachName(dir *os.File, visit func(name string) error) error {
 			}
 		}
 	}
+}
+
+func failed(name string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%q: %w", name, err)
+	}
+	return nil
+}
+
+// isGone reports whether an entry has been deleted or replaced since it was listed.
+func isGone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENXIO)
 }
