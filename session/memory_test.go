@@ -231,6 +231,7 @@ func (*memoryGuest) ResizePTY(string, int, int) error                { return ni
 func (*memoryGuest) Exec(context.Context, link.Command) (int, error) { return 0, nil }
 func (*memoryGuest) Listening() []int                                { return nil }
 func (*memoryGuest) PausePrograms(bool)                              {}
+func (*memoryGuest) ShedCache()                                      {}
 func (*memoryGuest) Sync() error                                     { return nil }
 func (*memoryGuest) HostAway(bool)                                   {}
 func (g *memoryGuest) Shutdown() (func(), error)                     { return g.halt, nil }

@@ -111,7 +111,9 @@ type Snapshot struct {
 	Bytes     int64         `json:"bytes"`
 	HasMemory bool          `json:"memory"`
 	Pause     time.Duration `json:"pause_ns"`
-	Panes     []Pane        `json:"panes"`
+	// Automatic marks one that Cohort took before it replaced the disk.
+	Automatic bool   `json:"automatic,omitempty"`
+	Panes     []Pane `json:"panes"`
 }
 
 // SnapshotKey is a snapshot's key. With an empty label it is the prefix of all

@@ -71,7 +71,7 @@ func (s *survivor) checkWhole() {
 		s.word(name)
 		owners += len(s.labels(name))
 	}
-	rig.Equal(s.T, "machines", len(machineFolders(s.User)), owners)
+	awaitMachines(s.User, owners)
 	rig.Equal(s.T, "VMs", len(s.VMs()), len(sandboxes))
 }
 
@@ -97,7 +97,7 @@ func TestKilledDaemon(t *testing.T) {
 		command []string
 		points  []string
 	}{
-		{[]string{"snapshot", "app", "cut"}, []string{"machine-reserved", "vmm.copy.paused", "vmm.copy.written", "copy-made", "snapshot-committed"}},
+		{[]string{"snapshot", "app", "cut"}, []string{"machine-reserved", "vmm.copy.overlaid", "vmm.copy.paused", "vmm.copy.written", "copy-made", "snapshot-committed"}},
 		{[]string{"restore", "app", "old"}, []string{"copy-made", "vmm.suspend.written", "suspend-saved", "snapshot-committed", "machine-replaced", "machine-removed", "vmm.start.invalidated"}},
 		{[]string{"fork", "app", "twin"}, []string{"vmm.copy.paused", "fork-leased", "machine-replaced", "vmm.start.spawned"}},
 		{[]string{"rm", "--yes", "twin"}, []string{"remove-committed", "vmm.remove.killed", "machine-removed"}},

@@ -212,9 +212,20 @@ func (tt *timeTravel) removeAll(t *testing.T) {
 	tt.Run("snapshots", "app", "--rm", "first", "--yes")
 	rig.Equal(t, "machines", len(machineFolders(tt.User)), before-1)
 	tt.Run("rm", "--yes", "app")
-	rig.Equal(t, "machines", len(machineFolders(tt.User)), 0)
+	awaitMachines(tt.User, 0)
 	rig.Equal(t, "leases", tt.Run("lease", "ls", "--json"), "[]")
 	rig.Equal(t, "panes", tt.Run("pane", "ls", "--json"), "[]")
+}
+
+// awaitMachines waits for what is deleted in the background.
+func awaitMachines(u *rig.User, want int) {
+	u.T.Helper()
+	rig.Eventually(u.T, func() error {
+		if folders := machineFolders(u); len(folders) != want {
+			return fmt.Errorf("there are the machines %q, want %d", folders, want)
+		}
+		return nil
+	})
 }
 
 func machineFolders(u *rig.User) []string {

@@ -110,8 +110,10 @@ type ForkRequest struct{ Sandbox, Name, From string }
 
 // Time travel.
 var (
-	Snapshots = define("snapshots", func(c *call, name string) ([]sandbox.Snapshot, error) { return c.manager.Sandboxes.Snapshots(name) })
-	Snapshot  = define("snapshot", func(c *call, in SnapshotName) (sandbox.Snapshot, error) {
+	Snapshots = define("snapshots", func(c *call, name string) ([]sandbox.Snapshot, error) {
+		return c.manager.Sandboxes.MeasureSnapshots(c.ctx, name)
+	})
+	Snapshot = define("snapshot", func(c *call, in SnapshotName) (sandbox.Snapshot, error) {
 		return c.manager.Sandboxes.Snapshot(c.reporting(), in.Sandbox, in.Label)
 	})
 	DeleteSnapshot = action("delete-snapshot", func(c *call, in SnapshotName) error {

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"time"
 
 	"cohort/store"
 	"cohort/vm"
@@ -43,6 +44,22 @@ func (s *Sandboxes) collect(machines ...store.Machine) {
 		if err := s.collectOne(machine); err != nil {
 			s.Events.Report("", problem.New("cannot delete the unused machine %s: %w", machine.ID, err).Hint("The next daemon will try again"))
 		}
+	}
+}
+
+// collectWait is enough to delete a small machine, whose space is then free when the command ends.
+const collectWait = 100 * time.Millisecond
+
+// collectBehind is collect that goes on in the background if it takes long.
+func (s *Sandboxes) collectBehind(machines ...store.Machine) {
+	done := make(chan struct{})
+	if !s.Work.Go(func() { defer close(done); s.collect(machines...) }) {
+		s.collect(machines...)
+		return
+	}
+	select {
+	case <-done:
+	case <-time.After(collectWait):
 	}
 }
 

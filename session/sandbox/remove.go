@@ -50,7 +50,7 @@ func (op *Operation) remove() error {
 	}
 	fault.Point("remove-committed")
 	op.powerOff("it is being removed")
-	s.collect(machines...)
+	s.collectBehind(machines...)
 	op.forget()
 	return nil
 }

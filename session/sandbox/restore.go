@@ -60,7 +60,9 @@ func (op *Operation) replace(next instant, undoLabel string) (undo string, err e
 		return "", err
 	}
 	op.all.Parts.History.Restored(sb, next.label)
-	if err = op.Start(op.ctx); err != nil && undo != "" {
+	if err = op.Start(op.ctx); err == nil {
+		op.pruneAutomatic(next.label)
+	} else if undo != "" {
 		err = problem.New("%w", err).Hint("To go back: cohort restore %s %s", sb.Name, undo)
 	}
 	return undo, err
@@ -71,12 +73,12 @@ func (op *Operation) haltAndSave(label string) (string, error) {
 	if op.Sandbox.record.Machine == "" {
 		return "", nil
 	}
-	label, err := op.FreeLabel(label)
+	label, err := op.automaticLabel(label)
 	if err == nil {
 		err = op.halt("its disk is being replaced")
 	}
 	if err == nil {
-		_, err = op.Snapshot(label)
+		_, err = op.snapshot(label, true)
 	}
 	return label, err
 }
@@ -95,7 +97,7 @@ func (op *Operation) switchDisk(next instant) error {
 		return err
 	}
 	fault.Point("machine-replaced")
-	op.all.collect(old)
+	op.all.collectBehind(old)
 	return op.askBackend()
 }
 

@@ -20,10 +20,14 @@ type Snapshot struct {
 	Bytes     int64         `json:"bytes"`
 	HasMemory bool          `json:"memory"`
 	Pause     time.Duration `json:"pause_ns"`
+	// Automatic marks one that is pruned.
+	Automatic bool `json:"automatic"`
+	// Frees is what deleting it would give back, if that is known. Bytes is what taking it cost.
+	Frees *int64 `json:"frees,omitempty"`
 }
 
 func describeSnapshot(s store.Snapshot) Snapshot {
-	return Snapshot{Label: s.Label, Time: s.Time, Bytes: s.Bytes, HasMemory: s.HasMemory, Pause: s.Pause}
+	return Snapshot{Label: s.Label, Time: s.Time, Bytes: s.Bytes, HasMemory: s.HasMemory, Pause: s.Pause, Automatic: s.Automatic}
 }
 
 // An instant is a machine and the screens that go with it. The screens may be
@@ -43,7 +47,7 @@ func (op *Operation) present() (instant, error) {
 	if err := op.checkRoom(); err != nil {
 		return instant{}, err
 	}
-	op.FlushDisk()
+	op.prepareToSave()
 	panes, err := op.all.Parts.Screens.Copy(sb)
 	return instant{Disk: sb.record.Disk, panes: panes}, err
 }
@@ -155,14 +159,16 @@ func (op *Operation) FreeLabel(label string) (string, error) {
 }
 
 // Snapshot saves the sandbox under a label that is free.
-func (op *Operation) Snapshot(label string) (Snapshot, error) {
+func (op *Operation) Snapshot(label string) (Snapshot, error) { return op.snapshot(label, false) }
+
+func (op *Operation) snapshot(label string, automatic bool) (Snapshot, error) {
 	sb := op.Sandbox
 	op.Step("Taking the snapshot %s", label)
 	now, err := op.present()
 	if err != nil {
 		return Snapshot{}, err
 	}
-	record := store.Snapshot{Label: label, Time: time.Now()}
+	record := store.Snapshot{Label: label, Time: time.Now(), Automatic: automatic}
 	err = op.withCopy(now, func(clone instant, copied vm.Copied) error {
 		record.Disk, record.Bytes, record.HasMemory, record.Pause = clone.Disk, copied.Bytes, copied.HasMemory, copied.Pause
 		return op.commit(sb.record, func(tx *store.Tx) (err error) {
@@ -178,43 +184,4 @@ func (op *Operation) Snapshot(label string) (Snapshot, error) {
 		op.all.Parts.History.SnapshotTaken(sb, record)
 	}
 	return describeSnapshot(record), err
-}
-
-// Snapshots lists a sandbox's snapshots, oldest first.
-func (s *Sandboxes) Snapshots(name string) (snapshots []Snapshot, err error) {
-	if _, err := s.Get(name); err != nil {
-		return nil, err
-	}
-	err = s.DB.View(func(tx *store.Tx) error {
-		records, err := store.Snapshots.List(tx, store.SnapshotKey(name, ""))
-		for _, record := range records {
-			snapshots = append(snapshots, describeSnapshot(record))
-		}
-		return err
-	})
-	slices.SortFunc(snapshots, func(a, b Snapshot) int { return a.Time.Compare(b.Time) })
-	return snapshots, err
-}
-
-// DeleteSnapshot frees a snapshot's space. What was restored or forked from it stays.
-func (s *Sandboxes) DeleteSnapshot(ctx context.Context, name, label string) error {
-	return s.Operate(ctx, name, func(op *Operation) error {
-		var snapshot store.Snapshot
-		err := s.DB.Update(func(tx *store.Tx) (err error) {
-			if snapshot, err = op.findSnapshot(tx, label); err != nil {
-				return err
-			}
-			return op.deleteSnapshot(tx, snapshot)
-		})
-		s.collect(op.machineWithID(snapshot.Machine))
-		s.Parts.History.SnapshotDeleted(op.Sandbox)
-		return err
-	})
-}
-
-func (op *Operation) deleteSnapshot(tx *store.Tx, snapshot store.Snapshot) (err error) {
-	for _, p := range snapshot.Panes {
-		err = errors.Join(err, store.SnapshotScreens.Delete(tx, screenKey(snapshot, p)))
-	}
-	return errors.Join(err, store.Snapshots.Delete(tx, store.SnapshotKey(op.Sandbox.Name, snapshot.Label)), discard(tx, op.machineWithID(snapshot.Machine)))
 }

@@ -118,7 +118,7 @@ func (op *Operation) suspend(cause string) error {
 		return err
 	}
 	op.Step("Suspending")
-	op.FlushDisk()
+	op.prepareToSave()
 	if err := suspender.Suspend(op.ctx, sb.record.Machine); err != nil {
 		return fmt.Errorf("cannot suspend %s, which runs on: %w", sb.Name, err)
 	}
@@ -173,8 +173,21 @@ func (op *Operation) checkRoom() error {
 	return op.Sandbox.checkAnswers()
 }
 
-// FlushDisk makes the disk whole by itself, for the day when the memory that
-// is saved with it cannot be restored.
+// prepareToSave makes the disk whole by itself, for the day when the memory that is
+// saved with it cannot be restored. That memory then need not hold the disk's content too.
+func (op *Operation) prepareToSave() {
+	sb := op.Sandbox
+	if sb.conn == nil || sb.machine.Isolation().Tier <= vm.TierContainer {
+		return // What its programs have written, the host has.
+	}
+	if op.FlushDisk(); sb.backend.SavesMemory {
+		ctx, cancel := sb.conn.whileRunning(op.ctx, syncWait)
+		defer cancel()
+		_ = sb.conn.Link.ShedCache(ctx) // The saved memory is only larger.
+	}
+}
+
+// FlushDisk has the guest write all that it holds back.
 func (op *Operation) FlushDisk() {
 	sb := op.Sandbox
 	if sb.conn == nil {

@@ -23,7 +23,7 @@ func snapshotCommand(a *app) *cobra.Command {
 		if a.json {
 			return printJSON(snapshot)
 		}
-		tell("Saved %s of %s as %s (%s).", contents(snapshot), args[0], snapshot.Label, humanize.IBytes(uint64(snapshot.Bytes)))
+		tell("Saved %s of %s as %s, which added %s.", contents(snapshot), args[0], snapshot.Label, humanize.IBytes(uint64(snapshot.Bytes)))
 		return nil
 	}))
 	cmd.Long = cmd.Short + `.
@@ -65,13 +65,26 @@ func snapshotsCommand(a *app) *cobra.Command {
 			return do(ctx, a, daemon.DeleteSnapshot, daemon.SnapshotName{Sandbox: args[0], Label: doomed})
 		}
 		return table[sandbox.Snapshot]{
-			columns: "LABEL TAKEN SIZE HOLDS",
+			columns: "LABEL TAKEN ADDED FREES HOLDS",
 			row: func(s sandbox.Snapshot) []string {
-				return []string{s.Label, s.Time.Local().Format(time.DateTime), humanize.IBytes(uint64(s.Bytes)), contents(s)}
+				frees, holds := "?", contents(s)
+				if s.Frees != nil {
+					frees = humanize.IBytes(uint64(*s.Frees))
+				}
+				if s.Automatic {
+					holds += " (automatic)"
+				}
+				return []string{s.Label, s.Time.Local().Format(time.DateTime), humanize.IBytes(uint64(s.Bytes)), frees, holds}
 			},
 			empty: fmt.Sprintf("%s has no snapshots. `cohort snapshot %[1]s LABEL` takes one.", args[0]),
 		}.print(a, snapshots)
 	})
+	cmd.Long = cmd.Short + fmt.Sprintf(`.
+
+Snapshots and forks share what they have in common. ADDED is the space that taking
+one cost, and FREES is what deleting it would give back now. Any can be deleted.
+
+"restore" and "reset" take automatic ones. Of those, the %d newest are kept.`, sandbox.KeptAutomatic)
 	cmd.Flags().StringVar(&doomed, "rm", "", "delete the snapshot with this `LABEL`")
 	return a.withJSON(cmd)
 }

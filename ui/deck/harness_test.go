@@ -174,7 +174,9 @@ func (w *world) Resume(_ context.Context, name string) error  { return w.record(
 func (w *world) Stop(_ context.Context, name string) error    { return w.record("stop", name) }
 func (w *world) Suspend(_ context.Context, name string) error { return w.record("suspend", name) }
 func (w *world) Remove(_ context.Context, name string) error  { return w.record("remove", name) }
-func (w *world) Snapshots(string) ([]sandbox.Snapshot, error) { return slices.Clone(w.snapshots), nil }
+func (w *world) MeasureSnapshots(context.Context, string) ([]sandbox.Snapshot, error) {
+	return slices.Clone(w.snapshots), nil
+}
 
 // user is a person at one terminal. Their clock moves only when they wait.
 type user struct {

@@ -44,8 +44,8 @@ func busyWorld(t *testing.T) *world {
 	w.lend("api", "models", 11*time.Minute)
 	w.lend("api", "github", 2*time.Minute)
 	w.snapshots = []sandbox.Snapshot{
-		{Label: "clean", Time: noon.Add(-26 * time.Hour), Bytes: 90 << 20},
-		{Label: "before-upgrade", Time: noon.Add(-5 * time.Minute), Bytes: 412 << 20, HasMemory: true},
+		{Label: "clean", Time: noon.Add(-26 * time.Hour), Frees: new(int64(90 << 20))},
+		{Label: "before-upgrade", Time: noon.Add(-5 * time.Minute), Frees: new(int64(412 << 20)), HasMemory: true},
 	}
 	return w
 }

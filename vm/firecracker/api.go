@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/go-openapi/strfmt"
 
 	"cohort/vm/diskguard"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
 )
@@ -96,8 +98,9 @@ func (*driver) Load(ctx context.Context, spec vmm.Spec) error {
 	}
 	// A snapshot brings its devices, and Firecracker refuses to be given any.
 	err := a.put(ctx, "/snapshot/load", map[string]any{
-		"snapshot_path": vmm.StateFile,
-		"mem_backend":   map[string]any{"backend_type": "File", "backend_path": vmm.RAMFile},
+		"snapshot_path":     vmm.StateFile,
+		"mem_backend":       map[string]any{"backend_type": "File", "backend_path": vmm.RAMFile},
+		"track_dirty_pages": true,
 	})
 	// It may exit before its answer is out, and then only the console has that.
 	if err != nil && rejects(err.Error()+spec.Console()) {
@@ -116,7 +119,7 @@ func (a api) configure(ctx context.Context, spec vmm.Spec) error {
 	if spec.Size.CPUs > maxCPUs {
 		return problem.New("it runs at most %d CPUs, not %d", maxCPUs, spec.Size.CPUs).Hint("Lower `cpus` in cohort.toml")
 	}
-	machine := &models.MachineConfiguration{VcpuCount: new(int64(spec.Size.CPUs)), MemSizeMib: new(spec.Size.MemoryBytes >> 20)}
+	machine := &models.MachineConfiguration{VcpuCount: new(int64(spec.Size.CPUs)), MemSizeMib: new(spec.Size.MemoryBytes >> 20), TrackDirtyPages: true}
 	if err := explain(a.PutMachineConfiguration(ops.NewPutMachineConfigurationParamsWithContext(ctx).WithBody(machine))); err != nil {
 		return err
 	}
@@ -174,13 +177,16 @@ func (d *driver) Resume(ctx context.Context, jail vmm.Jail) error {
 }
 
 func (*driver) Save(ctx context.Context, jail vmm.Jail, memoryBytes int64, dir string) error {
-	// Firecracker writes all of the memory, and cannot be stopped half way.
+	// Firecracker may write all of the memory, and cannot be stopped half way.
 	if err := diskguard.NeedRoom(dir, memoryBytes); err != nil {
 		return err
 	}
 	snapshot := &models.SnapshotCreateParams{
 		SnapshotPath: new(path.Join(vmm.OutDir, vmm.StateFile)),
 		MemFilePath:  new(path.Join(vmm.OutDir, vmm.RAMFile)),
+	}
+	if hostfs.Exists(filepath.Join(dir, vmm.RAMFile)) {
+		snapshot.SnapshotType = models.SnapshotCreateParamsSnapshotTypeDiff // which it writes into that file
 	}
 	return jail.Lend(dir, []string{vmm.StateFile, vmm.RAMFile}, func() error {
 		return explain(newAPI(ctx, jail).CreateSnapshot(ops.NewCreateSnapshotParamsWithContext(ctx).WithBody(snapshot)))

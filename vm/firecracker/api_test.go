@@ -93,7 +93,7 @@ var routes = map[string]struct {
 	"PATCH /vm":            {[]string{running, paused}, shape{"state!": oneOf("Paused", "Resumed")}},
 	"PUT /snapshot/create": {[]string{paused}, shape{"snapshot_path!": text, "mem_file_path!": text, "snapshot_type": oneOf("Full", "Diff")}},
 	"PUT /snapshot/load": {[]string{notStarted}, shape{
-		"snapshot_path!": text, "resume_vm": boolean,
+		"snapshot_path!": text, "resume_vm": boolean, "track_dirty_pages": boolean,
 		"mem_backend!": shape{"backend_type!": oneOf("File", "Uffd"), "backend_path!": text}.admits,
 	}},
 }

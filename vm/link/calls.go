@@ -209,6 +209,12 @@ func (c *Client) Sync(ctx context.Context) error {
 	return err
 }
 
+// ShedCache has a VM clear the memory in which it caches its disks.
+func (c *Client) ShedCache(ctx context.Context) error {
+	_, err := c.do(ctx, request{Op: opShedCache})
+	return err
+}
+
 // PausePrograms stops the programs that run now, or lets all that it has stopped go on.
 // The guest itself, Cohort's own commands and whatever starts later are not stopped.
 func (c *Client) PausePrograms(ctx context.Context, pause bool) error {

@@ -30,6 +30,7 @@ type Guest interface {
 	// StepClock stands for the second half of CorrectClock.
 	StepClock(by time.Duration) error
 	Sync() error
+	ShedCache()
 	PausePrograms(pause bool)
 	// Shutdown does all but end the machine. halt does that, once the host knows.
 	Shutdown() (halt func(), err error)
@@ -114,6 +115,8 @@ func (s *Server) perform(conn *Conn, req request) (res result, err error) {
 		res.Time = time.Now().UTC()
 	case opPause:
 		s.guest.PausePrograms(req.Pause)
+	case opShedCache:
+		s.guest.ShedCache()
 	case opSync:
 		err = s.guest.Sync()
 	default:

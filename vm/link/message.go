@@ -50,6 +50,7 @@ const (
 	opFiles     operation = "files"
 	opListening operation = "listening"
 	opSync      operation = "sync"
+	opShedCache operation = "shed-cache"
 	opLimits    operation = "limits"
 	opClock     operation = "clock"
 	opPause     operation = "pause"

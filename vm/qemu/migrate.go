@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 	"cohort/vm/vmm"
@@ -53,21 +55,78 @@ func (*driver) Resume(ctx context.Context, jail vmm.Jail) error {
 	})
 }
 
-func (*driver) Save(ctx context.Context, jail vmm.Jail, _ int64, dir string) (err error) {
+func (*driver) Save(ctx context.Context, jail vmm.Jail, _ int64, dir string) error {
+	return save(ctx, jail, dir, nil)
+}
+
+const (
+	// A live save pauses the guest once the rest would take shortDowntime, in milliseconds.
+	// After livePasses over its memory, it does so however much is left.
+	shortDowntime, anyDowntime = 50, 2_000_000
+	livePasses                 = 4
+)
+
+func (*driver) SaveLive(ctx context.Context, jail vmm.Jail, split vmm.Split, dir string) (paused time.Time, err error) {
+	err = save(ctx, jail, dir, func(m *monitor) error {
+		for state := (migration{}); state.Status != "pre-switchover"; {
+			if state.RAM.Passes > livePasses {
+				if err := m.call("migrate-set-parameters", object{"downtime-limit": anyDowntime}, nil); err != nil {
+					return err
+				}
+			}
+			asked := time.Now()
+			guest, err := m.status()
+			if guest == "running" || paused.IsZero() {
+				paused = asked
+			}
+			if err := errors.Join(err, vm.Sleep(ctx, pollInterval), m.call("query-migrate", nil, &state)); err != nil {
+				return err
+			} else if state.isOver() {
+				return state.failure()
+			}
+		}
+		if err := m.split(split); err != nil {
+			return err
+		}
+		fault.Point("vmm.copy.paused")
+		return m.call("migrate-continue", object{"state": "pre-switchover"}, nil)
+	})
+	return paused, err
+}
+
+// save writes the guest into dir. Given steer, QEMU pauses it for the last part and waits for steer to let it finish.
+func save(ctx context.Context, jail vmm.Jail, dir string, steer func(*monitor) error) (err error) {
 	file, err := os.OpenFile(filepath.Join(dir, vmm.StateFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	return withMonitor(ctx, jail, monitorSocket, func(m *monitor) error {
-		if err := m.call("migrate-set-parameters", object{"max-bandwidth": 1 << 40}, nil); err != nil {
+		if err := errors.Join(
+			m.call("migrate-set-parameters", object{"max-bandwidth": 1 << 40, "downtime-limit": shortDowntime}, nil),
+			m.call("migrate-set-capabilities", object{"capabilities": []object{{"capability": "pause-before-switchover", "state": steer != nil}}}, nil),
+		); err != nil {
 			return err
 		}
 		r, w, err := newPipe()
 		if err != nil {
 			return err
 		}
-		if err := m.transfer(ctx, "migrate", w, r, func() error { return pump(file, r) }); err != nil {
+		if err := m.transfer(ctx, "migrate", w, r, func() error {
+			// Closing the pipe ends the migration, and with it whichever of the two is still at work.
+			pumped := make(chan error)
+			go func() { err := pump(file, r); r.Close(); pumped <- err }()
+			var steerErr error
+			if steer != nil {
+				if steerErr = steer(m); steerErr != nil {
+					r.Close()
+				}
+			}
+			if err := <-pumped; !errors.Is(err, os.ErrClosed) {
+				return cmp.Or(err, steerErr)
+			}
+			return cmp.Or(steerErr, os.ErrClosed)
+		}); err != nil {
 			return err
 		}
 		return m.finishMigration(ctx)
@@ -135,6 +194,17 @@ func pump(w io.Writer, r io.Reader) error {
 type migration struct {
 	Status string `json:"status"`
 	Error  string `json:"error-desc"`
+	RAM    struct {
+		Passes int `json:"dirty-sync-count"`
+	} `json:"ram"`
+}
+
+func (m migration) isOver() bool {
+	return slices.Contains([]string{"", "none", "completed", "failed", "cancelled"}, m.Status)
+}
+
+func (m migration) failure() error {
+	return fmt.Errorf("QEMU's migration ended as %q: %q", m.Status, m.Error)
 }
 
 // awaitMigration returns once no migration is under way.
@@ -145,8 +215,7 @@ func (m *monitor) awaitMigration(ctx context.Context) (migration, error) {
 		if err := errors.Join(err, m.call("query-migrate", nil, &state)); err != nil {
 			return state, err
 		}
-		over := slices.Contains([]string{"", "none", "completed", "failed", "cancelled"}, state.Status)
-		if over && guest != "inmigrate" && guest != "finish-migrate" {
+		if state.isOver() && guest != "inmigrate" && guest != "finish-migrate" {
 			return state, nil
 		}
 		if err := vm.Sleep(ctx, pollInterval); err != nil {
@@ -158,7 +227,7 @@ func (m *monitor) awaitMigration(ctx context.Context) (migration, error) {
 func (m *monitor) finishMigration(ctx context.Context) error {
 	state, err := m.awaitMigration(ctx)
 	if err == nil && state.Status != "completed" {
-		return fmt.Errorf("QEMU's migration ended as %q: %q", state.Status, state.Error)
+		return state.failure()
 	}
 	return err
 }

@@ -93,6 +93,8 @@ func (b board) probe(ctx context.Context, program string, tryKVM bool) (vmm.Host
 	if err := b.checkConfinement(ctx, confine.Run, b.firmwareCommand(host, dir)); err != nil {
 		return vmm.Host{}, err
 	}
+	// An older emulator can miss a write to a page that it has already sent.
+	host.SavesLive = !host.Isolation.Emulated || !version.Before(9, 0)
 	// Patch releases keep the format of saved memory.
 	host.Format = fmt.Sprintf("QEMU %d.%d %s (hardware %d)", version[0], version[1], mode, hardwareVersion)
 	return host, nil

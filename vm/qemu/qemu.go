@@ -94,9 +94,11 @@ func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
 		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=link,name=cohort.link",
 		"-device", "virtio-balloon-device,free-page-reporting=on",
 	)
-	c.Args = append(c.Args, d.diskArgs(vmm.DiskFile, "discard=unmap")...)
+	c.Args = append(c.Args, d.chainArgs(spec.Disk)...)
 	for _, layer := range spec.Layers {
-		c.Args = append(c.Args, d.diskArgs(layer, "read-only=on")...)
+		// The format is named, so that QEMU never guesses one from the content.
+		c.Args = append(c.Args, "-blockdev", fmt.Sprintf("driver=raw,node-name=%s,read-only=on,file.driver=file,file.filename=%[1]s,file.locking=off", layer))
+		c.Args = append(c.Args, d.deviceArgs(layer)...)
 	}
 	if spec.Memory != "" {
 		c.Args = append(c.Args, "-incoming", "defer")
@@ -104,13 +106,8 @@ func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
 	return vmm.Command{Command: c, Listen: []string{monitorSocket, linkSocket, eventSocket}}, nil
 }
 
-// diskArgs attaches a file of the jail. Its format is named, so that QEMU never
-// guesses one from bytes that the guest wrote.
-func (d *driver) diskArgs(name, option string) []string {
-	return []string{
-		"-blockdev", fmt.Sprintf("driver=raw,node-name=%s,%s,file.driver=file,file.filename=%[1]s,file.locking=off", name, option),
-		"-device", "virtio-blk-device,werror=" + cmp.Or(d.writeErrors, "enospc") + ",drive=" + name,
-	}
+func (d *driver) deviceArgs(node string) []string {
+	return []string{"-device", "virtio-blk-device,werror=" + cmp.Or(d.writeErrors, "enospc") + ",drive=" + node}
 }
 
 // Dial does not wait: what is sent to a guest that is still booting is kept for it.

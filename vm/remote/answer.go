@@ -35,6 +35,11 @@ func (x *exchange) answer(call string) (result reply, err error) {
 	case callProbe:
 		result.Isolation, err = backend.Probe(vm.WithProgress(x.ctx, x.report))
 		return result, err
+	case callFrees:
+		if sharer, shares := backend.(vm.Sharer); shares {
+			result.Frees, err = sharer.Frees(x.ctx, x.Machines)
+		}
+		return result, err
 	case callDial, callAwaitEnd, callConsole, callKill, callShortage, callInstruct:
 		machine, err := x.running(backend)
 		if err != nil {

@@ -141,6 +141,14 @@ func (b backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
 	return result.Copied, err
 }
 
+func (b backend) Frees(ctx context.Context, machines []vm.ID) ([]int64, error) {
+	result, err := b.host.call(ctx, callFrees, request{Backend: b.Name(), Machines: machines}, quiet)
+	if err == nil && len(result.Frees) != len(machines) {
+		return nil, errors.ErrUnsupported
+	}
+	return result.Frees, err
+}
+
 func (s suspender) Suspend(ctx context.Context, id vm.ID) error {
 	_, err := s.host.call(ctx, callSuspend, s.requestFor(id), quiet)
 	return err

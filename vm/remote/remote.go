@@ -50,6 +50,7 @@ const (
 	callStart      = "start"
 	callAdopt      = "adopt"
 	callSuspend    = "suspend"
+	callFrees      = "frees"
 	callCopy       = "copy"
 	callRemove     = "remove"
 	callDial       = "dial"
@@ -70,6 +71,8 @@ type request struct {
 	Backend string `json:",omitempty"`
 	ID      vm.ID  `json:",omitempty"`
 	To      vm.ID  `json:",omitempty"`
+	// Machines are those that Frees is about.
+	Machines []vm.ID `json:",omitempty"`
 	// Spec's volumes have only the last element of their Dir.
 	Spec vm.Spec
 	// Name is an image's id, or a volume's name.
@@ -88,6 +91,8 @@ type reply struct {
 	Copied     vm.Copied        `json:",omitzero"`
 	Shortage   vm.Shortage      `json:",omitzero"`
 	Registries image.Registries `json:",omitzero"`
+	// Frees is empty from a back end that is no vm.Sharer.
+	Frees []int64 `json:",omitempty"`
 	// Text is a console, an image's reference, or the digest of the binaries.
 	Text string `json:",omitempty"`
 	// Cause is why a machine has ended.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"sync"
 
 	"cohort/vm"
@@ -28,20 +29,20 @@ type shared struct {
 	images  statedir.Images
 	initrds initrdSums
 	volumes sync.Mutex // guards the volumes folder
-	// saving is shared by those who pause a guest to save it.
-	saving sync.RWMutex
+	upkeep  *upkeep
 }
 
 var _ interface {
 	vm.Backend
 	vm.Suspender
 	vm.Copier
+	vm.Sharer
 	selftest.Keeper
 } = (*Backend)(nil)
 
 // New returns the back end of a driver. It touches no file.
 func New(options statedir.Options, driver Driver) *Backend {
-	return &Backend{options: options, driver: driver, shared: &shared{images: statedir.Images{Dir: options.Dir}}}
+	return &Backend{options: options, driver: driver, shared: &shared{images: statedir.Images{Dir: options.Dir}, upkeep: newUpkeep()}}
 }
 
 // Name implements vm.Backend.
@@ -65,6 +66,12 @@ func (b *Backend) Probe(ctx context.Context) (vm.Isolation, error) {
 func (b *Backend) folder(id vm.ID) (folder, error) {
 	dir, err := b.options.MachineDir(id)
 	return folder(dir), err
+}
+
+// chains is false on macOS, where a clone is as cheap, and Seatbelt may know a shared file by another machine's name.
+func (b *Backend) chains() bool {
+	_, can := b.driver.(Chainer)
+	return can && runtime.GOOS == "linux"
 }
 
 // Create implements vm.Backend.
@@ -95,7 +102,7 @@ func (f folder) addEmptyDisk(ctx context.Context, size int64) error {
 		return err
 	}
 	fault.Point("vmm.create.formatted")
-	return f.commit()
+	return f.commit(nil)
 }
 
 // wholeMiB rounds up to the unit in which VMMs count.
@@ -107,6 +114,7 @@ func (b *Backend) Adopt(ctx context.Context, id vm.ID) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer b.upkeep.holdOff(f)()
 	if err := f.tester().remove(); err != nil {
 		return nil, err
 	}
@@ -160,6 +168,7 @@ func (b *Backend) Remove(_ context.Context, id vm.ID) error {
 	if err != nil {
 		return err
 	}
+	defer b.upkeep.holdOff(f)()
 	defer b.collectVolumes()
 	return errors.Join(f.tester().remove(), f.remove())
 }

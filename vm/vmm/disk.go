@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
@@ -67,6 +69,11 @@ func digHoles(path string) error {
 	block, zeros := make([]byte, blockSize), make([]byte, blockSize)
 	var hole int64 // where the present run of zeros began
 	for offset := int64(0); ; offset += blockSize {
+		if data, err := f.Seek(offset, unix.SEEK_DATA); err == nil {
+			offset = data &^ (blockSize - 1) // Reading a hole would fill the host's cache with zeros.
+		} else if errors.Is(err, unix.ENXIO) {
+			offset, _ = f.Seek(0, io.SeekEnd) // The read fails too.
+		}
 		n, err := f.ReadAt(block, offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"time"
 
 	"cohort/vm"
 	"cohort/vm/confine"
@@ -29,9 +31,38 @@ type Driver interface {
 	Pause(ctx context.Context, jail Jail) error
 	// Save writes a paused guest into dir: StateFile, and RAMFile if its memory
 	// is not part of that. The guest has memoryBytes. It need not sync them.
+	// If RAMFile is there, it has what the last Save or Load had; see Host.TracksPages.
 	Save(ctx context.Context, jail Jail, memoryBytes int64, dir string) error
 	// Dial opens the stream under the link, and waits for the guest if it must.
 	Dial(ctx context.Context, jail Jail) (io.ReadWriteCloser, error)
+}
+
+// A Chainer is a Driver whose disk can be a chain of files. It is told each file's
+// format and place in the chain, and takes neither from the file.
+type Chainer interface {
+	// WriteOverlay fills an empty file, and returns its length.
+	WriteOverlay(file *os.File, diskBytes int64) (int64, error)
+	// Split has a paused guest write to a new overlay from now on.
+	Split(ctx context.Context, jail Jail, split Split) error
+	// SaveLive is Pause, Split and Save, with most of the memory written while the guest
+	// still runs. It returns when the pause began. It is only for a Host that SavesLive.
+	SaveLive(ctx context.Context, jail Jail, split Split, dir string) (time.Time, error)
+	// Merge returns once the data has been copied, while the guest runs.
+	Merge(ctx context.Context, jail Jail, merge Merge) error
+	// FinishMerge switches a paused guest to the file that a Merge down has filled.
+	FinishMerge(ctx context.Context, jail Jail) error
+	// Settle ends any merge, lets go of the files that are out of the chain, and names the rest.
+	Settle(ctx context.Context, jail Jail) ([]string, error)
+}
+
+// A Split lays Overlay over Top, the last file of a chain.
+type Split struct{ Top, Overlay string }
+
+// A Merge makes one file of Files[From:]. That is the first of them if it goes Down, and else the last.
+type Merge struct {
+	Files []string
+	From  int
+	Down  bool
 }
 
 // A DiskFullResumer is a Driver whose running guests need looking after.
@@ -57,6 +88,10 @@ type Host struct {
 	// Format names the VMM and its virtual hardware. Saved memory is offered only
 	// to the Format that wrote it.
 	Format string
+	// SavesLive means that it tracks a running guest's writes well enough for Chainer.SaveLive.
+	SavesLive bool
+	// TracksPages means that a Save can write only the pages that have changed since the last.
+	TracksPages bool
 	// WhyEmulated is what the VMM said, if the host has a hypervisor and that has failed.
 	WhyEmulated string
 }
@@ -89,6 +124,7 @@ type Spec struct {
 	Host
 	Size   vm.Resources
 	Jail   Jail
+	Disk   []string // the chain of the guest's own disk, lowest first; see InJail
 	Layers []string // the read-only disks in Jail: the image's, top first, and then the volumes
 	// Memory is the folder of saved memory to continue from, or "" for a boot.
 	// Its files are in Jail too.
@@ -99,7 +135,7 @@ type Spec struct {
 }
 
 // Command is how to start a VMM. The back end fills in Dir, Output, Files and
-// User, and lets it write DiskFile.
+// User, and lets it write those files of Spec.Disk that are not read-only.
 type Command struct {
 	confine.Command
 	// Listen names sockets to make in the Jail. The VMM gets them, listening, as

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +18,6 @@ import (
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
-	"cohort/vm/problem"
 	"cohort/vm/statedir"
 )
 
@@ -26,7 +26,7 @@ import (
 //
 //	machine.json   written last: without it the machine is half made
 //	image/         hard links to its kernel and layers
-//	disk           its private ext4
+//	disk, disk-*   its private ext4, as a chain of files; see record
 //	volumes/       hard links to the volumes of its latest boot
 //	unused         there until its guest first runs
 //	memory/        there only if the guest has not run since it was saved
@@ -62,43 +62,24 @@ func (f folder) create() error {
 	return os.Mkdir(string(f), 0o700)
 }
 
-// record is what a whole machine was made with.
-type record struct {
-	statedir.Versioned
-	// DiskBytes is the least that its disk can have, as a disk never shrinks.
-	DiskBytes int64 `json:"disk_bytes,omitempty"`
-}
-
 // commit durably turns a half-made machine into a whole one.
-func (f folder) commit() error {
+func (f folder) commit(overlays []overlay) error {
 	if err := hostfs.Sync(f.disk(), f.image(), string(f)); err != nil {
 		return err
 	}
+	r := record{Overlays: slices.Clone(overlays)}
 	disk, err := os.Stat(f.disk())
+	for i := 0; i < len(overlays) && err == nil; i++ {
+		var sealed fs.FileInfo
+		if sealed, err = os.Stat(f.path(overlays[i].Name)); err == nil {
+			r.Overlays[i].Bytes = sealed.Size()
+		}
+	}
 	if err != nil {
 		return err
 	}
-	if err := statedir.WriteRecord(f.record(), record{statedir.Current, disk.Size()}); err != nil {
-		return err
-	}
-	return hostfs.Sync(f.record(), string(f), filepath.Dir(string(f)))
-}
-
-// check says why f is not a whole machine, if it is not.
-func (f folder) check() error {
-	var made record
-	err := statedir.ReadRecord(f.record(), &made)
-	if errors.Is(err, fs.ErrNotExist) {
-		return statedir.NoMachine(string(f))
-	} else if err != nil {
-		return err
-	}
-	disk, err := os.Stat(f.disk())
-	if err == nil && disk.Size() < made.DiskBytes {
-		return problem.New("%s is %w: it has %d of its %d bytes", f.disk(), vm.ErrDamaged, disk.Size(), made.DiskBytes).
-			Hint("To try what is left of it, fill it up with `truncate -s %d` on that file", made.DiskBytes)
-	}
-	return err
+	r.DiskBytes = disk.Size()
+	return errors.Join(f.write(r), hostfs.Sync(filepath.Dir(string(f))))
 }
 
 // run is the record of a VMM. It is written before the VMM's first instruction,
@@ -110,6 +91,10 @@ type run struct {
 	Hardware hardware         `json:"hardware"`
 	// DiskOnly means that its memory must not be saved, as it could not be restored.
 	DiskOnly bool `json:"disk_only,omitempty"`
+	// Chains means that the VMM can be given overlays, and the others are as in Host.
+	Chains      bool `json:"chains,omitempty"`
+	SavesLive   bool `json:"saves_live,omitempty"`
+	TracksPages bool `json:"tracks_pages,omitempty"`
 	// Loaded means that the VMM is ready for its guest to run, or past that.
 	Loaded bool `json:"loaded"`
 }
@@ -133,13 +118,13 @@ func (f folder) halt() error {
 		return err
 	}
 	diskguard.AwaitEnd(f.runDir())
-	return errors.Join(os.RemoveAll(f.jail().Dir), os.RemoveAll(f.bootFiles()), os.RemoveAll(f.scratch()))
+	return errors.Join(os.RemoveAll(f.jail().Dir), os.RemoveAll(f.bootFiles()), f.dropBaseline(), os.RemoveAll(f.scratch()))
 }
 
 // lockDisk takes the lock that a machine's drain holds for as long as its VMM
 // lives, so that not even a second daemon gives the disk to another VMM.
 func (f folder) lockDisk(ctx context.Context) (*os.File, error) {
-	disk, err := os.Open(f.disk())
+	disk, err := os.Open(string(f))
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +141,7 @@ func (f folder) lockDisk(ctx context.Context) (*os.File, error) {
 		}
 		if err != nil {
 			disk.Close()
-			return nil, fmt.Errorf("cannot lock %s: %w", f.disk(), err)
+			return nil, fmt.Errorf("cannot lock %s: %w", string(f), err)
 		}
 	}
 }
@@ -178,20 +163,4 @@ func (f folder) markUsed() error {
 	}
 	fault.Point("vmm.start.invalidated")
 	return os.RemoveAll(f.scratch())
-}
-
-// growDisk extends the disk to size, for the guest to grow its file system into.
-// It returns the size that the disk then has, as a disk never shrinks.
-func (f folder) growDisk(size int64) (int64, error) {
-	info, err := os.Stat(f.disk())
-	if err != nil {
-		return 0, err
-	}
-	if info.Size() >= size {
-		return info.Size(), nil
-	}
-	if err := os.Truncate(f.disk(), size); err != nil {
-		return 0, err
-	}
-	return size, hostfs.Sync(f.disk())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"cohort/vm"
@@ -43,7 +44,7 @@ func (m *machine) unlessFrozen(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil); waiting.Wait() }
 }
 
-// lookAfter keeps m's guest going after a full disk, until m ends or is released.
+// lookAfter keeps m's guest going after a full disk, and its files tidy, until m ends or is released.
 func (b *Backend) lookAfter(m *machine) *machine {
 	ctx, cancel := context.WithCancel(m.watch.Life)
 	var running sync.WaitGroup
@@ -51,13 +52,21 @@ func (b *Backend) lookAfter(m *machine) *machine {
 	if resumer, ok := m.driver.(DiskFullResumer); ok {
 		running.Go(func() { resumer.ResumeAfterDiskFull(ctx, m.folder.jail()) })
 	}
+	var missedResume atomic.Bool
+	running.Go(func() {
+		b.upkeep.repeat(ctx, m.folder, func(ctx context.Context) {
+			if missedResume.Swap(false) {
+				_ = m.resume(context.WithoutCancel(ctx)) // It fails only for a VMM that is ending.
+			}
+			m.tidy(ctx)
+		})
+	})
 	running.Go(func() {
 		for state, err := (vm.Shortage{}), error(nil); err == nil; state, err = m.NextShortage(ctx, state) {
 			// A VMM that was frozen during a save has missed the call to resume.
 			if state.FrozenAt != 0 && !state.Frozen {
-				b.saving.Lock()
-				_ = m.resume(ctx) // It fails only for a VMM that is ending.
-				b.saving.Unlock()
+				missedResume.Store(true)
+				b.upkeep.holdOff(m.folder)()
 			}
 		}
 	})

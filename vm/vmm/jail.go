@@ -19,8 +19,19 @@ type Jail struct {
 	User confine.User
 }
 
-// OutDir is the folder in a Jail where Lend puts files.
-const OutDir = "out"
+// The folders of a Jail. Lend puts files in OutDir.
+const (
+	OutDir     = "out"
+	OverlayDir = "overlays"
+)
+
+// InJail is the path in a Jail of one file of the disk's chain.
+func InJail(name string) string {
+	if name == DiskFile {
+		return name
+	}
+	return filepath.Join(OverlayDir, name)
+}
 
 // Dial connects to a socket in the jail, and waits for it to appear if it must.
 func (j Jail) Dial(ctx context.Context, name string) (*net.UnixConn, error) {
@@ -30,7 +41,7 @@ func (j Jail) Dial(ctx context.Context, name string) (*net.UnixConn, error) {
 // Listen makes a listening socket to hand to the VMM.
 func (j Jail) Listen(name string) (*os.File, error) { return statedir.Untrusted(j.Dir).Listen(name) }
 
-// Lend creates the named files in dir, and lets the VMM write them in OutDir
+// Lend creates the named files in dir if they are missing, and lets the VMM write them in OutDir
 // for as long as write runs.
 func (j Jail) Lend(dir string, names []string, write func() error) error {
 	out, err := statedir.Untrusted(j.Dir).Pin(OutDir, fs.ModeDir)
@@ -40,10 +51,11 @@ func (j Jail) Lend(dir string, names []string, write func() error) error {
 	defer out.Close()
 	for _, name := range names {
 		path, lent := filepath.Join(dir, name), filepath.Join(out.Path, name)
-		if err := os.WriteFile(path, nil, 0o600); err != nil {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil {
 			return err
 		}
-		if err := errors.Join(j.User.Give(path), os.Link(path, lent)); err != nil {
+		if err := errors.Join(file.Close(), j.User.Give(path), os.Link(path, lent)); err != nil {
 			return err
 		}
 		defer os.Remove(lent)
@@ -51,13 +63,26 @@ func (j Jail) Lend(dir string, names []string, write func() error) error {
 	return write()
 }
 
-// dropMemory unlinks any saved memory in one of the jail's folders.
-func (j Jail) dropMemory(folder string) {
+// link gives a file its name in one of the jail's folders too.
+func (j Jail) link(path, folder string) error {
 	dir, err := statedir.Untrusted(j.Dir).Pin(folder, fs.ModeDir)
 	if err != nil {
-		return // it all goes when the VMM ends
+		return err
 	}
 	defer dir.Close()
-	os.Remove(filepath.Join(dir.Path, StateFile))
-	os.Remove(filepath.Join(dir.Path, RAMFile))
+	return os.Link(path, filepath.Join(dir.Path, filepath.Base(path)))
 }
+
+// unlink removes names from one of the jail's folders. What stays goes when the VMM ends.
+func (j Jail) unlink(folder string, names ...string) {
+	dir, err := statedir.Untrusted(j.Dir).Pin(folder, fs.ModeDir)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	for _, name := range names {
+		os.Remove(filepath.Join(dir.Path, name))
+	}
+}
+
+func (j Jail) dropMemory(folder string) { j.unlink(folder, StateFile, RAMFile) }

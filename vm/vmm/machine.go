@@ -93,7 +93,12 @@ func (m *machine) ask(ctx context.Context, limit time.Duration, request func(con
 
 // resume leaves a frozen VMM to lookAfter.
 func (m *machine) resume(ctx context.Context) error {
-	err := m.ask(ctx, answerWait, func(ctx context.Context) error { return m.driver.Resume(ctx, m.folder.jail()) })
+	err := m.ask(ctx, answerWait, func(ctx context.Context) error {
+		if err := m.settle(ctx); err != nil {
+			return err
+		}
+		return m.driver.Resume(ctx, m.folder.jail())
+	})
 	if err != nil && !errors.Is(err, errFrozen) {
 		return fmt.Errorf("cannot set the VM going: %w", err)
 	}

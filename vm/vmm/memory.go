@@ -85,10 +85,19 @@ func (m *machine) pause(ctx context.Context) error {
 	return m.ask(context.WithoutCancel(ctx), transferWait, func(ctx context.Context) error { return m.driver.Pause(ctx, m.folder.jail()) })
 }
 
-// writeMemory saves a paused guest in dir, which it creates, together with the
-// files that it booted with, or with only those in keep.
-func (m *machine) writeMemory(ctx context.Context, dir string, keep ...string) error {
+// prepareMemory makes dir for writeMemory while the guest still runs. It gets the
+// files that the guest booted with, or only those in keep.
+func (m *machine) prepareMemory(ctx context.Context, dir string, keep ...string) error {
 	if err := hostfs.LinkAll(m.folder.bootFiles(), dir, keep...); err != nil {
+		return err
+	}
+	return m.cloneBaseline(ctx, filepath.Join(dir, RAMFile))
+}
+
+// writeMemory saves a paused guest in the folder from prepareMemory.
+func (m *machine) writeMemory(ctx context.Context, dir string) error {
+	// However the save ends, the VMM may forget which pages have changed.
+	if err := m.folder.dropBaseline(); err != nil {
 		return err
 	}
 	return m.ask(ctx, transferWait, func(ctx context.Context) error {
@@ -121,6 +130,9 @@ func (m *machine) sealMemory(dir string) error {
 	record := filepath.Join(dir, memoryRecord)
 	if err := statedir.WriteRecord(record, saved); err != nil {
 		return err
+	}
+	if m.run.TracksPages {
+		m.folder.keepBaseline(dir, savedBaseline)
 	}
 	return hostfs.Sync(record, dir)
 }

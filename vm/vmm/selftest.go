@@ -60,7 +60,11 @@ func (b *Backend) LastSelfTest(ctx context.Context) selftest.Report {
 
 // SelfTest implements selftest.Keeper.
 func (b *Backend) SelfTest(ctx context.Context, id vm.ID, spec vm.Spec) (selftest.Report, error) {
-	s, err := b.newStarter(ctx, id, spec, func(vm.Step) {})
+	f, err := b.folder(id)
+	if err != nil {
+		return selftest.Report{}, err
+	}
+	s, err := b.newStarter(ctx, f, spec, func(vm.Step) {})
 	if err != nil {
 		return selftest.Report{}, err
 	}

@@ -77,8 +77,8 @@ func (t template) remove() { os.RemoveAll(string(t)) }
 func (t template) save(ctx context.Context, m *machine) error {
 	scratch := m.folder.scratch()
 	defer os.RemoveAll(scratch)
-	write := func(ctx context.Context) error { return m.writeMemory(ctx, scratch, InitrdFile) }
-	written := m.pause(ctx) == nil && diskguard.WithRoom(ctx, string(m.folder), write) == nil
+	write := func(ctx context.Context) error { return m.writeMemory(ctx, scratch) }
+	written := m.prepareMemory(ctx, scratch, InitrdFile) == nil && m.pause(ctx) == nil && diskguard.WithRoom(ctx, string(m.folder), write) == nil
 	fault.Point("vmm.template.written")
 	if err := m.resume(ctx); err != nil {
 		return err

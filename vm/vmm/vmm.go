@@ -11,6 +11,6 @@
 //	machines/ID/      see folder
 //
 // Each Machine has a goroutine that waits for its VMM to end, one that follows its
-// guard, and up to two that resume it after a full disk. Each VMM has two companion
+// guard, up to two that resume it after a full disk, and one that tidies its files. Each VMM has two companion
 // processes: its guard (see diskguard), and one that drains its output into files of bounded size.
 package vmm

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,7 +74,7 @@ func (r rig) testTransientFailure(t *testing.T) {
 	s.expectState(vm.ErrSuspended)
 
 	disk := r.path(s, vmm.DiskFile)
-	must(t, os.Chmod(disk, 0o400))
+	must(t, os.Chmod(disk, 0o200))
 	if err := s.tryStart(); err == nil || !strings.Contains(err.Error(), "Permission denied") {
 		t.Fatalf("want the VMM's own complaint about its disk, got: %v", err)
 	}
@@ -130,7 +131,13 @@ func (r rig) testCrashes(t *testing.T) {
 		{"copy", "copy.paused", nil},
 		{"copy", "copy.written", nil},
 		{"copy", "copy.filled", nil},
+		{"copy", "copy.overlaid", nil},
+		{"merge", "merge.copied", nil},
+		{"merge", "merge.switched", nil},
 	} {
+		if (step.call == "merge" || step.point == "copy.overlaid") && !r.chains() {
+			continue
+		}
 		other := reserve(t, s.backend, Small)
 		crash(step.call, step.point, s, other)
 		if other.tryStart() == nil {
@@ -141,8 +148,12 @@ func (r rig) testCrashes(t *testing.T) {
 			count++
 			s.expectCount(count)
 			r.expectNoMemory(s)
+			s.Shell("echo >>/workspace/lines; sync")
+			r.awaitChain(s, 1)
 		}
 	}
+	s.reboot()
+	s.expect("wc -l </workspace/lines", strconv.Itoa(count-1))
 
 	crash("remove", "remove.killed", s, s)
 	s.expectState(vm.ErrStopped)

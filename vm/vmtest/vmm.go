@@ -41,6 +41,11 @@ func RunVMM(t *testing.T, construct Constructor) {
 	t.Run("DamagedMemory", r.testDamagedMemory)
 	t.Run("TransientFailure", r.testTransientFailure)
 	t.Run("Crashes", r.testCrashes)
+	t.Run("CopiesUnderLoad", r.testCopiesUnderLoad)
+	if r.chains() {
+		t.Run("SharedDisk", r.testSharedDisk)
+		t.Run("LongChain", r.testLongChain)
+	}
 	t.Run("FullDisk", func(t *testing.T) { r.testFullDisk(t, r.open().Name() == "qemu") })
 	t.Run("Template", r.testTemplate)
 	t.Run("NoBoot", r.testNoBoot)
@@ -48,6 +53,8 @@ func RunVMM(t *testing.T, construct Constructor) {
 }
 
 func (r rig) open() *vmm.Backend { return r.construct(r.Options) }
+
+func (r rig) chains() bool { return r.open().Name() == "qemu" }
 
 func (r rig) usesJailer() bool { return r.open().Name() == "firecracker" && os.Geteuid() == 0 }
 
@@ -68,11 +75,13 @@ func (r rig) list(t testing.TB, folder string) (names []string) {
 }
 
 // proc reads a file of the sandbox's VMM in /proc.
-func (r rig) proc(s *Sandbox, name string) string {
+func (r rig) proc(s *Sandbox, name string) string { return read(s.t, r.procPath(s, name)) }
+
+func (r rig) procPath(s *Sandbox, name string) string {
 	s.t.Helper()
 	var run struct{ VMM struct{ PID int } }
 	must(s.t, json.Unmarshal([]byte(read(s.t, r.path(s, "run/run.json"))), &run))
-	return read(s.t, fmt.Sprintf("/proc/%d/%s", run.VMM.PID, name))
+	return fmt.Sprintf("/proc/%d/%s", run.VMM.PID, name)
 }
 
 func read(t testing.TB, path string) string {

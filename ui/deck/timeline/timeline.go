@@ -65,7 +65,7 @@ func (m *model) load() tea.Msg { return m.loadAfter("", "", nil) }
 
 // loadAfter ends a command: it reads the list, and reports on the work that was done.
 func (m *model) loadAfter(done, taken string, workErr error) tea.Msg {
-	snapshots, err := m.ui.Session.Sandboxes.Snapshots(m.sandbox)
+	snapshots, err := m.ui.Session.Sandboxes.MeasureSnapshots(context.Background(), m.sandbox)
 	slices.SortStableFunc(snapshots, func(a, b sandbox.Snapshot) int { return b.Time.Compare(a.Time) })
 	return view.ResultMsg{Done: done, Err: cmp.Or(workErr, err), Then: loadedMsg{m.sandbox, snapshots, taken}}
 }
@@ -106,7 +106,7 @@ func (m *model) Update(msg tea.Msg) tea.Cmd {
 }
 
 func (m *model) take() tea.Cmd {
-	return dialog.Ask(m.ui, "Snapshot of "+m.sandbox, dialog.NewField("", "a label; empty for an automatic one"), func(label string) tea.Cmd {
+	return dialog.Ask(m.ui, "Snapshot of "+m.sandbox, dialog.NewField("", "a label; empty for the time"), func(label string) tea.Cmd {
 		return func() tea.Msg {
 			snapshot, err := m.ui.Session.Sandboxes.Snapshot(context.Background(), m.sandbox, label)
 			return m.loadAfter("Took the snapshot "+snapshot.Label+".", snapshot.Label, err)
@@ -139,7 +139,7 @@ func forkFrom(ui *view.Common, sandbox, label string) tea.Cmd {
 	if label != "" {
 		title += " from " + label
 	}
-	return dialog.Ask(ui, title, dialog.NewField("", "a name; empty for an automatic one"), func(name string) tea.Cmd {
+	return dialog.Ask(ui, title, dialog.NewField("", "a name; empty for the time"), func(name string) tea.Cmd {
 		ui.CloseAll()
 		return func() tea.Msg {
 			made, err := ui.Session.Sandboxes.Fork(context.Background(), sandbox, name, label)
@@ -155,14 +155,16 @@ func (m *model) View() look.Box {
 		state = look.Clip(m.ui.StepLines(sb.Steps, width, 1)[0], width/2)
 	}
 	rows := []string{look.Spread(l.Good.Render(" ● ")+l.Strong.Render("now"), state, width-4)}
-	var total int64
 	for _, s := range m.snapshots {
-		note := fmt.Sprintf("%14s %9s", humanize.RelTime(s.Time, m.ui.Now, "ago", "ahead"), humanize.IBytes(uint64(s.Bytes)))
+		frees := "?"
+		if s.Frees != nil {
+			frees = humanize.IBytes(uint64(*s.Frees))
+		}
+		note := fmt.Sprintf("%14s %9s", humanize.RelTime(s.Time, m.ui.Now, "ago", "ahead"), frees)
 		if !s.HasMemory {
 			note = "disk only " + note
 		}
 		rows = append(rows, look.Spread(l.Accent.Render(" ○ ")+l.Text.Render(safetext.Line(s.Label)), l.Muted.Render(note), width-4))
-		total += s.Bytes
 	}
 	lines := []string{""}
 	for i := range look.Around(m.index(), len(rows), min(dialog.ListRows, m.ui.Body().Dy()-4)) {
@@ -176,8 +178,8 @@ func (m *model) View() look.Box {
 		hints = append(hints, m.ui.KeyHint("timeline-"+does, does))
 	}
 	b := l.Dialog(l.Accent, "snapshots of "+m.sandbox, width, append(hints, look.Hint("Esc", "close"))...)
-	if b.Lines = append(lines, ""); total > 0 {
-		b.Corner = l.Muted.Render(look.Spaced(humanize.IBytes(uint64(total))))
+	if b.Lines = append(lines, ""); len(m.snapshots) > 0 {
+		b.Corner = l.Muted.Render(look.Spaced("deleting frees"))
 	}
 	return b
 }

@@ -65,7 +65,7 @@ type Session struct {
 		Stop(ctx context.Context, sandbox string) error
 		Suspend(ctx context.Context, sandbox string) error
 		Remove(ctx context.Context, sandbox string) error
-		Snapshots(sandbox string) ([]sandbox.Snapshot, error)
+		MeasureSnapshots(ctx context.Context, sandbox string) ([]sandbox.Snapshot, error)
 		Snapshot(ctx context.Context, sandbox, label string) (sandbox.Snapshot, error)
 		Restore(ctx context.Context, sandbox, label string) (undo string, err error)
 		Fork(ctx context.Context, sandbox, newName, fromLabel string) (string, error)

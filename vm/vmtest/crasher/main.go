@@ -8,8 +8,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"os"
+	"time"
 
 	"cohort/vm"
 	"cohort/vm/firecracker"
@@ -37,6 +39,14 @@ func main() {
 		err = b.Suspend(ctx, id)
 	case "copy":
 		_, err = b.Copy(ctx, id, other)
+	case "merge": // which follows the removal of the only copy
+		_, err = b.Adopt(ctx, id)
+		if err == nil {
+			_, err = b.Copy(ctx, id, other)
+		}
+		if err = errors.Join(err, b.Remove(ctx, other)); err == nil {
+			time.Sleep(10 * time.Minute) // The point ends this.
+		}
 	case "remove":
 		err = b.Remove(ctx, id)
 	}
