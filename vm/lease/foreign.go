@@ -110,7 +110,7 @@ func (s *Swap) foreignPlace(box *sandbox, req *http.Request) string {
 			return "the header " + shown(name)
 		}
 	}
-	if isDownload(req) && box.signedURLs.has(digestOfURL(s.to.Host, req.URL)) {
+	if req.URL.RawQuery == "" || isDownload(req) && box.signedURLs.has(digestOfURL(s.to.Host, req.URL)) {
 		return ""
 	}
 	for name, value := range box.queryCredentials(s.to.Host, req.URL.RawQuery) {

@@ -55,7 +55,10 @@ var bearerRealm = regexp.MustCompile(`(?i)^Bearer .*?\brealm="([^"]+)"`)
 // Observe notes what the header of a reply to req issues, as the guest will see it.
 func (s *Swap) Observe(req *http.Request, status int, header http.Header) {
 	location, cookies := header.Get("Location"), header["Set-Cookie"]
-	realm := bearerRealm.FindStringSubmatch(header.Get("Www-Authenticate"))
+	var realm []string
+	if challenge := header.Get("Www-Authenticate"); challenge != "" {
+		realm = bearerRealm.FindStringSubmatch(challenge)
+	}
 	if !s.guarded && !s.redirected && s.Lease == "" || location == "" && cookies == nil && realm == nil {
 		return
 	}
