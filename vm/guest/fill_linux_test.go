@@ -38,9 +38,10 @@ func TestANewWorkspaceIsFilledAndNoEditIsMissed(t *testing.T) {
 	var sent files.Listing
 	sent.Set("last", files.VersionOf(files.Plain, []byte("old")))
 	for _, e := range entries {
-		if e.kind == tar.TypeSymlink {
+		switch e.kind {
+		case tar.TypeSymlink:
 			sent.Set(e.name, files.VersionOf(files.Symlink, []byte(e.content)))
-		} else if e.kind == tar.TypeReg {
+		case tar.TypeReg:
 			sent.Set(e.name, files.VersionOf(files.KindOf(os.FileMode(e.mode)), []byte(e.content)))
 		}
 	}
