@@ -50,7 +50,7 @@ type ownAgentStory struct {
 	project string
 }
 
-func newOwnAgentStory(t *testing.T) ownAgentStory {
+func newOwnAgentStory(t testing.TB) ownAgentStory {
 	s := ownAgentStory{User: rig.NewUser(t)}
 	s.Write(filepath.Join(s.Home, "agents", "scripted.toml"), scripted)
 	s.Write(filepath.Join(s.Dir, "scripted"), scriptedProgram)

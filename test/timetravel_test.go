@@ -208,9 +208,10 @@ func (tt *timeTravel) reset(t *testing.T) {
 }
 
 func (tt *timeTravel) removeAll(t *testing.T) {
-	before := len(machineFolders(tt.User))
+	var snapshots []struct{}
+	tt.JSON(&snapshots, "snapshots", "app")
 	tt.Run("snapshots", "app", "--rm", "first", "--yes")
-	rig.Equal(t, "machines", len(machineFolders(tt.User)), before-1)
+	awaitMachines(tt.User, len(snapshots))
 	tt.Run("rm", "--yes", "app")
 	awaitMachines(tt.User, 0)
 	rig.Equal(t, "leases", tt.Run("lease", "ls", "--json"), "[]")

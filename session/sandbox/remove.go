@@ -50,7 +50,11 @@ func (op *Operation) remove() error {
 	}
 	fault.Point("remove-committed")
 	op.powerOff("it is being removed")
-	s.collectBehind(machines...)
+	if sb.record.ThrowAway {
+		s.collect(machines...) // A script that has run it may count on finding nothing left.
+	} else {
+		s.collectBehind(machines...)
+	}
 	op.forget()
 	return nil
 }

@@ -227,7 +227,16 @@ func (u *User) CrashAt(point string, args ...string) {
 	u.Run("daemon", "stop")
 	doomed := *u
 	doomed.Env = append(slices.Clone(u.Env), fault.Env+"="+point)
-	Contains(u.T, doomed.Try(args...).Stderr, "lost the daemon")
+	if result := doomed.Try(args...); result.Status != 0 {
+		Contains(u.T, result.Stderr, "lost the daemon")
+		return
+	}
+	Eventually(u.T, func() error { // The point may lie in work that goes on behind.
+		if u.Try("daemon", "status").Status == 0 {
+			return errors.New("the daemon has not reached the point " + point)
+		}
+		return nil
+	})
 }
 
 // JSON runs cohort with --json and decodes its output into result.

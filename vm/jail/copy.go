@@ -68,7 +68,7 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 	}
 	source := layers.Source{Machine: from, IDs: r.IDs, Chain: r.Layers, Names: []string{upperDir, oldWorkspaceDir, oldHomeDir}}
 	if !r.Unfilled {
-		source.Disk = src.disk()
+		source.Disk, source.Counts = src.disk(), hostfs.Exists(src.tallyFile())
 	}
 	if m, err := b.attach(src); err == nil {
 		defer m.Release()

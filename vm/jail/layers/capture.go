@@ -6,12 +6,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"io"
-	"math"
 	"os"
 	"runtime/debug"
 	"slices"
-	"time"
 
 	"cohort/vm"
 	"cohort/vm/hostfs"
@@ -20,23 +17,14 @@ import (
 	"cohort/vm/jail/userns"
 )
 
-const (
-	// shortPause is how long a machine stands still in the hope that little has changed.
-	shortPause = 250 * time.Millisecond
-	// Copying ahead ends with a round that is this quick, or not twice as quick as the last.
-	quickRound = 100 * time.Millisecond
-
-	askFreeze, askThaw = 'f', 't'
-)
-
 // capture is the order for the helper that makes a layer.
 type capture struct {
 	// Base lies under the Disk. Earlier is what earlier copies have of the Disk itself.
-	Base, Earlier []layer
-	Disk          string
-	Names         []string
-	Into          layer
-	Running       bool
+	Base, Earlier   []layer
+	Disk            string
+	Names           []string
+	Into            layer
+	Running, Counts bool
 }
 
 // captured is the helper's answer.
@@ -126,80 +114,10 @@ func (c capture) do(h userns.Helper) (result captured, err error) {
 	if err = cmp.Or(err, r.fold()); err == nil && len(r.made.Entries) > 0 {
 		result.Manifest, result.Space = r.made.Append(nil), r.made.TotalSpace()
 	}
-	result.Tally = tally(&r.known)
+	if c.Counts {
+		result.Tally = tally(&r.known)
+	}
 	return result, err
-}
-
-// caller is the socket on which the helper has the machine held still.
-type caller struct{ socket io.ReadWriter }
-
-func (c caller) ask(request byte) error {
-	_, err := c.socket.Write([]byte{request})
-	if err == nil {
-		_, err = c.socket.Read(make([]byte, 1))
-	}
-	return err
-}
-
-// rounds copies a disk again and again, each time only what has changed since the last.
-type rounds struct {
-	disk, into, scratch *os.File
-	names               []string
-	// known is the whole disk as it has been copied, and made is the new layer's part of that.
-	known, made tree.Entry
-}
-
-// whileRunning ends with a round during which the machine stands still, and makes that one short.
-func (r *rounds) whileRunning(machine caller, mayBeFew bool) error {
-	if mayBeFew {
-		if err := machine.ask(askFreeze); err != nil {
-			return err
-		}
-		thawed := make(chan error, 1)
-		overdue := time.AfterFunc(shortPause, func() { thawed <- machine.ask(askThaw) })
-		err := r.round()
-		if overdue.Stop() {
-			return cmp.Or(err, machine.ask(askThaw))
-		}
-		if err := cmp.Or(err, <-thawed, r.fold()); err != nil {
-			return err
-		}
-	}
-	for last := time.Duration(math.MaxInt64); ; {
-		began := time.Now()
-		if err := cmp.Or(r.round(), r.fold()); err != nil {
-			return err
-		}
-		took := time.Since(began)
-		if took < quickRound || took > last/2 {
-			break
-		}
-		last = took
-	}
-	if err := machine.ask(askFreeze); err != nil {
-		return err
-	}
-	return cmp.Or(r.round(), machine.ask(askThaw))
-}
-
-// round leaves what it copies in scratch.
-func (r *rounds) round() error {
-	changes, err := tree.Changes(r.disk, r.known, r.names...)
-	if err != nil || len(changes.Entries) == 0 {
-		return err
-	}
-	if err := tree.Copy(r.disk, r.scratch, &changes); err != nil {
-		return err
-	}
-	r.known, r.made = tree.Stack(r.known, changes), tree.Stack(r.made, changes)
-	return nil
-}
-
-func (r *rounds) fold() error {
-	if _, err := r.scratch.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	return tree.Fold(r.scratch, r.into)
 }
 
 func tally(disk *tree.Entry) (t Tally) {

@@ -28,6 +28,8 @@ type Source struct {
 	// Disk is "" if it has none yet. Only the Names in it are copied.
 	Disk  string
 	Names []string
+	// Counts asks for a Tally.
+	Counts bool
 	// Freeze and Thaw are nil unless it runs.
 	Freeze, Thaw func() error
 }
@@ -64,7 +66,7 @@ func (s Store) Copy(ctx context.Context, src Source, claim func([]ID) error) (Co
 		return Copy{}, err
 	}
 	l := s.layer(id)
-	order := capture{Base: s.layers(base), Earlier: s.layers(earlier), Disk: src.Disk, Names: src.Names, Into: l, Running: src.Freeze != nil}
+	order := capture{Base: s.layers(base), Earlier: s.layers(earlier), Disk: src.Disk, Names: src.Names, Into: l, Running: src.Freeze != nil, Counts: src.Counts}
 	if err := errors.Join(os.Mkdir(string(l), 0o700), untrusted.MakeFolder(l.tree()), untrusted.MakeFolder(l.scratch())); err != nil {
 		return Copy{}, err
 	}

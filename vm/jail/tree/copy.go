@@ -82,7 +82,7 @@ func (c copier) entry(from, to *os.File, e *Entry) error {
 	link := strconv.FormatUint(e.Link, 16)
 	if e.Link != 0 && unix.Linkat(fd(c.links), link, fd(to), e.Name, 0) == nil {
 		err := unix.Fstatat(fd(to), e.Name, stat, unix.AT_SYMLINK_NOFOLLOW)
-		e.Length = stat.Size
+		e.Length, e.Space = stat.Size, 0
 		return failed(e.Name, err)
 	}
 	e.Space = stat.Blocks * 512

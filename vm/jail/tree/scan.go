@@ -106,7 +106,7 @@ func (s *scanner) compare(dir *os.File, known, listed []Entry, depth int) (chang
 			found = append(found, e)
 			inner.run(func() error { return s.folder(dir, e, old, depth) })
 		case old == nil || !old.Stamp.matches(s.settled(&stat)) || s.forced[stat.Ino]:
-			found = append(found, &Entry{Name: now.Name, Stamp: s.settled(&stat)})
+			found = append(found, &Entry{Name: now.Name, Stamp: s.settled(&stat), Space: stat.Blocks * 512})
 			s.noteName(&stat)
 		}
 	}
