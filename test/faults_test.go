@@ -53,12 +53,8 @@ func (s *survivor) word(sandbox string) string {
 	return ""
 }
 
-func (s *survivor) labels(sandbox string) (labels []string) {
-	var snapshots []struct{ Label string }
-	s.JSON(&snapshots, "snapshots", sandbox)
-	for _, snapshot := range snapshots {
-		labels = append(labels, snapshot.Label)
-	}
+func (s *survivor) labels(sandbox string) []string {
+	_, labels := snapshotsOf(s.User, sandbox)
 	return labels
 }
 

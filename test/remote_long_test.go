@@ -116,7 +116,7 @@ func TestLongRemoteDamage(t *testing.T) {
 		}},
 		rig.Step{Name: "a snapshot is named with the way out", Run: func(t *testing.T) {
 			u.Run("snapshot", "app", "first")
-			rig.Must(t, os.Remove(filepath.Join(filepath.Dir(one(t, "*/machines/*/tally.json")), "disk/upper/workspace/kept")))
+			rig.Must(t, os.Remove(one(t, "*/layers/*/tree/upper/workspace/kept")))
 			rig.Contains(t, u.Try("restore", "app", "first").Stderr, "on devbox", "damaged", "cohort snapshots app --rm first")
 		}},
 	)

@@ -5,6 +5,7 @@
 //
 // FIRECRACKER names the binary to test, with its jailer beside it. EARLIER_FIRECRACKER
 // may name a 1.15 to upgrade from. NESTED_RUN picks other inner tests, as -run would.
+// NESTED_BENCH adds benchmarks, as -bench would.
 package nested
 
 import (
@@ -97,7 +98,8 @@ func (r innerRun) run(t *testing.T, outer *vmtest.Sandbox, env []string) {
 	var log bytes.Buffer
 	output := io.MultiWriter(&log, t.Output())
 	status, err := outer.Link.Exec(t.Context(), link.Command{
-		Argv: []string{home + "/bin/" + r.program, "-test.v", "-test.run", cmp.Or(os.Getenv("NESTED_RUN"), r.tests)},
+		Argv: []string{home + "/bin/" + r.program, "-test.v", "-test.run", cmp.Or(os.Getenv("NESTED_RUN"), r.tests),
+			"-test.bench", os.Getenv("NESTED_BENCH"), "-test.benchtime=3x"},
 		Env: append([]string{
 			"PATH=" + home + "/bin:/usr/bin", "TMPDIR=" + home + "/tmp",
 			"COHORT_CACHE=" + home + "/cache", vmtest.BinEnv + "=" + home + "/bin",

@@ -4,6 +4,7 @@ package soak
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +15,8 @@ import (
 
 	"cohort/store"
 	"cohort/test/rig"
+	"cohort/vm/fault"
+	"cohort/vm/guest/procfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/statedir"
 	"cohort/vm/vmm"
@@ -32,6 +35,7 @@ const ownDisk = "guest that fills its own disk"
 var kinds = []kind{
 	{"killed clients", 4, (*soak).killClients},
 	{"killed daemon", 6, (*soak).killDaemon},
+	{"daemon killed in a copy or a merge", 3, (*soak).crashInCopy},
 	{"killed machine", 4, (*soak).killMachine},
 	{"full disk", 4, (*soak).runOutOfRoom},
 	{"sandbox that fills the host's disk", 2, (*soak).fillHostDisk},
@@ -79,6 +83,38 @@ func (s *soak) strikeDaemon() {
 func (s *soak) killDaemon() {
 	s.strikeDaemon()
 	s.killDeck()
+}
+
+// crashInCopy has the daemon die at a step that is too short for a random moment to hit.
+func (s *soak) crashInCopy() {
+	points := []string{"jail.copy.paused", "jail.copy.captured", "jail.start.filled", "jail.fold.decided", "jail.fold.moved", "jail.layer.emptied"}
+	if s.isVM() {
+		points = []string{"vmm.copy.overlaid", "vmm.copy.paused", "vmm.copy.written", "vmm.merge.copied"}
+	}
+	w, _ := s.victim()
+	s.killDeck()
+	s.Run("daemon", "stop")
+	doomed := *s.User
+	doomed.Env = append(slices.Clone(s.Env), fault.Env+"="+points[s.random.IntN(len(points))])
+	var daemon struct{ PID int }
+	doomed.Try("ls") // A merge that was under way may end it at once.
+	_ = json.Unmarshal([]byte(s.Try("daemon", "status", "--json").Stdout), &daemon)
+	s.excuse(anyError, w)
+	var taken []string
+	for range 2 {
+		w.writeWord()
+		w.snapshot()
+		taken = append(taken, fmt.Sprint("snapshot", w.serial))
+	}
+	w.delete(taken[0])
+	w.fork()
+	w.delete(taken[1])
+	rig.Eventually(s.T, func() error {
+		if state := procfs.State(daemon.PID); state != 0 && state != 'Z' {
+			return fmt.Errorf("the daemon has not reached %s", doomed.Env[len(doomed.Env)-1])
+		}
+		return nil
+	})
 }
 
 func (s *soak) startTwoDaemons() {
@@ -199,6 +235,7 @@ func (s *soak) truncateSnapshot() {
 	w, others := s.victim()
 	s.busy(others...)
 	label := w.next("doomed")
+	w.writeWord()
 	s.Run("snapshot", w.name, label)
 	w.snapshots[label] = w.word
 	folder := s.folderOf("snapshots", store.SnapshotKey(w.name, label))
@@ -207,10 +244,22 @@ func (s *soak) truncateSnapshot() {
 		s.truncate(filepath.Join(folder, "memory", vmm.StateFile))
 		rig.Contains(s.T, w.restoreTo(label).Stderr, "cut short", "Booted the disk instead")
 	} else {
-		s.truncate(filepath.Join(folder, map[bool]string{true: vmm.DiskFile, false: "disk/upper/word"}[s.isVM()]))
+		s.truncate(s.ownFileOf(folder))
 		rig.Contains(s.T, s.Try("restore", w.name, label).Stderr, "is damaged", "cohort snapshots "+w.name+" --rm "+label)
 	}
 	w.delete(label)
+}
+
+// ownFileOf returns a file of the disk of a snapshot that has just been taken. No other machine has it.
+func (s *soak) ownFileOf(folder string) string {
+	if s.isVM() { // It shares all, so one file is replaced with a part of itself.
+		disk := filepath.Join(folder, vmm.DiskFile)
+		s.Script(folder, "head -c 1M disk >part; mv -f part disk")
+		return disk
+	}
+	var record struct{ Layers []string }
+	rig.Must(s.T, statedir.ReadRecord(filepath.Join(folder, "machine.json"), &record))
+	return filepath.Join(folder, "../../layers", record.Layers[len(record.Layers)-1], "tree/upper/word")
 }
 
 // truncateLayer also damages every machine, since those have hard links to it.

@@ -108,7 +108,10 @@ func (w *worker) restore() bool {
 
 func (w *worker) restoreTo(label string) outcome {
 	w.run = ""
-	clear(w.panes) // A snapshot has its own.
+	clear(w.panes)                                                           // A snapshot has its own.
+	maps.DeleteFunc(w.snapshots, func(other string, _ belief[string]) bool { // These may be pruned.
+		return other != label && strings.HasPrefix(other, "before-restore")
+	})
 	result := w.command(w, "restore", w.name, label)
 	if result.Status == 0 {
 		w.snapshots[undoHint.FindStringSubmatch(result.Stderr)[1]] = w.word

@@ -197,6 +197,19 @@ func TestEveryRequestKeepsTheRules(t *testing.T) {
 	m.expect(t, running)
 	check(t, errors.Join(d.Pause(ctx, m.Jail), d.Save(ctx, m.Jail, 1<<20, t.TempDir()), d.Resume(ctx, m.Jail)))
 	m.expect(t, running)
+	for kind, files := range map[any][]string{nil: nil, "Diff": {vmm.RAMFile}} {
+		dir := t.TempDir()
+		for _, name := range files {
+			check(t, os.WriteFile(filepath.Join(dir, name), []byte("baseline"), 0o600))
+		}
+		check(t, errors.Join(d.Pause(ctx, m.Jail), d.Save(ctx, m.Jail, 1<<20, dir)))
+		kept, _ := os.ReadFile(filepath.Join(dir, vmm.RAMFile))
+		m.mu.Lock()
+		if got := m.bodies["/snapshot/create"]["snapshot_type"]; got != kind || len(files) > 0 && string(kept) != "baseline" {
+			t.Errorf("beside %q it saves as %v, into %q", files, got, kept)
+		}
+		m.mu.Unlock()
+	}
 
 	restored := newMock(t)
 	check(t, d.Load(ctx, restored.spec("memory")))
@@ -212,6 +225,7 @@ func TestEveryRequestKeepsTheRules(t *testing.T) {
 	}{
 		{"/machine-config", "vcpu_count", 3.0},
 		{"/machine-config", "mem_size_mib", 1024.0},
+		{"/machine-config", "track_dirty_pages", true},
 		{"/drives/disk", "is_read_only", false},
 		{"/drives/disk", "is_root_device", false},
 		{"/drives/disk", "cache_type", "Writeback"},

@@ -134,7 +134,7 @@ func TestMemoryIsKeptForWhatMayPass(t *testing.T) {
 		today hardware
 	}{
 		"does not work at present": {savedMemory{hardware: underKVM}, hardware{VMM: "emulated", Isolation: vm.Isolation{Emulated: true}}},
-		"a newer Cohort":           {savedMemory{Versioned: statedir.Versioned{Version: statedir.Current.Version + 1}}, underKVM},
+		"a newer Cohort":           {savedMemory{Versioned: statedir.Versioned{Version: statedir.Layered.Version + 1}}, underKVM},
 	} {
 		dir := t.TempDir()
 		check(statedir.WriteRecord(filepath.Join(dir, memoryRecord), test.saved))

@@ -3,6 +3,8 @@
 package vmtest
 
 import (
+	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -55,7 +57,34 @@ func Benchmark(b *testing.B, construct Constructor) {
 			return time.Since(began)
 		})
 	})
-	b.Run("PauseIdle", func(b *testing.B) { measure(b, Boot(b, r.open(), benchSize).timePause) })
+	b.Run("PauseIdle", func(b *testing.B) {
+		s := Boot(b, r.open(), benchSize)
+		s.timePause() // So no earlier memory is left to start from.
+		measure(b, s.timePause)
+	})
+	b.Run("PauseAfterAnother", func(b *testing.B) {
+		s := Boot(b, r.open(), benchSize)
+		s.Copy()
+		measure(b, func() time.Duration { _, copied := s.Copy(); return copied.Pause })
+	})
+	b.Run("EightForks", func(b *testing.B) {
+		snapshot, _ := Boot(b, r.open(), benchSize).Copy()
+		for b.Loop() {
+			var forks []*Sandbox
+			var one float64
+			for len(forks) < 8 {
+				fork, _ := snapshot.Fork()
+				fork.Shell("true")
+				forks = append(forks, fork)
+				one = cmp.Or(one, r.megabytes(fork))
+			}
+			b.ReportMetric(one, "one-MB-PSS")
+			b.ReportMetric(r.megabytes(forks...)/one, "eight/one")
+			for _, fork := range forks {
+				fork.Remove()
+			}
+		}
+	})
 	b.Run("PauseWellUsed", func(b *testing.B) {
 		s := Boot(b, r.open(), benchSize)
 		// It ends up both on the disk and in the page cache.
@@ -74,6 +103,7 @@ func timeNew(b *testing.B, backend vm.Backend) time.Duration {
 }
 
 func (s *Sandbox) timePause() time.Duration {
+	must(s.t, errors.Join(s.Link.Sync(s.ctx()), s.Link.ShedCache(s.ctx())))
 	snapshot, copied := s.Copy()
 	snapshot.Remove()
 	return copied.Pause
@@ -90,10 +120,18 @@ func (r rig) benchmarkIdle(b *testing.B) {
 		time.Sleep(window)
 	}
 	b.ReportMetric(100*(r.cpuTime(s)-before).Seconds()/time.Since(began).Seconds(), "%-of-core")
-	kib, err := strconv.ParseFloat(field(r.proc(s, "smaps_rollup"), "Pss"), 64)
-	must(b, err)
-	b.ReportMetric(kib*1024/1e6, "MB-PSS")
+	b.ReportMetric(r.megabytes(s), "MB-PSS")
 	b.ReportMetric(0, "ns/op")
+}
+
+// megabytes is the machines' share of the host's memory.
+func (r rig) megabytes(machines ...*Sandbox) (total float64) {
+	for _, s := range machines {
+		kib, err := strconv.ParseFloat(field(r.proc(s, "smaps_rollup"), "Pss"), 64)
+		must(s.t, err)
+		total += kib * 1024 / 1e6
+	}
+	return total
 }
 
 func (r rig) cpuTime(s *Sandbox) (total time.Duration) {
