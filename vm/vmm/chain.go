@@ -184,36 +184,6 @@ func (f folder) shareDisk(r record, dst folder) (space int64, err error) {
 	return space, nil
 }
 
-// settle ends any merge, and makes the record agree with the chain that the VMM uses.
-// A crash can part the two only while the guest's view of both is the same, so this
-// comes before a guest goes on. A VMM that lies can only lose its own machine's files.
-func (m *machine) settle(ctx context.Context) error {
-	if !m.run.Chains {
-		return nil
-	}
-	var r record // A damaged file must not keep the guest paused, so read is too strict.
-	if err := statedir.ReadRecord(m.folder.record(), &r); err != nil {
-		return err
-	}
-	if len(r.Overlays) > 0 {
-		used, err := m.driver.(Chainer).Settle(ctx, m.folder.jail())
-		if err != nil {
-			return err
-		}
-		size, before := r.diskBytes(), len(r.Overlays)
-		if r.Overlays = slices.DeleteFunc(r.Overlays, func(o overlay) bool { return !slices.Contains(used, o.Name) }); len(r.Overlays) < before {
-			if len(r.Overlays) > 0 {
-				r.Overlays[len(r.Overlays)-1].DiskBytes = size // A merge grows the file that it fills.
-			}
-			if err := m.folder.write(r); err != nil {
-				return err
-			}
-		}
-	}
-	m.folder.dropStrays(r)
-	return nil
-}
-
 // Frees implements vm.Sharer. It counts the files that no other machine has.
 func (b *Backend) Frees(_ context.Context, machines []vm.ID) ([]int64, error) {
 	type file struct {

@@ -6,12 +6,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"sync"
+	"slices"
 	"time"
 
 	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 )
 
 const (
@@ -20,64 +21,6 @@ const (
 	// mergeWait bounds a merge, which copies at most a disk.
 	mergeWait = 12 * time.Hour
 )
-
-// upkeep lets work on running machines' files go on behind, and gives way to every call about them.
-type upkeep struct {
-	mu      sync.Mutex
-	heldOff map[folder]int
-	working map[folder]func() // ends the work, and waits for that
-	changed chan struct{}     // closed when there may be more to do
-}
-
-func newUpkeep() *upkeep {
-	return &upkeep{heldOff: map[folder]int{}, working: map[folder]func(){}, changed: make(chan struct{})}
-}
-
-// holdOff ends the work on f until release, after which every machine is looked at again.
-func (u *upkeep) holdOff(f folder) (release func()) {
-	u.mu.Lock()
-	u.heldOff[f]++
-	stop := u.working[f]
-	u.mu.Unlock()
-	if stop != nil {
-		stop()
-	}
-	return func() {
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		if u.heldOff[f]--; u.heldOff[f] == 0 {
-			delete(u.heldOff, f)
-		}
-		close(u.changed)
-		u.changed = make(chan struct{})
-	}
-}
-
-// repeat does the work whenever a call has ended, until ctx does.
-func (u *upkeep) repeat(ctx context.Context, f folder, work func(context.Context)) {
-	for ctx.Err() == nil {
-		once, cancel := context.WithCancel(ctx)
-		done := make(chan struct{})
-		u.mu.Lock()
-		changed, free := u.changed, u.heldOff[f] == 0 && u.working[f] == nil
-		if free {
-			u.working[f] = func() { cancel(); <-done }
-		}
-		u.mu.Unlock()
-		if free {
-			work(once)
-			u.mu.Lock()
-			delete(u.working, f)
-			u.mu.Unlock()
-		}
-		cancel()
-		close(done)
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
 
 // tidy gives back the space that only deleted copies needed, and keeps the chain short.
 func (m *machine) tidy(ctx context.Context) {
@@ -107,27 +50,28 @@ func (f folder) isPrivate(name string) bool {
 	return err == nil && jailErr == nil && os.SameFile(info, inJail) && links(info) == 2
 }
 
+func (f folder) space(names ...string) (total int64) {
+	for _, name := range names {
+		total += spaceUsed(f.path(name))
+	}
+	return total
+}
+
 func (f folder) planMerge(files []string) (merge Merge, needed bool) {
 	last := len(files) - 1
-	space := func(names ...string) (total int64) {
-		for _, name := range names {
-			total += spaceUsed(f.path(name))
-		}
-		return total
-	}
 	from := last
 	for from > 0 && f.isPrivate(files[from-1]) {
 		from--
 	}
 	if from < last { // It goes the way that copies less. The raw file must stay.
-		return Merge{files, from, from == 0 || space(files[from]) > space(files[from+1:]...)}, true
+		return Merge{files, from, from == 0 || f.space(files[from]) > f.space(files[from+1:]...)}, true
 	}
 	if len(files) <= longChain {
 		return Merge{}, false
 	}
 	// Others keep these files, so this takes more space. Leaving out any that is much
 	// larger than those above it means that no byte is copied often.
-	for from = shortChain - 1; from > 1 && space(files[from-1]) <= 2*space(files[from:last]...); {
+	for from = shortChain - 1; from > 1 && f.space(files[from-1]) <= 2*f.space(files[from:last]...); {
 		from--
 	}
 	return Merge{Files: files, From: from}, true
@@ -135,6 +79,14 @@ func (f folder) planMerge(files []string) (merge Merge, needed bool) {
 
 func (m *machine) merge(ctx context.Context, chainer Chainer, merge Merge) error {
 	f, jail, target := m.folder, m.folder.jail(), merge.Files[merge.From]
+	copied := merge.Files[merge.From : len(merge.Files)-1]
+	if merge.Down {
+		copied = merge.Files[merge.From+1:]
+	}
+	// One that gave up half way would only have taken more space.
+	if err := diskguard.NeedRoom(string(f), f.space(copied...)); err != nil {
+		return err
+	}
 	if merge.Down {
 		if err := errors.Join(os.Chmod(f.path(target), 0o600), jail.User.Give(f.path(target))); err != nil {
 			return err
@@ -153,4 +105,39 @@ func (m *machine) merge(ctx context.Context, chainer Chainer, merge Merge) error
 		fault.Point("vmm.merge.switched")
 	}
 	return errors.Join(err, m.resume(ctx))
+}
+
+// settle ends any merge, and makes the record agree with the chain that the VMM uses. A
+// crash can part the two only while the guest's view of both is the same, so this comes
+// before a guest goes on. It may leave it paused. A VMM that lies loses only its own files.
+func (m *machine) settle(ctx context.Context) error {
+	if !m.run.Chains {
+		return nil
+	}
+	var r record // A damaged file must not keep the guest paused, so folder.read is too strict.
+	err := statedir.ReadRecord(m.folder.record(), &r)
+	if err == nil && len(r.Overlays) > 0 {
+		r, err = m.dropUnusedOverlays(ctx, r)
+	}
+	if err == nil {
+		m.folder.dropStrays(r)
+	}
+	return err
+}
+
+func (m *machine) dropUnusedOverlays(ctx context.Context, was record) (record, error) {
+	used, err := m.driver.(Chainer).Settle(ctx, m.folder.jail())
+	now := was
+	now.Overlays = slices.DeleteFunc(slices.Clone(was.Overlays), func(o overlay) bool { return !slices.Contains(used, o.Name) })
+	if err != nil || len(now.Overlays) == len(was.Overlays) {
+		return was, err
+	}
+	if now.top() == was.top() { // What a merge has copied up may be only in the VMM's cache, and a pause flushes that.
+		if err := m.driver.Pause(ctx, m.folder.jail()); err != nil {
+			return was, err
+		}
+	} else if len(now.Overlays) > 0 {
+		now.Overlays[len(now.Overlays)-1].DiskBytes = was.diskBytes() // A merge down grows the file that it fills.
+	}
+	return now, m.folder.write(now)
 }

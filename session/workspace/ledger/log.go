@@ -174,17 +174,6 @@ func (l *Ledger) writeTo(file string) error {
 	return hostfs.WritePrivate(file, text.Bytes())
 }
 
-// Copy gives a copy of a machine the ledger of its original. Call it before the
-// machine is copied, so that the ledger is never ahead.
-func Copy(from, to Place) error {
-	l, err := read(from)
-	if err != nil {
-		return err
-	}
-	l.Copied = true
-	return errors.Join(l.writeTo(to.Log), l.Contents.linkInto(to.Contents))
-}
-
 // Remove deletes a ledger, if it is there.
 func Remove(at Place) error {
 	return errors.Join(hostfs.Remove(at.Log), os.RemoveAll(at.Contents))
