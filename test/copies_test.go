@@ -119,3 +119,19 @@ func TestKilledDaemonInLayers(t *testing.T) {
 	}
 	u.Steps(steps...)
 }
+
+// TestKilledDaemonInAFirstStart is for a back end whose forks take their files out of the layers.
+func TestKilledDaemonInAFirstStart(t *testing.T) {
+	t.Parallel()
+	u := rig.NewUser(t)
+	u.Run("up", u.Project("app", "file", "whole\n"), "--backend", "process")
+	for _, fork := range []string{"moved", "copied"} {
+		u.CrashAt("jail.start.filled", "fork", "app", fork)
+		u.Run("fork", fork, fork+"-again")
+		u.Run("resume", fork)
+		rig.Equal(t, "the files", u.Sh(fork, "cat file")+u.Sh(fork+"-again", "cat file"), "wholewhole")
+		u.Run("snapshot", "app", fork) // The next fork shares its layer.
+	}
+	u.Run("restore", "app", "moved")
+	rig.Equal(t, "the file", u.Sh("app", "cat file"), "whole")
+}

@@ -168,7 +168,7 @@ func (b *Backend) remove(ctx context.Context, f folder) error {
 	if statedir.ReadRecord(f.recordFile(), &r) != nil {
 		r.IDs, _ = b.ids() // if they are needed, the removal says that it failed
 	}
-	if err := errors.Join(untrusted.Remove(ctx, r.IDs, f.disk()), untrusted.Remove(ctx, r.IDs, string(f.link()))); err != nil {
+	if err := errors.Join(untrusted.Remove(ctx, r.IDs, f.disk()), untrusted.Remove(ctx, r.IDs, f.nextDisk()), untrusted.Remove(ctx, r.IDs, string(f.link()))); err != nil {
 		return err
 	}
 	return os.RemoveAll(string(f))

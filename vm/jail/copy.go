@@ -107,7 +107,9 @@ func (b *Backend) lowerFolders(ctx context.Context, f folder, r record, report v
 		if err := untrusted.Empty(ctx, r.IDs, f.disk()); err != nil {
 			return nil, err
 		}
-		target := layers.Target{IDs: r.IDs, Chain: r.Layers, Disk: f.disk(), Mountable: b.driver.mountable, Overlay: !b.driver.HostTools}
+		target := layers.Target{
+			Machine: f.id(), IDs: r.IDs, Chain: r.Layers, Disk: f.disk(), Whole: f.nextDisk(), Mountable: b.driver.mountable, Overlay: !b.driver.HostTools,
+		}
 		if !b.driver.SharesLayers {
 			report(vm.Step{Text: "Copying the disk"})
 		}
@@ -118,10 +120,10 @@ func (b *Backend) lowerFolders(ctx context.Context, f folder, r record, report v
 			return nil, errors.Join(err, untrusted.Empty(context.WithoutCancel(ctx), r.IDs, f.disk()))
 		}
 		fault.Point("jail.start.filled")
-		if r.Unfilled = false; len(r.Layers) == 0 {
+		if len(r.Layers) == 0 {
 			defer b.layers().Collect(ctx, r.IDs) //nolint:errcheck // The next removal tries again, and reports it.
 		}
-		if err := statedir.ReplaceRecord(f.recordFile(), r); err != nil {
+		if r, err = f.finishFill(r); err != nil {
 			return nil, err
 		}
 	}
@@ -133,6 +135,19 @@ func (b *Backend) lowerFolders(ctx context.Context, f folder, r record, report v
 		lower = append(lower, filepath.Join(tree, upperDir))
 	}
 	return lower, err
+}
+
+// finishFill records that the disk is ready over r's layers, or over none if a whole one has arrived.
+func (f folder) finishFill(r record) (record, error) {
+	r.Unfilled = false
+	if !hostfs.Exists(f.nextDisk()) {
+		return r, statedir.ReplaceRecord(f.recordFile(), r)
+	}
+	r.Layers = nil
+	if err := statedir.ReplaceRecord(f.recordFile(), r); err != nil {
+		return r, err
+	}
+	return r, errors.Join(untrusted.ReplaceEmpty(f.nextDisk(), f.disk()), hostfs.Sync(string(f)))
 }
 
 // mountable leaves out the layers of a disk from release 0.1, whose folders a start must move.

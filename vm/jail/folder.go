@@ -27,6 +27,7 @@ import (
 //	image/         hard links to its image's files
 //	disk/          what the guest has written, over the layers that its record names;
 //	               see upperDir and the names beside it
+//	disk.next/     a layer on its way to being disk/
 //	run/           the latest run: run.json, the console, the guard's socket, the guest and the volumes
 //	link/          the link's socket
 type folder string
@@ -42,6 +43,7 @@ func (f folder) recordFile() string       { return f.path("machine.json") }
 func (f folder) createdMark() string      { return f.path("whole") }
 func (f folder) image() string            { return f.path(statedir.ImageDir) }
 func (f folder) disk() string             { return f.path("disk") }
+func (f folder) nextDisk() string         { return f.path("disk.next") }
 func (f folder) runDir() string           { return f.path("run") }
 func (f folder) runRecord() string        { return f.path("run", "run.json") }
 func (f folder) shared() string           { return f.path("run", "shared") }
@@ -85,7 +87,9 @@ func (f folder) read() (r record, err error) {
 	if !hostfs.Exists(f.createdMark()) {
 		return r, statedir.NoMachine(string(f))
 	}
-	err = statedir.ReadRecord(f.recordFile(), &r)
+	if err = statedir.ReadRecord(f.recordFile(), &r); err == nil && hostfs.Exists(f.nextDisk()) {
+		return f.finishFill(r) // A crash has cut that short.
+	}
 	return r, err
 }
 

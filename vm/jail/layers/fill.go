@@ -5,8 +5,10 @@ package layers
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
+	"cohort/vm"
 	"cohort/vm/jail/tree"
 	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
@@ -14,10 +16,13 @@ import (
 
 // A Target is a copy that is about to run for the first time.
 type Target struct {
-	IDs   userns.IDs
-	Chain []ID
+	Machine vm.ID
+	IDs     userns.IDs
+	Chain   []ID
 	// Disk is empty.
 	Disk string
+	// Whole is where a tree that is the whole disk, and that nobody else has, is moved in place of a copy.
+	Whole string
 	// Mountable says how many of the lowest layers can be mounted under the disk.
 	Mountable func(manifests []tree.Entry) int
 	// Overlay is false if the disk is used as it is, with no overlay to read its marks.
@@ -70,6 +75,11 @@ func (s Store) Fill(ctx context.Context, t Target) (chain []ID, err error) {
 		return nil, err
 	}
 	mounted := t.Mountable(manifests)
+	if mounted == 0 && len(chain) == 1 {
+		if taken, err := s.take(chain[0], &manifests[0], t); taken || err != nil {
+			return nil, err
+		}
+	}
 	rest := tree.Stack(manifests[mounted:]...).Trim(!t.Overlay)
 	// Beside the overlay's folder there is nothing to hide.
 	rest.Entries = slices.DeleteFunc(rest.Entries, func(e tree.Entry) bool { return e.Kind == tree.Whiteout })
@@ -91,6 +101,21 @@ func (s Store) Fill(ctx context.Context, t Target) (chain []ID, err error) {
 		return nil, fmt.Errorf("cannot copy the disk: %w", err)
 	}
 	return chain[:mounted], untrusted.SyncAll(t.Disk)
+}
+
+// take spares the fork of a running machine a second copy of its files.
+func (s Store) take(id ID, manifest *tree.Entry, t Target) (taken bool, err error) {
+	fits := true
+	manifest.Walk(func(e *tree.Entry) bool { fits = fits && (t.Overlay || e.Kind != tree.Whiteout); return fits })
+	err = s.locked(func(x *index) error {
+		users, unknown := s.Users()
+		shared := slices.ContainsFunc(users, func(u User) bool { return u.Machine != t.Machine && slices.Contains(u.Chain, id) })
+		if taken = fits && unknown == nil && !shared && len(x.header(id).Absorbed) == 0; !taken {
+			return nil
+		}
+		return os.Rename(s.layer(id).tree(), t.Whole)
+	})
+	return taken, err
 }
 
 func dropOpaque(e *tree.Entry) bool {
