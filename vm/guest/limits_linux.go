@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -97,7 +96,7 @@ func (l *limits) lookSoon() {
 const tailBytes = 4 << 10
 
 // refusalWords are those with which dash, Python, Go and Java end for want of a process or a
-// thread. Unlike the complaints below, they mean nothing else.
+// thread. Unlike a commentator's complaints, they mean nothing else.
 var refusalWords = []string{"Cannot fork", "can't start new thread", "failed to create new OS thread", "unable to create native thread"}
 
 // believe counts the refusal that a failed program's output ends on, if the levels
@@ -158,47 +157,3 @@ func (s *Services) AwaitLimits(ctx context.Context) []link.Limit {
 	defer clear(l.untold)
 	return slices.Collect(maps.Keys(l.untold))
 }
-
-// complaints are the words with which shells and tools report each limit, without naming its setting.
-var complaints = map[link.Limit][]string{
-	link.Memory:    {"illed", "SIGKILL"},
-	link.Processes: {"temporarily unavailable", "annot fork", "new thread", "EAGAIN"},
-	link.Disk:      {"o space left", "ENOSPC"},
-}
-
-// A commentator adds the cause to a terminal's output, after the line on which a program
-// complains of it. Only that tells in which terminal a shell's child has met a limit.
-type commentator struct {
-	limits   *limits
-	suspects []link.Limit // that the line in hand complains of
-	last     time.Time    // of a comment
-	// isPlain reports whether the terminal shows lines, and no program's own layout.
-	isPlain func() bool
-}
-
-func (c *commentator) comment(output []byte) []byte {
-	c.limits.lookSoon()
-	from := 0
-	for limit, words := range complaints {
-		for _, word := range words {
-			if at := bytes.Index(output, []byte(word)); at >= 0 && !slices.Contains(c.suspects, limit) {
-				c.suspects, from = append(c.suspects, limit), max(from, at)
-			}
-		}
-	}
-	end := bytes.IndexByte(output[from:], '\n')
-	if len(c.suspects) == 0 || end < 0 {
-		return output
-	}
-	var text string
-	if time.Since(c.last) > blameWithin && c.isPlain() { // A loop may complain without end.
-		text = c.limits.explainRecent(c.suspects...)
-	}
-	if c.suspects = nil; text == "" {
-		return output
-	}
-	c.last, end = time.Now(), from+end+1
-	return slices.Concat(output[:end], forTerminal(text), output[end:])
-}
-
-func forTerminal(text string) []byte { return []byte(strings.ReplaceAll(text, "\n", "\r\n")) }
