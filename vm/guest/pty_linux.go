@@ -8,8 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// A ptyPair is both ends of a PTY.
+type ptyPair struct {
+	master *master
+	slave  *os.File
+}
+
 // sparePTYs are kept open for the panes that are started when programs hold all others.
-type sparePTYs [][2]*os.File
+type sparePTYs []ptyPair
 
 // fill opens as many as are missing and can be had.
 func (s *sparePTYs) fill(count int) {
@@ -18,34 +24,47 @@ func (s *sparePTYs) fill(count int) {
 		if err != nil {
 			return
 		}
-		*s = append(*s, [2]*os.File{master, slave})
+		*s = append(*s, ptyPair{master, slave})
 	}
 }
 
 // open is openPTY that falls back on a spare.
-func (s *sparePTYs) open() (master, slave *os.File, err error) {
-	if master, slave, err = openPTY(); err != nil && len(*s) > 0 {
-		master, slave, err = (*s)[0][0], (*s)[0][1], nil
+func (s *sparePTYs) open() (m *master, slave *os.File, err error) {
+	if m, slave, err = openPTY(); err != nil && len(*s) > 0 {
+		m, slave, err = (*s)[0].master, (*s)[0].slave, nil
 		*s = (*s)[1:]
 	}
-	return master, slave, err
+	return m, slave, err
 }
 
-// openPTY returns a master that Go's poller serves, so that Close unblocks it.
-func openPTY() (master, slave *os.File, err error) {
-	blocking, slave, err := pty.Open()
+func openPTY() (m *master, slave *os.File, err error) {
+	polledMaster, polledSlave, err := pty.Open()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer blocking.Close()
-	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	defer polledMaster.Close()
+	defer polledSlave.Close()
+	if slave, err = unpolled(polledSlave); err != nil {
+		return nil, nil, err
+	}
+	file, err := unpolled(polledMaster)
+	if err == nil {
+		m, err = newMaster(file)
+	}
 	if err != nil {
 		return nil, nil, errors.Join(err, slave.Close())
 	}
-	if err := errors.Join(unix.SetNonblock(fd, true), eraseWholeCharacters(fd)); err != nil {
-		return nil, nil, errors.Join(err, unix.Close(fd), slave.Close())
+	return m, slave, nil
+}
+
+// unpolled returns a blocking copy of file that Go's poller does not hear of. Else a
+// thread would wake each time that there is room for more output.
+func unpolled(file *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0) // Fd makes it blocking.
+	if err != nil {
+		return nil, err
 	}
-	return os.NewFile(uintptr(fd), "terminal"), slave, nil
+	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
 func eraseWholeCharacters(fd int) error {

@@ -1,6 +1,9 @@
 package guest
 
-const ringBlock = 32 << 10
+import "cohort/vm/link"
+
+// ringBlock is as much as goes to the host in one write.
+const ringBlock = link.MaxOutput
 
 // A ring keeps the last bytes of a stream, by their offset in it. It takes memory
 // block by block as it fills, so growing leaves no garbage.
@@ -35,17 +38,17 @@ func (r *ring) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// last returns at most n of the newest bytes.
-func (r *ring) last(n int) []byte {
-	p := make([]byte, n)
-	return p[:r.readAt(p, max(r.end-int64(n), r.start()))]
+// piece returns the bytes from an offset between start and end, up to the end of their
+// block. They are good until the ring is next used.
+func (r *ring) piece(offset int64) []byte {
+	rest := r.from(offset)
+	return rest[:min(int64(len(rest)), r.end-offset)]
 }
 
-// readAt copies from an offset between start and end.
-func (r *ring) readAt(p []byte, offset int64) (n int) {
-	p = p[:min(int64(len(p)), r.end-offset)]
-	for n < len(p) {
-		n += copy(p[n:], r.from(offset+int64(n)))
+// last returns at most n of the newest bytes.
+func (r *ring) last(n int) (p []byte) {
+	for from := max(r.end-int64(n), r.start()); from+int64(len(p)) < r.end; {
+		p = append(p, r.piece(from+int64(len(p)))...)
 	}
-	return n
+	return p
 }

@@ -25,9 +25,8 @@ func TestRingKeepsTheLastBytesByOffset(t *testing.T) {
 			if r.end != int64(len(all)) || r.start() != int64(max(0, len(all)-r.size)) {
 				t.Fatalf("seed %d: a ring of %d holds %d to %d of %d", seed, r.size, r.start(), r.end, len(all))
 			}
-			from, buf := r.start()+rng.Int64N(r.end-r.start()+1), make([]byte, rng.IntN(100*scale))
-			want := all[from:min(int(from)+len(buf), len(all))]
-			if got := buf[:r.readAt(buf, from)]; !bytes.Equal(got, want) {
+			from := r.start() + rng.Int64N(r.end-r.start()+1)
+			if got, want := r.last(int(r.end-from)), all[from:]; !bytes.Equal(got, want) {
 				t.Fatalf("seed %d: at %d it has %x, want %x", seed, from, got, want)
 			}
 		}

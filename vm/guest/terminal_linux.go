@@ -19,7 +19,9 @@ const (
 	ringSize = 4 << 20
 	// maxLead is how far a program may get ahead of the attached host. More would
 	// only make Ctrl-C slower to show.
-	maxLead = 2 * link.MaxWrite
+	maxLead = 4 * link.MaxWrite
+	// readSize is what the kernel hands over of a terminal's output at once.
+	readSize = 4 << 10
 
 	// hangUpGrace is how long a program has to end after its terminal is hung up.
 	hangUpGrace = 3 * time.Second
@@ -34,7 +36,7 @@ var (
 // A terminal is a PTY, its program and its recent output.
 type terminal struct {
 	id       string
-	master   *os.File
+	master   *master
 	process  *process // nil if it never started
 	hostAway *atomic.Bool
 	typing   sync.Mutex // keeps each input in one piece
@@ -84,7 +86,7 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 // record moves the program's output to the ring until it has ended.
 func (t *terminal) record(limits *limits, before hits) {
 	causes := commentator{limits: limits, isPlain: t.isPlain}
-	from, buf := newOutput(t.master), make([]byte, link.MaxWrite)
+	from, buf := newOutput(t.master), make([]byte, readSize)
 	for {
 		n, err := from.Read(buf)
 		if err != nil {
@@ -123,8 +125,8 @@ func (t *terminal) append(p []byte) {
 		t.drained.Wait()
 	}
 	t.ring.write(p)
-	if v := t.viewer; v != nil && v.due(t.ring.end) {
-		v.changed.Signal()
+	if t.viewer != nil {
+		t.sendOrBatch(t.viewer)
 	}
 }
 

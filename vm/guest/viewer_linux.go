@@ -17,25 +17,72 @@ const (
 	minWriteCost = 1 << 10 // many tiny writes are a flood too
 	quietAfter   = 20 * time.Millisecond
 	batchDelay   = 4 * time.Millisecond
-	batchSize    = link.MaxOutput - 4<<10 // a terminal is read 4 KiB at a time
+	batchSize    = maxLead - readSize
 )
 
 var errOverrun = errors.New("the output was overwritten")
 
 // A viewer is the attached host's place in a terminal, whose mutex guards it.
+//
+// Whoever finds output to be due sends it, since waking a goroutine costs more than
+// that. Only when the link has no room does the viewer's own goroutine take over.
 type viewer struct {
-	changed   sync.Cond
-	sent      int64
-	spent     int // of the allowance
-	lastWrite time.Time
-	lastKey   time.Time
-	batching  bool  // waiting for more, though there is some
-	detached  error // why it is no longer the terminal's viewer
+	tryWrite   func([]byte) bool
+	changed    sync.Cond
+	sent       int64
+	due        int64 // the output up to here waits for no batch
+	behind     bool  // the viewer's goroutine is to send that
+	spent      int   // of the allowance
+	lastWrite  time.Time
+	lastKey    time.Time
+	batching   bool // output waits for batchTimer
+	batchTimer *time.Timer
+	detached   error // why it is no longer the terminal's viewer
 }
 
-// due says whether there is enough output, up to end, to send now.
-func (v *viewer) due(end int64) bool {
-	return end > v.sent && !v.batching || end-v.sent >= batchSize
+func (v *viewer) noteSent(n int) {
+	v.sent += int64(n)
+	v.spent, v.lastWrite = min(v.spent+max(n, minWriteCost), allowance), time.Now()
+}
+
+// sendOrBatch decides on new output. The caller holds t.mu.
+func (t *terminal) sendOrBatch(v *viewer) {
+	now := time.Now()
+	if now.Sub(v.lastWrite) > quietAfter {
+		v.spent = 0
+	}
+	switch {
+	case v.spent < allowance || now.Sub(v.lastKey) <= quietAfter || t.ring.end-v.sent >= batchSize:
+		t.send(v)
+	case !v.batching:
+		v.batching = true
+		if v.batchTimer == nil {
+			v.batchTimer = time.AfterFunc(batchDelay, func() { t.endBatch(v) })
+		}
+		v.batchTimer.Reset(batchDelay) // A fast flood keeps putting it off.
+	}
+}
+
+func (t *terminal) endBatch(v *viewer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.send(v)
+}
+
+// send makes all output due, and never waits. The caller holds t.mu.
+func (t *terminal) send(v *viewer) {
+	v.due, v.batching = t.ring.end, false
+	for v.sent < v.due && !v.behind && v.detached == nil {
+		if v.sent >= t.ring.start() {
+			if piece := t.ring.piece(v.sent); v.tryWrite(piece) {
+				v.noteSent(len(piece))
+				t.drained.Signal()
+				continue
+			}
+		}
+		v.behind = true
+		v.changed.Signal()
+	}
 }
 
 func (t *terminal) dismissViewer(why error) {
@@ -54,7 +101,7 @@ func (t *terminal) attach(ctx context.Context, from int64, host *link.Viewer) (i
 		return 0, t.gone
 	}
 	t.dismissViewer(errReplaced)
-	v := &viewer{sent: min(max(from, t.ring.start()), t.ring.end)}
+	v := &viewer{tryWrite: host.TryWrite, sent: min(max(from, t.ring.start()), t.ring.end), due: t.ring.end, behind: true}
 	v.changed.L = &t.mu
 	t.viewer, t.latest = v, v
 	offset, answered := v.sent, t.answered
@@ -73,68 +120,50 @@ func (t *terminal) attach(ctx context.Context, from int64, host *link.Viewer) (i
 		return 0, err
 	}
 
-	buf := make([]byte, link.MaxOutput)
 	for {
-		n, exit, err := t.next(v, buf)
+		piece, exit, err := t.next(v)
 		if errors.Is(err, errOverrun) {
 			host.Overrun()
 		}
-		if n == 0 {
+		if len(piece) == 0 {
 			return exit, err
 		}
-		if _, err := host.Write(buf[:n]); err != nil {
+		_, err = host.Write(piece)
+		if link.Buffers.Put((*[link.MaxWrite]byte)(piece[:link.MaxWrite])); err != nil {
 			return 0, err
 		}
 	}
 }
 
-// next waits for output. With none to come, it returns the exit status.
-func (t *terminal) next(v *viewer, buf []byte) (n, exit int, err error) {
+// next waits for output that send has left, and copies it to one of link.Buffers.
+// With none to come, it returns the exit status.
+func (t *terminal) next(v *viewer) (piece []byte, exit int, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.await(v)
-	if time.Since(v.lastWrite) > quietAfter {
-		v.spent = 0
-	}
-	if v.spent >= allowance && t.ring.end-v.sent < batchSize && time.Since(v.lastKey) > quietAfter {
-		v.batching = true
-		timer := time.AfterFunc(batchDelay, func() { t.flushBatch(v, false) })
-		t.await(v)
-		timer.Stop()
-		v.batching = false
-	}
-	switch {
-	case v.detached != nil:
-		return 0, 0, v.detached
-	case v.sent < t.ring.start():
-		return 0, 0, errOverrun
-	case v.sent == t.ring.end:
-		return 0, *t.exit, nil
-	}
-	n = t.ring.readAt(buf, v.sent)
-	v.sent += int64(n)
-	v.spent, v.lastWrite = min(v.spent+max(n, minWriteCost), allowance), time.Now()
-	t.drained.Signal()
-	return n, 0, nil
-}
-
-func (t *terminal) await(v *viewer) {
-	for !v.due(t.ring.end) && v.detached == nil && t.exit == nil {
+	for v.sent >= v.due && v.detached == nil && t.exit == nil {
+		v.behind = false
 		v.changed.Wait()
 	}
+	switch v.behind = true; {
+	case v.detached != nil:
+		return nil, 0, v.detached
+	case v.sent < t.ring.start():
+		return nil, 0, errOverrun
+	case v.sent == t.ring.end:
+		return nil, *t.exit, nil
+	}
+	piece = append(link.Buffers.Get().(*[link.MaxWrite]byte)[:0], t.ring.piece(v.sent)...)
+	v.noteSent(len(piece))
+	t.drained.Signal()
+	return piece, 0, nil
 }
 
-// flushBatch ends the wait for a batch. After a key, what follows goes at once too.
-func (t *terminal) flushBatch(v *viewer, key bool) {
+// noteKey ends the wait for a batch, and has what follows go at once too.
+func (t *terminal) noteKey(v *viewer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if key {
-		v.lastKey = time.Now()
-	}
-	if v.batching {
-		v.batching = false
-		v.changed.Signal()
-	}
+	v.lastKey = time.Now()
+	t.send(v)
 }
 
 // writeInput passes input to the program, and waits while that reads none.
@@ -142,7 +171,7 @@ func (t *terminal) writeInput(v *viewer, in link.Input) {
 	if in.IsReply && !t.noteReply(v, in.Offset) {
 		return
 	}
-	t.flushBatch(v, true)
+	t.noteKey(v)
 	t.typing.Lock()
 	defer t.typing.Unlock()
 	_, _ = t.keyboard.Write(in.Bytes) // fails only once the program has ended

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"cohort/vm/link"
 )
 
 // A write is what a viewer would send, and when.
@@ -16,27 +14,21 @@ type write struct {
 }
 
 // watched returns a terminal with no program, on the test's clock.
-func watched(t *testing.T) (*terminal, *viewer, chan write) {
+func watched() (*terminal, *viewer, chan write) {
 	term := &terminal{hostAway: new(atomic.Bool), ring: ring{size: ringSize}, viewer: new(viewer)}
 	v := term.viewer
 	term.drained.L, v.changed.L = &term.mu, &term.mu
 	writes := make(chan write, 10_000)
-	go func() {
-		for buf := make([]byte, link.MaxOutput); ; {
-			n, _, err := term.next(v, buf)
-			if err != nil {
-				return
-			}
-			writes <- write{n, time.Now()}
-		}
-	}()
-	t.Cleanup(term.kill)
+	v.tryWrite = func(p []byte) bool {
+		writes <- write{len(p), time.Now()}
+		return true
+	}
 	return term, v, writes
 }
 
 func TestFloodsAreBatchedAndEchoesAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		term, v, writes := watched(t)
+		term, v, writes := watched()
 		const lines, gap = 5000, 20 * time.Microsecond
 		flood := func() {
 			for range lines {
@@ -69,7 +61,7 @@ func TestFloodsAreBatchedAndEchoesAreNot(t *testing.T) {
 		expectAtOnce("output after a pause")
 
 		flood()
-		term.flushBatch(v, true)
+		term.noteKey(v)
 		expectAtOnce("an echo in a flood")
 	})
 }

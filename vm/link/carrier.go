@@ -4,7 +4,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -24,16 +23,15 @@ type carrier struct {
 	closed chan struct{}
 	pumped chan struct{} // the pump has returned
 
+	writing   sync.Mutex // taken before mu, by the pump or by flush
+	direct    DirectFile // conn, if it is one and the pump has not returned
+	buf       []byte
+	unwritten []byte // what flush has left of buf
+
 	mu        sync.Mutex // taken before a stream's
 	notices   []frame    // handshake frames, which go out before any more data
 	stream    *stream    // whose bytes it carries; nil until the handshake is done
 	finishing bool
-}
-
-// Pollable is a file or a socket that Go's poller serves.
-type Pollable interface {
-	io.ReadWriteCloser
-	syscall.Conn
 }
 
 func newCarrier(conn io.ReadWriteCloser) *carrier {
@@ -48,6 +46,7 @@ func newCarrier(conn io.ReadWriteCloser) *carrier {
 		close(c.closed)
 		_ = conn.Close()
 	})
+	c.direct, _ = conn.(DirectFile)
 	go c.pump()
 	return c
 }
@@ -121,27 +120,55 @@ func (c *carrier) finish() {
 
 func (c *carrier) pump() {
 	defer close(c.pumped)
-	defer c.close()
-	var (
-		buf       []byte
-		finishing bool
-	)
-	for {
-		if buf, finishing = c.due(buf[:0]); len(buf) > 0 {
-			if _, err := c.conn.Write(buf); err != nil {
-				return
-			}
-			continue
-		}
-		if finishing {
-			return
-		}
+	defer func() {
+		c.close()
+		c.writing.Lock()
+		defer c.writing.Unlock()
+		c.direct = nil // The next carrier may be on the same serial port.
+	}()
+	for c.drain() {
 		select {
 		case <-c.work:
 		case <-c.closed:
 			return
 		}
 	}
+}
+
+// drain writes all that is due, and says whether the carrier goes on.
+func (c *carrier) drain() (goesOn bool) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	for {
+		if len(c.unwritten) == 0 {
+			var finishing bool
+			if c.buf, finishing = c.due(c.buf[:0]); len(c.buf) == 0 {
+				return !finishing
+			}
+			c.unwritten = c.buf
+		}
+		if _, err := c.conn.Write(c.unwritten); err != nil {
+			return false
+		}
+		c.unwritten = nil
+	}
+}
+
+// flush writes the next frame if that needs no waiting, and else wakes the pump.
+// Waking it starts another thread, which costs several times as much as the write.
+func (c *carrier) flush() {
+	if !c.writing.TryLock() {
+		c.wake()
+		return
+	}
+	defer c.writing.Unlock()
+	if c.direct != nil && len(c.unwritten) == 0 {
+		c.buf, _ = c.due(c.buf[:0])
+		if c.unwritten = c.buf[c.direct.TryWrite(c.buf):]; len(c.unwritten) == 0 {
+			return
+		}
+	}
+	c.wake()
 }
 
 // due appends what is to be written next.

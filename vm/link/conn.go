@@ -161,28 +161,31 @@ func (c *Conn) Write(p []byte) (int, error) {
 			c.mux.enqueueWriter(c)
 			c.writable.Wait()
 		default:
-			c.sendData(p[:n])
+			c.credit -= int64(n)
+			c.send(muxData, 0, n, p[:n])
 			c.mux.dequeueWriter(c)
 			done, p = done+n, p[n:]
 		}
 	}
 }
 
-// tryWrite sends all of p if that needs no waiting, and else nothing. No Write
-// may be under way.
-func (c *Conn) tryWrite(p []byte) bool {
+// tryWrite sends all of head and body if that needs no waiting, and else nothing.
+// No Write may be under way.
+func (c *Conn) tryWrite(head, body []byte) bool {
+	n := len(head) + len(body)
 	c.mux.mu.Lock()
-	defer c.mux.mu.Unlock()
-	if c.writeErr() != nil || len(p) > min(MaxWrite, int(c.credit)) || !c.mux.mayWrite(c, len(p)) {
-		return false
+	via := c.mux.carrier
+	fits := c.writeErr() == nil && n <= min(MaxWrite, int(c.credit)) && c.mux.mayWrite(c, n)
+	if fits {
+		h := muxHeader(muxData, c.owedFlags, c.id, n)
+		c.credit, c.owedFlags = c.credit-int64(n), 0
+		c.mux.queue(h[:], head, body)
 	}
-	c.sendData(p)
-	return true
-}
-
-func (c *Conn) sendData(p []byte) {
-	c.credit -= int64(len(p))
-	c.send(muxData, 0, len(p), p)
+	c.mux.mu.Unlock()
+	if fits && via != nil {
+		via.flush()
+	}
+	return fits
 }
 
 func (c *Conn) writeErr() error {

@@ -12,10 +12,10 @@ import (
 //
 // A call that blocked would stop the whole process, so file must be non-blocking,
 // and no other process may be able to change that.
-func Direct(file Pollable) io.ReadWriteCloser {
+func Direct(file Pollable) DirectFile {
 	raw, err := file.SyscallConn()
 	if err != nil {
-		return file // which fails in the same way
+		return indirect{file} // which fails in the same way
 	}
 	return direct{file, raw}
 }
@@ -40,13 +40,18 @@ func (d direct) Write(p []byte) (done int, err error) {
 	return done, err
 }
 
-func transfer(whenReady func(func(fd uintptr) bool) error, call uintptr, p []byte) (int, error) {
-	var n uintptr
+func (d direct) TryWrite(p []byte) (n int) {
+	_ = d.raw.Write(func(fd uintptr) bool {
+		n, _ = rawCall(syscall.SYS_WRITE, fd, p)
+		return true
+	})
+	return n
+}
+
+func transfer(whenReady func(func(fd uintptr) bool) error, call uintptr, p []byte) (n int, err error) {
 	var errno syscall.Errno
 	if err := whenReady(func(fd uintptr) bool {
-		for errno = syscall.EINTR; errno == syscall.EINTR; {
-			n, _, errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
-		}
+		n, errno = rawCall(call, fd, p)
 		return errno != syscall.EAGAIN
 	}); err != nil {
 		return 0, err
@@ -54,5 +59,16 @@ func transfer(whenReady func(func(fd uintptr) bool) error, call uintptr, p []byt
 	if errno != 0 {
 		return 0, errno
 	}
-	return int(n), nil
+	return n, nil
+}
+
+func rawCall(call, fd uintptr, p []byte) (int, syscall.Errno) {
+	for {
+		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		if errno == 0 {
+			return int(n), 0
+		} else if errno != syscall.EINTR {
+			return 0, errno
+		}
+	}
 }

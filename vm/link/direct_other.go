@@ -2,7 +2,5 @@
 
 package link
 
-import "io"
-
 // Direct is a shortcut that only Linux has.
-func Direct(file Pollable) io.ReadWriteCloser { return file }
+func Direct(file Pollable) DirectFile { return indirect{file} }

@@ -10,7 +10,9 @@
 //
 // One mutex per epoch guards the stream, the mux and every Conn. Each carrier
 // has two goroutines: a reader, which sorts bytes into Conns and waits for no
-// consumer, and a pump, which alone writes. A Client has one more, which dials.
+// consumer, and a pump, which writes. Only a terminal's input and output are
+// written by their sender, if that needs no waiting. A Client has one more
+// goroutine, which dials.
 // Each Conn that the peer opens is handled in a goroutine of its own. An idle
 // link runs no timer.
 //

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"cohort/vm/problem"
@@ -156,9 +157,11 @@ func appendMessage(b []byte, kind messageKind, parts ...[]byte) []byte {
 	for _, p := range parts {
 		b = append(b, p...)
 	}
-	be.PutUint32(b[start:], uint32(kind)<<24|uint32(len(b)-start-messageHeaderSize))
+	putHeader(b[start:], kind, len(b)-start-messageHeaderSize)
 	return b
 }
+
+func putHeader(b []byte, kind messageKind, size int) { be.PutUint32(b, uint32(kind)<<24|uint32(size)) }
 
 func writeJSON(w io.Writer, kind messageKind, v any) error {
 	body, err := json.Marshal(v)
@@ -172,18 +175,21 @@ func writeJSON(w io.Writer, kind messageKind, v any) error {
 	return err
 }
 
+// Buffers holds values of *[MaxWrite]byte, so that a quiet terminal needs none of its own.
+var Buffers = sync.Pool{New: func() any { return new([MaxWrite]byte) }}
+
 // chunkWriter sends what it is given as messages of one kind.
 type chunkWriter struct {
 	to   io.Writer
 	kind messageKind
-	buf  []byte
 }
 
 func (w *chunkWriter) Write(p []byte) (int, error) {
+	buf := Buffers.Get().(*[MaxWrite]byte)
+	defer Buffers.Put(buf)
 	done := 0
 	for chunk := range slices.Chunk(p, MaxOutput) {
-		w.buf = appendMessage(w.buf[:0], w.kind, chunk)
-		if _, err := w.to.Write(w.buf); err != nil {
+		if _, err := w.to.Write(appendMessage(buf[:0], w.kind, chunk)); err != nil {
 			return done, err
 		}
 		done += len(chunk)

@@ -87,11 +87,16 @@ func (m *mux) open() (*Conn, error) {
 	return c, nil
 }
 
-func (m *mux) send(kind uint8, flags uint16, id uint32, length int, body []byte) {
+func muxHeader(kind uint8, flags uint16, id uint32, length int) [muxHeaderSize]byte {
 	h := [muxHeaderSize]byte{1: kind}
 	be.PutUint16(h[2:], flags)
 	be.PutUint32(h[4:], id)
 	be.PutUint32(h[8:], uint32(length))
+	return h
+}
+
+func (m *mux) send(kind uint8, flags uint16, id uint32, length int, body []byte) {
+	h := muxHeader(kind, flags, id, length)
 	m.write(h[:], body)
 }
 

@@ -78,6 +78,12 @@ func (s *stream) hasRoom(n int) bool {
 
 // write queues the parts without waiting. The caller holds s.mu.
 func (s *stream) write(parts ...[]byte) {
+	s.queue(parts...)
+	s.wakeCarrier()
+}
+
+// queue is write for a caller that will flush the carrier.
+func (s *stream) queue(parts ...[]byte) {
 	if s.err != nil {
 		return
 	}
@@ -87,7 +93,6 @@ func (s *stream) write(parts ...[]byte) {
 	if s.kept.Len() > maxKept {
 		s.endLocked(fmt.Errorf("%w: it sends but does not acknowledge", errProtocol))
 	}
-	s.wakeCarrier()
 }
 
 func (s *stream) wakeCarrier() {

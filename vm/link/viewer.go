@@ -54,6 +54,14 @@ func (v *Viewer) Begin(offset, answered int64, receive func(Input)) error {
 // Write sends output, and waits while the host is not reading it.
 func (v *Viewer) Write(p []byte) (int, error) { return v.output.Write(p) }
 
+// TryWrite sends all of p, which is not empty, if that needs no waiting, and else
+// nothing. No Write may be under way.
+func (v *Viewer) TryWrite(p []byte) bool {
+	var header [messageHeaderSize]byte
+	putHeader(header[:], msgStdout, len(p))
+	return v.conn.tryWrite(header[:], p)
+}
+
 // Overrun says that output was overwritten while the host was away. That ends the
 // epoch, so that the host attaches again and learns where the output goes on.
 func (v *Viewer) Overrun() {

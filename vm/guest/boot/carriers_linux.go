@@ -3,7 +3,6 @@ package boot
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,7 +41,7 @@ func serveSerial(server *link.Server) error {
 // serialConn is one connection's use of the port. The port itself stays open, or
 // the kernel would drop what the next host has already sent.
 type serialConn struct {
-	io.ReadWriter
+	link.DirectFile
 	port *os.File
 }
 
