@@ -62,12 +62,13 @@ const maxPendingEvents = 32
 type Subscriber struct {
 	// Changed fires when the session's state or its decisions have changed.
 	Changed Signal
-	// Output fires when any screen has changed.
-	Output Signal
+	// Asked fires when there are events to take.
+	Asked Signal
 
-	hub    *Hub
-	person bool
-	events []PaneEvent // guarded by hub.mu
+	hub      *Hub
+	person   bool
+	events   []PaneEvent // guarded by hub.mu, as is onOutput
+	onOutput func()
 }
 
 // Watch subscribes a person who is looking at the deck, and who can therefore be
@@ -82,7 +83,7 @@ func (h *Hub) Watch() *Subscriber {
 func (h *Hub) Observe() *Subscriber { return h.subscribe(false) }
 
 func (h *Hub) subscribe(person bool) *Subscriber {
-	s := &Subscriber{Changed: NewSignal(), Output: NewSignal(), hub: h, person: person}
+	s := &Subscriber{Changed: NewSignal(), Asked: NewSignal(), hub: h, person: person}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.subscribers = append(h.subscribers, s)
@@ -107,7 +108,14 @@ func (h *Hub) countPeople(change int) {
 	h.Attended(h.people > 0)
 }
 
-// TakeEvents returns the events since the last call. Output fires for them.
+// OnOutput has wake called whenever a screen has changed. It must not block or call the Hub.
+func (s *Subscriber) OnOutput(wake func()) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.onOutput = wake
+}
+
+// TakeEvents returns the events since the last call.
 func (s *Subscriber) TakeEvents() []PaneEvent {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
@@ -141,9 +149,12 @@ func (h *Hub) Output(pane layout.PaneID, events []term.Event) {
 		for _, event := range events {
 			if s.person && len(s.events) < maxPendingEvents {
 				s.events = append(s.events, PaneEvent{pane, event})
+				s.Asked.Fire()
 			}
 		}
-		s.Output.Fire()
+		if s.onOutput != nil {
+			s.onOutput()
+		}
 	}
 }
 

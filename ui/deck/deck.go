@@ -5,8 +5,8 @@
 // Bubble Tea's goroutine owns the models. After each message it hands the
 // terminal a scene, and leaves a route for the reading goroutine, which sends
 // keys straight to their panes and everything else to the root model, one at a time.
-// A third goroutine wakes the terminal when a pane prints, and a fourth sends
-// the session's changes at a bounded rate. All I/O runs in commands.
+// A third goroutine queues what panes ask of the terminal, and a fourth sends that
+// and the session's changes at a bounded rate. All I/O runs in commands.
 package deck
 
 import (
@@ -63,6 +63,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	}
 	watcher := watch()
 	defer watcher.Close()
+	watcher.OnOutput(terminal.Wake)
 	defer terminal.Close()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -86,7 +87,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 		d.readInput(ctx)
 		d.program.Send(tea.Quit()) // Program.Quit would be lost if the terminal went before Run began.
 	})
-	start(func() { d.relayOutput(ctx, watcher) })
+	start(func() { d.relayEvents(ctx, watcher) })
 	start(func() { d.relayChanges(ctx, watcher) })
 	if _, err = d.program.Run(); ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -168,11 +169,10 @@ func (d *driver) readInput(ctx context.Context) {
 	}
 }
 
-func (d *driver) relayOutput(ctx context.Context, watcher *events.Subscriber) {
+func (d *driver) relayEvents(ctx context.Context, watcher *events.Subscriber) {
 	for {
 		select {
-		case <-watcher.Output:
-			d.terminal.Wake()
+		case <-watcher.Asked:
 			if events := watcher.TakeEvents(); len(events) > 0 {
 				select {
 				case d.events <- events:

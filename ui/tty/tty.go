@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -23,6 +24,7 @@ import (
 
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
+	"cohort/vm/link"
 	"cohort/vm/safetext"
 )
 
@@ -45,6 +47,7 @@ const (
 // called from any goroutine, but Read from only one.
 type Terminal struct {
 	file    *os.File
+	direct  io.ReadWriter // for reading and writing file
 	profile colorprofile.Profile
 	name    string // $TERM
 	reader  reader
@@ -85,12 +88,12 @@ const (
 // Open sets up the terminal f of a client with the environment env. It works on
 // a copy of the descriptor, so closing f stays the caller's job.
 func Open(f *os.File, env []string) (*Terminal, error) {
-	file, err := pollable(f)
+	file, direct, err := take(f)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the terminal: %w", err)
 	}
 	t := &Terminal{
-		file: file, profile: profileOf(env), name: uv.Environ(env).Getenv("TERM"), reader: reader{file: file},
+		file: file, direct: direct, profile: profileOf(env), name: uv.Environ(env).Getenv("TERM"), reader: reader{file: input{direct, file}},
 		wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	t.close = sync.OnceValue(func() error {
@@ -103,6 +106,23 @@ func Open(f *os.File, env []string) (*Terminal, error) {
 	go t.draw()
 	return t, nil
 }
+
+// take returns a copy of f, and the quickest way to read and write it that is safe.
+func take(f *os.File) (*os.File, io.ReadWriter, error) {
+	if own := reopen(f); own != nil {
+		return own, link.Direct(own), nil
+	}
+	shared, err := pollable(f)
+	return shared, shared, err
+}
+
+// input is the source that a terminal is.
+type input struct {
+	io.Reader
+	file *os.File
+}
+
+func (in input) SetReadDeadline(t time.Time) error { return in.file.SetReadDeadline(t) }
 
 // pollable returns a copy of f whose reads and writes end when it is closed.
 func pollable(f *os.File) (*os.File, error) {
@@ -251,7 +271,7 @@ func (t *Terminal) draw() {
 	out := []byte(setUp + askColors + askFeatures)
 	for {
 		if len(out) > 0 {
-			if _, err := t.file.Write(out); err != nil {
+			if _, err := t.direct.Write(out); err != nil {
 				_ = t.close() // ends Read; Close returns the result
 				return
 			}
