@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
-	"time"
 
 	"cohort/session/sandbox"
 	"cohort/vm/fault"
@@ -115,12 +115,11 @@ func (ps *Panes) run(conn *sandbox.Conn, p *pane, inGuest bool) error {
 	})
 
 	// The output up to this point was written while nobody was attached.
-	backlog := io.LimitReader(attachment, conn.Written[pty]-attachment.Offset)
-	if err := ps.draw(p, backlog, attachment.Answered); err != nil {
+	if err := ps.drawGuest(p, attachment, conn.Written[pty]-attachment.Offset, io.Discard); err != nil {
 		return err
 	}
 	ps.caughtUp(conn, p)
-	if err := ps.draw(p, io.TeeReader(attachment, io.MultiWriter(conn.Printed, conn.Active)), attachment.Answered); err != nil {
+	if err := ps.drawGuest(p, attachment, math.MaxInt64, io.MultiWriter(conn.Printed, conn.Active)); err != nil {
 		return err
 	}
 	return ps.programEnded(conn, p, attachment.ExitStatus())
@@ -157,29 +156,6 @@ func (p *pane) followSize(ctx context.Context, resize func(cols, rows int) error
 			return
 		case <-ctx.Done():
 			return
-		}
-	}
-}
-
-// draw feeds output to the screen until it ends.
-func (ps *Panes) draw(p *pane, output io.Reader, answered int64) error {
-	buffer := make([]byte, link.MaxWrite)
-	for {
-		n, err := output.Read(buffer)
-		if n > 0 {
-			events, relabelled := p.feed(buffer[:n], answered)
-			ps.Events.Output(p.id, events)
-			if relabelled {
-				ps.checkTurn(p)
-				ps.Events.Changed()
-			}
-			ps.unsaved.Fire()
-			time.Sleep(ps.pacer.delay(p.id, n, time.Now()))
-		}
-		if err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
 		}
 	}
 }

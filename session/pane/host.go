@@ -91,7 +91,7 @@ func (ps *Panes) runHostPane(p *pane, shell *hostshell.Shell, keys hostKeyboard)
 	work.Go(func() {
 		defer stop()
 		defer fault.Recover(fmt.Sprintf("pane %d", p.id), ps.Events.Reporter(""))
-		_ = ps.draw(p, shell.Terminal, 0) // A PTY reports its end as an error.
+		ps.drawHost(p, shell.Terminal)
 	})
 	p.followSize(ctx, func(cols, rows int) error {
 		return pty.Setsize(shell.Terminal, &pty.Winsize{Cols: uint16(cols), Rows: uint16(rows)})

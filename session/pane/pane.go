@@ -12,6 +12,7 @@ import (
 	"cohort/session/term"
 	"cohort/store"
 	"cohort/vm/fault"
+	"cohort/vm/link/compact"
 )
 
 const (
@@ -30,20 +31,25 @@ type pane struct {
 	input   input
 	unsaved atomic.Bool
 
-	mu     sync.Mutex
-	screen *term.Screen
-	pty    string
-	offset int64
-	exit   *int
-	agent  *store.AgentRun // nil unless the pane is for the sandbox's agent
-	inTurn bool            // the agent has begun a turn and not ended it
-	since  time.Time       // of its status
+	mu         sync.Mutex
+	screen     *term.Screen
+	compaction compact.Schedule // of the screen's history
+	pty        string
+	offset     int64
+	exit       *int
+	agent      *store.AgentRun // nil unless the pane is for the sandbox's agent
+	inTurn     bool            // the agent has begun a turn and not ended it
+	since      time.Time       // of its status
 }
 
 func newPane(id layout.PaneID, sb *sandbox.Sandbox, command []string, run *store.AgentRun) *pane {
 	p := &pane{
 		id: id, sandbox: sb, command: command, agent: run,
 		resized: events.NewSignal(), closed: make(chan struct{}), screen: term.New(defaultCols, defaultRows, historyLines),
+	}
+	p.compaction.PackOne = func(packer *compact.Packer) (packed bool) {
+		p.locked(func() { p.withScreen(func() { packed = p.screen.CompressOne(packer) }) })
+		return packed
 	}
 	p.unsaved.Store(true)
 	return p
@@ -103,6 +109,7 @@ func revive(s store.SavedPane, sb *sandbox.Sandbox) (*pane, error) {
 	if err == nil {
 		p.screen, p.offset = screen, s.Offset
 		p.unsaved.Store(false)
+		p.compactAgain()
 		p.inTurn = p.agent != nil && (screen.Status() == "working" || screen.Status() == "blocked")
 	}
 	return p, err
@@ -142,8 +149,17 @@ func (p *pane) resize(cols, rows int) bool {
 		fault.Bug("resizing", p.screen.Title())
 		p.screen.Resize(cols, rows)
 	})
+	p.compactAgain()
 	p.unsaved.Store(true)
 	return true
+}
+
+// compactAgain is for a history that has been built anew. The caller holds p.mu.
+func (p *pane) compactAgain() {
+	const worthLines = 1000
+	if first, top, _ := p.screen.Lines(); top-first >= worthLines {
+		p.compaction.Soon()
+	}
 }
 
 // write gives the screen a program's output. The caller holds p.mu.
@@ -152,6 +168,7 @@ func (p *pane) write(output []byte) {
 		fault.Bug("parser", output)
 		_, _ = p.screen.Write(output)
 	})
+	p.compaction.Grew(len(output))
 }
 
 // feed draws a program's output. Queries before the offset answered were

@@ -47,13 +47,11 @@ func (s *Screen) MarshalLater() (encode func() []byte, err error) {
 	return func() []byte {
 		b := make([]byte, 0, len(header)+h.size+len(rows)+16)
 		b = appendField(append(b, storedVersion), header)
+		room := make([]byte, blockSize)
 		for _, block := range h.blocks {
-			start := uint32(0)
-			for i, end := range block.ends {
-				if block.first+i >= h.first {
-					b = appendField(b, block.data[start:end])
-				}
-				start = end
+			block = block.inflate(room)
+			for n := max(block.first, h.first); n < block.first+len(block.ends); n++ {
+				b = appendField(b, block.line(n))
 			}
 		}
 		b = append(b, rows...)

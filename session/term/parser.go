@@ -72,7 +72,7 @@ func (s *Screen) Write(p []byte) (int, error) {
 }
 
 func (s *Screen) feed(p []byte) {
-	for len(p) > 0 {
+	for mayFlood := true; len(p) > 0; {
 		n := 1
 		switch b, state := p[0], s.parser.state; {
 		case state == inRune:
@@ -82,10 +82,13 @@ func (s *Screen) feed(p []byte) {
 		case state >= inOSC:
 			n = s.readString(p)
 		case b == esc && len(p) > 2 && p[1] == '[':
-			s.parser.startCSI()
-			n = 2 + s.readCSI(p[2:])
+			n = 2 + s.parser.startCSI(p[2:])
+			n += s.readCSI(p[n:])
 		case b < ' ' || b == del:
-			s.control(b)
+			if s.control(b); b == '\n' && mayFlood && s.atFreshLine() {
+				n += s.scrollPast(p[1:])
+				mayFlood = n > 1 // A try that fails is work done twice.
+			}
 		case state == inText:
 			n = s.printText(p)
 		case state == inEscape:
@@ -142,7 +145,7 @@ func (s *Screen) readEscape(b byte) {
 		p.state = inText
 		s.escapeWith(p.intermediate, b)
 	case b == '[':
-		p.startCSI()
+		p.startCSI(nil)
 	case b == ']':
 		p.state, p.text = inOSC, p.text[:0]
 	case b == 'P':
@@ -155,9 +158,23 @@ func (s *Screen) readEscape(b byte) {
 	}
 }
 
-func (p *parser) startCSI() {
-	p.state, p.prefix, p.intermediate, p.started = inCSI, 0, 0, false
-	p.count, p.params[0], p.colons = 1, 0, 0
+// startCSI begins a sequence, and reads the digits and semicolons at the start of in,
+// which are all that most have before their last byte. It returns how many there were.
+func (p *parser) startCSI(in []byte) (n int) {
+	at, value := 0, 0
+	for ; n < len(in); n++ {
+		if digit := in[n] - '0'; digit <= 9 {
+			value = min(value*10+int(digit), maxParam)
+		} else if in[n] == ';' && at < maxParams-1 {
+			p.params[at] = value
+			at, value = at+1, 0
+		} else {
+			break
+		}
+	}
+	p.state, p.prefix, p.intermediate, p.started = inCSI, 0, 0, n > 0
+	p.count, p.params[at], p.colons = at+1, value, 0
+	return n
 }
 
 // readCSI reads up to the end of the sequence or a control.

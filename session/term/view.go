@@ -176,8 +176,9 @@ func (s *Screen) Freeze() *Screen {
 	return frozen
 }
 
-// scratch is room for unpacking one line of history.
+// scratch is room for unpacking one line of history, and for scrollPast.
 type scratch struct {
+	marks  []lineMark
 	row    row
 	tables tables
 }

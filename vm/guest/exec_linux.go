@@ -68,7 +68,7 @@ func (s *Services) Exec(ctx context.Context, cmd link.Command) (int, error) {
 	go discard(stderr)
 	failed := child.status != 0
 	if failed {
-		s.limits.believe(stderrTail, before)
+		s.limits.believe(stderrTail.last(tailBytes), before)
 	}
 	if failed || cmd.Explain {
 		_, _ = io.WriteString(cmd.Stderr, s.limits.explainSince(before, failed)) // The status matters more.

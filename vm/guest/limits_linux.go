@@ -101,11 +101,10 @@ var refusalWords = []string{"Cannot fork", "can't start new thread", "failed to 
 
 // believe counts the refusal that a failed program's output ends on, if the levels
 // may have missed it, and have counted none since an earlier look.
-func (l *limits) believe(output *ring, before hits) {
+func (l *limits) believe(tail []byte, before hits) {
 	if !l.levels.MissesRefusals() {
 		return
 	}
-	tail := output.last(tailBytes)
 	refused := slices.ContainsFunc(refusalWords, func(words string) bool { return bytes.Contains(tail, []byte(words)) })
 	if refused && l.look()[link.Processes] <= before[link.Processes] {
 		l.mu.Lock()

@@ -1,6 +1,9 @@
 package guest
 
-import "cohort/vm/link"
+import (
+	"cohort/vm/link"
+	"cohort/vm/link/compact"
+)
 
 // ringBlock is as much as goes to the host in one write.
 const ringBlock = link.MaxOutput
@@ -9,9 +12,12 @@ const ringBlock = link.MaxOutput
 // block by block as it fills, so growing leaves no garbage.
 type ring struct {
 	size   int
-	blocks [][]byte
+	blocks []block
 	end    int64 // how many bytes were ever written
 }
+
+// A block has its bytes in one of two forms.
+type block struct{ plain, packed []byte }
 
 // start is the offset of the oldest byte that is kept.
 func (r *ring) start() int64 { return max(r.end-int64(r.size), 0) }
@@ -20,9 +26,28 @@ func (r *ring) start() int64 { return max(r.end-int64(r.size), 0) }
 func (r *ring) from(offset int64) []byte {
 	at := int(offset % int64(r.size))
 	if at/ringBlock == len(r.blocks) {
-		r.blocks = append(r.blocks, make([]byte, min(ringBlock, r.size-at)))
+		r.blocks = append(r.blocks, block{})
 	}
-	return r.blocks[at/ringBlock][at%ringBlock:]
+	b := &r.blocks[at/ringBlock]
+	if b.plain == nil {
+		b.plain = make([]byte, min(ringBlock, r.size-at/ringBlock*ringBlock))
+	}
+	if b.packed != nil {
+		compact.Unpack(b.plain, b.packed)
+		b.packed = nil
+	}
+	return b.plain[at%ringBlock:]
+}
+
+// packOne compresses a block other than the one being written, and says whether there was one.
+func (r *ring) packOne(packer *compact.Packer) bool {
+	for i, b := range r.blocks {
+		if b.plain != nil && i != int(r.end%int64(r.size))/ringBlock {
+			r.blocks[i] = block{packed: packer.Pack(b.plain)}
+			return true
+		}
+	}
+	return false
 }
 
 func (r *ring) write(p []byte) {

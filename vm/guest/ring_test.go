@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
+
+	"cohort/vm/link/compact"
 )
 
 func TestRingKeepsTheLastBytesByOffset(t *testing.T) {
+	var packer compact.Packer
+	packed := 0
 	for seed := range uint64(200) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		scale := 1
@@ -22,6 +26,9 @@ func TestRingKeepsTheLastBytesByOffset(t *testing.T) {
 			}
 			r.write(p)
 			all = append(all, p...)
+			for rng.IntN(3) == 0 && r.packOne(&packer) {
+				packed++
+			}
 			if r.end != int64(len(all)) || r.start() != int64(max(0, len(all)-r.size)) {
 				t.Fatalf("seed %d: a ring of %d holds %d to %d of %d", seed, r.size, r.start(), r.end, len(all))
 			}
@@ -30,5 +37,8 @@ func TestRingKeepsTheLastBytesByOffset(t *testing.T) {
 				t.Fatalf("seed %d: at %d it has %x, want %x", seed, from, got, want)
 			}
 		}
+	}
+	if packed == 0 {
+		t.Error("no block was ever packed")
 	}
 }

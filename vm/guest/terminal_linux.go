@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm/link"
+	"cohort/vm/link/compact"
 )
 
 const (
@@ -42,14 +43,15 @@ type terminal struct {
 	typing   sync.Mutex // keeps each input in one piece
 	keyboard io.Writer  // to master
 
-	mu       sync.Mutex
-	drained  sync.Cond // the program may get further ahead
-	ring     ring
-	viewer   *viewer // nil if no host is attached
-	latest   *viewer // the last to attach, even if it has left
-	answered int64
-	exit     *int  // set once all output is in the ring
-	gone     error // why it was hung up, if it was
+	mu         sync.Mutex
+	drained    sync.Cond // the program may get further ahead
+	ring       ring
+	compaction compact.Schedule // of the ring
+	viewer     *viewer          // nil if no host is attached
+	latest     *viewer          // the last to attach, even if it has left
+	answered   int64
+	exit       *int  // set once all output is in the ring
+	gone       error // why it was hung up, if it was
 }
 
 func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
@@ -58,7 +60,7 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 		return nil, err
 	}
 	t := &terminal{id: spec.ID, master: master, keyboard: link.Direct(master), hostAway: &s.hostAway, ring: ring{size: ringSize}}
-	t.drained.L = &t.mu
+	t.drained.L, t.compaction.PackOne = &t.mu, t.packOne
 	if err := t.resize(cmp.Or(spec.Cols, 80), cmp.Or(spec.Rows, 24)); err != nil {
 		return nil, errors.Join(err, master.Close(), slave.Close())
 	}
@@ -97,7 +99,7 @@ func (t *terminal) record(limits *limits, before hits) {
 	_ = t.master.Close()
 	<-t.process.exited
 	if limits.lookSoon(); t.process.status != 0 {
-		limits.believe(&t.ring, before) // Only this goroutine writes the ring.
+		limits.believe(t.tail(), before)
 		if text := limits.explainRecent(link.Limits...); text != "" {
 			t.append(forTerminal("\n" + text))
 		}
@@ -106,6 +108,12 @@ func (t *terminal) record(limits *limits, before hits) {
 	defer t.mu.Unlock()
 	t.exit = &t.process.status
 	t.wakeLocked()
+}
+
+func (t *terminal) tail() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ring.last(tailBytes)
 }
 
 // isPlain relies on programs that draw a whole screen taking Ctrl-C as a key, which shells do not.
@@ -125,9 +133,16 @@ func (t *terminal) append(p []byte) {
 		t.drained.Wait()
 	}
 	t.ring.write(p)
+	t.compaction.Grew(len(p))
 	if t.viewer != nil {
 		t.sendOrBatch(t.viewer)
 	}
+}
+
+func (t *terminal) packOne(packer *compact.Packer) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ring.packOne(packer)
 }
 
 func (t *terminal) wake() {

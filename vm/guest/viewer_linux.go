@@ -103,6 +103,7 @@ func (t *terminal) attach(ctx context.Context, from int64, host *link.Viewer) (i
 	t.dismissViewer(errReplaced)
 	v := &viewer{tryWrite: host.TryWrite, sent: min(max(from, t.ring.start()), t.ring.end), due: t.ring.end, behind: true}
 	v.changed.L = &t.mu
+	t.compaction.Grew(int(v.due - v.sent)) // Catching up unpacks that much.
 	t.viewer, t.latest = v, v
 	offset, answered := v.sent, t.answered
 	t.mu.Unlock()

@@ -18,6 +18,7 @@ func watched() (*terminal, *viewer, chan write) {
 	term := &terminal{hostAway: new(atomic.Bool), ring: ring{size: ringSize}, viewer: new(viewer)}
 	v := term.viewer
 	term.drained.L, v.changed.L = &term.mu, &term.mu
+	term.compaction.PackOne = term.packOne
 	writes := make(chan write, 10_000)
 	v.tryWrite = func(p []byte) bool {
 		writes <- write{len(p), time.Now()}

@@ -40,7 +40,20 @@ func (c *Client) AttachPTY(ctx context.Context, id string, from int64) (*Attachm
 
 // Read returns the program's output, and io.EOF once it has ended and all is read.
 // Any other error ends only the Attachment: ErrDown, or ErrNoPTY after KillPTY.
-func (a *Attachment) Read(p []byte) (int, error) { return a.output.Read(p) }
+func (a *Attachment) Read(p []byte) (int, error) {
+	n, err := a.output.Read(p)
+	for err == nil && n < len(p) && a.conn.buffered() > messageHeaderSize {
+		more, err := a.output.Read(p[n:])
+		if n += more; err != nil {
+			break // The next call returns it.
+		}
+	}
+	return n, err
+}
+
+// Wait blocks until the next output begins or Read would fail, so that the caller
+// needs no buffer meanwhile.
+func (a *Attachment) Wait() { a.output.begin() }
 
 // ExitStatus is the program's, once Read has returned io.EOF.
 func (a *Attachment) ExitStatus() int { return a.output.result.Exit }

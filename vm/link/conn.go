@@ -65,6 +65,16 @@ func (c *Conn) Read(p []byte) (int, error) {
 	}
 }
 
+// buffered returns how much can be read without waiting.
+func (c *Conn) buffered() int {
+	c.mux.mu.Lock()
+	defer c.mux.mu.Unlock()
+	if c.unread == nil {
+		return 0
+	}
+	return c.unread.Len()
+}
+
 func (c *Conn) take(p []byte) int {
 	if len(p) == 0 {
 		return 0

@@ -281,11 +281,15 @@ func newOutputReader(from io.Reader) *outputReader {
 	return &outputReader{messages: messageReader{from: from, limit: maxGuestMessage}}
 }
 
-func (r *outputReader) Read(p []byte) (int, error) {
+// begin starts on the next message, if none is in hand.
+func (r *outputReader) begin() {
 	if r.left == 0 && r.err == nil {
 		r.err = r.advance()
 	}
-	if r.err != nil {
+}
+
+func (r *outputReader) Read(p []byte) (int, error) {
+	if r.begin(); r.err != nil {
 		return 0, r.err
 	}
 	n, err := r.messages.from.Read(p[:min(len(p), r.left)])
