@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"slices"
+
 	"cohort/vm/link"
 	"cohort/vm/link/compact"
 )
@@ -64,16 +66,22 @@ func (r *ring) Write(p []byte) (int, error) {
 }
 
 // piece returns the bytes from an offset between start and end, up to the end of their
-// block. They are good until the ring is next used.
+// block. They are good until the ring is next written or packed.
 func (r *ring) piece(offset int64) []byte {
 	rest := r.from(offset)
 	return rest[:min(int64(len(rest)), r.end-offset)]
 }
 
-// last returns at most n of the newest bytes.
-func (r *ring) last(n int) (p []byte) {
-	for from := max(r.end-int64(n), r.start()); from+int64(len(p)) < r.end; {
-		p = append(p, r.piece(from+int64(len(p)))...)
+// appendPieces appends each piece from an offset on.
+func (r *ring) appendPieces(pieces [][]byte, offset int64) [][]byte {
+	for offset < r.end {
+		piece := r.piece(offset)
+		pieces, offset = append(pieces, piece), offset+int64(len(piece))
 	}
-	return p
+	return pieces
+}
+
+// last returns at most n of the newest bytes.
+func (r *ring) last(n int) []byte {
+	return slices.Concat(r.appendPieces(nil, max(r.end-int64(n), r.start()))...)
 }

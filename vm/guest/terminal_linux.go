@@ -20,7 +20,7 @@ const (
 	ringSize = 4 << 20
 	// maxLead is how far a program may get ahead of the attached host. More would
 	// only make Ctrl-C slower to show.
-	maxLead = 4 * link.MaxWrite
+	maxLead = link.MaxBatch
 	// readSize is what the kernel hands over of a terminal's output at once.
 	readSize = 4 << 10
 

@@ -17,7 +17,7 @@ const (
 	minWriteCost = 1 << 10 // many tiny writes are a flood too
 	quietAfter   = 20 * time.Millisecond
 	batchDelay   = 4 * time.Millisecond
-	batchSize    = maxLead - readSize
+	batchSize    = link.MaxBatch - 2*readSize
 )
 
 var errOverrun = errors.New("the output was overwritten")
@@ -27,7 +27,8 @@ var errOverrun = errors.New("the output was overwritten")
 // Whoever finds output to be due sends it, since waking a goroutine costs more than
 // that. Only when the link has no room does the viewer's own goroutine take over.
 type viewer struct {
-	tryWrite   func([]byte) bool
+	tryWrite   func(...[]byte) bool
+	pieces     [][]byte // room for its arguments
 	changed    sync.Cond
 	sent       int64
 	due        int64 // the output up to here waits for no batch
@@ -72,17 +73,20 @@ func (t *terminal) endBatch(v *viewer) {
 // send makes all output due, and never waits. The caller holds t.mu.
 func (t *terminal) send(v *viewer) {
 	v.due, v.batching = t.ring.end, false
-	for v.sent < v.due && !v.behind && v.detached == nil {
-		if v.sent >= t.ring.start() {
-			if piece := t.ring.piece(v.sent); v.tryWrite(piece) {
-				v.noteSent(len(piece))
-				t.drained.Signal()
-				continue
-			}
-		}
-		v.behind = true
-		v.changed.Signal()
+	if v.sent == v.due || v.behind || v.detached != nil {
+		return
 	}
+	if v.sent >= t.ring.start() && v.due-v.sent < link.MaxBatch {
+		v.pieces = t.ring.appendPieces(v.pieces[:0], v.sent)
+		defer clear(v.pieces)
+		if v.tryWrite(v.pieces...) {
+			v.noteSent(int(v.due - v.sent))
+			t.drained.Signal()
+			return
+		}
+	}
+	v.behind = true
+	v.changed.Signal()
 }
 
 func (t *terminal) dismissViewer(why error) {

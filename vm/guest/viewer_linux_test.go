@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -20,8 +21,8 @@ func watched() (*terminal, *viewer, chan write) {
 	term.drained.L, v.changed.L = &term.mu, &term.mu
 	term.compaction.PackOne = term.packOne
 	writes := make(chan write, 10_000)
-	v.tryWrite = func(p []byte) bool {
-		writes <- write{len(p), time.Now()}
+	v.tryWrite = func(parts ...[]byte) bool {
+		writes <- write{len(slices.Concat(parts...)), time.Now()}
 		return true
 	}
 	return term, v, writes

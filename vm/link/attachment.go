@@ -82,7 +82,7 @@ func (a *Attachment) Reply(p []byte, offset int64) error {
 func (a *Attachment) send(messages []byte) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(messages) == 0 || a.sending == 0 && a.conn.tryWrite(nil, messages) {
+	if len(messages) == 0 || a.sending == 0 && a.conn.tryWrite(messages) {
 		return nil
 	}
 	if a.conn.ctx.Err() != nil {

@@ -154,7 +154,7 @@ func (c *carrier) drain() (goesOn bool) {
 	}
 }
 
-// flush writes the next frame if that needs no waiting, and else wakes the pump.
+// flush writes what tryWrite has queued if that needs no waiting, and else wakes the pump.
 // Waking it starts another thread, which costs several times as much as the write.
 func (c *carrier) flush() {
 	if !c.writing.TryLock() {
@@ -163,7 +163,11 @@ func (c *carrier) flush() {
 	}
 	defer c.writing.Unlock()
 	if c.direct != nil && len(c.unwritten) == 0 {
-		c.buf, _ = c.due(c.buf[:0])
+		c.buf = c.buf[:0]
+		for had := -1; had < len(c.buf) && len(c.buf) < MaxBatch+maxFrame; {
+			had = len(c.buf)
+			c.buf, _ = c.due(c.buf)
+		}
 		if c.unwritten = c.buf[c.direct.TryWrite(c.buf):]; len(c.unwritten) == 0 {
 			return
 		}

@@ -179,23 +179,31 @@ func (c *Conn) Write(p []byte) (int, error) {
 	}
 }
 
-// tryWrite sends all of head and body if that needs no waiting, and else nothing.
-// No Write may be under way.
-func (c *Conn) tryWrite(head, body []byte) bool {
-	n := len(head) + len(body)
+// tryWrite sends all of head and body, up to MaxBatch bytes, if that needs no waiting,
+// and else nothing. No Write may be under way.
+func (c *Conn) tryWrite(head []byte, body ...[]byte) bool {
+	n := len(head) + totalSize(body)
 	c.mux.mu.Lock()
 	via := c.mux.carrier
-	fits := c.writeErr() == nil && n <= min(MaxWrite, int(c.credit)) && c.mux.mayWrite(c, n)
+	fits := c.writeErr() == nil && n <= min(MaxBatch, int(c.credit)) && c.mux.mayWrite(c, n)
 	if fits {
 		h := muxHeader(muxData, c.owedFlags, c.id, n)
 		c.credit, c.owedFlags = c.credit-int64(n), 0
-		c.mux.queue(h[:], head, body)
+		c.mux.queue(h[:], head)
+		c.mux.queue(body...)
 	}
 	c.mux.mu.Unlock()
 	if fits && via != nil {
 		via.flush()
 	}
 	return fits
+}
+
+func totalSize(parts [][]byte) (n int) {
+	for _, p := range parts {
+		n += len(p)
+	}
+	return n
 }
 
 func (c *Conn) writeErr() error {

@@ -39,6 +39,8 @@ const (
 	MaxWrite = 32 << 10
 	// MaxOutput is how much of a program's output fits in one such write.
 	MaxOutput = MaxWrite - messageHeaderSize
+	// MaxBatch is the most that a terminal sends at once while no other Conn waits for a turn.
+	MaxBatch = 4 * MaxWrite
 )
 
 // Errors to test for with errors.Is.

@@ -54,12 +54,12 @@ func (v *Viewer) Begin(offset, answered int64, receive func(Input)) error {
 // Write sends output, and waits while the host is not reading it.
 func (v *Viewer) Write(p []byte) (int, error) { return v.output.Write(p) }
 
-// TryWrite sends all of p, which is not empty, if that needs no waiting, and else
-// nothing. No Write may be under way.
-func (v *Viewer) TryWrite(p []byte) bool {
+// TryWrite sends all the parts, which are not empty, if they are less than MaxBatch
+// and need no waiting, and else nothing. No Write may be under way.
+func (v *Viewer) TryWrite(parts ...[]byte) bool {
 	var header [messageHeaderSize]byte
-	putHeader(header[:], msgStdout, len(p))
-	return v.conn.tryWrite(header[:], p)
+	putHeader(header[:], msgStdout, totalSize(parts))
+	return v.conn.tryWrite(header[:], parts...)
 }
 
 // Overrun says that output was overwritten while the host was away. That ends the
