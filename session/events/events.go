@@ -68,7 +68,7 @@ type Subscriber struct {
 	hub      *Hub
 	person   bool
 	events   []PaneEvent // guarded by hub.mu, as is onOutput
-	onOutput func()
+	onOutput func(layout.PaneID)
 }
 
 // Watch subscribes a person who is looking at the deck, and who can therefore be
@@ -109,7 +109,7 @@ func (h *Hub) countPeople(change int) {
 }
 
 // OnOutput has wake called whenever a screen has changed. It must not block or call the Hub.
-func (s *Subscriber) OnOutput(wake func()) {
+func (s *Subscriber) OnOutput(wake func(layout.PaneID)) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	s.onOutput = wake
@@ -153,7 +153,7 @@ func (h *Hub) Output(pane layout.PaneID, events []term.Event) {
 			}
 		}
 		if s.onOutput != nil {
-			s.onOutput()
+			s.onOutput(pane)
 		}
 	}
 }

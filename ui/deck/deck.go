@@ -63,7 +63,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 	}
 	watcher := watch()
 	defer watcher.Close()
-	watcher.OnOutput(terminal.Wake)
+	watcher.OnOutput(terminal.WakeFor)
 	defer terminal.Close()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

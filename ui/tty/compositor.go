@@ -8,6 +8,7 @@ import (
 
 	"github.com/charmbracelet/colorprofile"
 
+	"cohort/session/layout"
 	"cohort/session/term"
 )
 
@@ -42,6 +43,7 @@ type compositor struct {
 	cursor *image.Point
 	dirty  []bool // by row
 	want   grid
+	putOff []layout.PaneID // by the last update
 	painter
 }
 
@@ -120,6 +122,7 @@ func (c *compositor) newLayer(area image.Rectangle) *layer {
 // update reads the layers, and returns when to do so again if nothing else
 // happens. That is zero unless a pane's changes were put off.
 func (c *compositor) update(now time.Time, typed bool) (again time.Time) {
+	c.putOff = c.putOff[:0]
 	for _, l := range c.layers {
 		if l.Screen == nil {
 			c.readStatic(l)
@@ -139,6 +142,8 @@ func (c *compositor) update(now time.Time, typed bool) (again time.Time) {
 				}
 			}
 			l.fresh, next = false, l.heldUntil
+		} else {
+			c.putOff = append(c.putOff, l.Pane)
 		}
 		if next.After(now) && (again.IsZero() || next.Before(again)) {
 			again = next

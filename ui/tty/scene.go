@@ -9,6 +9,7 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
 
+	"cohort/session/layout"
 	"cohort/session/term"
 	"cohort/vm/safetext"
 )
@@ -30,6 +31,8 @@ type Layer struct {
 	// Screen shows a live pane. It must call read with the pane's screen locked,
 	// or not at all if the pane is gone. The drawing goroutine calls it.
 	Screen func(read func(*term.Screen))
+	// Pane names the Screen for WakeFor.
+	Pane layout.PaneID
 	// Cells are rows, such as those of Excerpt.
 	Cells [][]term.Cell
 	// Text is lines styled with SGR and OSC 8, as Lip Gloss renders them: each

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 	"golang.org/x/sys/unix"
 
+	"cohort/session/layout"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/link"
@@ -61,9 +63,10 @@ type Terminal struct {
 	close   func() error
 	bug     error // what ended the drawing, if it panicked; set before done is closed
 
-	mu    sync.Mutex
-	notes notes
-	title string
+	mu     sync.Mutex
+	notes  notes
+	title  string
+	putOff []layout.PaneID // the timer will have them read
 }
 
 // notes is what waits for the drawing goroutine.
@@ -192,6 +195,15 @@ func (t *Terminal) Wake() {
 	}
 }
 
+// WakeFor is Wake for one pane. It spares the thread that a flood would wake in vain.
+func (t *Terminal) WakeFor(pane layout.PaneID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.typed.Load() || !slices.Contains(t.putOff, pane) {
+		t.Wake()
+	}
+}
+
 // Bell rings the terminal's bell.
 func (t *Terminal) Bell() { t.note(func(n *notes) { n.bell = true }) }
 
@@ -240,7 +252,7 @@ func (t *Terminal) takeNotes() notes {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	taken := t.notes
-	t.notes = notes{}
+	t.notes, t.putOff = notes{}, t.putOff[:0]
 	return taken
 }
 
@@ -296,5 +308,8 @@ func (t *Terminal) draw() {
 			alarm = again
 			timer.Reset(time.Until(again))
 		}
+		t.mu.Lock()
+		t.putOff = append(t.putOff, c.putOff...)
+		t.mu.Unlock()
 	}
 }

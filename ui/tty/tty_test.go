@@ -102,7 +102,7 @@ func livePane(terminal *Terminal) (print func(string)) {
 		mu.Lock()
 		defer mu.Unlock()
 		feed(s, output)
-		terminal.Wake()
+		terminal.WakeFor(0)
 	}
 }
 

@@ -149,6 +149,7 @@ func (m *Model) paneContent(tile layout.Tile) tty.Layer {
 	return tty.Layer{
 		Area: area, Dim: m.covered(p),
 		Focused: m.hasFocus(p.ID) && m.HasKeys() && m.Running(p) && !m.covered(p),
+		Pane:    tile.Pane,
 		Screen:  func(read func(*term.Screen)) { m.ui.Session.Panes.View(tile.Pane, read) },
 	}
 }
