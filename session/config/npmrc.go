@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"cohort/vm/egress/match"
 	"cohort/vm/lease"
@@ -31,8 +32,12 @@ var (
 	npmrcLine     = regexp.MustCompile(`(?m)^[\x{FEFF}\s]*([^\s#;=]+)[ \t]*=[ \t]*["']?([^\s"']*)`)
 	npmrcRegistry = regexp.MustCompile(`^(@[\w.-]+:)?registry$`)
 	npmrcAuth     = regexp.MustCompile(`^(?:(//.+):)?(?:_authToken|_auth|_password)$`)
-	npmrcVariable = regexp.MustCompile(`^\$\{([A-Za-z_]\w{0,63})\??\}$`)
-	plainURL      = regexp.MustCompile(`^[\w.:/@%~+-]{1,300}$`)
+	npmrcVariable = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\$\{([A-Za-z_]\w{0,63})\??\}$`) // slow to compile
+	})
+	plainURL = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^[\w.:/@%~+-]{1,300}$`) // slow to compile
+	})
 )
 
 // An NPMSetting is one line of an .npmrc.
@@ -54,7 +59,7 @@ func (d *draft) addNPMRC(dir, name string) {
 	}
 	lines := ParseNPMRC(string(data))
 	holdsSecret := slices.ContainsFunc(lines, func(line NPMSetting) bool {
-		return npmrcAuth.MatchString(line.Key) && line.Value != "" && !npmrcVariable.MatchString(line.Value) ||
+		return npmrcAuth.MatchString(line.Key) && line.Value != "" && !npmrcVariable().MatchString(line.Value) ||
 			npmrcRegistry.MatchString(line.Key) && (hasPassword(line.Value) || hasToken(line.Value))
 	})
 	if holdsSecret {
@@ -98,7 +103,7 @@ func (d *draft) addAuthSetting(key, value string, excluded bool) {
 		return
 	}
 	r.needsSignIn = true
-	if found := npmrcVariable.FindStringSubmatch(value); found != nil && !looksLikeSecret(found[1]) && found[1] != "NPM_CONFIG_REGISTRY" {
+	if found := npmrcVariable().FindStringSubmatch(value); found != nil && !looksLikeSecret(found[1]) && found[1] != "NPM_CONFIG_REGISTRY" {
 		r.Env = found[1]
 	}
 	if excluded {
@@ -119,7 +124,7 @@ func (d *draft) registry(address string) (r *npmRegistry, clean string) {
 		return nil, ""
 	}
 	clean = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-	if !plainURL.MatchString(clean) || hasToken(address) {
+	if !plainURL().MatchString(clean) || hasToken(address) {
 		clean = ""
 	}
 	// A sign-in's key has no scheme, so with no port it fits either default.

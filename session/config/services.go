@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const maxServiceFiles = 32
@@ -16,7 +17,9 @@ var (
 	usesPostgres = regexp.MustCompile(`(?m)^[^#\n]*(image: *["']?(\S*/)?postgres(ql)?\b|postgres(ql)?(\+\w+)?://|provider *= *"postgresql")`)
 	usesRedis    = regexp.MustCompile(`(?m)^[^#\n]*(image: *["']?(\S*/)?redis\b|redis://)`)
 	// Only plain names are taken, as they go into commands.
-	postgresURL     = regexp.MustCompile(`(?m)^\s*(?:- |export )?([A-Z][A-Z0-9_]{0,40}) ?[=:] ?["']?(postgres(?:ql)?(?:\+\w{1,20})?)://(\w{1,32})(?::[^@\s]*)?@[^/\s]+/(\w[\w-]{0,31})`)
+	postgresURL = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?m)^\s*(?:- |export )?([A-Z][A-Z0-9_]{0,40}) ?[=:] ?["']?(postgres(?:ql)?(?:\+\w{1,20})?)://(\w{1,32})(?::[^@\s]*)?@[^/\s]+/(\w[\w-]{0,31})`) // slow to compile
+	})
 	postgresSetting = regexp.MustCompile(`(?m)POSTGRES_(USER|DB) ?[=:] ?["']?(\w[\w-]{0,31})["']?\s*$`)
 )
 
@@ -39,7 +42,7 @@ func (d *draft) addPostgres(text string) {
 	for _, found := range postgresSetting.FindAllStringSubmatch(text, -1) {
 		settings[found[1]] = cmp.Or(settings[found[1]], found[2])
 	}
-	if found := postgresURL.FindStringSubmatch(text); found != nil && strings.HasSuffix(found[1], "_URL") {
+	if found := postgresURL().FindStringSubmatch(text); found != nil && strings.HasSuffix(found[1], "_URL") {
 		variable, scheme, settings["USER"], settings["DB"] = found[1], found[2], found[3], found[4]
 	}
 	user := cmp.Or(settings["USER"], "postgres")

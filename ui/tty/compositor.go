@@ -172,11 +172,14 @@ func (c *compositor) readStatic(l *layer) {
 		switch row := l.row(y); {
 		case y < len(l.Cells):
 			fill(row[copy(row, l.Cells[y]):], term.Blank)
-		case l.Cells != nil || line != l.lines[y]:
+		case l.Cells == nil && line == l.lines[y]:
+			continue
+		case l.Cells == nil && y > 0 && line == l.lines[y-1]: // as most rows of a frame are
+			l.lines[y] = l.lines[y-1]
+			copy(row, l.row(y-1))
+		default:
 			l.lines[y] = strings.Clone(line)
 			fillText(row, line)
-		default:
-			continue
 		}
 		c.finishRow(l, y)
 	}

@@ -15,6 +15,7 @@ package remote
 import (
 	"errors"
 	"regexp"
+	"sync"
 
 	"cohort/vm"
 	"cohort/vm/image"
@@ -33,11 +34,13 @@ const greetingMark = "cohort-host"
 var ErrNotInstalled = errors.New("Cohort is not installed") //nolint:staticcheck // It starts with a name.
 
 // nameSyntax leaves out what ssh would take for an option, or hand to a shell in ProxyCommand.
-var nameSyntax = regexp.MustCompile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`)
+var nameSyntax = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`) // slow to compile
+})
 
 // CheckName refuses what is no destination for ssh.
 func CheckName(name string) error {
-	if !nameSyntax.MatchString(name) {
+	if !nameSyntax().MatchString(name) {
 		return problem.New("%.80q is not a host's name", name).Hint("Write it as for ssh: devbox, or me@devbox.example.com. Options go in ~/.ssh/config")
 	}
 	return nil
