@@ -46,11 +46,14 @@ func (ps *Panes) drawHost(p *pane, pty io.Reader) {
 }
 
 func (ps *Panes) draw(p *pane, output []byte, answered int64) {
-	events, relabelled := p.feed(output, answered)
-	ps.Events.Output(p.id, events)
-	if relabelled {
-		ps.checkTurn(p)
-		ps.Events.Changed()
+	for rest := output; len(rest) > 0; {
+		n, events, relabelled := p.feed(rest, answered)
+		rest = rest[n:]
+		ps.Events.Output(p.id, events)
+		if relabelled {
+			ps.checkTurn(p)
+			ps.Events.Changed()
+		}
 	}
 	ps.unsaved.Fire()
 	time.Sleep(ps.pacer.delay(p.id, len(output), time.Now()))

@@ -162,30 +162,32 @@ func (p *pane) compactAgain() {
 	}
 }
 
-// write gives the screen a program's output. The caller holds p.mu.
-func (p *pane) write(output []byte) {
+// write gives the screen some of a program's output, and returns how much. The caller holds p.mu.
+func (p *pane) write(output []byte) int {
+	n := len(output)
 	p.withScreen(func() {
 		fault.Bug("parser", output)
-		_, _ = p.screen.Write(output)
+		n = p.screen.WriteSome(output)
 	})
-	p.compaction.Grew(len(output))
+	p.compaction.Grew(n)
+	p.offset += int64(n)
+	return n
 }
 
-// feed draws a program's output. Queries before the offset answered were
-// answered by an earlier daemon, and that part of the output rings no bell again.
+// feed draws the first n bytes of a program's output. Queries before the offset answered
+// were answered by an earlier daemon, and that part of the output rings no bell again.
 // relabelled reports that the title or the status has changed.
-func (p *pane) feed(output []byte, answered int64) (events []term.Event, relabelled bool) {
+func (p *pane) feed(output []byte, answered int64) (n int, events []term.Event, relabelled bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	title, status := p.screen.Title(), p.screen.Status()
 	if old := min(answered-p.offset, int64(len(output))); old > 0 {
-		p.write(output[:old])
+		n = p.write(output[:old])
 		p.screen.TakeReplies()
 		p.screen.TakeEvents()
-		p.offset, output = p.offset+old, output[old:]
+	} else {
+		n = p.write(output)
 	}
-	p.write(output)
-	p.offset += int64(len(output))
 	p.unsaved.Store(true)
 	if title != p.screen.Title() && status == p.screen.Status() {
 		p.readTitle()
@@ -196,7 +198,7 @@ func (p *pane) feed(output []byte, answered int64) (events []term.Event, relabel
 	if replies, k := p.screen.TakeReplies(), p.input.current(); len(replies) > 0 && k != nil {
 		_ = k.Reply(replies, p.offset) // A program that reads nothing needs no answer.
 	}
-	return p.screen.TakeEvents(), title != p.screen.Title() || status != p.screen.Status()
+	return n, p.screen.TakeEvents(), title != p.screen.Title() || status != p.screen.Status()
 }
 
 // remark puts a line of our own on the screen. The caller holds p.mu.

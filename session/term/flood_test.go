@@ -48,6 +48,14 @@ func TestOnlyTheLastLinesOfAFloodAreDrawn(t *testing.T) {
 	equal(t, "bytes taken", s.scrollPast([]byte(strings.Repeat(line, 50))), 46*len(line))
 }
 
+func TestWriteSomeBoundsAllButLinesThatScrollPast(t *testing.T) {
+	lines, repeats := strings.Repeat("a line\r\n", 16<<10), strings.Repeat("x\x1b[9b", 16<<10)
+	equal(t, "bytes of lines", New(80, 24, 100).WriteSome([]byte(lines)), len(lines))
+	if n := New(80, 24, 100).WriteSome([]byte(repeats)); n < 32<<10 || n > 33<<10 {
+		t.Errorf("it took %d bytes of sequences", n)
+	}
+}
+
 func TestCompressingChangesNothing(t *testing.T) {
 	var packer compact.Packer
 	r, compressed := rand.New(rand.NewPCG(1, 0)), 0

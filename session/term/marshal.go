@@ -89,7 +89,7 @@ func Restore(data []byte) (*Screen, error) {
 		}
 	}
 	s.useGrid(s.Alt)
-	if s.feed(header.Pending); !bytes.Equal(s.parser.pending(), header.Pending) {
+	if s.feed(header.Pending, len(header.Pending)); !bytes.Equal(s.parser.pending(), header.Pending) {
 		return nil, errDamaged
 	}
 	return s, nil

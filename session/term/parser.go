@@ -67,18 +67,25 @@ func (p *parser) subParams(i int) int {
 // Write takes the program's output, split anywhere. It never fails.
 func (s *Screen) Write(p []byte) (int, error) {
 	s.version++
-	s.feed(p)
+	s.feed(p, len(p))
 	return len(p), nil
 }
 
-func (s *Screen) feed(p []byte) {
-	for mayFlood := true; len(p) > 0; {
+// WriteSome is Write that stops after about 32 KiB, and returns how much it took. Lines that
+// scroll past do not count: they are cheap, while a few other bytes can ask for much work.
+func (s *Screen) WriteSome(p []byte) int {
+	s.version++
+	return len(p) - len(s.feed(p, 32<<10))
+}
+
+func (s *Screen) feed(p []byte, limit int) (rest []byte) {
+	for mayFlood := true; len(p) > 0 && limit > 0; {
 		n := 1
 		switch b, state := p[0], s.parser.state; {
 		case state == inRune:
 			var char [utf8.UTFMax]byte
 			s.parser.state = inText
-			s.feed(append(append(char[:0], s.parser.text...), b))
+			s.feed(append(append(char[:0], s.parser.text...), b), len(char))
 		case state >= inOSC:
 			n = s.readString(p)
 		case b == esc && len(p) > 2 && p[1] == '[':
@@ -86,8 +93,8 @@ func (s *Screen) feed(p []byte) {
 			n += s.readCSI(p[n:])
 		case b < ' ' || b == del:
 			if s.control(b); b == '\n' && mayFlood && s.atFreshLine() {
-				n += s.scrollPast(p[1:])
-				mayFlood = n > 1 // A try that fails is work done twice.
+				past := s.scrollPast(p[1:])
+				p, mayFlood = p[past:], past > 0 // A try that fails is work done twice.
 			}
 		case state == inText:
 			n = s.printText(p)
@@ -96,8 +103,9 @@ func (s *Screen) feed(p []byte) {
 		default:
 			n = s.readCSI(p)
 		}
-		p = p[n:]
+		p, limit = p[n:], limit-n
 	}
+	return p
 }
 
 // control acts on a C0 control, which may stand inside a sequence.

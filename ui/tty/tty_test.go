@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"image"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -187,6 +188,19 @@ func TestAFrameThatNeverEndsShows(t *testing.T) {
 	terminal, _ := w.attach()
 	livePane(terminal)("\x1b[?2026hunfinished")
 	w.awaitText("unfinished")
+}
+
+func TestTheEndOfEachBurstShows(t *testing.T) {
+	w := newWindow(t)
+	terminal, _ := w.attach()
+	print := livePane(terminal)
+	for burst := range 20 {
+		for line := range 200 {
+			print(fmt.Sprintf("\r%d.%d;", burst, line))
+			runtime.Gosched()
+		}
+		w.awaitText(fmt.Sprint(burst, ".199;"))
+	}
 }
 
 func TestAFrozenTerminalStallsNothing(t *testing.T) {

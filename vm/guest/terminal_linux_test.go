@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cohort/vm/link"
+	"cohort/vm/link/compact"
 )
 
 func (s *sandbox) start(t testing.TB, id, script string) *link.Attachment {
@@ -152,6 +153,8 @@ func TestWithNoHostTheRingOverwrites(t *testing.T) {
 			leave(s, s.start(t, "1", untilGo+script))
 			s.touch(t, "go")
 			s.awaitExit(t)
+			for packer := new(compact.Packer); s.services.list()[0].packOne(packer); { // as after a pause
+			}
 			s.relink(t)
 			a := s.attach(t, "1", 0)
 			if want := int64(len(output) - ringSize); a.Offset != want {

@@ -86,8 +86,8 @@ func (s *Schedule) Soon() {
 // shared is what the work of all Schedules uses.
 var shared struct {
 	sync.Mutex
-	packer  Packer
-	release *time.Timer
+	packer Packer
+	rounds int // of work that has packed something
 }
 
 func (s *Schedule) work() {
@@ -99,18 +99,19 @@ func (s *Schedule) work() {
 		packed = true
 	}
 	if packed {
-		if shared.release != nil {
-			shared.release.Stop()
-		}
-		shared.release = time.AfterFunc(releaseAfter, release)
+		shared.rounds++
+		round := shared.rounds
+		time.AfterFunc(releaseAfter, func() { release(round) })
 	}
 }
 
-// release gives the system what a quiet process would keep for minutes.
-func release() {
+// release gives the system what a quiet process would keep for minutes, unless a later round will.
+func release(round int) {
 	shared.Lock()
-	shared.packer = Packer{}
-	shared.Unlock()
-	runtime.GC() // A sync.Pool outlasts one collection.
-	debug.FreeOSMemory()
+	defer shared.Unlock()
+	if round == shared.rounds {
+		shared.packer = Packer{}
+		runtime.GC() // A sync.Pool outlasts one collection.
+		debug.FreeOSMemory()
+	}
 }
