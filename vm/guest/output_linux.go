@@ -16,16 +16,16 @@ const maxLeftover = 1 << 20
 // output reads what a process writes to a pipe or terminal. It ends when the
 // process has, and what it left is read, even if a child still has the other end.
 type output struct {
-	file     syscall.Conn
+	file     *os.File
 	direct   io.Reader
 	leftover int
 	exited   bool
 }
 
-func newOutput(file link.Pollable) *output { return &output{file: file, direct: link.Direct(file)} }
+func newOutput(file *os.File) *output { return &output{file: file, direct: link.Direct(file)} }
 
 // stopWaiting tells a reader of file that the process has exited.
-func stopWaiting(file interface{ SetReadDeadline(time.Time) error }) {
+func stopWaiting(file *os.File) {
 	_ = file.SetReadDeadline(time.Unix(1, 0)) // if it is closed, nobody waits
 }
 
@@ -50,7 +50,7 @@ func (o *output) Read(p []byte) (int, error) {
 }
 
 // control calls f with the descriptor, and leaves it non-blocking as Fd would not.
-func control(file syscall.Conn, f func(fd int) error) error {
+func control(file *os.File, f func(fd int) error) error {
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return err

@@ -8,14 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A ptyPair is both ends of a PTY.
-type ptyPair struct {
-	master *master
-	slave  *os.File
-}
-
 // sparePTYs are kept open for the panes that are started when programs hold all others.
-type sparePTYs []ptyPair
+type sparePTYs [][2]*os.File
 
 // fill opens as many as are missing and can be had.
 func (s *sparePTYs) fill(count int) {
@@ -24,47 +18,50 @@ func (s *sparePTYs) fill(count int) {
 		if err != nil {
 			return
 		}
-		*s = append(*s, ptyPair{master, slave})
+		*s = append(*s, [2]*os.File{master, slave})
 	}
 }
 
 // open is openPTY that falls back on a spare.
-func (s *sparePTYs) open() (m *master, slave *os.File, err error) {
-	if m, slave, err = openPTY(); err != nil && len(*s) > 0 {
-		m, slave, err = (*s)[0].master, (*s)[0].slave, nil
+func (s *sparePTYs) open() (master, slave *os.File, err error) {
+	if master, slave, err = openPTY(); err != nil && len(*s) > 0 {
+		master, slave, err = (*s)[0][0], (*s)[0][1], nil
 		*s = (*s)[1:]
 	}
-	return m, slave, err
+	return master, slave, err
 }
 
-func openPTY() (m *master, slave *os.File, err error) {
-	polledMaster, polledSlave, err := pty.Open()
+// openPTY returns a master that Go's poller serves, so that Close unblocks it, and a slave
+// that it does not, or a thread would wake each time that there is room for more output.
+func openPTY() (master, slave *os.File, err error) {
+	firstMaster, firstSlave, err := pty.Open()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer polledMaster.Close()
-	defer polledSlave.Close()
-	if slave, err = unpolled(polledSlave); err != nil {
+	defer firstMaster.Close()
+	defer firstSlave.Close()
+	if err := control(firstMaster, eraseWholeCharacters); err != nil {
 		return nil, nil, err
 	}
-	file, err := unpolled(polledMaster)
-	if err == nil {
-		m, err = newMaster(file)
+	if slave, err = duplicate(firstSlave, false); err != nil {
+		return nil, nil, err
 	}
-	if err != nil {
+	if master, err = duplicate(firstMaster, true); err != nil {
 		return nil, nil, errors.Join(err, slave.Close())
 	}
-	return m, slave, nil
+	return master, slave, nil
 }
 
-// unpolled returns a blocking copy of file that Go's poller does not hear of. Else a
-// thread would wake each time that there is room for more output.
-func unpolled(file *os.File) (*os.File, error) {
-	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0) // Fd makes it blocking.
+// duplicate relies on os, which gives the poller only a descriptor that is non-blocking.
+func duplicate(file *os.File, polled bool) (*os.File, error) {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), file.Name()), nil
+	if err := unix.SetNonblock(fd, polled); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), "terminal"), nil
 }
 
 func eraseWholeCharacters(fd int) error {

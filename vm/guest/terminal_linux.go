@@ -37,7 +37,7 @@ var (
 // A terminal is a PTY, its program and its recent output.
 type terminal struct {
 	id       string
-	master   *master
+	master   *os.File
 	process  *process // nil if it never started
 	hostAway *atomic.Bool
 	typing   sync.Mutex // keeps each input in one piece
