@@ -1,6 +1,7 @@
 package pane
 
 import (
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -23,7 +24,7 @@ func (ps *Panes) drawGuest(p *pane, output *link.Attachment, limit int64, also i
 			_, _ = also.Write(buffer[:n])
 			ps.draw(p, buffer[:n], output.Answered)
 		}
-		if pieces.Put(buffer); err == io.EOF {
+		if pieces.Put(buffer); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
