@@ -33,7 +33,7 @@ func checkChangesAtRest(t *testing.T, backend, command, state string) {
 	rig.Equal(t, "the changes", d.changed("app"), "[]")
 }
 
-// The sandbox has hashes from the copy, and a fork and the next boot have them from its disk.
+// The sandbox has hashes from the copy, and a fork and the next boot find them on its disk.
 func TestAnEditThatKeepsSizeAndTimeIsAChange(t *testing.T) {
 	t.Parallel()
 	d := newDeveloper(t, "container", manyFiles(1500)...)

@@ -1,4 +1,4 @@
 package contain
 
-// HashFile implements guest.HashKeeper, as a fork of this sandbox has its disk but not its memory.
+// HashFile implements guest.HashKeeper, as the host's kernel outlives this sandbox's boots.
 func (*sandbox) HashFile() string { return "/var/tmp/cohort-hashes" }

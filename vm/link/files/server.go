@@ -19,7 +19,7 @@ import (
 type Server struct {
 	// MakeRoom, if set, comes before files are written, and its result after.
 	MakeRoom func() (done func())
-	// HashFile, if set, keeps the files' hashes for the next Server of this workspace or of a fork.
+	// HashFile, if set, keeps the files' hashes for the next Server of this workspace.
 	HashFile string
 
 	mu      sync.Mutex
