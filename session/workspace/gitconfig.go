@@ -93,9 +93,11 @@ func (r *repo) globalIgnores() []byte {
 // GitIdentity returns the user.name and user.email that the user has in a project.
 func GitIdentity(ctx context.Context, project string) map[string]string {
 	identity := map[string]string{}
-	for _, key := range []string{"user.name", "user.email"} {
-		if value, err := (git.Runner{Dir: project}).Line(ctx, "config", "--get", key); err == nil && value != "" {
-			identity[key] = value
+	records, _ := git.Runner{Dir: project}.Records(ctx, nil, "config", "-z", "--get-regexp", `^user\.(name|email)$`) // A failure lists none.
+	for _, record := range records {
+		key, value, _ := strings.Cut(record, "\n")
+		if identity[key] = value; value == "" { // The last one counts.
+			delete(identity, key)
 		}
 	}
 	return identity

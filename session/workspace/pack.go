@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"os"
@@ -86,17 +85,18 @@ func Pack(ctx context.Context, w io.Writer, project string, opts Options) (Repor
 	if err := p.ship(ctx, archive); err != nil {
 		return Report{}, err
 	}
-	if err := errors.Join(archive.Close(), buffer.Flush()); err != nil {
+	if err := archive.Close(); err != nil {
 		return Report{}, err
 	}
 	slices.SortFunc(p.report.Notes, func(a, b Note) int { return strings.Compare(a.Path, b.Path) })
-	if opts.Ledger.Log == "" {
-		return p.report, nil
+	var flushing errgroup.Group // The guest may not read yet, or have much left to write.
+	flushing.Go(buffer.Flush)
+	if opts.Ledger.Log != "" {
+		maps.DeleteFunc(opened.opened, func(_ string, r openedRepo) bool { return r.gitDir == "" }) // Its stand-in goes with temp.
+		start.options, start.repos = opts, opened.opened
+		start.ledger, err = p.startLedger(ctx, opts.Ledger, archive)
 	}
-	maps.DeleteFunc(opened.opened, func(_ string, r openedRepo) bool { return r.gitDir == "" }) // Its stand-in goes with temp.
-	start.options, start.repos = opts, opened.opened
-	start.ledger, err = p.startLedger(ctx, opts.Ledger, archive)
-	return p.report, err
+	return p.report, cmp.Or(flushing.Wait(), err)
 }
 
 // packAhead is how many bytes Pack gathers before it waits for a guest that may still be booting.

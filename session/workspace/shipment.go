@@ -148,9 +148,12 @@ func (p *plan) startLedger(ctx context.Context, at ledger.Place, archive *shipme
 	}
 	committed := map[string]string{}
 	for _, r := range p.repos {
-		origin, err := r.position(ctx)
-		if err != nil {
-			return nil, err
+		origin := p.head
+		if r.at != "." {
+			var err error
+			if origin, err = r.position(ctx); err != nil {
+				return nil, err
+			}
 		}
 		tree, err := r.git.Tree(ctx, origin.Commit, r.prefix)
 		if err != nil {
