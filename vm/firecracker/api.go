@@ -3,9 +3,7 @@
 package firecracker
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +13,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/firecracker-microvm/firecracker-go-sdk/client"
+	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
+	ops "github.com/firecracker-microvm/firecracker-go-sdk/client/operations"
+	openapi "github.com/go-openapi/runtime"
+	httptransport "github.com/go-openapi/runtime/client"
+	"github.com/go-openapi/strfmt"
 
 	"cohort/vm/diskguard"
 	"cohort/vm/hostfs"
@@ -34,15 +39,17 @@ const (
 	replyBytes = 1 << 20
 )
 
-// api is a client of Firecracker's API, on a connection that distrusts the jail and with
-// no time limit but the context's. The SDK would add 2 ms to the start of every command.
-type api struct{ transport *http.Transport }
-
-// An object is a request's body.
-type object = map[string]any
+// api is the SDK's client, on a connection that distrusts the jail and with no
+// time limit but the context's.
+type api struct {
+	ops.ClientIface
+	transport openapi.ClientTransport
+}
 
 func newAPI(ctx context.Context, jail vmm.Jail) api {
-	return api{&http.Transport{
+	transport := httptransport.New(client.DefaultHost, client.DefaultBasePath, client.DefaultSchemes)
+	transport.Debug = false // or DEBUG in the environment would print every request
+	transport.Transport = &http.Transport{
 		DisableKeepAlives:  true,
 		DisableCompression: true,
 		// The context that net/http passes here would outlive its request.
@@ -53,7 +60,8 @@ func newAPI(ctx context.Context, jail vmm.Jail) api {
 			}
 			return boundedConn{conn, io.LimitReader(conn, replyBytes)}, nil
 		},
-	}}
+	}
+	return api{client.New(transport, strfmt.Default).Operations, transport}
 }
 
 type boundedConn struct {
@@ -63,44 +71,24 @@ type boundedConn struct {
 
 func (c boundedConn) Read(p []byte) (int, error) { return c.bounded.Read(p) }
 
-// call sends body and decodes the answer into result. Either may be nil.
-func (a api) call(ctx context.Context, method, route string, body object, result any) (err error) {
-	var encoded []byte
-	header := http.Header{"Accept": {"application/json"}}
-	if body != nil {
-		if encoded, err = json.Marshal(body); err != nil {
-			return err
-		}
-		header.Set("Content-Type", "application/json")
-	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://localhost"+route, bytes.NewReader(encoded))
-	if err != nil {
-		return err
-	}
-	request.Header = header
-	response, err := a.transport.RoundTrip(request)
-	if err != nil {
-		return fmt.Errorf("%s %s: %w", method, route, err)
-	}
-	defer response.Body.Close()
-	answer := json.NewDecoder(response.Body)
-	if response.StatusCode/100 != 2 {
-		var refusal struct {
-			Message string `json:"fault_message"`
-		}
-		if answer.Decode(&refusal) != nil || refusal.Message == "" {
-			return fmt.Errorf("%s %s: status %d", method, route, response.StatusCode)
-		}
-		return fmt.Errorf("%q", refusal.Message)
-	}
-	if result == nil {
-		return nil
-	}
-	return answer.Decode(result)
+// put sends a body that is newer than the SDK's models.
+func (a api) put(ctx context.Context, route string, body map[string]any) error {
+	return explain(a.transport.Submit(&openapi.ClientOperation{
+		Context: ctx, Method: http.MethodPut, PathPattern: route,
+		Params: openapi.ClientRequestWriterFunc(func(r openapi.ClientRequest, _ strfmt.Registry) error {
+			return r.SetBodyParam(body)
+		}),
+		Reader: new(ops.LoadSnapshotReader), // every PUT is answered alike
+	}))
 }
 
-func (a api) put(ctx context.Context, route string, body object) error {
-	return a.call(ctx, http.MethodPut, route, body, nil)
+// explain replaces the SDK's dump of a refusal with Firecracker's own words.
+func explain(_ any, err error) error {
+	var refusal interface{ GetPayload() *models.Error }
+	if errors.As(err, &refusal) && refusal.GetPayload() != nil {
+		return fmt.Errorf("%q", refusal.GetPayload().FaultMessage)
+	}
+	return err
 }
 
 func (*driver) Load(ctx context.Context, spec vmm.Spec) error {
@@ -109,9 +97,9 @@ func (*driver) Load(ctx context.Context, spec vmm.Spec) error {
 		return a.configure(ctx, spec)
 	}
 	// A snapshot brings its devices, and Firecracker refuses to be given any.
-	err := a.put(ctx, "/snapshot/load", object{
+	err := a.put(ctx, "/snapshot/load", map[string]any{
 		"snapshot_path":     vmm.StateFile,
-		"mem_backend":       object{"backend_type": "File", "backend_path": vmm.RAMFile},
+		"mem_backend":       map[string]any{"backend_type": "File", "backend_path": vmm.RAMFile},
 		"track_dirty_pages": true,
 	})
 	// It may exit before its answer is out, and then only the console has that.
@@ -131,7 +119,8 @@ func (a api) configure(ctx context.Context, spec vmm.Spec) error {
 	if spec.Size.CPUs > maxCPUs {
 		return problem.New("it runs at most %d CPUs, not %d", maxCPUs, spec.Size.CPUs).Hint("Lower `cpus` in cohort.toml")
 	}
-	if err := a.put(ctx, "/machine-config", object{"vcpu_count": spec.Size.CPUs, "mem_size_mib": spec.Size.MemoryBytes >> 20, "track_dirty_pages": true}); err != nil {
+	machine := &models.MachineConfiguration{VcpuCount: new(int64(spec.Size.CPUs)), MemSizeMib: new(spec.Size.MemoryBytes >> 20), TrackDirtyPages: true}
+	if err := explain(a.PutMachineConfiguration(ops.NewPutMachineConfigurationParamsWithContext(ctx).WithBody(machine))); err != nil {
 		return err
 	}
 	if runtime.GOARCH == "amd64" {
@@ -139,48 +128,50 @@ func (a api) configure(ctx context.Context, spec vmm.Spec) error {
 			return err
 		}
 	}
-	if err := a.put(ctx, "/boot-source", object{"kernel_image_path": vmm.KernelFile, "initrd_path": vmm.InitrdFile, "boot_args": kernelArgs}); err != nil {
+	boot := &models.BootSource{KernelImagePath: new(vmm.KernelFile), InitrdPath: vmm.InitrdFile, BootArgs: kernelArgs}
+	if err := explain(a.PutGuestBootSource(ops.NewPutGuestBootSourceParamsWithContext(ctx).WithBody(boot))); err != nil {
 		return err
 	}
 	for _, name := range append([]string{vmm.DiskFile}, spec.Layers...) {
-		drive := object{
-			"drive_id": name, "path_on_host": name, "is_root_device": false, "is_read_only": name != vmm.DiskFile,
-			"cache_type": "Writeback", // the default ignores the guest's flushes
+		drive := &models.Drive{
+			DriveID: &name, PathOnHost: &name, IsRootDevice: new(false), IsReadOnly: new(name != vmm.DiskFile),
+			CacheType: new(models.DriveCacheTypeWriteback), // the default ignores the guest's flushes
 		}
-		if err := a.put(ctx, "/drives/"+name, drive); err != nil {
+		if err := explain(a.PutGuestDriveByID(ops.NewPutGuestDriveByIDParamsWithContext(ctx).WithDriveID(name).WithBody(drive))); err != nil {
 			return err
 		}
 	}
-	if err := a.put(ctx, "/vsock", object{"guest_cid": guestCID, "uds_path": vsockSocket}); err != nil {
+	vsock := &models.Vsock{GuestCid: new(int64(guestCID)), UdsPath: new(vsockSocket)}
+	if err := explain(a.PutGuestVsock(ops.NewPutGuestVsockParamsWithContext(ctx).WithBody(vsock))); err != nil {
 		return err
 	}
-	return a.put(ctx, "/balloon", object{"amount_mib": 0, "deflate_on_oom": true, "free_page_reporting": true})
+	return a.put(ctx, "/balloon", map[string]any{"amount_mib": 0, "deflate_on_oom": true, "free_page_reporting": true})
 }
 
 func (a api) setState(ctx context.Context, state string) error {
-	return a.call(ctx, http.MethodPatch, "/vm", object{"state": state}, nil)
+	return explain(a.PatchVM(ops.NewPatchVMParamsWithContext(ctx).WithBody(&models.VM{State: &state})))
 }
 
 func (*driver) Pause(ctx context.Context, jail vmm.Jail) error {
-	return newAPI(ctx, jail).setState(ctx, "Paused")
+	return newAPI(ctx, jail).setState(ctx, models.VMStatePaused)
 }
 
 func (d *driver) Resume(ctx context.Context, jail vmm.Jail) error {
 	a := newAPI(ctx, jail)
-	var info struct {
-		State string `json:"state"`
+	info, err := a.DescribeInstance(ops.NewDescribeInstanceParamsWithContext(ctx))
+	if err != nil {
+		return explain(info, err)
 	}
-	if err := a.call(ctx, http.MethodGet, "/", nil, &info); err != nil {
-		return err
-	}
-	switch info.State {
-	case "":
+	if info.Payload == nil || info.Payload.State == nil {
 		return errors.New("firecracker did not tell its state")
-	case "Not started":
-		return a.put(ctx, "/actions", object{"action_type": "InstanceStart"})
-	case "Paused":
+	}
+	switch *info.Payload.State {
+	case models.InstanceInfoStateNotStarted:
+		start := &models.InstanceActionInfo{ActionType: new(models.InstanceActionInfoActionTypeInstanceStart)}
+		return explain(a.CreateSyncAction(ops.NewCreateSyncActionParamsWithContext(ctx).WithInfo(start)))
+	case models.InstanceInfoStatePaused:
 		defer d.streams.closeAll(jail)
-		return a.setState(ctx, "Resumed")
+		return a.setState(ctx, models.VMStateResumed)
 	}
 	return nil
 }
@@ -190,11 +181,14 @@ func (*driver) Save(ctx context.Context, jail vmm.Jail, memoryBytes int64, dir s
 	if err := diskguard.NeedRoom(dir, memoryBytes); err != nil {
 		return err
 	}
-	snapshot := object{"snapshot_path": path.Join(vmm.OutDir, vmm.StateFile), "mem_file_path": path.Join(vmm.OutDir, vmm.RAMFile)}
+	snapshot := &models.SnapshotCreateParams{
+		SnapshotPath: new(path.Join(vmm.OutDir, vmm.StateFile)),
+		MemFilePath:  new(path.Join(vmm.OutDir, vmm.RAMFile)),
+	}
 	if hostfs.Exists(filepath.Join(dir, vmm.RAMFile)) {
-		snapshot["snapshot_type"] = "Diff" // which it writes into that file
+		snapshot.SnapshotType = models.SnapshotCreateParamsSnapshotTypeDiff // which it writes into that file
 	}
 	return jail.Lend(dir, []string{vmm.StateFile, vmm.RAMFile}, func() error {
-		return newAPI(ctx, jail).put(ctx, "/snapshot/create", snapshot)
+		return explain(newAPI(ctx, jail).CreateSnapshot(ops.NewCreateSnapshotParamsWithContext(ctx).WithBody(snapshot)))
 	})
 }
