@@ -37,8 +37,8 @@ type history struct {
 type block struct {
 	first      int // the number of its first line
 	data       []byte
-	compressed []byte   // in place of data
-	ends       []uint32 // where each line ends in data
+	compressed compact.Packed // in place of data
+	ends       []uint32       // where each line ends in data
 	// shared means that another history reads it, so it may only grow.
 	shared bool
 }
@@ -148,7 +148,7 @@ func (s *Screen) CompressOne(packer *compact.Packer) bool {
 	h := &s.history
 	for i := range len(h.blocks) - 1 {
 		if b := &h.blocks[i]; b.compressed == nil {
-			b.data, b.compressed = nil, packer.Pack(b.data)
+			b.data, b.compressed, b.ends = nil, packer.Pack(b.data), slices.Clone(b.ends)
 			return true
 		}
 	}

@@ -19,7 +19,10 @@ type ring struct {
 }
 
 // A block has its bytes in one of two forms.
-type block struct{ plain, packed []byte }
+type block struct {
+	plain  []byte
+	packed compact.Packed
+}
 
 // start is the offset of the oldest byte that is kept.
 func (r *ring) start() int64 { return max(r.end-int64(r.size), 0) }

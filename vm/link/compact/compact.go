@@ -10,6 +10,7 @@ import (
 	"io"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,8 +32,13 @@ type Packer struct {
 	out     bytes.Buffer
 }
 
+// Packed is compressed data, in parts of partSize: Go would round the whole up by as much as an eighth.
+type Packed [][]byte
+
+const partSize = 4 << 10
+
 // Pack returns a copy of data for Unpack.
-func (p *Packer) Pack(data []byte) []byte {
+func (p *Packer) Pack(data []byte) (packed Packed) {
 	if p.deflate == nil {
 		p.deflate, _ = flate.NewWriter(nil, flate.BestSpeed) // The level is valid.
 	}
@@ -40,16 +46,19 @@ func (p *Packer) Pack(data []byte) []byte {
 	p.deflate.Reset(&p.out)
 	_, _ = p.deflate.Write(data) // A Buffer takes everything.
 	_ = p.deflate.Close()
-	return bytes.Clone(p.out.Bytes())
+	for part := range slices.Chunk(p.out.Bytes(), partSize) {
+		packed = append(packed, bytes.Clone(part))
+	}
+	return packed
 }
 
 var inflaters = sync.Pool{New: func() any { return flate.NewReader(nil) }}
 
 // Unpack fills data, which has the size of what Pack was given.
-func Unpack(data, packed []byte) {
+func Unpack(data []byte, packed Packed) {
 	inflate := inflaters.Get().(io.Reader)
 	defer inflaters.Put(inflate)
-	_ = inflate.(flate.Resetter).Reset(bytes.NewReader(packed), nil) // It never fails.
+	_ = inflate.(flate.Resetter).Reset(bytes.NewReader(slices.Concat(packed...)), nil) // It never fails.
 	if _, err := io.ReadFull(inflate, data); err != nil {
 		panic(err) // Packed bytes never leave this process's memory.
 	}

@@ -2,6 +2,7 @@ package compact
 
 import (
 	"bytes"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,8 +15,8 @@ func TestUnpackUndoesPack(t *testing.T) {
 		want := bytes.Repeat([]byte(text), 1000)
 		packed, got := packer.Pack(want), make([]byte, len(want))
 		packer.Pack([]byte("the next block"))
-		if Unpack(got, packed); !bytes.Equal(got, want) || len(packed) > len(want)/4 {
-			t.Errorf("%d bytes became %d, and then %.40q", len(want), len(packed), got)
+		if Unpack(got, packed); !bytes.Equal(got, want) || len(slices.Concat(packed...)) > len(want)/4 {
+			t.Errorf("%d bytes became %d, and then %.40q", len(want), len(slices.Concat(packed...)), got)
 		}
 	}
 }
