@@ -234,7 +234,12 @@ func (job *remoteJob) remove(t *testing.T) {
 	job.Run("rm", "--yes", "api")
 	job.Write(filepath.Join(job.Home, "config.toml"), `host = "devbox"`)
 	rig.Contains(t, job.Run("run", job.api, "--", "cat", "/mnt/handbook/page"), "the handbook")
-	rig.Equal(t, "what is left there", append(job.there("*/machines/*"), job.there("volumes/*")...), nil)
+	rig.Eventually(t, func() error {
+		if left := append(job.there("*/machines/*"), job.there("volumes/*")...); len(left) > 0 {
+			return fmt.Errorf("%q are left there", left)
+		}
+		return nil
+	})
 	job.Run("daemon", "stop")
 	rig.Eventually(t, func() error {
 		if left := append(job.devbox.Servers(), job.devbox.Clients()...); len(left) > 0 {

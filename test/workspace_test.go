@@ -1,6 +1,7 @@
 package test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -166,9 +167,12 @@ func (d *developer) forks(t *testing.T) {
 	d.Run("stop", "twin")
 	rig.Contains(t, d.Try("rm", "twin", "--yes").Stderr, `commits on "side"`, `"stash@{0}"`, "snapshots go with it", "kept")
 	for _, folder := range []string{"ledgers", "contents"} {
-		left, err := os.ReadDir(filepath.Join(d.Home, "workspaces", folder))
-		rig.Must(t, err)
-		rig.Equal(t, "the "+folder, len(left), 1)
+		rig.Eventually(t, func() error { // They are deleted behind.
+			if left, err := os.ReadDir(filepath.Join(d.Home, "workspaces", folder)); len(left) != 1 {
+				return errors.Join(fmt.Errorf("there are %d %s", len(left), folder), err)
+			}
+			return nil
+		})
 	}
 }
 

@@ -152,13 +152,13 @@ func isFolder(path string) bool {
 }
 
 // move is a rename that is not held.
-func move(fromDir int, from string, toDir int, to string, flags uintptr) error {
+func move(fromDir int, from string, toDir int, to string) error {
 	fromText, fromErr := unix.BytePtrFromString(from)
 	toText, toErr := unix.BytePtrFromString(to)
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return err
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_RENAMEAT2, uintptr(fromDir), uintptr(unsafe.Pointer(fromText)), uintptr(toDir), uintptr(unsafe.Pointer(toText)), flags, ownCall)
+	_, _, errno := unix.Syscall6(unix.SYS_RENAMEAT2, uintptr(fromDir), uintptr(unsafe.Pointer(fromText)), uintptr(toDir), uintptr(unsafe.Pointer(toText)), 0, ownCall)
 	if errno != 0 {
 		return errno
 	}

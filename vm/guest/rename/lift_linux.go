@@ -60,14 +60,14 @@ func (o *overlay) makeMovable(source, target string, user uint32) error {
 	if err := moveFolder(parent, name, parent, lifted); err != nil {
 		return errors.Join(err, moveFolder(parent, lifted, parent, name))
 	}
-	return move(fd(parent), lifted, fd(parent), name, 0)
+	return move(fd(parent), lifted, fd(parent), name)
 }
 
 // refuses asks by a rename that cannot succeed: the overlay looks at the source before it finds that the target is full.
 func (o *overlay) refuses(parent *os.File, name string) bool {
-	err := move(fd(parent), name, unix.AT_FDCWD, o.anchor, 0)
+	err := move(fd(parent), name, unix.AT_FDCWD, o.anchor)
 	if err == nil { // Root has done away with the anchor.
-		_ = move(unix.AT_FDCWD, o.anchor, fd(parent), name, 0)
+		_ = move(unix.AT_FDCWD, o.anchor, fd(parent), name)
 	}
 	return errors.Is(err, unix.EXDEV)
 }
@@ -137,7 +137,7 @@ func moveEntries(from, to *os.File) error {
 			break
 		}
 		// A folder of the upper layer alone moves whole.
-		if err = move(fd(from), name, fd(to), name, 0); errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTEMPTY) {
+		if err = move(fd(from), name, fd(to), name); errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTEMPTY) {
 			err = moveFolder(from, name, to, name)
 		} else if errors.Is(err, unix.ENOENT) {
 			err = nil

@@ -6,12 +6,17 @@ import (
 	"cmp"
 	"runtime"
 	"sync"
+	"sync/atomic"
 )
 
-// walkers lets a walk of a tree use several CPUs. Each token in it is a goroutine at work.
-type walkers chan struct{}
+// walkers lets a walk of a tree use several CPUs. It counts the goroutines that may still be started.
+type walkers struct{ spare *atomic.Int32 }
 
-func newWalkers() walkers { return make(walkers, min(runtime.GOMAXPROCS(0), 8)) }
+func newWalkers() walkers {
+	w := walkers{new(atomic.Int32)}
+	w.spare.Store(int32(min(runtime.GOMAXPROCS(0), 8)))
+	return w
+}
 
 // A group is the work on one folder's subfolders.
 type group struct {
@@ -31,15 +36,18 @@ func (g *group) run(work func() error) {
 		defer g.mu.Unlock()
 		g.err = cmp.Or(g.err, err)
 	}
-	select {
-	case g.walkers <- struct{}{}:
-		g.running.Go(func() { do(); <-g.walkers })
-	default:
-		do()
+	if g.spare.Add(-1) >= 0 {
+		g.running.Go(func() { do(); g.spare.Add(1) })
+		return
 	}
+	g.spare.Add(1)
+	do()
 }
 
+// wait lets another goroutine work in the caller's place.
 func (g *group) wait() error {
+	g.spare.Add(1)
 	g.running.Wait()
+	g.spare.Add(-1)
 	return g.err
 }
