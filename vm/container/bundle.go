@@ -14,6 +14,7 @@ import (
 	"cohort/vm/fault"
 	"cohort/vm/guest/reserve"
 	"cohort/vm/jail"
+	"cohort/vm/jail/stage"
 )
 
 // Where the guest finds its own program, and the folder for the link's socket.
@@ -33,51 +34,51 @@ var kept = []string{
 var setupCapabilities = []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
 
 // plan makes the jail's stage an OCI bundle, and runs it.
-func (r runtime) plan(boot jail.Boot) (jail.Plan, error) {
+func (r runtime) plan(boot jail.Boot) (stage.Plan, error) {
 	program, err := r.find()
 	if err != nil {
-		return jail.Plan{}, err
+		return stage.Plan{}, err
 	}
-	root := jail.Mount{Kind: jail.Overlay, Source: boot.Root, Target: "rootfs"}
+	root := stage.Mount{Kind: stage.Overlay, Source: boot.Root, Target: "rootfs"}
 	if boot.ThrowAway {
 		root.Options = "volatile" // else its end would wait for all of the host's pending writes
 	}
 	// The sandbox's root may have no right to reach the runtime where it is.
-	plan := jail.Plan{Mounts: []jail.Mount{root, {Kind: jail.BindReadOnly, Source: path.Dir(program), Target: "bin"}}}
+	plan := stage.Plan{Mounts: []stage.Mount{root, {Kind: stage.BindReadOnly, Source: path.Dir(program), Target: "bin"}}}
 	spec := r.spec(boot)
 	bind := func(kind, source, at string) {
 		staged := fmt.Sprint("mounts/", len(plan.Mounts))
-		plan.Mounts = append(plan.Mounts, jail.Mount{Kind: kind, Source: source, Target: staged})
+		plan.Mounts = append(plan.Mounts, stage.Mount{Kind: kind, Source: source, Target: staged})
 		// The staged mount's own flags carry over, and a runtime may not clear them.
 		options := []string{"rbind"}
-		if kind == jail.BindReadOnly {
+		if kind == stage.BindReadOnly {
 			options = append(options, "ro", "nosuid", "nodev")
 		}
-		spec.Mounts = append(spec.Mounts, specs.Mount{Type: "bind", Source: path.Join(jail.Stage, staged), Destination: at, Options: options})
+		spec.Mounts = append(spec.Mounts, specs.Mount{Type: "bind", Source: path.Join(stage.Dir, staged), Destination: at, Options: options})
 	}
-	bind(jail.Bind, jail.Tmp, "/tmp")
-	bind(jail.BindReadOnly, boot.Guest, guestPath)
+	bind(stage.Bind, stage.Tmp, "/tmp")
+	bind(stage.BindReadOnly, boot.Guest, guestPath)
 	for _, volume := range boot.Volumes {
-		kind := jail.BindReadOnly
+		kind := stage.BindReadOnly
 		if fault.Weak("read-only") {
-			kind = jail.Bind
+			kind = stage.Bind
 		}
 		bind(kind, volume.Dir, volume.At)
 	}
-	run := []string{"run", "--bundle", jail.Stage}
+	run := []string{"run", "--bundle", stage.Dir}
 	if r.gVisor {
-		bind(jail.Bind, boot.LinkDir, linkPath)
+		bind(stage.Bind, boot.LinkDir, linkPath)
 		spec.Process.Env = append(spec.Process.Env, fmt.Sprint(reserve.MemoryEnv, "=", boot.MemoryBytes))
 	} else {
 		run = append(run, "--preserve-fds=2")
 		if spec.Linux.Seccomp, err = filter(); err != nil {
-			return jail.Plan{}, err
+			return stage.Plan{}, err
 		}
 	}
 	config, err := json.Marshal(spec)
 	plan.Files = map[string]string{"config.json": string(config)}
 	plan.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}
-	plan.Args = slices.Concat([]string{path.Join(jail.Stage, "bin", path.Base(program)), "--root", path.Join(jail.Stage, "state")}, r.flags, run, []string{"cohort"})
+	plan.Args = slices.Concat([]string{path.Join(stage.Dir, "bin", path.Base(program)), "--root", path.Join(stage.Dir, "state")}, r.flags, run, []string{"cohort"})
 	return plan, err
 }
 

@@ -29,8 +29,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
-	"cohort/vm/statedir"
 )
 
 // A Subject is a machine, as its guard handles it.
@@ -166,7 +166,7 @@ func (k Kind[A]) ensure(post Post[A]) error {
 	}
 	defer lock.Close()
 	os.Remove(filepath.Join(post.Dir, socketName)) // If it stays, Listen says so.
-	listener, err := statedir.Untrusted(post.Dir).Listen(socketName)
+	listener, err := hostfs.Untrusted(post.Dir).Listen(socketName)
 	if err != nil {
 		return err
 	}

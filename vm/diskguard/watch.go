@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"cohort/vm"
-	"cohort/vm/statedir"
+	"cohort/vm/hostfs"
 )
 
 const (
@@ -113,7 +113,7 @@ func (w *Watch) follow(dir string, answered func()) error {
 	// The socket is there before its guard, so only one that has died refuses.
 	ctx, cancel := context.WithTimeout(w.life, time.Second)
 	defer cancel()
-	conn, err := statedir.Untrusted(dir).Dial(ctx, socketName)
+	conn, err := hostfs.Untrusted(dir).Dial(ctx, socketName)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,9 @@ import (
 	"cohort/vm/diskguard"
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
+	"cohort/vm/jail/guard"
 	"cohort/vm/jail/layers"
+	"cohort/vm/jail/stage"
 	"cohort/vm/jail/tree"
 	"cohort/vm/jail/untrusted"
 	"cohort/vm/statedir"
@@ -66,16 +68,16 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 	if err := dst.create(r.IDs); err != nil {
 		return copied, err
 	}
-	source := layers.Source{Machine: from, IDs: r.IDs, Chain: r.Layers, Names: []string{upperDir, oldWorkspaceDir, oldHomeDir}}
+	source := layers.Source{Machine: from, IDs: r.IDs, Chain: r.Layers, Names: stage.Kept}
 	if !r.Unfilled {
 		source.Disk, source.Counts = src.disk(), hostfs.Exists(src.tallyFile())
 	}
 	if m, err := b.attach(src); err == nil {
 		defer m.Release()
-		frozen, since := &freezer{first: m.run.First.PID}, time.Time{}
-		defer frozen.letGo() //nolint:errcheck // It cannot fail.
-		source.Freeze = func() error { since = time.Now(); defer fault.Point("jail.copy.paused"); return frozen.hold() }
-		source.Thaw = func() error { defer func() { copied.Pause += time.Since(since) }(); return frozen.letGo() }
+		frozen, since := &guard.Freezer{First: m.run.First.PID}, time.Time{}
+		defer frozen.LetGo() //nolint:errcheck // It cannot fail.
+		source.Freeze = func() error { since = time.Now(); defer fault.Point("jail.copy.paused"); return frozen.Hold() }
+		source.Thaw = func() error { defer func() { copied.Pause += time.Since(since) }(); return frozen.LetGo() }
 	} else if !errors.Is(err, vm.ErrStopped) {
 		return copied, err
 	}
@@ -132,7 +134,7 @@ func (b *Backend) lowerFolders(ctx context.Context, f folder, r record, report v
 	}
 	trees, err := b.layers().Trees(ctx, r.Layers)
 	for _, tree := range slices.Backward(trees) {
-		lower = append(lower, filepath.Join(tree, upperDir))
+		lower = append(lower, filepath.Join(tree, stage.UpperDir))
 	}
 	return lower, err
 }
@@ -152,7 +154,7 @@ func (f folder) finishFill(r record) (record, error) {
 
 // mountable leaves out the layers of a disk from release 0.1, whose folders a start must move.
 func (d Driver) mountable(manifests []tree.Entry) int {
-	if !d.SharesLayers || slices.ContainsFunc(manifests, func(m tree.Entry) bool { return len(m.Entries) != 1 || m.Entries[0].Name != upperDir }) {
+	if !d.SharesLayers || slices.ContainsFunc(manifests, func(m tree.Entry) bool { return len(m.Entries) != 1 || m.Entries[0].Name != stage.UpperDir }) {
 		return 0
 	}
 	return min(len(manifests), maxMounted)

@@ -26,7 +26,7 @@ import (
 //	tally.json     in a copy that release 0.1 made: what its disk held
 //	image/         hard links to its image's files
 //	disk/          what the guest has written, over the layers that its record names;
-//	               see upperDir and the names beside it
+//	               package stage has its folders
 //	disk.next/     a layer on its way to being disk/
 //	run/           the latest run: run.json, the console, the guard's socket, the guest and the volumes
 //	link/          the link's socket
@@ -38,16 +38,16 @@ func (f folder) path(name ...string) string {
 	return filepath.Join(append([]string{string(f)}, name...)...)
 }
 
-func (f folder) id() vm.ID                { return vm.ID(filepath.Base(string(f))) }
-func (f folder) recordFile() string       { return f.path("machine.json") }
-func (f folder) createdMark() string      { return f.path("whole") }
-func (f folder) image() string            { return f.path(statedir.ImageDir) }
-func (f folder) disk() string             { return f.path("disk") }
-func (f folder) nextDisk() string         { return f.path("disk.next") }
-func (f folder) runDir() string           { return f.path("run") }
-func (f folder) runRecord() string        { return f.path("run", "run.json") }
-func (f folder) shared() string           { return f.path("run", "shared") }
-func (f folder) link() statedir.Untrusted { return statedir.Untrusted(f.path("link")) }
+func (f folder) id() vm.ID              { return vm.ID(filepath.Base(string(f))) }
+func (f folder) recordFile() string     { return f.path("machine.json") }
+func (f folder) createdMark() string    { return f.path("whole") }
+func (f folder) image() string          { return f.path(statedir.ImageDir) }
+func (f folder) disk() string           { return f.path("disk") }
+func (f folder) nextDisk() string       { return f.path("disk.next") }
+func (f folder) runDir() string         { return f.path("run") }
+func (f folder) runRecord() string      { return f.path("run", "run.json") }
+func (f folder) shared() string         { return f.path("run", "shared") }
+func (f folder) link() hostfs.Untrusted { return hostfs.Untrusted(f.path("link")) }
 
 // record is what a machine is made of.
 type record struct {

@@ -4,7 +4,7 @@
 // folders, unpacked images, namespaces, limits and copies. A Driver adds what
 // runs in the namespaces.
 //
-// A machine is one helper process (see userns) that follows a Plan and then turns
+// A machine is one helper process (see userns) that follows a stage.Plan and then turns
 // into a runtime or the guest. Every mount is in that process's own namespace and
 // every process descends from it, so killing it leaves nothing but its cgroups.
 // No part of a machine, the runtime included, is ever the host's root.
@@ -22,6 +22,7 @@ package jail
 
 import (
 	"cohort/vm"
+	"cohort/vm/jail/stage"
 	"cohort/vm/statedir"
 )
 
@@ -55,7 +56,7 @@ type Runtime struct {
 	// as descriptor 3, and makes its own in Boot.LinkDir. It has a kernel of its own,
 	// and so no use for the cgroups' files, which others get at reserve.HandoverFD.
 	GuestListens bool
-	Plan         func(Boot) (Plan, error)
+	Plan         func(Boot) (stage.Plan, error)
 }
 
 // Boot is one start of a machine. Its paths are the host's.

@@ -10,7 +10,9 @@ import (
 	"cohort/vm"
 	"cohort/vm/diskguard"
 	"cohort/vm/hostproc"
+	"cohort/vm/jail/guard"
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 )
 
 var errEnded = errors.New("the sandbox has ended")
@@ -85,4 +87,13 @@ func (m *machine) Release() {
 		m.Watch.Release()
 	}
 	m.watch.Release()
+}
+
+// guard has m's disk guarded. With a limit of 0, a guard that is there keeps its own.
+func (m *machine) guard(diskBytes int64) (err error) {
+	var r record
+	_ = statedir.ReadRecord(m.folder.recordFile(), &r) // Without the ids it measures less, and still watches the host's disk.
+	disk := guard.Disk{Dir: m.folder.disk(), IDs: r.IDs}
+	m.Watch, err = guard.Kind.Watch(m.watch.Life, diskguard.Post[guard.Disk]{Dir: m.folder.runDir(), Process: m.run.First, DiskBytes: diskBytes, Argument: disk})
+	return err
 }

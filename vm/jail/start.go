@@ -19,6 +19,7 @@ import (
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/jail/cgroup"
+	"cohort/vm/jail/stage"
 	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
 	"cohort/vm/link"
@@ -83,7 +84,7 @@ func (b *Backend) try(ctx context.Context, runtime Runtime, ids userns.IDs) (err
 		return err
 	}
 	defer command.Extra.Close()
-	_, err = launchTask.Run(ctx, command, order)
+	_, err = stage.Task.Run(ctx, command, order)
 	return err
 }
 
@@ -105,8 +106,8 @@ func (b *Backend) removeStaleProbes(ctx context.Context) {
 }
 
 // prepare makes a new run's files. The caller closes the command's Extra.
-func (b *Backend) prepare(ctx context.Context, f folder, ids userns.IDs, runtime Runtime, boot Boot) (launch, userns.Command, error) {
-	order, command := launch{Disk: f.disk(), Lower: boot.Lower, Link: !runtime.GuestListens}, userns.Command{IDs: ids, Isolated: true}
+func (b *Backend) prepare(ctx context.Context, f folder, ids userns.IDs, runtime Runtime, boot Boot) (stage.Launch, userns.Command, error) {
+	order, command := stage.Launch{Disk: f.disk(), Lower: boot.Lower, Link: !runtime.GuestListens}, userns.Command{IDs: ids, Isolated: true}
 	boot.Guest, boot.LinkDir = filepath.Join(f.shared(), "cohort-guest"), string(f.link())
 	err := errors.Join(f.dropTally(), untrusted.Remove(ctx, ids, boot.LinkDir), os.RemoveAll(f.runDir()), untrusted.MakeFolder(boot.LinkDir), os.MkdirAll(f.shared(), 0o700))
 	if err != nil {
@@ -204,7 +205,7 @@ func (b *Backend) root(ctx context.Context, f folder, ids userns.IDs, ref string
 
 // spawn starts the helper and its drain, and records both before the helper acts.
 // The drain holds lock for as long as the machine runs.
-func spawn(f folder, order launch, command userns.Command, lock *os.File, size vm.Resources) (r run, err error) {
+func spawn(f folder, order stage.Launch, command userns.Command, lock *os.File, size vm.Resources) (r run, err error) {
 	defer command.Extra.Close() // or a guest that has died would seem to be listening
 	// Each run has its own cgroup, so that clearing up after one cannot harm the next.
 	r = run{Versioned: statedir.Current, Cgroup: cgroup.Place("cohort-" + filepath.Base(string(f)) + "-" + string(vm.NewID()[:6]))}
@@ -216,7 +217,7 @@ func spawn(f folder, order launch, command userns.Command, lock *os.File, size v
 		return r, err
 	}
 	defer console.Close()
-	err = launchTask.Start(command, order, console, func(pid int) (err error) {
+	err = stage.Task.Start(command, order, console, func(pid int) (err error) {
 		fault.Point("jail.start.forked")
 		if r.First, err = hostproc.Identify(pid); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/hostfs"
 	"cohort/vm/jail"
+	"cohort/vm/jail/stage"
 )
 
 // system is what the sandbox sees of the host, beside its settings.
@@ -32,21 +33,21 @@ const (
 // New returns the `process` back end. Folders in private stay out of sight even
 // where they lie among the system's, as homes do on some hosts.
 func New(options jail.Options, private ...string) *jail.Backend {
-	runtime := jail.Runtime{Name: "the sandbox", Plan: func(boot jail.Boot) (jail.Plan, error) { return plan(boot, private) }}
+	runtime := jail.Runtime{Name: "the sandbox", Plan: func(boot jail.Boot) (stage.Plan, error) { return plan(boot, private) }}
 	return jail.New(options, jail.Driver{
 		Name: "process", Tier: vm.TierProcess, HostTools: true,
 		Runtimes: func() ([]jail.Runtime, error) { return []jail.Runtime{runtime}, nil },
 	})
 }
 
-func plan(boot jail.Boot, private []string) (jail.Plan, error) {
-	p := jail.Plan{
+func plan(boot jail.Boot, private []string) (stage.Plan, error) {
+	p := stage.Plan{
 		Files: settings(),
 		Links: map[string]string{
 			"dev/ptmx": "pts/ptmx", "dev/fd": "/proc/self/fd", "dev/stdin": "fd/0", "dev/stdout": "fd/1", "dev/stderr": "fd/2",
 			"var/tmp": "/tmp", "var/run": "/run",
 		},
-		Writable: []string{jail.Workspace, jail.Home, "/tmp", "/run", "/dev", "/etc"},
+		Writable: []string{stage.Workspace, stage.Home, "/tmp", "/run", "/dev", "/etc"},
 		// The guest gives these up before it starts any program.
 		Capabilities: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_ADMIN},
 		Args:         []string{guestPath, "process"},
@@ -56,7 +57,7 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 		p.Args = append(p.Args, "trial")
 	}
 	// The root is on the disk, which must keep nothing of these.
-	p.Mounts = []jail.Mount{
+	p.Mounts = []stage.Mount{
 		{Kind: "tmpfs", Target: "etc", Options: "mode=755,size=4m,nr_inodes=4k"},
 		{Kind: "tmpfs", Target: "dev", Options: "mode=755,size=4m,nr_inodes=1k"},
 		{Kind: "tmpfs", Target: "run", Options: "mode=755,size=56m,nr_inodes=8k"},
@@ -75,18 +76,18 @@ func plan(boot jail.Boot, private []string) (jail.Plan, error) {
 	}
 	err := v.showSettings()
 	p.Mounts = append(p.Mounts,
-		jail.Mount{Kind: "proc", Target: "proc"},
-		jail.Mount{Kind: "sysfs", Target: "sys"},
-		jail.Mount{Kind: "devpts", Target: "dev/pts", Options: "newinstance,mode=600,ptmxmode=666," + jail.MaxPTYs},
-		jail.Mount{Kind: "tmpfs", Target: "dev/shm", Options: fmt.Sprint("mode=1777,size=", boot.MemoryBytes/4, ",nr_inodes=", boot.MemoryBytes>>14)},
-		jail.Mount{Kind: jail.Bind, Source: jail.Tmp, Target: "tmp"},
-		jail.Mount{Kind: jail.BindReadOnly, Source: boot.Guest, Target: guestPath},
+		stage.Mount{Kind: "proc", Target: "proc"},
+		stage.Mount{Kind: "sysfs", Target: "sys"},
+		stage.Mount{Kind: "devpts", Target: "dev/pts", Options: "newinstance,mode=600,ptmxmode=666," + jail.MaxPTYs},
+		stage.Mount{Kind: "tmpfs", Target: "dev/shm", Options: fmt.Sprint("mode=1777,size=", boot.MemoryBytes/4, ",nr_inodes=", boot.MemoryBytes>>14)},
+		stage.Mount{Kind: stage.Bind, Source: stage.Tmp, Target: "tmp"},
+		stage.Mount{Kind: stage.BindReadOnly, Source: boot.Guest, Target: guestPath},
 	)
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
-		p.Mounts = append(p.Mounts, jail.Mount{Kind: jail.Bind, Source: device, Target: device})
+		p.Mounts = append(p.Mounts, stage.Mount{Kind: stage.Bind, Source: device, Target: device})
 	}
 	for _, volume := range boot.Volumes {
-		p.Mounts = append(p.Mounts, jail.Mount{Kind: jail.BindReadOnly, Source: volume.Dir, Target: volume.At})
+		p.Mounts = append(p.Mounts, stage.Mount{Kind: stage.BindReadOnly, Source: volume.Dir, Target: volume.At})
 	}
 	return p, err
 }
@@ -98,7 +99,7 @@ func settings() map[string]string {
 		shell = "/bin/sh"
 	}
 	return map[string]string{
-		"/etc/passwd":        fmt.Sprintf("dev:x:%d:%[1]d::%s:%s\nroot:x:0:0::%[2]s:%s\nnobody:x:65534:65534::/:/bin/false\n", jail.UserID, jail.Home, shell),
+		"/etc/passwd":        fmt.Sprintf("dev:x:%d:%[1]d::%s:%s\nroot:x:0:0::%[2]s:%s\nnobody:x:65534:65534::/:/bin/false\n", jail.UserID, stage.Home, shell),
 		"/etc/group":         fmt.Sprintf("dev:x:%d:\nnogroup:x:65534:\n", jail.UserID),
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		"/etc/hosts":         "127.0.0.1\tlocalhost\n::1\tlocalhost\n",
@@ -109,7 +110,7 @@ func settings() map[string]string {
 
 // A view adds the host's files to a plan.
 type view struct {
-	plan *jail.Plan
+	plan *stage.Plan
 	// gaps are left out: private folders, and the places of volumes, for which a
 	// read-only mount would have no room.
 	gaps []string
@@ -130,7 +131,7 @@ func (v view) show(path, at string) {
 			v.show(filepath.Join(path, entry.Name()), filepath.Join(at, entry.Name()))
 		}
 	default:
-		v.plan.Mounts = append(v.plan.Mounts, jail.Mount{Kind: jail.BindReadOnly, Source: path, Target: at})
+		v.plan.Mounts = append(v.plan.Mounts, stage.Mount{Kind: stage.BindReadOnly, Source: path, Target: at})
 	}
 }
 
@@ -149,7 +150,7 @@ func (v view) showSettings() error {
 
 // searchPath is as much of the daemon's PATH as the sandbox can see, and the usual.
 func searchPath() string {
-	dirs := []string{jail.Home + "/.local/bin"}
+	dirs := []string{stage.Home + "/.local/bin"}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin") {
 		if slices.ContainsFunc(system, func(top string) bool { return hostfs.Within(top, dir) }) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)

@@ -13,6 +13,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/jail"
+	"cohort/vm/jail/stage"
 	"cohort/vm/link"
 	"cohort/vm/problem"
 	"cohort/vm/vmtest"
@@ -110,7 +111,7 @@ func TestAnImageIsRefused(t *testing.T) {
 func TestAHomeThatIsTheRootHidesNothing(t *testing.T) {
 	p, err := plan(jail.Boot{}, []string{"/", ""})
 	must(t, err)
-	if !slices.ContainsFunc(p.Mounts, func(m jail.Mount) bool { return m.Source == "/usr" }) {
+	if !slices.ContainsFunc(p.Mounts, func(m stage.Mount) bool { return m.Source == "/usr" }) {
 		t.Errorf("/usr is missing from %+v", p.Mounts)
 	}
 }

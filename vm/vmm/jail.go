@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"cohort/vm/confine"
-	"cohort/vm/statedir"
+	"cohort/vm/hostfs"
 )
 
 // Jail is the one folder that a VMM sees, made afresh for each run. Once the VMM
@@ -35,16 +35,16 @@ func InJail(name string) string {
 
 // Dial connects to a socket in the jail, and waits for it to appear if it must.
 func (j Jail) Dial(ctx context.Context, name string) (*net.UnixConn, error) {
-	return statedir.Untrusted(j.Dir).Dial(ctx, name)
+	return hostfs.Untrusted(j.Dir).Dial(ctx, name)
 }
 
 // Listen makes a listening socket to hand to the VMM.
-func (j Jail) Listen(name string) (*os.File, error) { return statedir.Untrusted(j.Dir).Listen(name) }
+func (j Jail) Listen(name string) (*os.File, error) { return hostfs.Untrusted(j.Dir).Listen(name) }
 
 // Lend creates the named files in dir if they are missing, and lets the VMM write them in OutDir
 // for as long as write runs.
 func (j Jail) Lend(dir string, names []string, write func() error) error {
-	out, err := statedir.Untrusted(j.Dir).Pin(OutDir, fs.ModeDir)
+	out, err := hostfs.Untrusted(j.Dir).Pin(OutDir, fs.ModeDir)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (j Jail) Lend(dir string, names []string, write func() error) error {
 
 // link gives a file its name in one of the jail's folders too.
 func (j Jail) link(path, folder string) error {
-	dir, err := statedir.Untrusted(j.Dir).Pin(folder, fs.ModeDir)
+	dir, err := hostfs.Untrusted(j.Dir).Pin(folder, fs.ModeDir)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (j Jail) link(path, folder string) error {
 
 // unlink removes names from one of the jail's folders. What stays goes when the VMM ends.
 func (j Jail) unlink(folder string, names ...string) {
-	dir, err := statedir.Untrusted(j.Dir).Pin(folder, fs.ModeDir)
+	dir, err := hostfs.Untrusted(j.Dir).Pin(folder, fs.ModeDir)
 	if err != nil {
 		return
 	}

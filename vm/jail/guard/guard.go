@@ -1,6 +1,8 @@
 //go:build linux
 
-package jail
+// Package guard holds a jail's machine still, and is the process that guards its disk. Like
+// package stage it keeps its imports light. A Freezer has one goroutine while it holds a machine.
+package guard
 
 import (
 	"context"
@@ -10,28 +12,28 @@ import (
 	"cohort/vm/diskguard"
 	"cohort/vm/guest/procfs"
 	"cohort/vm/jail/untrusted"
+	"cohort/vm/jail/userns"
 )
 
-var guardKind = diskguard.Define("jail", func(post diskguard.Post[folder]) (diskguard.Subject, error) {
-	f, first := post.Argument, post.Process.PID
-	r, err := f.read()
-	frozen := &freezer{first: first}
+// A Disk is a machine's folder of files, and who owns those.
+type Disk struct {
+	Dir string
+	IDs userns.IDs
+}
+
+// Kind guards a Disk.
+var Kind = diskguard.Define("jail", func(post diskguard.Post[Disk]) (diskguard.Subject, error) {
+	disk, first := post.Argument, post.Process.PID
+	frozen := &Freezer{First: first}
 	return diskguard.Subject{
-		Dir: f.disk(), Freeze: frozen.hold, Thaw: frozen.letGo,
+		Dir: disk.Dir, Freeze: frozen.Hold, Thaw: frozen.LetGo,
 		Measure: func(ctx context.Context) (diskguard.Usage, error) {
-			named, err := untrusted.Measure(ctx, r.IDs, f.disk(), diskguard.EntryBytes)
-			deleted := deletedButOpen(first, f.disk())
+			named, err := untrusted.Measure(ctx, disk.IDs, disk.Dir, diskguard.EntryBytes)
+			deleted := deletedButOpen(first, disk.Dir)
 			return diskguard.Usage{Bytes: named + deleted, Deleted: deleted}, err
 		},
-	}, err
+	}, nil
 })
-
-// guard has m's disk guarded. With a limit of 0, a guard that is there keeps its own.
-func (m *machine) guard(diskBytes int64) (err error) {
-	post := diskguard.Post[folder]{Dir: m.folder.runDir(), Process: m.run.First, DiskBytes: diskBytes, Argument: m.folder}
-	m.Watch, err = guardKind.Watch(m.watch.Life, post)
-	return err
-}
 
 // deletedButOpen is the space that a machine holds on the file system of dir in files
 // without a name. It borrows each descriptor, since a namespace's owner may do that

@@ -1,6 +1,6 @@
 //go:build linux
 
-package jail
+package stage
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 
 // openCgroups is for a helper that is still the caller. The guest gets files and no
 // folder, so it can move processes between its levels, and make or change nothing.
-func (l *launch) openCgroups() (open []*os.File, err error) {
+func (l *Launch) openCgroups() (open []*os.File, err error) {
 	for _, f := range l.CgroupFiles {
 		file, err := f.Open()
 		if err != nil {
@@ -24,7 +24,7 @@ func (l *launch) openCgroups() (open []*os.File, err error) {
 
 // packCgroups is for a helper that has become the sandbox's root. Version 1 lets a process
 // move only if the file was opened by its own user, and version 2 only if by the caller.
-func (l *launch) packCgroups(open []*os.File) (int, error) {
+func (l *Launch) packCgroups(open []*os.File) (int, error) {
 	for i, f := range l.CgroupFiles {
 		if f.Path = fmt.Sprint("/proc/self/fd/", open[i].Fd()); f.Joins() {
 			if again, err := f.Open(); err == nil {

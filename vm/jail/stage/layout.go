@@ -1,6 +1,6 @@
 //go:build linux
 
-package jail
+package stage
 
 import (
 	"errors"
@@ -15,16 +15,19 @@ import (
 
 // The folders of a machine's disk. Later releases must find them as they are.
 const (
-	// upperDir is the writable part of the root, with the workspace and the home folder.
-	upperDir = "upper"
+	// UpperDir is the writable part of the root, with the workspace and the home folder.
+	UpperDir = "upper"
 	// Tmp is for use as a Mount's Source. It and workDir are emptied at each start,
 	// and never copied.
 	Tmp     = "tmp"
 	workDir = "work"
-	// Release 0.1 has these beside upperDir. They are copied, until a start moves them in.
+	// Release 0.1 has these beside UpperDir. They are copied, until a start moves them in.
 	oldWorkspaceDir = "workspace"
 	oldHomeDir      = "home"
 )
+
+// Kept names the folders of a disk that a copy must have.
+var Kept = []string{UpperDir, oldWorkspaceDir, oldHomeDir}
 
 // Where a sandbox's files are in its root. With an image, the image names the home.
 const (
@@ -33,12 +36,12 @@ const (
 )
 
 // prepareDisk can trust the disk's own entries: the guest sees only into them.
-func (l *launch) prepareDisk() error {
-	for _, name := range []string{upperDir, Tmp, workDir} {
+func (l *Launch) prepareDisk() error {
+	for _, name := range []string{UpperDir, Tmp, workDir} {
 		path := filepath.Join(l.Disk, name)
 		err := os.Mkdir(path, 0o755)
 		if errors.Is(err, fs.ErrExist) {
-			if err = nil; name != upperDir {
+			if err = nil; name != UpperDir {
 				err = empty(path)
 			}
 		}
@@ -52,7 +55,7 @@ func (l *launch) prepareDisk() error {
 	if len(l.Lower) > 0 {
 		return nil // The workspace is in those, and must not be hidden.
 	}
-	workspace := filepath.Join(l.Disk, upperDir, Workspace)
+	workspace := filepath.Join(l.Disk, UpperDir, Workspace)
 	if err := upper.MoveFolder(filepath.Join(l.Disk, oldWorkspaceDir), workspace); err != nil {
 		return err
 	}
@@ -62,10 +65,10 @@ func (l *launch) prepareDisk() error {
 	return upper.MakeOpaque(workspace, upper.UserOpaque)
 }
 
-// prepareRoot leaves only the workspace and the home folder in upperDir. The rest is
+// prepareRoot leaves only the workspace and the home folder in UpperDir. The rest is
 // the mount points and links of the last plan, and the host may have changed since.
-func (l *launch) prepareRoot() error {
-	root := filepath.Join(l.Disk, upperDir)
+func (l *Launch) prepareRoot() error {
+	root := filepath.Join(l.Disk, UpperDir)
 	home := filepath.Join(root, Home)
 	homes := filepath.Dir(home)
 	if err := upper.MakeFolder(homes); err != nil {

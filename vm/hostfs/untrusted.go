@@ -1,4 +1,4 @@
-package statedir
+package hostfs
 
 import (
 	"context"
@@ -13,19 +13,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
-	"cohort/vm/hostfs"
 )
 
 // Untrusted is a folder that a running machine can write, so any name in it may
 // have become a symlink.
 type Untrusted string
 
-// Pin is hostfs.Pin for a name that must be of one kind.
-func (d Untrusted) Pin(name string, kind fs.FileMode) (hostfs.Pinned, error) {
+// Pin is the function Pin for a name that must be of one kind.
+func (d Untrusted) Pin(name string, kind fs.FileMode) (Pinned, error) {
 	path := filepath.Join(string(d), name)
-	pinned, err := hostfs.Pin(path)
+	pinned, err := Pin(path)
 	if err == nil && pinned.Type != kind {
-		return hostfs.Pinned{}, errors.Join(fmt.Errorf("the machine has replaced %s", path), pinned.Close())
+		return Pinned{}, errors.Join(fmt.Errorf("the machine has replaced %s", path), pinned.Close())
 	}
 	return pinned, err
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package jail
+package guard
 
 import (
 	"bytes"
@@ -42,20 +42,21 @@ func whileFrozen(ctx context.Context, first int, f func() error) (err error) {
 	return err
 }
 
-// A freezer is whileFrozen for a guard, which does not know for how long.
-type freezer struct {
-	first int
+// A Freezer is whileFrozen for a caller that does not know for how long.
+type Freezer struct {
+	First int
 	thaw  func() // nil unless it holds the machine
 	since time.Time
 	// hasDebuggers means that some threads are not held by the freezer itself.
 	hasDebuggers bool
 }
 
-func (z *freezer) hold() error {
+// Hold may be called again while it lasts.
+func (z *Freezer) Hold() error {
 	if z.thaw != nil {
 		// What is killed while it is held cannot end until it is let go.
-		if procfs.State(z.first) != 't' {
-			return errors.Join(z.letGo(), errEnded)
+		if procfs.State(z.First) != 't' {
+			return errors.Join(z.LetGo(), os.ErrProcessDone)
 		}
 		if z.hasDebuggers && time.Since(z.since) > stopWait {
 			z.killRunaways()
@@ -64,21 +65,21 @@ func (z *freezer) hold() error {
 	}
 	held, release, ended := make(chan struct{}), make(chan struct{}), make(chan error)
 	go func() {
-		ended <- whileFrozen(context.Background(), z.first, func() error { close(held); <-release; return nil })
+		ended <- whileFrozen(context.Background(), z.First, func() error { close(held); <-release; return nil })
 	}()
 	select {
 	case err := <-ended:
 		return err
 	case <-held:
 		z.thaw = func() { close(release); <-ended } //nolint:errcheck // It is the nil above.
-		z.since, z.hasDebuggers = time.Now(), len(notHeld(z.first)) > 0
+		z.since, z.hasDebuggers = time.Now(), len(notHeld(z.First)) > 0
 		return nil
 	}
 }
 
 // killRunaways ends programs that debug each other, and so set each other going again.
-func (z *freezer) killRunaways() {
-	for _, thread := range notHeld(z.first) {
+func (z *Freezer) killRunaways() {
+	for _, thread := range notHeld(z.First) {
 		if state := procfs.State(thread); state == 'R' || state == 'S' {
 			_ = unix.Kill(thread, unix.SIGKILL) // it can only have ended
 		}
@@ -93,7 +94,8 @@ func notHeld(first int) []int {
 	})
 }
 
-func (z *freezer) letGo() error {
+// LetGo ends any Hold.
+func (z *Freezer) LetGo() error {
 	if z.thaw != nil {
 		z.thaw()
 	}

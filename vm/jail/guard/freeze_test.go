@@ -1,6 +1,6 @@
 //go:build linux
 
-package jail
+package guard
 
 import (
 	"bufio"
@@ -42,8 +42,8 @@ func TestAFreezeHoldsAProgramThatItsChildDebugs(t *testing.T) {
 	if _, err := fmt.Fscan(bufio.NewReader(output), &failed, &parent); err != nil || failed != 0 {
 		t.Fatalf("it does not trace: %d, %v", failed, err)
 	}
-	z := &freezer{first: cmd.Process.Pid}
-	if err := z.hold(); err != nil {
+	z := &Freezer{First: cmd.Process.Pid}
+	if err := z.Hold(); err != nil {
 		t.Fatal(err)
 	}
 	defer z.thaw()

@@ -1,6 +1,10 @@
 //go:build linux
 
-package jail
+// Package stage is the helper that mounts a machine's root, and turns into its runtime or its guest.
+//
+// Go starts packages in the order of their imports, and the helper takes over at this one. So
+// each heavy import here would slow every start. It holds no state and starts no goroutines.
+package stage
 
 import (
 	"errors"
@@ -20,17 +24,17 @@ import (
 	"cohort/vm/problem"
 )
 
-// Stage is the folder that a Plan fills, and that only the machine sees.
-const Stage = "/tmp"
+// Dir is the folder that a Plan fills, and that only the machine sees.
+const Dir = "/tmp"
 
-// A Plan is how a helper turns into a machine. Paths start at Stage.
+// A Plan is how a helper turns into a machine. Paths start at Dir.
 type Plan struct {
 	Mounts []Mount
 	Files  map[string]string // their content
 	Links  map[string]string // their targets
-	// Writable, if set, makes Stage the root, and puts the program under Landlock
+	// Writable, if set, makes Dir the root, and puts the program under Landlock
 	// and seccomp with these folders to write in. It starts with Capabilities.
-	// Stage is then on the disk and holds Workspace and Home. Otherwise it is empty.
+	// Dir is then on the disk and holds Workspace and Home. Otherwise it is empty.
 	Writable     []string
 	Capabilities []uintptr
 	Args, Env    []string
@@ -54,11 +58,11 @@ type Mount struct {
 	Source, Target, Options string
 }
 
-// launch is the order for a machine's helper.
-type launch struct {
+// Launch is the order for a machine's helper.
+type Launch struct {
 	Plan
 	Disk  string
-	Lower []string // as in Boot
+	Lower []string // the layers between the Source of an Overlay and the disk, the top one first
 	Link  bool     // the link's socket is userns.ExtraFD
 	// CgroupFiles are for the guest, if it gets the Link.
 	CgroupFiles []reserve.File
@@ -66,7 +70,8 @@ type launch struct {
 	LargestAllocation int64
 }
 
-var launchTask = userns.Define("sandbox", func(h userns.Helper, l launch) error {
+// Task turns a helper into a machine.
+var Task = userns.Define("sandbox", func(h userns.Helper, l Launch) error {
 	if err := l.openSources(); err != nil {
 		return err
 	}
@@ -111,7 +116,7 @@ func pinPath(path string) (string, error) {
 	return fmt.Sprintf("/proc/self/fd/%d", fd), nil
 }
 
-func (l *launch) openSources() (err error) {
+func (l *Launch) openSources() (err error) {
 	if l.Disk, err = pinPath(l.Disk); err != nil {
 		return err
 	}
@@ -132,7 +137,7 @@ func (l *launch) openSources() (err error) {
 	return nil
 }
 
-func (l *launch) build() error {
+func (l *Launch) build() error {
 	err := errors.Join(
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),
 		unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""), // of this PID namespace
@@ -141,7 +146,7 @@ func (l *launch) build() error {
 	if err != nil {
 		return problem.New("cannot mount in a user namespace: %w", err).Hint(userns.Advice)
 	}
-	stage, err := os.OpenRoot(Stage)
+	stage, err := os.OpenRoot(Dir)
 	if err != nil {
 		return err
 	}
@@ -164,11 +169,11 @@ func (l *launch) build() error {
 	return nil
 }
 
-func (l *launch) mountStage() error {
+func (l *Launch) mountStage() error {
 	if l.stageIsRoot() {
-		return unix.Mount(filepath.Join(l.Disk, upperDir), Stage, "", unix.MS_BIND, "")
+		return unix.Mount(filepath.Join(l.Disk, UpperDir), Dir, "", unix.MS_BIND, "")
 	}
-	return unix.Mount("tmpfs", Stage, "tmpfs", unix.MS_NOSUID, "mode=755,size=64m")
+	return unix.Mount("tmpfs", Dir, "tmpfs", unix.MS_NOSUID, "mode=755,size=64m")
 }
 
 // create makes a file with the folders above it. Those may be the guest's, but no
@@ -181,8 +186,8 @@ func create(stage *os.Root, name string, makeAt func(name string) error) error {
 	return makeAt(name)
 }
 
-func (l *launch) mount(stage *os.Root, m Mount) error {
-	target := filepath.Join(Stage, m.Target)
+func (l *Launch) mount(stage *os.Root, m Mount) error {
+	target := filepath.Join(Dir, m.Target)
 	err := create(stage, m.Target, func(name string) error {
 		if info, err := os.Stat(m.Source); err == nil && !info.IsDir() {
 			return stage.WriteFile(name, nil, 0o644)
@@ -201,7 +206,7 @@ func (l *launch) mount(stage *os.Root, m Mount) error {
 			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV})
 	case Overlay:
 		lower := strings.Join(append(l.Lower, m.Source), ":")
-		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", lower, l.Disk, upperDir, workDir, m.Options)
+		options := fmt.Sprintf("userxattr,lowerdir=%s,upperdir=%s/%s,workdir=%[2]s/%[4]s,%s", lower, l.Disk, UpperDir, workDir, m.Options)
 		if err := unix.Mount(m.Kind, target, m.Kind, 0, strings.TrimSuffix(options, ",")); err != nil {
 			return err
 		}
@@ -228,7 +233,7 @@ func pinWorkspace(root string) error {
 }
 
 // restrict leaves the calling thread, which is about to exec, with no more than the plan gives.
-func (l *launch) restrict() error {
+func (l *Launch) restrict() error {
 	if l.LargestAllocation > 0 {
 		if err := confine.LimitAllocation(l.LargestAllocation); err != nil {
 			return err
@@ -236,7 +241,7 @@ func (l *launch) restrict() error {
 	}
 	if l.stageIsRoot() {
 		// The old root ends up on top of the new one, and is then let go.
-		if err := errors.Join(os.Chdir(Stage), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/")); err != nil {
+		if err := errors.Join(os.Chdir(Dir), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/")); err != nil {
 			return fmt.Errorf("cannot enter the root: %w", err)
 		}
 		if err := confine.Workload(l.Writable); err != nil {
