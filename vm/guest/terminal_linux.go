@@ -88,6 +88,7 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 // record moves the program's output to the ring until it has ended.
 func (t *terminal) record(limits *limits, before hits) {
 	causes := commentator{limits: limits, isPlain: t.isPlain}
+	var flood pacer
 	from, buf := newOutput(t.master), make([]byte, readSize)
 	for {
 		n, err := from.Read(buf)
@@ -95,6 +96,7 @@ func (t *terminal) record(limits *limits, before hits) {
 			break
 		}
 		t.append(causes.comment(buf[:n]))
+		flood.pace(n)
 	}
 	_ = t.master.Close()
 	<-t.process.exited
