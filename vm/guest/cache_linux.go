@@ -19,7 +19,7 @@ func (s *Services) ShedCache() {
 		return reserve.Number(string(info), field) << 10
 	}
 	free := memory("MemFree:")
-	if memory("Active(file):")+memory("Inactive(file):")-memory("Mapped:") < keptCache || os.WriteFile("/proc/sys/vm/drop_caches", []byte("1"), 0) != nil {
+	if memory("Active(file):")+memory("Inactive(file):")+memory("SReclaimable:")-memory("Mapped:") < keptCache || os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0) != nil {
 		return
 	}
 	zeroFreePages(int(memory("MemFree:") - free))

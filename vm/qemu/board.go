@@ -48,7 +48,8 @@ type cpu struct {
 var amd64 = cpu{
 	program:     "qemu-system-x86_64",
 	machine:     "microvm,acpi=on",
-	emulatedCPU: "max,la57=off", hostCPU: "host,vmx=off,svm=off", // nested virtualization is attack surface
+	// Told of ERMS or FSRM, a guest clears and copies memory with instructions that are emulated a byte at a time.
+	emulatedCPU: "max,la57=off,erms=off,fsrm=off", hostCPU: "host,vmx=off,svm=off", // nested virtualization is attack surface
 	kernelArgs: "reboot=t", readsHostCounter: true,
 	// The default firmware keeps ACPI's tables at the top of memory, where an
 	// initramfs of an unlucky size overwrites them.
