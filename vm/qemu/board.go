@@ -46,8 +46,8 @@ type cpu struct {
 }
 
 var amd64 = cpu{
-	program:     "qemu-system-x86_64",
-	machine:     "microvm,acpi=on",
+	program: "qemu-system-x86_64",
+	machine: "microvm,acpi=on",
 	// Told of ERMS or FSRM, a guest clears and copies memory with instructions that are emulated a byte at a time.
 	emulatedCPU: "max,la57=off,erms=off,fsrm=off", hostCPU: "host,vmx=off,svm=off", // nested virtualization is attack surface
 	kernelArgs: "reboot=t", readsHostCounter: true,
