@@ -10,8 +10,8 @@ import (
 // KeptAutomatic is how many automatic snapshots a sandbox keeps.
 const KeptAutomatic = 5
 
-// automaticLabel numbers a label past all of its kind. A pruned one's is not given out
-// again, as an earlier message may have named it as the way back.
+// automaticLabel numbers a label past all of its kind. It fills no gap that
+// pruning has left, as an earlier message may have named that label as the way back.
 func (op *Operation) automaticLabel(stem string) (string, error) {
 	snapshots, err := op.all.Snapshots(op.Sandbox.Name)
 	highest := 0
@@ -29,13 +29,13 @@ func (op *Operation) automaticLabel(stem string) (string, error) {
 	return op.FreeLabel(fmt.Sprintf("%s-%d", stem, highest+1))
 }
 
-// pruneAutomatic deletes all but the newest automatic snapshots, and spares the one that has just been restored.
-func (op *Operation) pruneAutomatic(restored string) {
+// pruneAutomatic deletes all but the newest automatic snapshots, and spares some whatever the clock says of them.
+func (op *Operation) pruneAutomatic(spared ...string) {
 	snapshots, err := op.all.Snapshots(op.Sandbox.Name)
 	op.report(err)
 	snapshots = slices.DeleteFunc(snapshots, func(s Snapshot) bool { return !s.Automatic })
 	for _, old := range snapshots[:max(len(snapshots)-KeptAutomatic, 0)] {
-		if old.Label == restored {
+		if slices.Contains(spared, old.Label) {
 			continue
 		}
 		machine, err := op.dropSnapshot(old.Label)

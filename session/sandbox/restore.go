@@ -61,7 +61,7 @@ func (op *Operation) replace(next instant, undoLabel string) (undo string, err e
 	}
 	op.all.Parts.History.Restored(sb, next.label)
 	if err = op.Start(op.ctx); err == nil {
-		op.pruneAutomatic(next.label)
+		op.pruneAutomatic(next.label, undo)
 	} else if undo != "" {
 		err = problem.New("%w", err).Hint("To go back: cohort restore %s %s", sb.Name, undo)
 	}

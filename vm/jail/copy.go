@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -32,11 +33,16 @@ func (b *Backend) layers() layers.Store {
 }
 
 func (b *Backend) layerUsers() (users []layers.User, err error) {
-	for _, path := range hostfs.Children(filepath.Join(b.options.Dir, "machines")) {
-		f := folder(path)
+	dir := filepath.Join(b.options.Dir, "machines")
+	machines, err := os.ReadDir(dir)
+	for _, machine := range machines {
+		f := folder(filepath.Join(dir, machine.Name()))
 		var r record
 		whole := hostfs.Exists(f.createdMark())
-		if unread := statedir.ReadRecord(f.recordFile(), &r); unread != nil && whole && hostfs.Exists(f.createdMark()) {
+		unread := statedir.ReadRecord(f.recordFile(), &r)
+		// One that is on its way in or out may have no record, or after a power cut an empty one.
+		hasNone := errors.Is(unread, fs.ErrNotExist) || errors.Is(unread, vm.ErrDamaged)
+		if unread != nil && machine.IsDir() && (!hasNone || whole && hostfs.Exists(f.createdMark())) {
 			err = errors.Join(err, unread)
 		} else if len(r.Layers) > 0 {
 			users = append(users, layers.User{Machine: f.id(), Chain: r.Layers, Busy: !whole || f.mountsLayers()})

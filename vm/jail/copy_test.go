@@ -200,6 +200,14 @@ func TestAForkRenamesFoldersAndKeepsLinks(t *testing.T) {
 	expect(t, s, "cat first; ls src", "old\ndeep")
 }
 
+func TestARenameLosesNothingToAWriter(t *testing.T) {
+	s := vmtest.Boot(t, container.New(vmtest.JailOptions(t)), vmtest.Small)
+	s.Shell("mkdir busy; cd busy; seq 2000 | xargs touch; echo precious >log")
+	fork, _ := s.Fork()
+	expect(t, fork, `(while [ ! -d moved ]; do echo more >>busy/log || true; done) 2>/dev/null &
+		python3 -c 'import os; os.rename("busy", "moved")'; wait; cat moved/log* | grep -c precious; ls moved | grep -c '^[0-9]'`, "1\n2000")
+}
+
 func TestAChainTooLongToMount(t *testing.T) {
 	s := vmtest.Boot(t, container.New(vmtest.JailOptions(t)), vmtest.Small)
 	var last *vmtest.Sandbox

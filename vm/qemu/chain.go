@@ -43,7 +43,35 @@ func (d *driver) chainArgs(files []string) (args []string) {
 	return append(args, d.deviceArgs(below)...)
 }
 
+type node struct {
+	Name     string `json:"node-name"`
+	Driver   string `json:"drv"`
+	ReadOnly bool   `json:"ro"`
+}
+
+func (m *monitor) nodes() (all []node, err error) {
+	err = m.call("query-named-block-nodes", object{"flat": true}, &all)
+	return all, err
+}
+
+// closeLowerFiles has QEMU stop holding a file for writing, as it does after a merge down that was called off.
+func (m *monitor) closeLowerFiles() error {
+	chain, chainErr := m.chain()
+	nodes, err := m.nodes()
+	err = errors.Join(err, chainErr)
+	for _, n := range nodes {
+		if i := slices.Index(chain, n.Name); err == nil && i > 0 && !n.ReadOnly {
+			below := chain[min(i+1, len(chain)-1)] // The raw file takes none.
+			err = m.call("blockdev-reopen", object{"options": []object{chainNode(n.Name, below, true)}}, nil)
+		}
+	}
+	return err
+}
+
 func (m *monitor) split(split vmm.Split) error {
+	if err := m.closeLowerFiles(); err != nil {
+		return err
+	}
 	if err := m.call("blockdev-add", chainNode(split.Overlay, nil, false), nil); err != nil {
 		return err
 	}
@@ -129,13 +157,13 @@ func (m *monitor) endMerge(ctx context.Context) error {
 	}
 }
 
-// chain names the files of the disk that the guest writes.
+// chain names the files of the disk that the guest writes, the top one first.
 func (m *monitor) chain() (names []string, err error) {
-	type node struct {
+	type link struct {
 		Name    string `json:"node-name"`
-		Backing *node  `json:"backing"`
+		Backing *link  `json:"backing"`
 	}
-	var disks []node
+	var disks []link
 	if err := m.call("query-blockstats", nil, &disks); err != nil {
 		return nil, err
 	}
@@ -153,11 +181,8 @@ func (m *monitor) chain() (names []string, err error) {
 
 // dropNodes closes the overlays that are not used, so that their space is freed.
 func (m *monitor) dropNodes(used []string) error {
-	var nodes []struct {
-		Name   string `json:"node-name"`
-		Driver string `json:"drv"`
-	}
-	if err := m.call("query-named-block-nodes", object{"flat": true}, &nodes); err != nil {
+	nodes, err := m.nodes()
+	if err != nil {
 		return err
 	}
 	var unused []string

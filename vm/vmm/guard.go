@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
+	"time"
 
 	"cohort/vm"
 	"cohort/vm/diskguard"
@@ -44,6 +44,14 @@ func (m *machine) unlessFrozen(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil); waiting.Wait() }
 }
 
+func (m *machine) catchUpOnResume(ctx context.Context) {
+	for ctx.Err() == nil && m.owesResume.Swap(false) {
+		if m.resume(context.WithoutCancel(ctx)) != nil {
+			_ = vm.Sleep(ctx, time.Second) // The loop sees its error.
+		}
+	}
+}
+
 // lookAfter keeps m's guest going after a full disk, and its files tidy, until m ends or is released.
 func (b *Backend) lookAfter(m *machine) *machine {
 	ctx, cancel := context.WithCancel(m.watch.Life)
@@ -52,20 +60,18 @@ func (b *Backend) lookAfter(m *machine) *machine {
 	if resumer, ok := m.driver.(DiskFullResumer); ok {
 		running.Go(func() { resumer.ResumeAfterDiskFull(ctx, m.folder.jail()) })
 	}
-	var missedResume atomic.Bool
 	running.Go(func() {
 		b.upkeep.repeat(ctx, m.folder, func(ctx context.Context) {
-			if missedResume.Swap(false) {
-				_ = m.resume(context.WithoutCancel(ctx)) // It fails only for a VMM that is ending.
-			}
+			m.catchUpOnResume(ctx)
 			m.tidy(ctx)
+			m.catchUpOnResume(ctx)
 		})
 	})
 	running.Go(func() {
 		for state, err := (vm.Shortage{}), error(nil); err == nil; state, err = m.NextShortage(ctx, state) {
 			// A VMM that was frozen during a save has missed the call to resume.
 			if state.FrozenAt != 0 && !state.Frozen {
-				missedResume.Store(true)
+				m.owesResume.Store(true)
 				b.upkeep.holdOff(m.folder)()
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"cohort/vm"
@@ -26,10 +27,12 @@ var errEnded = errors.New("the VM has ended")
 // machine is a watch on one VMM. Several may watch the same one.
 type machine struct {
 	*diskguard.Watch
-	driver      Driver
-	folder      folder
-	run         run
-	watch       *hostproc.Watch
+	driver Driver
+	folder folder
+	run    run
+	watch  *hostproc.Watch
+	// owesResume means that the guest may have been left paused.
+	owesResume  atomic.Bool
 	stopResumer func() // ends what lookAfter began, and waits for that
 }
 
@@ -91,7 +94,7 @@ func (m *machine) ask(ctx context.Context, limit time.Duration, request func(con
 	return cause
 }
 
-// resume leaves a frozen VMM to lookAfter.
+// resume leaves a frozen VMM, and another try after a failure, to lookAfter.
 func (m *machine) resume(ctx context.Context) error {
 	err := m.ask(ctx, answerWait, func(ctx context.Context) error {
 		if err := m.settle(ctx); err != nil {
@@ -100,6 +103,7 @@ func (m *machine) resume(ctx context.Context) error {
 		return m.driver.Resume(ctx, m.folder.jail())
 	})
 	if err != nil && !errors.Is(err, errFrozen) {
+		m.owesResume.Store(true)
 		return fmt.Errorf("cannot set the VM going: %w", err)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"cohort/vm/diskguard"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 	"cohort/vm/statedir"
 )
@@ -97,10 +98,13 @@ func (m *machine) merge(ctx context.Context, chainer Chainer, merge Merge) error
 	})
 	fault.Point("vmm.merge.copied")
 	ctx = context.WithoutCancel(ctx)
+	if err == nil { // Else the pause would last until all that was copied is on the disk.
+		err = hostfs.Sync(f.path(target), f.path(merge.Files[len(merge.Files)-1]))
+	}
 	if err == nil && merge.Down {
 		// From the switch until the record has it, a write would be hidden by the overlays that it still names.
 		if err = m.pause(ctx); err == nil {
-			err = m.ask(ctx, answerWait, func(ctx context.Context) error { return chainer.FinishMerge(ctx, jail) })
+			err = m.ask(ctx, transferWait, func(ctx context.Context) error { return chainer.FinishMerge(ctx, jail) })
 		}
 		fault.Point("vmm.merge.switched")
 	}

@@ -42,6 +42,19 @@ func (r rig) writable(s *Sandbox) (inodes []uint64, holdsDeleted bool) {
 	return inodes, holdsDeleted
 }
 
+// expectSealed finds that the VMM of one machine can write no file of another.
+func (r rig) expectSealed(running, snapshot *Sandbox) {
+	running.t.Helper()
+	inodes, _ := r.writable(running)
+	for _, path := range r.chain(snapshot) {
+		var file syscall.Stat_t
+		must(running.t, syscall.Stat(path, &file))
+		if slices.Contains(inodes, file.Ino) || len(inodes) == 0 || file.Mode&0o222 != 0 {
+			running.t.Errorf("%s has the mode %o, and is among %v, which a VMM writes", path, file.Mode, inodes)
+		}
+	}
+}
+
 // testSharedDisk is for a VMM that chains files.
 func (r rig) testSharedDisk(t *testing.T) {
 	const mib = 1 << 20
@@ -65,17 +78,8 @@ func (r rig) testSharedDisk(t *testing.T) {
 		t.Errorf("a snapshot and a fork of 64 MiB have added %d MiB", added/mib)
 	}
 
-	// No VMM can write what another machine reads.
-	for _, running := range []*Sandbox{s, fork} {
-		inodes, _ := r.writable(running)
-		for _, path := range r.chain(third) {
-			var file syscall.Stat_t
-			must(t, syscall.Stat(path, &file))
-			if slices.Contains(inodes, file.Ino) || len(inodes) == 0 || file.Mode&0o222 != 0 {
-				t.Errorf("%s has the mode %o, and is among %v, which a VMM writes", path, file.Mode, inodes)
-			}
-		}
-	}
+	r.expectSealed(s, third)
+	r.expectSealed(fork, third)
 
 	fork.Remove()
 	before = SpaceOf(t, filepath.Join(r.Dir, "machines"))

@@ -144,6 +144,11 @@ func (r rig) testCrashes(t *testing.T) {
 			t.Fatal("a half-made copy started")
 		}
 		other.Remove()
+		if step.point == "merge.copied" { // A copy calls that merge off, and shares the file that it was filling.
+			snapshot, _ := s.Copy()
+			r.expectSealed(s, snapshot)
+			snapshot.Remove()
+		}
 		if s.expectState(step.state); step.state == nil {
 			count++
 			s.expectCount(count)

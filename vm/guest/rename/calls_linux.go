@@ -57,7 +57,15 @@ func Serve(anchor string) error {
 	}
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	install := func(flags uintptr) (uintptr, unix.Errno) {
+		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+		return fd, errno
+	}
+	// Since Linux 5.19, a signal need not break off a call that has been heard.
+	fd, errno := install(flags | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if errno == unix.EINVAL {
+		fd, errno = install(flags)
+	}
 	if errno != 0 {
 		return os.NewSyscallError("seccomp", errno)
 	}
@@ -87,7 +95,7 @@ func (l listener) serve(o *overlay) {
 		}
 		from, to, exchanges := n.operands()
 		source := n.path(from)
-		if !exchanges && !isFolder(source) {
+		if !exchanges && !isFolder(unix.AT_FDCWD, source) {
 			l.letGo(n)
 			continue
 		}
@@ -146,19 +154,19 @@ func (n *notification) user() uint32 {
 	return process.Uid
 }
 
-func isFolder(path string) bool {
+func isFolder(dir int, name string) bool {
 	var stat unix.Stat_t
-	return unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	return unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 }
 
 // move is a rename that is not held.
-func move(fromDir int, from string, toDir int, to string) error {
+func move(fromDir int, from string, toDir int, to string, flags uintptr) error {
 	fromText, fromErr := unix.BytePtrFromString(from)
 	toText, toErr := unix.BytePtrFromString(to)
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return err
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_RENAMEAT2, uintptr(fromDir), uintptr(unsafe.Pointer(fromText)), uintptr(toDir), uintptr(unsafe.Pointer(toText)), 0, ownCall)
+	_, _, errno := unix.Syscall6(unix.SYS_RENAMEAT2, uintptr(fromDir), uintptr(unsafe.Pointer(fromText)), uintptr(toDir), uintptr(unsafe.Pointer(toText)), flags, ownCall)
 	if errno != 0 {
 		return errno
 	}

@@ -56,18 +56,24 @@ func (o *overlay) makeMovable(source, target string, user uint32) error {
 		return err
 	}
 	// If the sandbox is killed now, the files are in these two folders, as after a cut-off mv.
-	lifted := name[:min(len(name), 200)] + ".moving-" + rand.Text()[:8]
-	if err := moveFolder(parent, name, parent, lifted); err != nil {
-		return errors.Join(err, moveFolder(parent, lifted, parent, name))
+	lifted := beside(name, "moving")
+	for err = unix.EEXIST; errors.Is(err, unix.EEXIST); err = move(fd(parent), lifted, fd(parent), name, unix.RENAME_NOREPLACE) { // A program may have made it again.
+		if err := moveFolder(parent, name, parent, lifted); err != nil {
+			return errors.Join(err, moveFolder(parent, lifted, parent, name))
+		}
 	}
-	return move(fd(parent), lifted, fd(parent), name)
+	return err
+}
+
+func beside(name, why string) string {
+	return name[:min(len(name), 200)] + "." + why + "-" + rand.Text()[:8]
 }
 
 // refuses asks by a rename that cannot succeed: the overlay looks at the source before it finds that the target is full.
 func (o *overlay) refuses(parent *os.File, name string) bool {
-	err := move(fd(parent), name, unix.AT_FDCWD, o.anchor)
+	err := move(fd(parent), name, unix.AT_FDCWD, o.anchor, 0)
 	if err == nil { // Root has done away with the anchor.
-		_ = move(unix.AT_FDCWD, o.anchor, fd(parent), name)
+		_ = move(unix.AT_FDCWD, o.anchor, fd(parent), name, unix.RENAME_NOREPLACE)
 	}
 	return errors.Is(err, unix.EXDEV)
 }
@@ -136,14 +142,23 @@ func moveEntries(from, to *os.File) error {
 		if err != nil {
 			break
 		}
-		// A folder of the upper layer alone moves whole.
-		if err = move(fd(from), name, fd(to), name); errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTEMPTY) {
-			err = moveFolder(from, name, to, name)
-		} else if errors.Is(err, unix.ENOENT) {
-			err = nil
-		}
+		err = moveEntry(from, to, name, name)
 	}
 	return err
+}
+
+// moveEntry moves a folder of the upper layer alone in one step.
+func moveEntry(from, to *os.File, name, newName string) error {
+	switch err := move(fd(from), name, fd(to), newName, unix.RENAME_NOREPLACE); {
+	case errors.Is(err, unix.ENOENT):
+		return nil
+	case errors.Is(err, unix.EXDEV), errors.Is(err, unix.EEXIST) && isFolder(fd(from), name) && isFolder(fd(to), newName):
+		return moveFolder(from, name, to, newName)
+	case errors.Is(err, unix.EEXIST): // A program has made the file again since it was moved. Both are kept.
+		return moveEntry(from, to, name, beside(name, "newer"))
+	default:
+		return err
+	}
 }
 
 // copyXattrs carries ACLs and the user's own.

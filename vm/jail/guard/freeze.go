@@ -154,7 +154,7 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 		}
 		// Until they stop, they may start more.
 		for deadline := time.Now().Add(stopWait); len(stopping) > 0 && time.Now().Before(deadline); {
-			if procfs.Runs(stopping[0]) {
+			if procfs.Runs(stopping[0]) && !waitsForGuest(stopping[0]) {
 				_ = vm.Sleep(ctx, 200*time.Microsecond) // the outer loop notices the end of ctx
 			} else {
 				stopping = stopping[1:]
@@ -162,6 +162,12 @@ func freeze(ctx context.Context, first int) (signalled []int, err error) {
 		}
 	}
 	return signalled, context.Cause(ctx)
+}
+
+// waitsForGuest reports whether a thread's rename is held until the guest has seen it. It does nothing while that stands still.
+func waitsForGuest(thread int) bool {
+	where, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", thread)) // Without it, the pause is only longer.
+	return bytes.HasPrefix(where, []byte("seccomp"))
 }
 
 func threadsOf(processes []int) (threads []int) {

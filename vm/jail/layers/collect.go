@@ -117,8 +117,8 @@ func (x *index) foldOnePair(ctx context.Context) error {
 // fold gives upper the manifest of both first. From then on, whoever needs it finishes the work.
 func (x *index) fold(ctx context.Context, lower, upper ID, users []User) error {
 	both := x.layers([]ID{lower, upper})
-	if hostfs.Exists(both[0].acceptedMark()) {
-		return vm.ErrDamaged // The mark would be lost.
+	if hostfs.Exists(both[0].acceptedMark()) || x.header(lower).Made.IsZero() || x.header(upper).Made.IsZero() {
+		return vm.ErrDamaged // The mark would be lost, or a header that could not be read.
 	}
 	if err := x.finishFold(ctx, upper); err != nil {
 		return err

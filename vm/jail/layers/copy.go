@@ -55,12 +55,10 @@ func (s Store) Copy(ctx context.Context, src Source, claim func([]ID) error) (Co
 	var base, earlier []ID
 	id := ID(vm.NewID())
 	if err := s.locked(func(x *index) (err error) {
-		if base, err = x.ready(ctx, src.Chain); err == nil {
-			earlier, err = x.ready(ctx, x.latestCopy(src.Machine))
-		}
-		if err != nil {
+		if base, err = x.ready(ctx, src.Chain); err != nil {
 			return err
 		}
+		earlier, _ = x.ready(ctx, x.latestCopy(src.Machine)) // Without them, the copy starts afresh.
 		return claim(slices.Concat(base, earlier, []ID{id}))
 	}); err != nil {
 		return Copy{}, err

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"cohort/vm/jail/tree"
 )
 
@@ -94,6 +96,9 @@ func (r *rounds) round() error {
 func (r *rounds) copy(changes tree.Entry) error {
 	if len(changes.Entries) == 0 {
 		return nil
+	}
+	if effort(&changes) > fewBytes {
+		_ = unix.Syncfs(int(r.disk.Fd())) // Else tree.Copy waits for each file to be written, one by one.
 	}
 	if err := tree.Copy(r.disk, r.scratch, &changes); err != nil {
 		return err

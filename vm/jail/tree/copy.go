@@ -162,7 +162,7 @@ func copyData(dst, src *os.File) (length int64, err error) {
 	// A write is stamped as it begins. Looking for data waits for one that is under way.
 	_, _ = src.Seek(0, unix.SEEK_DATA) // It fails for a file that has none.
 	// A write through a mapping is stamped only if its page was clean.
-	if err := unix.SyncFileRange(fd(src), 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE); err != nil {
+	if err := unix.SyncFileRange(fd(src), 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT); err != nil {
 		return 0, failed(src.Name(), err)
 	}
 	if err := hostfs.CloneContent(context.Background(), dst, src); err != nil {
