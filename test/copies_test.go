@@ -89,6 +89,7 @@ func TestKilledDaemonInLayers(t *testing.T) {
 		{"fork app twin", []string{"jail.start.filled"}},
 		{"snapshots app --rm old --yes", []string{"jail.remove.deleted", "jail.fold.decided", "jail.fold.moved"}},
 		{"snapshots app --rm new --yes", []string{"jail.layer.emptied"}},
+		{"snapshots app --rm old --yes", []string{"jail.shed.decided"}},
 	} {
 		for _, point := range c.points {
 			steps = append(steps, rig.Step{Name: point, Run: func(t *testing.T) {
@@ -97,6 +98,9 @@ func TestKilledDaemonInLayers(t *testing.T) {
 					u.Run("snapshot", "app", word)
 				}
 				set("now")
+				if point == "jail.shed.decided" { // which is for layers that are mounted
+					u.Run("fork", "app", "twin")
+				}
 				u.CrashAt(point, strings.Fields(c.command)...)
 				expect("app", "now")
 				if _, forked := u.Sandboxes()["twin"]; forked {

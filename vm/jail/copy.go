@@ -45,19 +45,21 @@ func (b *Backend) layerUsers() (users []layers.User, err error) {
 		if unread != nil && machine.IsDir() && (!hasNone || whole && hostfs.Exists(f.createdMark())) {
 			err = errors.Join(err, unread)
 		} else if len(r.Layers) > 0 {
-			users = append(users, layers.User{Machine: f.id(), Chain: r.Layers, Busy: !whole || f.mountsLayers()})
+			users = append(users, layers.User{Machine: f.id(), Chain: r.Layers, Use: f.use(whole)})
 		}
 	}
 	return users, err
 }
 
-// mountsLayers reports whether the machine runs, or is being started.
-func (f folder) mountsLayers() bool {
-	if hostfs.IsLocked(string(f)) {
-		return true
+// use says that a machine reads its layers while it is made or started, and mounts them while it runs.
+func (f folder) use(whole bool) layers.Use {
+	if !whole || hostfs.IsLocked(string(f)) {
+		return layers.Reads
 	}
-	r, err := statedir.ReadRun[run](f.runRecord())
-	return err != nil || r.First.PID != 0 && !r.First.WaitFor(0)
+	if r, err := statedir.ReadRun[run](f.runRecord()); err != nil || r.First.PID != 0 && !r.First.WaitFor(0) {
+		return layers.Mounts
+	}
+	return layers.Keeps
 }
 
 // Copy implements vm.Copier. It copies the disk alone, and of that only what has

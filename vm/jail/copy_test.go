@@ -158,12 +158,15 @@ func TestACopyCostsWhatChanged(t *testing.T) {
 	fork, _ := snapshots[2].Fork()
 	expect(t, fork, "wc -c <stays; ls", "8388608\nnow\nstays\nthen")
 	expectSpace("a fork", used()-before, 0)
-	fork.Remove()
 
 	for _, step := range []struct {
 		snapshot int
 		frees    int64
 	}{{1, 2 * mib}, {0, 4 * mib}, {2, 8 * mib}} {
+		if step.snapshot == 2 { // The others go while the fork has their layers mounted.
+			expect(t, fork, "wc -c <stays; ls", "8388608\nnow\nstays\nthen")
+			fork.Remove()
+		}
 		before := used()
 		frees, err := backend.Frees(t.Context(), []vm.ID{snapshots[step.snapshot].ID()})
 		must(t, err)
@@ -171,6 +174,18 @@ func TestACopyCostsWhatChanged(t *testing.T) {
 		expectSpace("what a deletion was to free", frees[0]+mib/2, step.frees)
 		expectSpace("what it freed", before-used()+mib/2, step.frees)
 	}
+}
+
+func TestACopyBuildsOnALayerThatAForkHasThinned(t *testing.T) {
+	s := vmtest.Boot(t, container.New(vmtest.JailOptions(t)), vmtest.Small)
+	s.Shell("mkdir folder; echo kept >folder/file")
+	fork, _ := s.Fork()
+	fork.Shell("rm folder/file")
+	second, _ := fork.Fork()
+	fork.Remove() // Now nobody sees the file in the first layer.
+	again, _ := s.Fork()
+	expect(t, again, "cat folder/file", "kept")
+	expect(t, second, "ls folder", "")
 }
 
 func TestAWriteThroughAMappingIsCopied(t *testing.T) {

@@ -153,7 +153,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	if len(made.Layers) > 0 {
 		b.layers().Fold(ctx) // While it ran, its layers had to stay as they were.
 	}
-	unlock, err := hostfs.Lock(string(f)) // See mountsLayers.
+	unlock, err := hostfs.Lock(string(f)) // See folder.use.
 	if err != nil {
 		return nil, err
 	}

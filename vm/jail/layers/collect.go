@@ -18,7 +18,7 @@ import (
 	"cohort/vm/jail/userns"
 )
 
-// Collect deletes the layers that nobody uses, and then calls Fold. ids own the
+// Collect deletes the layers that nobody uses, and frees what is hidden in the rest. ids own the
 // files of a layer that does not say who does.
 func (s Store) Collect(ctx context.Context, ids userns.IDs) error {
 	if len(hostfs.Children(s.Dir)) == 0 {
@@ -48,6 +48,7 @@ func (s Store) Collect(ctx context.Context, ids userns.IDs) error {
 		err = errors.Join(err, l.remove(ctx, ids))
 	}
 	s.Fold(ctx)
+	_ = s.locked(func(x *index) error { return x.shedHidden(ctx) }) // A later fold frees the same.
 	return err
 }
 
@@ -100,7 +101,7 @@ func (x *index) foldOnePair(ctx context.Context) error {
 	next := x.successors(users)
 	for _, user := range users {
 		for _, id := range user.Chain {
-			if user.Busy {
+			if user.Use != Keeps {
 				delete(next, id)
 			}
 		}
@@ -190,8 +191,8 @@ func (s Store) Frees(machines []vm.ID) (frees []int64, err error) {
 	return frees, err
 }
 
-// space is what the users' layers take once they are folded. known remembers that of each run of layers.
-func (x *index) space(users []User, known map[string]int64) (total int64) {
+// runs parts the users' layers into those that are only ever used together, each lowest first.
+func (x *index) runs(users []User) (all [][]ID) {
 	next, follows := x.successors(users), map[ID]bool{}
 	for _, id := range next {
 		follows[id] = true
@@ -204,6 +205,14 @@ func (x *index) space(users []User, known map[string]int64) (total int64) {
 		for id := first; id != ""; id = next[id] {
 			run = append(run, id)
 		}
+		all = append(all, run)
+	}
+	return all
+}
+
+// space is what the users' layers take once they are folded. known remembers that of each run.
+func (x *index) space(users []User, known map[string]int64) (total int64) {
+	for _, run := range x.runs(users) {
 		key := fmt.Sprint(run)
 		if _, counted := known[key]; !counted {
 			manifests, _ := readAll(x.layers(run)) // A damaged layer counts for nothing.

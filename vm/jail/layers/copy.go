@@ -50,7 +50,7 @@ type Tally struct {
 }
 
 // Copy returns a chain that is as the source was at one instant. claim must make a
-// busy user of the layers that it is given. The new one is durable on return.
+// user that Reads the layers that it is given. The new one is durable on return.
 func (s Store) Copy(ctx context.Context, src Source, claim func([]ID) error) (Copy, error) {
 	var base, earlier []ID
 	id := ID(vm.NewID())

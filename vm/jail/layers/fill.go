@@ -61,7 +61,7 @@ var fillTask = userns.Define("fill", func(h userns.Helper, f fill) error {
 	return nil
 })
 
-// Fill durably copies to a busy user's disk what it cannot share, and returns the layers that it still needs.
+// Fill durably copies to the disk of a user that Reads what it cannot share, and returns the layers that it still needs.
 func (s Store) Fill(ctx context.Context, t Target) (chain []ID, err error) {
 	if err := s.locked(func(x *index) (err error) {
 		chain, err = x.ready(ctx, t.Chain)

@@ -38,9 +38,18 @@ type ID string
 type User struct {
 	Machine vm.ID
 	Chain   []ID
-	// Busy means that its layers are mounted or being read, and so must stay as they are.
-	Busy bool
+	Use     Use
 }
+
+// Use is what a user is doing with its layers.
+type Use int
+
+// No layer is folded while it is mounted, or changed at all while it is read.
+const (
+	Keeps Use = iota
+	Mounts
+	Reads
+)
 
 // Store is the layers in one folder.
 type Store struct {
@@ -184,7 +193,7 @@ func (x *index) ready(ctx context.Context, recorded []ID) ([]ID, error) {
 	return chain, nil
 }
 
-// Trees returns the folders of a busy user's chain, lowest first.
+// Trees returns the folders of the chain of a user that Reads, lowest first.
 func (s Store) Trees(ctx context.Context, recorded []ID) (trees []string, err error) {
 	err = s.locked(func(x *index) error {
 		chain, err := x.ready(ctx, recorded)
