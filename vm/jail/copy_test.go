@@ -153,11 +153,11 @@ func TestACopyCostsWhatChanged(t *testing.T) {
 		expectSpace("the copy after "+step.script, copied.Bytes, step.adds)
 		snapshots = append(snapshots, snapshot)
 	}
-	used := func() int64 { return vmtest.SpaceOf(t, options.Dir) }
+	used := func() int64 { return vmtest.SpaceOf(t, filepath.Join(options.Dir, "layers")) }
 	before := used()
 	fork, _ := snapshots[2].Fork()
 	expect(t, fork, "wc -c <stays; ls", "8388608\nnow\nstays\nthen")
-	expectSpace("a fork", used()-before, 0)
+	expectSpace("a fork", used()-before+vmtest.SpaceOf(t, filepath.Join(options.Dir, "machines", string(fork.ID()), "disk")), 0)
 
 	for _, step := range []struct {
 		snapshot int
@@ -240,7 +240,7 @@ func TestADamagedLayer(t *testing.T) {
 	options := vmtest.JailOptions(t)
 	backend := container.New(options)
 	s := vmtest.Boot(t, backend, vmtest.Small)
-	s.Shell("echo whole >cut; echo whole >spared")
+	s.Shell("echo whole >cut; chmod 666 cut; echo whole >spared")
 	snapshot, _ := s.Copy()
 	layer := layersOf(options)[0]
 	must(t, os.Truncate(filepath.Join(layer, "tree/upper/workspace/cut"), 1))
