@@ -5,6 +5,7 @@ package vmtest
 import (
 	"cmp"
 	"errors"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 )
 
 // benchSize is the machine that the published figures are for.
-var benchSize = vm.Resources{CPUs: 2, MemoryBytes: 1 << 30, DiskBytes: 20 << 30}
+var benchSize = vm.Resources{CPUs: min(2, runtime.NumCPU()), MemoryBytes: 1 << 30, DiskBytes: 20 << 30}
 
 // Benchmark measures a back end. A start is timed up to a first command's answer.
 // After ColdBoot has run, each time is also given as a part of it, "of-cold".
