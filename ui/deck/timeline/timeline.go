@@ -139,7 +139,7 @@ func forkFrom(ui *view.Common, sandbox, label string) tea.Cmd {
 	if label != "" {
 		title += " from " + label
 	}
-	return dialog.Ask(ui, title, dialog.NewField("", "a name; empty for the time"), func(name string) tea.Cmd {
+	return dialog.Ask(ui, title, dialog.NewField("", "a name; empty for an automatic one"), func(name string) tea.Cmd {
 		ui.CloseAll()
 		return func() tea.Msg {
 			made, err := ui.Session.Sandboxes.Fork(context.Background(), sandbox, name, label)
