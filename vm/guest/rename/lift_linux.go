@@ -85,9 +85,7 @@ func copyUp(parent *os.File, name string) error {
 		return err
 	}
 	defer dir.Close()
-	var folder unix.Stat_t
 	entries, err := dir.Readdirnames(0)
-	err = errors.Join(err, unix.Fstat(fd(dir), &folder))
 	for _, entry := range entries {
 		var stat unix.Stat_t
 		switch {
