@@ -143,7 +143,7 @@ func (b *Backend) attach(f folder) (*machine, error) {
 	}
 	suspended := hostfs.Exists(f.memory())
 	if r.Loaded && !suspended {
-		m, err := watch(b.driver, f, r)
+		m, err := b.watch(f, r)
 		if err == nil {
 			f.jail().dropMemory(OutDir)
 			os.RemoveAll(f.scratch()) // the next save reports it if this fails
@@ -169,6 +169,7 @@ func (b *Backend) Remove(_ context.Context, id vm.ID) error {
 		return err
 	}
 	defer b.upkeep.holdOff(f)()
+	defer b.upkeep.leftPaused.Delete(f)
 	defer b.collectVolumes()
 	return errors.Join(f.tester().remove(), f.remove())
 }

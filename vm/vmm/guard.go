@@ -45,7 +45,10 @@ func (m *machine) unlessFrozen(ctx context.Context) (context.Context, func()) {
 }
 
 func (m *machine) catchUpOnResume(ctx context.Context) {
-	for ctx.Err() == nil && m.owesResume.Swap(false) {
+	for ctx.Err() == nil {
+		if _, paused := m.upkeep.leftPaused.LoadAndDelete(m.folder); !paused {
+			return
+		}
 		if m.resume(context.WithoutCancel(ctx)) != nil {
 			_ = vm.Sleep(ctx, time.Second) // The loop sees its error.
 		}
@@ -71,7 +74,7 @@ func (b *Backend) lookAfter(m *machine) *machine {
 		for state, err := (vm.Shortage{}), error(nil); err == nil; state, err = m.NextShortage(ctx, state) {
 			// A VMM that was frozen during a save has missed the call to resume.
 			if state.FrozenAt != 0 && !state.Frozen {
-				m.owesResume.Store(true)
+				b.upkeep.leftPaused.Store(m.folder, nil)
 				b.upkeep.holdOff(m.folder)()
 			}
 		}

@@ -33,7 +33,7 @@ func (s *starter) launch(ctx context.Context, size vm.Resources, memory string) 
 	if err != nil {
 		return nil, errors.Join(err, r.end(), s.folder.halt())
 	}
-	m, err := watch(s.driver, s.folder, r)
+	m, err := s.watch(s.folder, r)
 	if err != nil {
 		err = errors.Join(err, s.folder.halt())
 		return nil, problem.New("%s did not start: %w", s.Name(), err).Detail("%s", safetext.Lines(hostproc.ReadConsole(s.folder.runDir())))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"cohort/vm"
@@ -27,22 +26,21 @@ var errEnded = errors.New("the VM has ended")
 // machine is a watch on one VMM. Several may watch the same one.
 type machine struct {
 	*diskguard.Watch
-	driver Driver
-	folder folder
-	run    run
-	watch  *hostproc.Watch
-	// owesResume means that the guest may have been left paused.
-	owesResume  atomic.Bool
+	driver      Driver
+	folder      folder
+	run         run
+	watch       *hostproc.Watch
+	upkeep      *upkeep
 	stopResumer func() // ends what lookAfter began, and waits for that
 }
 
 // watch returns os.ErrProcessDone if r's VMM has ended. The caller goes on to call guard.
-func watch(driver Driver, f folder, r run) (*machine, error) {
+func (b *Backend) watch(f folder, r run) (*machine, error) {
 	w, err := r.VMM.Watch(r.end, errEnded)
 	if err != nil {
 		return nil, err
 	}
-	return &machine{driver: driver, folder: f, run: r, watch: w, stopResumer: func() {}}, nil
+	return &machine{driver: b.driver, upkeep: b.upkeep, folder: f, run: r, watch: w, stopResumer: func() {}}, nil
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.run.Hardware.Isolation }
@@ -103,7 +101,7 @@ func (m *machine) resume(ctx context.Context) error {
 		return m.driver.Resume(ctx, m.folder.jail())
 	})
 	if err != nil && !errors.Is(err, errFrozen) {
-		m.owesResume.Store(true)
+		m.upkeep.leftPaused.Store(m.folder, nil)
 		return fmt.Errorf("cannot set the VM going: %w", err)
 	}
 	return nil

@@ -11,6 +11,9 @@ type upkeep struct {
 	heldOff map[folder]int
 	working map[folder]func() // ends the work, and waits for that
 	changed chan struct{}     // closed when there may be more to do
+	// leftPaused has the folders whose guest may have missed a call to resume. It is not
+	// part of a machine, as a copy or a suspend watches the VMM through one of its own.
+	leftPaused sync.Map
 }
 
 func newUpkeep() *upkeep {
