@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -13,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"cohort/session"
 	"cohort/session/events"
@@ -27,6 +24,7 @@ import (
 	"cohort/session/wakeup"
 	"cohort/vm"
 	"cohort/vm/fault"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -113,12 +111,10 @@ func becomeTheDaemon(ctx context.Context, h home.Home) (*os.File, error) {
 		return nil, err
 	}
 	for {
-		err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
+		if taken, err := hostfs.TryLock(lock); err != nil {
+			return nil, errors.Join(err, lock.Close())
+		} else if taken {
 			return lock, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, errors.Join(fmt.Errorf("cannot lock %s: %w", lock.Name(), err), lock.Close())
 		}
 		if conn, err := socket.Dial(h.Socket()); err == nil {
 			return nil, errors.Join(conn.Close(), lock.Close())

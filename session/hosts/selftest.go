@@ -1,21 +1,20 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"cohort/session/config"
 	"cohort/session/home"
 	"cohort/session/service"
 	"cohort/vm"
 	"cohort/vm/backends"
+	"cohort/vm/hostfs"
 	"cohort/vm/selftest"
 )
 
@@ -27,9 +26,9 @@ func lockSelfTest(h home.Home) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if taken, err := hostfs.TryLock(lock); !taken {
 		lock.Close()
-		return nil, fmt.Errorf("another self-test is running: %w", err)
+		return nil, cmp.Or(err, errors.New("another self-test is running"))
 	}
 	return func() { lock.Close() }, nil
 }

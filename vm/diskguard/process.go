@@ -14,7 +14,6 @@ package diskguard
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -146,13 +145,11 @@ func tryLock(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-		return lock, nil
+	if taken, err := hostfs.TryLock(lock); !taken {
+		lock.Close()
+		return nil, err
 	}
-	if lock.Close(); errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, nil
-	}
-	return nil, os.NewSyscallError("flock", err)
+	return lock, nil
 }
 
 // ensure starts a guard, unless there is one or the machine has ended.

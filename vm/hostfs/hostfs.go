@@ -1,5 +1,6 @@
-// Package hostfs has the operations on the host's files that the standard
-// library lacks. It holds no state and starts no goroutines.
+// Package hostfs has the operations on the host's files that the standard library
+// lacks: cloning, durable writes, locks, and reaching into a folder that a guest can
+// write. It holds no state, and no goroutine outlives the call that started it.
 package hostfs
 
 import (

@@ -7,10 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
-	"time"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -112,23 +111,18 @@ func (c *Cache) lock(ctx context.Context, report vm.Progress) (*os.File, error) 
 	if err != nil {
 		return nil, problem.New("cannot write to the image cache: %w", err).Hint("Set COHORT_CACHE to a folder of your own")
 	}
-	for first := true; ; first = false {
-		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			f.Close()
-			return nil, problem.New("cannot lock %s: %w", f.Name(), err).Hint("Set COHORT_CACHE to a folder on a local disk")
-		}
-		if first {
-			report(vm.Step{Text: "Waiting for another build of the image"})
-		}
-		if vm.Sleep(ctx, 100*time.Millisecond) != nil { // A blocking flock could not be cancelled.
-			f.Close()
-			return nil, ctx.Err()
-		}
+	taken, err := hostfs.TryLock(f)
+	if err != nil {
+		err = problem.New("%w", err).Hint("Set COHORT_CACHE to a folder on a local disk")
+	} else if !taken {
+		report(vm.Step{Text: "Waiting for another build of the image"})
+		err = hostfs.AwaitLock(ctx, f)
 	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
 }
 
 func (c *Cache) openLock() (*os.File, error) {

@@ -1,6 +1,5 @@
 // Package statedir has what the state folders of all local back ends have in
-// common: the machines' versioned records, the copies of images, and the folders
-// that a machine can write.
+// common: the machines' versioned records, and the copies of images.
 //
 // All state is on disk. The package starts no goroutines.
 package statedir

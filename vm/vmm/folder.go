@@ -3,16 +3,12 @@ package vmm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"cohort/vm"
 	"cohort/vm/confine"
 	"cohort/vm/diskguard"
 	"cohort/vm/fault"
@@ -121,29 +117,21 @@ func (f folder) halt() error {
 	return errors.Join(os.RemoveAll(f.jail().Dir), os.RemoveAll(f.bootFiles()), f.dropBaseline(), os.RemoveAll(f.scratch()))
 }
 
-// lockDisk takes the lock that a machine's drain holds for as long as its VMM
+// lock takes the lock that a machine's drain holds for as long as its VMM
 // lives, so that not even a second daemon gives the disk to another VMM.
-func (f folder) lockDisk(ctx context.Context) (*os.File, error) {
-	disk, err := os.Open(string(f))
+func (f folder) lock(ctx context.Context) (*os.File, error) {
+	dir, err := os.Open(string(f))
 	if err != nil {
 		return nil, err
 	}
 	// A child that another goroutine is starting may hold a stale copy for a moment.
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Second, errors.New("another VMM is using it"))
 	defer cancel()
-	for {
-		err := unix.Flock(int(disk.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return disk, nil
-		}
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			err = vm.Sleep(ctx, 10*time.Millisecond)
-		}
-		if err != nil {
-			disk.Close()
-			return nil, fmt.Errorf("cannot lock %s: %w", string(f), err)
-		}
+	if err := hostfs.AwaitLock(ctx, dir); err != nil {
+		dir.Close()
+		return nil, err
 	}
+	return dir, nil
 }
 
 // markUsed durably forgets all that stops being true once the guest runs, so that

@@ -20,7 +20,7 @@ import (
 // launch starts a VMM and sets its guest going, from the saved memory in the
 // folder memory unless that is "".
 func (s *starter) launch(ctx context.Context, size vm.Resources, memory string) (*machine, error) {
-	lock, err := s.folder.lockDisk(ctx)
+	lock, err := s.folder.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -75,17 +75,17 @@ func TestDialWaitsForItsSocket(t *testing.T) {
 func TestADiskHasOneVMM(t *testing.T) {
 	f := folder(t.TempDir())
 	check(os.WriteFile(f.disk(), nil, 0o600))
-	lock := must(f.lockDisk(t.Context()))
+	lock := must(f.lock(t.Context()))
 	drain, vmmOutput, err := hostproc.StartDrain(string(f), lock)
 	check(errors.Join(err, lock.Close()))
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := f.lockDisk(ctx); err == nil {
+	if _, err := f.lock(ctx); err == nil {
 		t.Error("the disk was locked twice")
 	}
 	vmmOutput.Close()
-	must(f.lockDisk(t.Context())).Close()
+	must(f.lock(t.Context())).Close()
 	check(drain.Kill())
 }
 
