@@ -6,8 +6,9 @@ import (
 	"io"
 	"os"
 	"path"
-	"strings"
 	"sync"
+
+	"cohort/vm/guest/upper"
 
 	"golang.org/x/sys/unix"
 )
@@ -120,7 +121,7 @@ func moveFolder(fromParent *os.File, fromName string, toParent *os.File, toName 
 	if err := unix.Fstat(fd(from), &stat); err != nil {
 		return err
 	}
-	if err := errors.Join(unix.Fchown(fd(to), int(stat.Uid), int(stat.Gid)), copyXattrs(to, from), unix.Fchmod(fd(to), stat.Mode&0o7777)); err != nil {
+	if err := upper.CopyAttributes(to, from, &stat); err != nil {
 		return err
 	}
 	for err = unix.ENOTEMPTY; errors.Is(err, unix.ENOTEMPTY); err = unix.Unlinkat(fd(fromParent), fromName, unix.AT_REMOVEDIR) {
@@ -157,28 +158,4 @@ func moveEntry(from, to *os.File, name, newName string) error {
 	default:
 		return err
 	}
-}
-
-// copyXattrs carries ACLs and the user's own.
-func copyXattrs(to, from *os.File) error {
-	size, err := unix.Flistxattr(fd(from), nil)
-	if size <= 0 {
-		return err
-	}
-	buffer := make([]byte, 64<<10)
-	if size, err = unix.Flistxattr(fd(from), buffer); err != nil {
-		return err
-	}
-	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
-		if !strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "system.posix_acl_") {
-			continue
-		}
-		if size, err = unix.Fgetxattr(fd(from), name, buffer); err == nil {
-			err = unix.Fsetxattr(fd(to), name, buffer[:size], 0)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -6,5 +6,7 @@
 // trap that one has left, and is never followed. Each step is atomic and deletes no
 // data, so after a crash the same calls finish the job.
 //
+// It also knows which attributes of a file are an overlay's own, for whoever copies one.
+//
 // The package holds no state and starts no goroutines.
 package upper

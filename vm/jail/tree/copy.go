@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/guest/upper"
 	"cohort/vm/hostfs"
 )
 
@@ -154,7 +155,7 @@ func (c copier) content(src, to *os.File, e *Entry, stat *unix.Stat_t) error {
 	if err != nil {
 		return err
 	}
-	return failed(e.Name, copyAttributes(dst, src, stat))
+	return failed(e.Name, upper.CopyAttributes(dst, src, stat))
 }
 
 // copyData first sees to it that any later write to src changes its stamp.

@@ -7,26 +7,28 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest/upper"
 )
 
-// Fold moves all of the layer upper into the layer lower, which then is what Stack
+// Fold moves all of the layer top into the layer lower, which then is what Stack
 // makes of the two. It copies no data. If it is cut short, another call finishes it.
-func Fold(upper, lower *os.File) error { return fold(upper, lower, false) }
+func Fold(top, lower *os.File) error { return fold(top, lower, false) }
 
 // bottom means that nothing under lower shows, so that it needs no whiteout.
-func fold(upper, lower *os.File, bottom bool) error {
-	names, err := upper.Readdirnames(0)
+func fold(top, lower *os.File, bottom bool) error {
+	names, err := top.Readdirnames(0)
 	for _, name := range names {
 		if err == nil {
-			err = foldEntry(upper, lower, name, bottom)
+			err = foldEntry(top, lower, name, bottom)
 		}
 	}
 	return err
 }
 
-func foldEntry(upper, lower *os.File, name string, bottom bool) error {
+func foldEntry(top, lower *os.File, name string, bottom bool) error {
 	var stat, under unix.Stat_t
-	if err := unix.Fstatat(fd(upper), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	if err := unix.Fstatat(fd(top), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return failed(name, err)
 	}
 	err := unix.Fstatat(fd(lower), name, &under, unix.AT_SYMLINK_NOFOLLOW)
@@ -35,13 +37,13 @@ func foldEntry(upper, lower *os.File, name string, bottom bool) error {
 		return failed(name, err)
 	}
 	if covers && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-		from, err := openAt(upper, name, folderFlags)
+		from, err := openAt(top, name, folderFlags)
 		if err != nil {
 			return err
 		}
 		defer from.Close()
 		if under.Mode&unix.S_IFMT == unix.S_IFDIR && !isOpaque(from) {
-			return foldFolder(upper, lower, from, &stat, bottom)
+			return foldFolder(top, lower, from, &stat, bottom)
 		}
 		if err := makeOpaque(from); err != nil {
 			return failed(name, err)
@@ -54,17 +56,17 @@ func foldEntry(upper, lower *os.File, name string, bottom bool) error {
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFCHR {
 		if bottom {
-			return failed(name, unix.Unlinkat(fd(upper), name, 0))
+			return failed(name, unix.Unlinkat(fd(top), name, 0))
 		}
 		if err := hideWhiteouts(lower); err != nil {
 			return failed(name, err)
 		}
 	}
-	return failed(name, unix.Renameat(fd(upper), name, fd(lower), name))
+	return failed(name, unix.Renameat(fd(top), name, fd(lower), name))
 }
 
-// foldFolder folds from, which is in upper and has the stat, into its namesake in lower.
-func foldFolder(upper, lower, from *os.File, stat *unix.Stat_t, bottom bool) error {
+// foldFolder folds from, which is in top and has the stat, into its namesake in lower.
+func foldFolder(top, lower, from *os.File, stat *unix.Stat_t, bottom bool) error {
 	name := from.Name()
 	to, err := openAt(lower, name, folderFlags)
 	if err != nil {
@@ -74,10 +76,10 @@ func foldFolder(upper, lower, from *os.File, stat *unix.Stat_t, bottom bool) err
 	if err := fold(from, to, bottom || isOpaque(to)); err != nil {
 		return err
 	}
-	if err := errors.Join(copyAttributes(to, from, stat), copyTimes(lower, name, stat)); err != nil {
+	if err := errors.Join(upper.CopyAttributes(to, from, stat), copyTimes(lower, name, stat)); err != nil {
 		return failed(name, err)
 	}
-	return failed(name, unix.Unlinkat(fd(upper), name, unix.AT_REMOVEDIR))
+	return failed(name, unix.Unlinkat(fd(top), name, unix.AT_REMOVEDIR))
 }
 
 func removeEntry(parent *os.File, name string) error {

@@ -11,6 +11,8 @@ import (
 	"path"
 	"strings"
 
+	"cohort/vm/guest/upper"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -96,7 +98,7 @@ func setXattrs(h *tar.Header) error {
 	for key, value := range h.PAXRecords {
 		name, ok := strings.CutPrefix(key, "SCHILY.xattr.")
 		// The overlay above this tree would obey its own marks.
-		if !ok || !portable(name) || strings.HasPrefix(name, "user.overlay.") {
+		if !ok || !upper.PortableXattr(name) || strings.HasPrefix(name, "user.overlay.") {
 			continue
 		}
 		if err := unix.Lsetxattr(h.Name, name, []byte(value), 0); err != nil && !errors.Is(err, unix.ENOTSUP) {
