@@ -111,6 +111,9 @@ type ForkRequest struct{ Sandbox, Name, From string }
 // Time travel.
 var (
 	Snapshots = define("snapshots", func(c *call, name string) ([]sandbox.Snapshot, error) {
+		return c.manager.Sandboxes.Snapshots(name)
+	})
+	MeasureSnapshots = define("measure-snapshots", func(c *call, name string) ([]sandbox.Snapshot, error) {
 		return c.manager.Sandboxes.MeasureSnapshots(c.ctx, name)
 	})
 	Snapshot = define("snapshot", func(c *call, in SnapshotName) (sandbox.Snapshot, error) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"cohort/store"
 	"cohort/vm"
 	"cohort/vm/fault"
@@ -24,6 +26,14 @@ type Snapshot struct {
 	Automatic bool `json:"automatic"`
 	// Frees is what deleting it would give back, if that is known. Bytes is what taking it cost.
 	Frees *int64 `json:"frees,omitempty"`
+}
+
+// FreesText is Frees as people read it.
+func (s Snapshot) FreesText() string {
+	if s.Frees == nil {
+		return "?"
+	}
+	return humanize.IBytes(uint64(*s.Frees))
 }
 
 func describeSnapshot(s store.Snapshot) Snapshot {

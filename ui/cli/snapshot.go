@@ -51,30 +51,21 @@ func snapshotsCommand(a *app) *cobra.Command {
 	var doomed string
 	var cmd *cobra.Command
 	cmd = command("snapshots NAME", "List a sandbox's snapshots, or delete one", func(ctx context.Context, args []string) error {
-		snapshots, err := call(ctx, a, daemon.Snapshots, args[0])
+		if cmd.Flags().Changed("rm") {
+			return a.deleteSnapshot(ctx, daemon.SnapshotName{Sandbox: args[0], Label: doomed})
+		}
+		snapshots, err := call(ctx, a, daemon.MeasureSnapshots, args[0])
 		if err != nil {
 			return err
-		}
-		if cmd.Flags().Changed("rm") {
-			if !slices.ContainsFunc(snapshots, func(s sandbox.Snapshot) bool { return s.Label == doomed }) {
-				return problem.New("%s has no snapshot %q", args[0], doomed).Hint("`cohort snapshots %s` lists them", args[0])
-			}
-			if err := a.confirm(ctx, fmt.Sprintf("Delete the snapshot %s of %s?", doomed, args[0])); err != nil {
-				return err
-			}
-			return do(ctx, a, daemon.DeleteSnapshot, daemon.SnapshotName{Sandbox: args[0], Label: doomed})
 		}
 		return table[sandbox.Snapshot]{
 			columns: "LABEL TAKEN ADDED FREES HOLDS",
 			row: func(s sandbox.Snapshot) []string {
-				frees, holds := "?", contents(s)
-				if s.Frees != nil {
-					frees = humanize.IBytes(uint64(*s.Frees))
-				}
+				holds := contents(s)
 				if s.Automatic {
 					holds += " (automatic)"
 				}
-				return []string{s.Label, s.Time.Local().Format(time.DateTime), humanize.IBytes(uint64(s.Bytes)), frees, holds}
+				return []string{s.Label, s.Time.Local().Format(time.DateTime), humanize.IBytes(uint64(s.Bytes)), s.FreesText(), holds}
 			},
 			empty: fmt.Sprintf("%s has no snapshots. `cohort snapshot %[1]s LABEL` takes one.", args[0]),
 		}.print(a, snapshots)
@@ -87,6 +78,20 @@ one cost, and FREES is what deleting it would give back now. Any can be deleted.
 "restore" and "reset" take automatic ones. Of those, the %d newest are kept.`, sandbox.KeptAutomatic)
 	cmd.Flags().StringVar(&doomed, "rm", "", "delete the snapshot with this `LABEL`")
 	return a.withJSON(cmd)
+}
+
+func (a *app) deleteSnapshot(ctx context.Context, name daemon.SnapshotName) error {
+	snapshots, err := call(ctx, a, daemon.Snapshots, name.Sandbox)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(snapshots, func(s sandbox.Snapshot) bool { return s.Label == name.Label }) {
+		return problem.New("%s has no snapshot %q", name.Sandbox, name.Label).Hint("`cohort snapshots %s` lists them", name.Sandbox)
+	}
+	if err := a.confirm(ctx, fmt.Sprintf("Delete the snapshot %s of %s?", name.Label, name.Sandbox)); err != nil {
+		return err
+	}
+	return do(ctx, a, daemon.DeleteSnapshot, name)
 }
 
 func restoreCommand(a *app) *cobra.Command {

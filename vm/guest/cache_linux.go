@@ -14,15 +14,17 @@ const keptCache = 64 << 20
 
 // ShedCache implements link.Guest. Outside a VM the cache is the host's, and the kernel refuses.
 func (s *Services) ShedCache() {
-	memory := func(field string) int64 {
-		info, _ := os.ReadFile("/proc/meminfo") // Without it, there seems to be no cache.
-		return reserve.Number(string(info), field) << 10
-	}
-	free := memory("MemFree:")
-	if memory("Active(file):")+memory("Inactive(file):")+memory("SReclaimable:")-memory("Mapped:") < keptCache || os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0) != nil {
+	before := readMeminfo()
+	cache := before("Active(file):") + before("Inactive(file):") + before("SReclaimable:") - before("Mapped:")
+	if cache < keptCache || os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0) != nil {
 		return
 	}
-	zeroFreePages(int(memory("MemFree:") - free))
+	zeroFreePages(int(readMeminfo()("MemFree:") - before("MemFree:")))
+}
+
+func readMeminfo() (bytes func(field string) int64) {
+	info, _ := os.ReadFile("/proc/meminfo") // Without it, there seems to be no cache.
+	return func(field string) int64 { return reserve.Number(string(info), field) << 10 }
 }
 
 // zeroFreePages clears the pages that were freed last, since a VMM leaves out only those

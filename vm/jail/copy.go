@@ -84,8 +84,17 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 		defer m.Release()
 		frozen, since := &guard.Freezer{First: m.run.First.PID}, time.Time{}
 		defer frozen.LetGo() //nolint:errcheck // It cannot fail.
-		source.Freeze = func() error { since = time.Now(); defer fault.Point("jail.copy.paused"); return frozen.Hold() }
-		source.Thaw = func() error { defer func() { copied.Pause += time.Since(since) }(); return frozen.LetGo() }
+		source.Freeze = func() error {
+			since = time.Now()
+			err := frozen.Hold()
+			fault.Point("jail.copy.paused")
+			return err
+		}
+		source.Thaw = func() error {
+			err := frozen.LetGo()
+			copied.Pause += time.Since(since)
+			return err
+		}
 	} else if !errors.Is(err, vm.ErrStopped) {
 		return copied, err
 	}

@@ -156,11 +156,7 @@ func (m *model) View() look.Box {
 	}
 	rows := []string{look.Spread(l.Good.Render(" ● ")+l.Strong.Render("now"), state, width-4)}
 	for _, s := range m.snapshots {
-		frees := "?"
-		if s.Frees != nil {
-			frees = humanize.IBytes(uint64(*s.Frees))
-		}
-		note := fmt.Sprintf("%14s %9s", humanize.RelTime(s.Time, m.ui.Now, "ago", "ahead"), frees)
+		note := fmt.Sprintf("%14s %9s", humanize.RelTime(s.Time, m.ui.Now, "ago", "ahead"), s.FreesText())
 		if !s.HasMemory {
 			note = "disk only " + note
 		}

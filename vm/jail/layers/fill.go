@@ -87,7 +87,7 @@ func (s Store) Fill(ctx context.Context, t Target) (chain []ID, err error) {
 		rest.Walk(dropOpaque)
 	}
 	order := fill{Disk: t.Disk}
-	for _, list := range []tree.Entry{hardLinks(tree.Stack(manifests...), mounted), rest} {
+	for _, list := range []tree.Entry{hardLinks(manifests, mounted), rest} {
 		for i, l := range all {
 			if part := list.Select(func(e *tree.Entry) bool { return e.Layer == i }); len(part.Entries) > 0 {
 				order.Steps = append(order.Steps, step{l.tree(), part.Append(nil)})
@@ -131,8 +131,11 @@ var packageFolders = []string{"node_modules", "site-packages"}
 
 // hardLinks selects the files in the mounted layers that have several names, but for packages'.
 // At the first write, an overlay would part one name from the others.
-func hardLinks(view tree.Entry, mounted int) tree.Entry {
-	shared := map[uint64]bool{}
+func hardLinks(manifests []tree.Entry, mounted int) tree.Entry {
+	if mounted == 0 {
+		return tree.Entry{}
+	}
+	view, shared := tree.Stack(manifests...), map[uint64]bool{}
 	view.Walk(func(e *tree.Entry) bool {
 		if !slices.Contains(packageFolders, e.Name) {
 			return true
