@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 
 	"cohort/session/config"
+	"cohort/vm/lazy"
 )
 
 // A Registry is an npm registry, as the user's npm would reach it.
@@ -19,14 +19,14 @@ type Registry struct {
 	settings func(key string) string
 }
 
-var npmrcVariable = regexp.MustCompile(`\$\{(\w+)\??\}`)
+var npmrcVariable = lazy.Compile(`\$\{(\w+)\??\}`)
 
 // NewRegistry returns the registry at address, with the sign-ins and the
 // scopes' own registries that the text of an .npmrc has.
 func NewRegistry(address, npmrc string) Registry {
 	settings := map[string]string{}
 	for _, line := range config.ParseNPMRC(npmrc) {
-		settings[line.Key] = npmrcVariable.ReplaceAllStringFunc(line.Value, func(use string) string { return os.Getenv(strings.Trim(use, "${?}")) })
+		settings[line.Key] = npmrcVariable().ReplaceAllStringFunc(line.Value, func(use string) string { return os.Getenv(strings.Trim(use, "${?}")) })
 	}
 	return Registry{address, func(key string) string { return settings[key] }}
 }

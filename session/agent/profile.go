@@ -13,12 +13,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -73,7 +73,7 @@ func (p *Profile) Key() config.Credential {
 //go:embed data/*.toml
 var builtIn embed.FS
 
-var packageSyntax = regexp.MustCompile(`^(@[\w-][\w.-]*/)?[\w-][\w.{}-]*$`)
+var packageSyntax = lazy.Compile(`^(@[\w-][\w.-]*/)?[\w-][\w.{}-]*$`)
 
 // Names lists Cohort's agents and those in the user's config folder, sorted.
 func Names(configDir string) []string {
@@ -127,11 +127,11 @@ func (p *Profile) checkProgram(file *tomlfile.File) error {
 		return nil
 	case !fs.ValidPath(p.Program):
 		return file.Errorf("program", "%.60q is not a path inside the package", p.Program).Hint("Write it like \"bin/agent.js\".")
-	case !packageSyntax.MatchString(p.Package):
+	case !packageSyntax().MatchString(p.Package):
 		return file.Errorf("package", "%.60q is not an npm package's name", p.Package).Hint("Leave out any version: `cohort agent update --to` sets that.")
 	}
 	for i, name := range p.Dependencies {
-		if !packageSyntax.MatchString(name) {
+		if !packageSyntax().MatchString(name) {
 			return file.Errorf(tomlfile.Key("dependencies", i), "%.60q is not an npm package's name", name).Hint("Write it as the package's own package.json does.")
 		}
 	}

@@ -3,9 +3,10 @@ package agent
 import (
 	"bytes"
 	"io"
-	"regexp"
 	"strconv"
 	"sync/atomic"
+
+	"cohort/vm/lazy"
 )
 
 // A Meter adds up the tokens that model replies say they used. It is safe for concurrent use.
@@ -28,7 +29,7 @@ var counts = [...]struct {
 }
 
 // A quote inside a JSON string has a backslash before it, so only a real key ends this way.
-var countValue = regexp.MustCompile(`^":\s{0,4}(\d{1,10})`)
+var countValue = lazy.Compile(`^":\s{0,4}(\d{1,10})`)
 
 // overlap is longer than a key with its value, which a write may cut in two.
 const overlap = 64
@@ -57,7 +58,7 @@ func (r *reply) read(count int) {
 	}
 	for rest, found := r.window, true; found; {
 		_, rest, found = bytes.Cut(rest, []byte(counts[count].key))
-		if match := countValue.FindSubmatch(rest); match != nil {
+		if match := countValue().FindSubmatch(rest); match != nil {
 			value, _ := strconv.ParseInt(string(match[1]), 10, 64) // Ten digits fit.
 			sum.Add(max(0, value-r.highest[count]))
 			r.highest[count] = max(value, r.highest[count])

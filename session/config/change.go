@@ -244,7 +244,7 @@ func (d *diff) isolation(before, after Sandbox) {
 		d.add(ifElse(is < was, widens, narrows), "min_tier: %s", transition(was, is))
 	}
 	if was, is := before.Image, after.Image; was != is {
-		d.add(ifElse(localImage.MatchString(is), opensHost, alters), "image: %s", transition(was, is))
+		d.add(ifElse(localImage().MatchString(is), opensHost, alters), "image: %s", transition(was, is))
 	}
 }
 

@@ -2,27 +2,27 @@ package config
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"cohort/session/config/tomlfile"
+	"cohort/vm/lazy"
 	"cohort/vm/lease"
 )
 
 const maxCredentialHosts = 32
 
 var (
-	knownKeyPrefix = regexp.MustCompile(`^(gh[pousr]_|github_pat_|glpat-|sk[-_]|xox[a-z]-|hf_|AKIA|ASIA|AIza|eyJ).{16}`)
-	longWord       = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
-	uuid           = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+	knownKeyPrefix = lazy.Compile(`^(gh[pousr]_|github_pat_|glpat-|sk[-_]|xox[a-z]-|hf_|AKIA|ASIA|AIza|eyJ).{16}`)
+	longWord       = lazy.Compile(`[A-Za-z0-9]{20,}`)
+	uuid           = lazy.Compile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 )
 
 // looksLikeSecret tells a pasted key from a name that a person would choose.
 func looksLikeSecret(text string) bool {
-	return knownKeyPrefix.MatchString(text) || uuid.MatchString(text) ||
-		strings.ContainsAny(longWord.FindString(text), "0123456789")
+	return knownKeyPrefix().MatchString(text) || uuid().MatchString(text) ||
+		strings.ContainsAny(longWord().FindString(text), "0123456789")
 }
 
 func (c Credential) lease() lease.Credential {

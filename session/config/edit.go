@@ -3,11 +3,11 @@ package config
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/session/config/tomlfile"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -35,7 +35,7 @@ func SetUser(dir, table, key, value string) error {
 }
 
 // textSetting matches a line with one key, one text and perhaps a comment.
-var textSetting = regexp.MustCompile(`^([^=]*=\s*)(?:"(?:[^"\\]|\\.)*"|'[^']*')(\s*(?:#.*)?)$`)
+var textSetting = lazy.Compile(`^([^=]*=\s*)(?:"(?:[^"\\]|\\.)*"|'[^']*')(\s*(?:#.*)?)$`)
 
 func withSetting(file *tomlfile.File, table, key, value string) (text string, placed bool) {
 	lines := strings.Split(file.Text(), "\n")
@@ -43,7 +43,7 @@ func withSetting(file *tomlfile.File, table, key, value string) (text string, pl
 	switch full := tomlfile.Key(table, key); {
 	case file.Has(full):
 		line := &lines[file.Line(full)-1]
-		parts := textSetting.FindStringSubmatch(*line)
+		parts := textSetting().FindStringSubmatch(*line)
 		if parts == nil {
 			return "", false
 		}

@@ -39,7 +39,7 @@ func checkMount(dir string, mount Mount) error {
 }
 
 func checkImage(dir, image string) error {
-	if !localImage.MatchString(image) {
+	if !localImage().MatchString(image) {
 		return nil
 	}
 	if why := whyHidden(dir, hostPath(dir, image)); why != "" {

@@ -5,21 +5,21 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/session/config/tomlfile"
+	"cohort/vm/lazy"
 )
 
 const maxMounts = 16
 
 // localImage goes by spelling alone, so that what was trusted as a reference
 // cannot turn into a file of the host.
-var localImage = regexp.MustCompile(`^[./~]|\.(tar|tgz|tar\.gz|tar\.zst)$`)
+var localImage = lazy.Compile(`^[./~]|\.(tar|tgz|tar\.gz|tar\.zst)$`)
 
 // reservedFolder matches what a guest cannot do without.
-var reservedFolder = regexp.MustCompile(`^/(workspace|(proc|sys|dev)(/.*)?)?$`)
+var reservedFolder = lazy.Compile(`^/(workspace|(proc|sys|dev)(/.*)?)?$`)
 
 // hostPath makes absolute a path that was written in a file in dir.
 func hostPath(dir, written string) string {
@@ -47,7 +47,7 @@ func ResolveImage(dir, written string) string {
 	switch {
 	case written == "debian":
 		return ""
-	case localImage.MatchString(written):
+	case localImage().MatchString(written):
 		return hostPath(dir, written)
 	}
 	return written
@@ -65,7 +65,7 @@ func (p Project) checkMounts() error {
 			return p.file.Errorf(key+".path", "the mount has no path").Hint("Name a folder on the host, as in path = \"../handbook\".")
 		case !path.IsAbs(at):
 			return p.file.Errorf(key+".at", "the mount needs an absolute path in at").Hint("Write, for example, at = \"/mnt/handbook\".")
-		case reservedFolder.MatchString(at), taken[at]:
+		case reservedFolder().MatchString(at), taken[at]:
 			return p.file.Errorf(key+".at", "%.60q is taken in the sandbox", at).Hint("Give the mount a folder of its own, such as \"/mnt/handbook\".")
 		}
 		taken[at] = true

@@ -3,10 +3,11 @@ package config
 import (
 	"context"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"cohort/vm/lazy"
 )
 
 const gitTimeout = 10 * time.Second
@@ -31,11 +32,11 @@ func gitRemote(ctx context.Context, dir string) (name, url string) {
 	return name, url
 }
 
-var gitHubRemote = regexp.MustCompile(`(?i)^(?:(?:https|ssh)://)?(?:[^/]*@)?github\.com(?::22|:443)?[:/]([\w-]+/[\w.-]*[\w-])/?$`)
+var gitHubRemote = lazy.Compile(`(?i)^(?:(?:https|ssh)://)?(?:[^/]*@)?github\.com(?::22|:443)?[:/]([\w-]+/[\w.-]*[\w-])/?$`)
 
 func (d *draft) addRemote(ctx context.Context, dir string) {
 	remote, url := gitRemote(ctx, dir)
-	found := gitHubRemote.FindStringSubmatch(url)
+	found := gitHubRemote().FindStringSubmatch(url)
 	if found == nil {
 		if url != "" {
 			d.note("The git remote is not on github.com. To fetch and push, give its host an [[egress.allow]] and a [[credential]].")
@@ -50,7 +51,7 @@ func (d *draft) addRemote(ctx context.Context, dir string) {
 
 // oddInPattern finds what a pattern may not take literally. A * in its place
 // only makes a deny wider.
-var oddInPattern = regexp.MustCompile(`[^\w./-]`)
+var oddInPattern = lazy.Compile(`[^\w./-]`)
 
 // addBranches names the agent's branches. tracking is where the remote's are.
 func (d *draft) addBranches(ctx context.Context, dir, tracking string) {
@@ -66,7 +67,7 @@ func (d *draft) addBranches(ctx context.Context, dir, tracking string) {
 	for _, ref := range candidates {
 		branch := strings.TrimPrefix(strings.TrimPrefix(ref, "refs/heads/"), tracking)
 		if strings.HasPrefix(branch, strings.TrimRight(d.Branches, "*")) {
-			d.DefaultBranches = union(d.DefaultBranches, []string{oddInPattern.ReplaceAllString(branch, "*")})
+			d.DefaultBranches = union(d.DefaultBranches, []string{oddInPattern().ReplaceAllString(branch, "*")})
 		}
 	}
 }

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"cohort/vm/egress/match"
+	"cohort/vm/lazy"
 	"cohort/vm/lease"
 )
 
@@ -29,15 +28,11 @@ type npmRegistry struct {
 }
 
 var (
-	npmrcLine     = regexp.MustCompile(`(?m)^[\x{FEFF}\s]*([^\s#;=]+)[ \t]*=[ \t]*["']?([^\s"']*)`)
-	npmrcRegistry = regexp.MustCompile(`^(@[\w.-]+:)?registry$`)
-	npmrcAuth     = regexp.MustCompile(`^(?:(//.+):)?(?:_authToken|_auth|_password)$`)
-	npmrcVariable = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^\$\{([A-Za-z_]\w{0,63})\??\}$`) // slow to compile
-	})
-	plainURL = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[\w.:/@%~+-]{1,300}$`) // slow to compile
-	})
+	npmrcLine     = lazy.Compile(`(?m)^[\x{FEFF}\s]*([^\s#;=]+)[ \t]*=[ \t]*["']?([^\s"']*)`)
+	npmrcRegistry = lazy.Compile(`^(@[\w.-]+:)?registry$`)
+	npmrcAuth     = lazy.Compile(`^(?:(//.+):)?(?:_authToken|_auth|_password)$`)
+	npmrcVariable = lazy.Compile(`^\$\{([A-Za-z_]\w{0,63})\??\}$`)
+	plainURL      = lazy.Compile(`^[\w.:/@%~+-]{1,300}$`)
 )
 
 // An NPMSetting is one line of an .npmrc.
@@ -45,7 +40,7 @@ type NPMSetting struct{ Key, Value string }
 
 // ParseNPMRC leaves variables as they are written.
 func ParseNPMRC(text string) []NPMSetting {
-	return mapped(npmrcLine.FindAllStringSubmatch(text, -1), func(found []string) NPMSetting { return NPMSetting{found[1], found[2]} })
+	return mapped(npmrcLine().FindAllStringSubmatch(text, -1), func(found []string) NPMSetting { return NPMSetting{found[1], found[2]} })
 }
 
 // addNPMRC notes the registries in one .npmrc. A file that holds a secret is
@@ -59,20 +54,20 @@ func (d *draft) addNPMRC(dir, name string) {
 	}
 	lines := ParseNPMRC(string(data))
 	holdsSecret := slices.ContainsFunc(lines, func(line NPMSetting) bool {
-		return npmrcAuth.MatchString(line.Key) && line.Value != "" && !npmrcVariable().MatchString(line.Value) ||
-			npmrcRegistry.MatchString(line.Key) && (hasPassword(line.Value) || hasToken(line.Value))
+		return npmrcAuth().MatchString(line.Key) && line.Value != "" && !npmrcVariable().MatchString(line.Value) ||
+			npmrcRegistry().MatchString(line.Key) && (hasPassword(line.Value) || hasToken(line.Value))
 	})
 	if holdsSecret {
 		d.Exclude = append(d.Exclude, literalPattern(name))
 		d.note("%s holds a token, so it stays out of the sandbox. If git tracks it, replace that token.", name)
 	}
 	for _, line := range lines {
-		if npmrcRegistry.MatchString(line.Key) {
+		if npmrcRegistry().MatchString(line.Key) {
 			d.addRegistrySetting(line.Key, line.Value, name == ".npmrc", holdsSecret)
 		}
 	}
 	for _, line := range lines {
-		if found := npmrcAuth.FindStringSubmatch(line.Key); found != nil && found[1] != "" {
+		if found := npmrcAuth().FindStringSubmatch(line.Key); found != nil && found[1] != "" {
 			d.addAuthSetting(found[1], line.Value, holdsSecret)
 		}
 	}
@@ -192,7 +187,7 @@ func hasToken(address string) bool {
 	return err == nil && slices.ContainsFunc(strings.Split(u.Path, "/"), looksLikeSecret)
 }
 
-var notLiteral = regexp.MustCompile(`[*?\[\]{}\\!\p{Cc}\x{FFFD}]`)
+var notLiteral = lazy.Compile(`[*?\[\]{}\\!\p{Cc}\x{FFFD}]`)
 
 // literalPattern matches path, with a wildcard for what a pattern cannot spell.
-func literalPattern(path string) string { return notLiteral.ReplaceAllString(path, "?") }
+func literalPattern(path string) string { return notLiteral().ReplaceAllString(path, "?") }

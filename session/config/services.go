@@ -3,34 +3,32 @@ package config
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"cohort/vm/lazy"
 )
 
 const maxServiceFiles = 32
 
 var (
 	// serviceFiles say what a project runs beside itself. A real .env is never read.
-	serviceFiles = regexp.MustCompile(`^((docker-)?compose[\w.-]*\.ya?ml|\.env\.(example|sample|template)|schema\.prisma)$`)
-	usesPostgres = regexp.MustCompile(`(?m)^[^#\n]*(image: *["']?(\S*/)?postgres(ql)?\b|postgres(ql)?(\+\w+)?://|provider *= *"postgresql")`)
-	usesRedis    = regexp.MustCompile(`(?m)^[^#\n]*(image: *["']?(\S*/)?redis\b|redis://)`)
+	serviceFiles = lazy.Compile(`^((docker-)?compose[\w.-]*\.ya?ml|\.env\.(example|sample|template)|schema\.prisma)$`)
+	usesPostgres = lazy.Compile(`(?m)^[^#\n]*(image: *["']?(\S*/)?postgres(ql)?\b|postgres(ql)?(\+\w+)?://|provider *= *"postgresql")`)
+	usesRedis    = lazy.Compile(`(?m)^[^#\n]*(image: *["']?(\S*/)?redis\b|redis://)`)
 	// Only plain names are taken, as they go into commands.
-	postgresURL = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)^\s*(?:- |export )?([A-Z][A-Z0-9_]{0,40}) ?[=:] ?["']?(postgres(?:ql)?(?:\+\w{1,20})?)://(\w{1,32})(?::[^@\s]*)?@[^/\s]+/(\w[\w-]{0,31})`) // slow to compile
-	})
-	postgresSetting = regexp.MustCompile(`(?m)POSTGRES_(USER|DB) ?[=:] ?["']?(\w[\w-]{0,31})["']?\s*$`)
+	postgresURL     = lazy.Compile(`(?m)^\s*(?:- |export )?([A-Z][A-Z0-9_]{0,40}) ?[=:] ?["']?(postgres(?:ql)?(?:\+\w{1,20})?)://(\w{1,32})(?::[^@\s]*)?@[^/\s]+/(\w[\w-]{0,31})`)
+	postgresSetting = lazy.Compile(`(?m)POSTGRES_(USER|DB) ?[=:] ?["']?(\w[\w-]{0,31})["']?\s*$`)
 )
 
 // addServices proposes Debian's packages for the servers that the project's compose and example files name.
 func (d *draft) addServices(t tree) {
-	files := slices.DeleteFunc(slices.Clone(t.files), func(file string) bool { return !serviceFiles.MatchString(filepath.Base(file)) })
+	files := slices.DeleteFunc(slices.Clone(t.files), func(file string) bool { return !serviceFiles().MatchString(filepath.Base(file)) })
 	text := strings.Join(mapped(files[:min(len(files), maxServiceFiles)], t.text), "\n")
-	if usesPostgres.MatchString(text) {
+	if usesPostgres().MatchString(text) {
 		d.addPostgres(text)
 	}
-	if usesRedis.MatchString(text) {
+	if usesRedis().MatchString(text) {
 		d.Packages, d.Start = append(d.Packages, "redis-server"), append(d.Start, "sudo service redis-server start")
 	}
 }
@@ -39,7 +37,7 @@ func (d *draft) addServices(t tree) {
 func (d *draft) addPostgres(text string) {
 	const start = "sudo service postgresql start"
 	variable, scheme, settings := "DATABASE_URL", "postgresql", map[string]string{}
-	for _, found := range postgresSetting.FindAllStringSubmatch(text, -1) {
+	for _, found := range postgresSetting().FindAllStringSubmatch(text, -1) {
 		settings[found[1]] = cmp.Or(settings[found[1]], found[2])
 	}
 	if found := postgresURL().FindStringSubmatch(text); found != nil && strings.HasSuffix(found[1], "_URL") {

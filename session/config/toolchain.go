@@ -8,15 +8,17 @@ import (
 	"slices"
 	"strings"
 
+	"cohort/vm/lazy"
+
 	"github.com/pelletier/go-toml/v2"
 )
 
 // A project's files go into commands, so only a plain version is taken from them.
 var (
-	plainVersion   = regexp.MustCompile(`^[v^~=]*(\d+(?:\.\d+){0,2})(?:\.[x*])*$`)
-	managerVersion = regexp.MustCompile(`^(pnpm|yarn)@(\d+\.\d+\.\d+)(?:\+.*)?$`)
-	leastVersion   = regexp.MustCompile(`^>= ?v?(\d+)[\d.]*$`)
-	plainFolder    = regexp.MustCompile(`^\w[\w./-]*$`)
+	plainVersion   = lazy.Compile(`^[v^~=]*(\d+(?:\.\d+){0,2})(?:\.[x*])*$`)
+	managerVersion = lazy.Compile(`^(pnpm|yarn)@(\d+\.\d+\.\d+)(?:\+.*)?$`)
+	leastVersion   = lazy.Compile(`^>= ?v?(\d+)[\d.]*$`)
+	plainFolder    = lazy.Compile(`^\w[\w./-]*$`)
 )
 
 // installTool needs no root, and ~/.local/bin is on the PATH.
@@ -55,7 +57,7 @@ func (t tree) pinned(tool string, files ...string) string {
 }
 
 func versionIn(text string) string {
-	if found := plainVersion.FindStringSubmatch(text); found != nil {
+	if found := plainVersion().FindStringSubmatch(text); found != nil {
 		return found[1]
 	}
 	return ""
@@ -80,14 +82,14 @@ func nodeSetup(t tree) (setup []string) {
 	}
 	_ = json.Unmarshal([]byte(t.text("package.json")), &manifest) // The lock file then names the manager.
 	node := cmp.Or(t.pinned("node|nodejs", ".nvmrc", ".node-version"), versionIn(manifest.Volta.Node), versionIn(manifest.Engines.Node))
-	if least := leastVersion.FindStringSubmatch(manifest.Engines.Node); node == "" && least != nil && len(least[1]) == len(imageNode) && least[1] > imageNode {
+	if least := leastVersion().FindStringSubmatch(manifest.Engines.Node); node == "" && least != nil && len(least[1]) == len(imageNode) && least[1] > imageNode {
 		node = least[1]
 	}
 	if node != "" {
 		setup = []string{installTool + "node@" + node}
 	}
 	manager, version := "", "latest"
-	if found := managerVersion.FindStringSubmatch(manifest.PackageManager); found != nil {
+	if found := managerVersion().FindStringSubmatch(manifest.PackageManager); found != nil {
 		manager, version = found[1], found[2]
 	}
 	switch {
@@ -107,7 +109,7 @@ func (d *draft) addGo(t tree) {
 	const mostModules = 8
 	var downloads []string
 	for _, file := range t.files {
-		if folder := filepath.Dir(file); filepath.Base(file) == "go.mod" && plainFolder.MatchString(folder) && len(downloads) < mostModules {
+		if folder := filepath.Dir(file); filepath.Base(file) == "go.mod" && plainFolder().MatchString(folder) && len(downloads) < mostModules {
 			downloads = append(downloads, "go -C "+folder+" mod download")
 		}
 	}

@@ -1,12 +1,12 @@
 package config
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/docker/go-units"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -21,12 +21,12 @@ const (
 )
 
 // A size needs its unit: a bare 4096 is megabytes to some and bytes to others.
-var sizeSyntax = regexp.MustCompile(`(?i)^(\d{1,6}(?:\.\d+)?) ?([KMGT])i?B?$`)
+var sizeSyntax = lazy.Compile(`(?i)^(\d{1,6}(?:\.\d+)?) ?([KMGT])i?B?$`)
 
 // UnmarshalText reads G, GB, Gi and GiB alike, as VMMs and Docker do, and
 // rounds up to a whole MiB.
 func (s *Size) UnmarshalText(text []byte) error {
-	parts := sizeSyntax.FindStringSubmatch(strings.TrimSpace(string(text)))
+	parts := sizeSyntax().FindStringSubmatch(strings.TrimSpace(string(text)))
 	if parts == nil {
 		return problem.New("%.30q is not a size", text).Hint("Write a number and its unit, such as \"512MiB\" or \"1.5GiB\"")
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"cohort/session/config/tomlfile"
 	"cohort/vm"
 	"cohort/vm/backends"
+	"cohort/vm/lazy"
 )
 
 // Limits on what a file may ask for.
@@ -29,11 +29,11 @@ const (
 )
 
 var (
-	agentSyntax    = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
-	variableSyntax = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	agentSyntax    = lazy.Compile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
+	variableSyntax = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// A name with an optional :architecture, and =version or /release. It must
 	// not pass for an option, nor end in the hyphen that makes apt remove it.
-	packageSyntax = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?([=/][\w.+~:*-]*[\w+~*])?$`)
+	packageSyntax = lazy.Compile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?([=/][\w.+~:*-]*[\w+~*])?$`)
 )
 
 func (p Project) validate() error {
@@ -70,7 +70,7 @@ func each[T any](key string, items []T, check func(key string, item T) error) er
 }
 
 // IsAgentName knows only the form of a name, as users add agents of their own.
-func IsAgentName(name string) bool { return agentSyntax.MatchString(name) }
+func IsAgentName(name string) bool { return agentSyntax().MatchString(name) }
 
 func (p Project) checkAgent() error {
 	if !p.file.Has("agent") || IsAgentName(p.Agent) {
@@ -93,7 +93,7 @@ func (p Project) checkEnv() error {
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		key := tomlfile.Key("env", name)
 		switch {
-		case !variableSyntax.MatchString(name):
+		case !variableSyntax().MatchString(name):
 			return p.file.Errorf(key, "%.60q is not a variable's name", name).Hint("Use letters, digits and underscores, and start with no digit.")
 		case len(name)+len(p.Env[name]) > maxText:
 			return p.file.Errorf(key, "%.60s is longer than %s", name, Size(maxText)).Hint("Put its text in a file.")
@@ -120,7 +120,7 @@ func (p Project) checkSandbox() error {
 			return checkRange(p.file, key, "port", port, 1, math.MaxUint16)
 		}),
 		each("sandbox.packages", s.Packages, func(key, name string) error {
-			if packageSyntax.MatchString(name) {
+			if packageSyntax().MatchString(name) {
 				return nil
 			}
 			return p.file.Errorf(key, "%.60q is not a Debian package's name", name).Hint("List each on its own, in lower case, as in [\"make\", \"postgresql\"].")

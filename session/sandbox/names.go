@@ -2,10 +2,10 @@ package sandbox
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -13,13 +13,13 @@ const maxNameLength = 48
 
 var (
 	// A name needs no quoting in a shell and cannot be taken for a flag or a path.
-	validName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
-	notInName = regexp.MustCompile(`[^\pL\pM\pN._-]+`)
+	validName = lazy.Compile(`^[\pL\pN][\pL\pM\pN._-]*$`)
+	notInName = lazy.Compile(`[^\pL\pM\pN._-]+`)
 )
 
 // checkName vets what the user calls a sandbox or a snapshot.
 func checkName(kind, name string) error {
-	if !validName.MatchString(name) || utf8.RuneCountInString(name) > maxNameLength {
+	if !validName().MatchString(name) || utf8.RuneCountInString(name) > maxNameLength {
 		return problem.New("%.60q cannot name a %s", name, kind).
 			Hint("Use up to %d letters, digits, dots, dashes and underscores, starting with a letter or a digit", maxNameLength)
 	}
@@ -28,8 +28,8 @@ func checkName(kind, name string) error {
 
 // NameAfter makes a valid name from any text, short enough to take a number.
 func NameAfter(text string) string {
-	name := fmt.Sprintf("%.*s", maxNameLength-8, strings.Trim(notInName.ReplaceAllString(text, "-"), "._-"))
-	if !validName.MatchString(name) {
+	name := fmt.Sprintf("%.*s", maxNameLength-8, strings.Trim(notInName().ReplaceAllString(text, "-"), "._-"))
+	if !validName().MatchString(name) {
 		return "project"
 	}
 	return name

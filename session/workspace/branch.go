@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"cohort/session/workspace/git"
 	"cohort/session/workspace/ledger"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -123,11 +123,11 @@ func (plan *branchPlan) noteBrought(tip string) error {
 }
 
 // dotsAgainstGit finds what a sandbox's name may have and a branch's may not.
-var dotsAgainstGit = regexp.MustCompile(`\.\.+|\.(lock)?$`)
+var dotsAgainstGit = lazy.Compile(`\.\.+|\.(lock)?$`)
 
 // BranchName returns cohort/NAME for a sandbox, or the nearest name that git takes in the project.
 func BranchName(ctx context.Context, project, sandbox string) string {
-	name := dotsAgainstGit.ReplaceAllString(sandbox, "-$1")
+	name := dotsAgainstGit().ReplaceAllString(sandbox, "-$1")
 	if taken, _ := (git.Runner{Dir: project}).Line(ctx, "rev-parse", "--quiet", "--verify", "refs/heads/cohort"); taken != "" {
 		return "cohort-" + name
 	}

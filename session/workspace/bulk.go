@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"cohort/vm/lazy"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
@@ -82,7 +82,7 @@ func (s *sides) isNew(name string) bool {
 	return true
 }
 
-var specialInRule = regexp.MustCompile(`[\\*?[ ]`)
+var specialInRule = lazy.Compile(`[\\*?[ ]`)
 
 // Exclude has the sandbox ignore the new files under a path, so that they are no longer
 // among its changes and its git does not commit them. They stay where they are.
@@ -92,7 +92,7 @@ func (p *Pair) Exclude(ctx context.Context, typed string) error {
 		return problem.New("cannot exclude %q", typed).Hint("Name a folder or a file inside the project, from its root")
 	}
 	return p.exclusively(ctx, func(ctx context.Context) error {
-		if err := p.sides.guestGit.Ignore(ctx, "/"+specialInRule.ReplaceAllString(name, `\$0`)); err != nil {
+		if err := p.sides.guestGit.Ignore(ctx, "/"+specialInRule().ReplaceAllString(name, `\$0`)); err != nil {
 			return fmt.Errorf("cannot exclude %q in %s: %w", name, p.Name, err)
 		}
 		_, err := p.sides.scan(ctx, true, false) // No watch sees the rule.

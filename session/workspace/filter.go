@@ -6,22 +6,22 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"cohort/session/workspace/git"
+	"cohort/vm/lazy"
 )
 
 var (
 	// tidyFilters are known to hide nothing. Any other that has a program may.
-	tidyFilters = regexp.MustCompile(`(?i)^(lfs|nb-?(stripout|clean|dev.*)|(strip-?)?(jupyter|ipynb|notebook).*|black|ruff|prettier|gofmt|clang-?format|indent|tabspace)$`)
+	tidyFilters = lazy.Compile(`(?i)^(lfs|nb-?(stripout|clean|dev.*)|(strip-?)?(jupyter|ipynb|notebook).*|black|ruff|prettier|gofmt|clang-?format|indent|tabspace)$`)
 	// encryptingFilters are known to, even in a checkout that is locked and has no program for them.
-	encryptingFilters = regexp.MustCompile(`(?i)crypt|secret|sops|strongbox|vault|^(git-?)?age`)
+	encryptingFilters = lazy.Compile(`(?i)crypt|secret|sops|strongbox|vault|^(git-?)?age`)
 )
 
 // hides reports whether a filter may be what keeps a file's content out of git.
 func (r *repo) hides(filter string) bool {
-	return encryptingFilters.MatchString(filter) || r.filters[filter] && !tidyFilters.MatchString(filter)
+	return encryptingFilters().MatchString(filter) || r.filters[filter] && !tidyFilters().MatchString(filter)
 }
 
 // hidingFilter returns the file's filter that does, if it has one. A filter that only an index

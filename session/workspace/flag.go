@@ -5,8 +5,9 @@ import (
 	"context"
 	"maps"
 	"path"
-	"regexp"
 	"strings"
+
+	"cohort/vm/lazy"
 )
 
 // selfRunning lists the files that a tool on the host acts on without being
@@ -14,7 +15,7 @@ import (
 // installing or pushing.
 var selfRunning = []struct {
 	flag  string
-	names *regexp.Regexp
+	names lazy.Regexp
 }{
 	{"CI runs it", anywhere(`\.github/(workflows|actions)/.+|\.(gitea|forgejo)/workflows/.+|\.(circleci|buildkite|woodpecker|gitlab/ci)/.+` +
 		`|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|azure-pipelines|bitbucket-pipelines|cloudbuild)\.ya?ml|jenkinsfile`)},
@@ -30,11 +31,11 @@ var selfRunning = []struct {
 	{"it decides which of your files enter the sandbox", anywhere(`\.gitignore`)},
 }
 
-func anywhere(names string) *regexp.Regexp { return regexp.MustCompile(`(?is)(^|/)(` + names + `)$`) }
+func anywhere(names string) lazy.Regexp { return lazy.Compile(`(?is)(^|/)(` + names + `)$`) }
 
 func flagFor(name string) string {
 	for _, kind := range selfRunning {
-		if kind.names.MatchString(name) {
+		if kind.names().MatchString(name) {
 			return kind.flag
 		}
 	}

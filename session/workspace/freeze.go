@@ -11,16 +11,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"cohort/session/workspace/git"
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/link/files"
 	"cohort/vm/problem"
 )
 
 // gitConfigNames are the settings of a repository, its submodules and its worktrees.
-var gitConfigNames = regexp.MustCompile(`\.git/((modules|worktrees)/.+/)?config(\.worktree)?$`)
+var gitConfigNames = lazy.Compile(`\.git/((modules|worktrees)/.+/)?config(\.worktree)?$`)
 
 // Frozen is a copy of a folder.
 type Frozen struct {
@@ -91,7 +91,7 @@ func (f *Frozen) withoutSecrets(ctx context.Context, dir string, all []entry, in
 			kept = append(kept, e)
 			continue
 		}
-		if scratchNames.MatchString(e.name) {
+		if scratchNames().MatchString(e.name) {
 			continue
 		}
 		var secret bool
@@ -113,7 +113,7 @@ func (f *Frozen) withoutSecrets(ctx context.Context, dir string, all []entry, in
 // since ".aws/credentials" is secret wherever the mount starts. content, if not
 // nil, stands in for the file's.
 func screenHostFile(ctx context.Context, written string, e entry) (content []byte, secret bool, err error) {
-	if gitConfigNames.MatchString(e.source) {
+	if gitConfigNames().MatchString(e.source) {
 		return screenGitConfig(ctx, e.source)
 	}
 	if secretName(written) {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/session/workspace/git"
+	"cohort/vm/lazy"
 )
 
 // A setting is one line of git's config, from any of its files.
@@ -24,18 +24,18 @@ type settings []setting
 // can be anywhere: in an alias, a helper's arguments, a tool's own section.
 var (
 	// fileSettings decide how files compare, so they count from any scope.
-	fileSettings = regexp.MustCompile(`^(core\.(filemode|autocrlf|eol|symlinks|quotepath)|status\.(showuntrackedfiles|renames))$`)
-	userSettings = regexp.MustCompile(`^(user\.(name|email)|pull\.(rebase|ff)|push\.(default|autosetupremote))$`)
+	fileSettings = lazy.Compile(`^(core\.(filemode|autocrlf|eol|symlinks|quotepath)|status\.(showuntrackedfiles|renames))$`)
+	userSettings = lazy.Compile(`^(user\.(name|email)|pull\.(rebase|ff)|push\.(default|autosetupremote))$`)
 	// wholeSettings make sense only with the whole repository.
-	wholeSettings = regexp.MustCompile(`^(core\.sparsecheckout(cone)?|index\.sparse|extensions\.partialclone|remote\.pushdefault|submodule\.active` +
+	wholeSettings = lazy.Compile(`^(core\.sparsecheckout(cone)?|index\.sparse|extensions\.partialclone|remote\.pushdefault|submodule\.active` +
 		`|remote\..+\.(url|pushurl|fetch|push|tagopt|promisor|partialclonefilter)` +
 		`|branch\..+\.(remote|pushremote|merge|rebase)|submodule\..+\.(url|active|branch|ignore))$`)
-	credentialSettings = regexp.MustCompile(`^(credential\.|http\.(.+\.)?extraheader$|url\..+://[^/]+@.*insteadof$)`)
+	credentialSettings = lazy.Compile(`^(credential\.|http\.(.+\.)?extraheader$|url\..+://[^/]+@.*insteadof$)`)
 
 	// A token often stands in the place of a web URL's user name. Elsewhere the name is needed.
-	webLogin   = regexp.MustCompile(`(?i)(https?://)[^/]*@`)
-	webQuery   = regexp.MustCompile(`(?i)(https?://[^?]*)\?.*`)
-	otherLogin = regexp.MustCompile(`(://[^/:@]*):[^/]*@`)
+	webLogin   = lazy.Compile(`(?i)(https?://)[^/]*@`)
+	webQuery   = lazy.Compile(`(?i)(https?://[^?]*)\?.*`)
+	otherLogin = lazy.Compile(`(://[^/:@]*):[^/]*@`)
 )
 
 // lfsSettings use Git LFS in a sandbox that has it, even if its system's config does not.
@@ -44,7 +44,7 @@ var lfsSettings = settings{
 	{key: "filter.lfs.smudge", value: "if command -v git-lfs >/dev/null; then git-lfs smudge -- %f; else cat; fi"},
 }
 
-var filterSetting = regexp.MustCompile(`^filter\.(.+)\.(clean|process)$`)
+var filterSetting = lazy.Compile(`^filter\.(.+)\.(clean|process)$`)
 
 func (r *repo) readSettings(ctx context.Context) error {
 	records, err := r.git.Records(ctx, nil, "config", "-z", "--list", "--show-scope")
@@ -52,7 +52,7 @@ func (r *repo) readSettings(ctx context.Context) error {
 	for ; len(records) >= 2; records = records[2:] {
 		s := parseSetting(records[0], records[1])
 		r.settings = append(r.settings, s)
-		if driver := filterSetting.FindStringSubmatch(s.key); driver != nil && s.value != "" {
+		if driver := filterSetting().FindStringSubmatch(s.key); driver != nil && s.value != "" {
 			r.filters[driver[1]] = true
 		}
 	}
@@ -121,17 +121,17 @@ func (all settings) forSandbox(r *repo, withCredentials bool) (config string, re
 	for _, s := range all {
 		local := s.scope == "local" || s.scope == "worktree"
 		switch {
-		case fileSettings.MatchString(s.key), local && userSettings.MatchString(s.key):
+		case fileSettings().MatchString(s.key), local && userSettings().MatchString(s.key):
 			kept = append(kept, s)
 		case !local || r.prefix != "":
-		case wholeSettings.MatchString(s.key):
+		case wholeSettings().MatchString(s.key):
 			if bare := withoutLogin(s.value); bare != s.value && !withCredentials {
 				s.value, redacted = bare, true
 			}
 			kept = append(kept, s)
-		case credentialSettings.MatchString(s.key) && withCredentials:
+		case credentialSettings().MatchString(s.key) && withCredentials:
 			kept = append(kept, s)
-		case credentialSettings.MatchString(s.key):
+		case credentialSettings().MatchString(s.key):
 			redacted = true
 		}
 	}
@@ -139,9 +139,9 @@ func (all settings) forSandbox(r *repo, withCredentials bool) (config string, re
 }
 
 func withoutLogin(url string) string {
-	url = webLogin.ReplaceAllString(url, "$1")
-	url = webQuery.ReplaceAllString(url, "$1")
-	return otherLogin.ReplaceAllString(url, "$1@")
+	url = webLogin().ReplaceAllString(url, "$1")
+	url = webQuery().ReplaceAllString(url, "$1")
+	return otherLogin().ReplaceAllString(url, "$1@")
 }
 
 // String spells the settings as a config file.

@@ -215,7 +215,7 @@ func (p *plan) visitDir(ctx context.Context, r *repo, e entry) (enter bool, err 
 
 func (p *plan) visitFile(ctx context.Context, r *repo, e entry) error {
 	_, isTracked := r.tracked[e.name]
-	if !isTracked && scratchNames.MatchString(e.name) && !p.include.cover(e.name) {
+	if !isTracked && scratchNames().MatchString(e.name) && !p.include.cover(e.name) {
 		return nil
 	}
 	if e.hidden && !isTracked {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,6 +15,7 @@ import (
 
 	"cohort/vm/fault"
 	"cohort/vm/hostfs"
+	"cohort/vm/lazy"
 	"cohort/vm/link/files"
 )
 
@@ -28,7 +28,7 @@ const (
 var errUnsafe = errors.New("unsafe entry")
 
 // gitHead is how git recognises a repository's folder, whatever that is called.
-var gitHead = regexp.MustCompile(`^(ref:|[0-9a-fA-F]{40})`)
+var gitHead = lazy.Compile(`^(ref:|[0-9a-fA-F]{40})`)
 
 // refuse says why a guest's entry may not reach the host. name is clean.
 func refuse(name string, header *tar.Header, content *bufio.Reader) (Kind, bool) {
@@ -50,7 +50,7 @@ func refuse(name string, header *tar.Header, content *bufio.Reader) (Kind, bool)
 	case tar.TypeReg, tar.TypeGNUSparse:
 		if isHead {
 			start, _ := content.Peek(40)
-			return Protected, gitHead.Match(start)
+			return Protected, gitHead().Match(start)
 		}
 		return 0, false
 	case tar.TypeSymlink:

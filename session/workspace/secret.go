@@ -3,9 +3,10 @@ package workspace
 import (
 	"bytes"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"cohort/vm/lazy"
 )
 
 // screenedBytes is how much of a file is searched for a secret.
@@ -18,14 +19,14 @@ var (
 	secretPaths      = []string{".aws/credentials", ".cargo/credentials", ".cargo/credentials.toml"}
 	secretExtensions = []string{".env", ".p12", ".pfx", ".jks", ".ppk"}
 	// exampleNames are written to be shared: .env.example, sample.env.
-	exampleNames = regexp.MustCompile(`(^|[._-])(example|sample|template|tmpl|dist|defaults)($|\.)`)
+	exampleNames = lazy.Compile(`(^|[._-])(example|sample|template|tmpl|dist|defaults)($|\.)`)
 	// scratchNames are editors' copies of a file that is open, which may be a secret one.
-	scratchNames = regexp.MustCompile(`(^|/)(\.[^/]+\.sw[a-p]|#[^/]+#|[^/]+(~|___jb_(tmp|old)___)|\.goutputstream-\w+)$`)
+	scratchNames = lazy.Compile(`(^|/)(\.[^/]+\.sw[a-p]|#[^/]+#|[^/]+(~|___jb_(tmp|old)___)|\.goutputstream-\w+)$`)
 
-	privateKey        = regexp.MustCompile(`(?m)^(-----BEGIN [A-Z0-9 ]*PRIVATE KEY|AGE-SECRET-KEY-1)`)
-	serviceAccountKey = regexp.MustCompile(`"private_key"\s*:\s*"-----BEGIN `)
+	privateKey        = lazy.Compile(`(?m)^(-----BEGIN [A-Z0-9 ]*PRIVATE KEY|AGE-SECRET-KEY-1)`)
+	serviceAccountKey = lazy.Compile(`"private_key"\s*:\s*"-----BEGIN `)
 	// tokenLine finds a credential's value, unless it comes from a variable.
-	tokenLine = regexp.MustCompile(`(?i)(_auth|_authToken|_password|\bkey|npmAuthToken|npmAuthIdent)"?\s*[=: ]\s*["']?[^\s"'$=:]` +
+	tokenLine = lazy.Compile(`(?i)(_auth|_authToken|_password|\bkey|npmAuthToken|npmAuthIdent)"?\s*[=: ]\s*["']?[^\s"'$=:]` +
 		`|://[^/\s:@]*:[^/\s@$][^/\s@]*@`)
 )
 
@@ -37,7 +38,7 @@ func secretName(name string) bool {
 	secret := isEnv && (ending == "" || strings.ContainsAny(ending[:1], "._-")) ||
 		secretFiles[base] || extension != base && slices.Contains(secretExtensions, extension) ||
 		slices.ContainsFunc(secretPaths, func(end string) bool { return name == end || strings.HasSuffix(name, "/"+end) })
-	return secret && !exampleNames.MatchString(base)
+	return secret && !exampleNames().MatchString(base)
 }
 
 // isKeyName reports whether a file may hold a key after other things, such as its certificate.
@@ -65,15 +66,15 @@ func checkForSecret(name string, head []byte) (redacted []byte, secret bool) {
 	case isSettingsName(name):
 		redacted = []byte{}
 		for line := range bytes.Lines(head) {
-			if !tokenLine.Match(line) {
+			if !tokenLine().Match(line) {
 				redacted = append(redacted, line...)
 			}
 		}
 		return redacted, len(redacted) < len(head)
 	case isKeyName(name):
-		return nil, privateKey.Match(head)
+		return nil, privateKey().Match(head)
 	case path.Ext(name) == ".json":
-		return nil, serviceAccountKey.Match(head)
+		return nil, serviceAccountKey().Match(head)
 	}
 	// Source code may quote a key, but does not begin with one.
 	head = bytes.TrimSpace(head)
@@ -81,5 +82,5 @@ func checkForSecret(name string, head []byte) (redacted []byte, secret bool) {
 		_, head, _ = bytes.Cut(head, []byte("\n"))
 	}
 	first, _, _ := bytes.Cut(head[:min(len(head), 80)], []byte("\n"))
-	return nil, privateKey.Match(first)
+	return nil, privateKey().Match(first)
 }

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"cohort/session/daemon"
+	"cohort/vm/lazy"
 	"cohort/vm/safetext"
 )
 
@@ -39,14 +39,14 @@ func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
 }
 
 // rawControl matches the control characters that JSON leaves as they are, and a terminal obeys.
-var rawControl = regexp.MustCompile(`[\x7f-\x{9f}]`)
+var rawControl = lazy.Compile(`[\x7f-\x{9f}]`)
 
 func printJSON(value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Printf("%s\n", rawControl.ReplaceAllFunc(data, func(control []byte) []byte {
+	_, err = fmt.Printf("%s\n", rawControl().ReplaceAllFunc(data, func(control []byte) []byte {
 		return fmt.Appendf(nil, `\u%04x`, []rune(string(control))[0])
 	}))
 	return err

@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"cohort/vm/lazy"
 
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
@@ -103,7 +104,7 @@ type reader struct {
 }
 
 // withoutESC matches a report or a reply without its ESC.
-var withoutESC = regexp.MustCompile(`^(\[[<?]|\]1[01];)`)
+var withoutESC = lazy.Compile(`^(\[[<?]|\]1[01];)`)
 
 // next returns the next event of any kind. With kittyKeys, no key is ambiguous.
 func (r *reader) next(kittyKeys bool) (uv.Event, error) {
@@ -126,7 +127,7 @@ func (r *reader) next(kittyKeys bool) (uv.Event, error) {
 			}
 		case err != nil:
 			return nil, err
-		case idle && time.Since(r.lastEsc) < sequenceWait && withoutESC.Match(r.pending):
+		case idle && time.Since(r.lastEsc) < sequenceWait && withoutESC().Match(r.pending):
 			r.pending = slices.Insert(r.pending, 0, esc)
 		}
 	}

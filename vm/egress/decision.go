@@ -3,11 +3,11 @@ package egress
 import (
 	"fmt"
 	"net"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"cohort/vm/lazy"
 	"cohort/vm/lease"
 	"cohort/vm/safetext"
 )
@@ -179,11 +179,11 @@ func (d Decision) wayOut() string {
 	return rest
 }
 
-var plainWord = regexp.MustCompile(`^\w[\w./:-]*$`)
+var plainWord = lazy.Compile(`^\w[\w./:-]*$`)
 
 // asWord keeps the guest's text from being more than one word of a command that the user may copy.
 func asWord(text string) string {
-	if plainWord.MatchString(text) {
+	if plainWord().MatchString(text) {
 		return text
 	}
 	return "NAME"

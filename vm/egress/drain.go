@@ -5,11 +5,12 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"cohort/vm/lazy"
 )
 
 const (
@@ -186,7 +187,7 @@ func (r flowReader) Read(p []byte) (int, error) {
 
 // replyMark finds the events that begin and end a reply of OpenAI's, between
 // which the model may think in silence.
-var replyMark = regexp.MustCompile(`"type": ?"(?:(response\.created)|response\.(?:completed|done|failed|incomplete)|error)"`)
+var replyMark = lazy.Compile(`"type": ?"(?:(response\.created)|response\.(?:completed|done|failed|incomplete)|error)"`)
 
 // A flowSocket is the server's end of a WebSocket. It goes by the look of the
 // bytes, as a mistake only makes a Drain end sooner or later.
@@ -202,7 +203,7 @@ func (s *flowSocket) Read(p []byte) (int, error) {
 	s.noteData(p[:n])
 	kept := s.recent[max(0, len(s.recent)-longestMark):]
 	s.recent = append(append(s.recent[:0], kept...), p[:n]...)
-	for _, mark := range replyMark.FindAllSubmatchIndex(s.recent, -1) {
+	for _, mark := range replyMark().FindAllSubmatchIndex(s.recent, -1) {
 		if mark[1] > len(kept) {
 			s.flow.setAwaited(mark[2] >= 0)
 		}

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -38,10 +38,10 @@ func (f Facts) GrantTool() string {
 	if f.Fetcher != "" {
 		return ""
 	}
-	return wildcard.ReplaceAllString(f.Tool, `\$0`) // the guest chose the name
+	return wildcard().ReplaceAllString(f.Tool, `\$0`) // the guest chose the name
 }
 
-var wildcard = regexp.MustCompile(`[][*?{}\\]`)
+var wildcard = lazy.Compile(`[][*?{}\\]`)
 
 // Describe puts the facts into a few words. It is empty if there are none.
 func (f Facts) Describe() string {
@@ -93,7 +93,7 @@ func fullRef(name string) string {
 	return "refs/heads/" + name
 }
 
-var repositoryPattern = regexp.MustCompile(`^[\w*-]+/[\w.*-]+$`)
+var repositoryPattern = lazy.Compile(`^[\w*-]+/[\w.*-]+$`)
 
 func compileLimits(r Rule) (map[limit][]string, error) {
 	limits := map[limit][]string{}
@@ -110,7 +110,7 @@ func compileLimits(r Rule) (map[limit][]string, error) {
 		limits[limitTools] = append(limits[limitTools], tool)
 	}
 	for _, repository := range r.Repositories {
-		if !repositoryPattern.MatchString(repository) {
+		if !repositoryPattern().MatchString(repository) {
 			return nil, problem.New("%q is not a repository's name", repository).Hint("Write it like \"owner/name\"")
 		}
 		limits[limitRepositories] = append(limits[limitRepositories], strings.ToLower(repository))

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"cohort/vm/lazy"
 	"cohort/vm/lease"
 )
 
@@ -24,7 +24,7 @@ const omitted = -1
 // last counts bytes from the end.
 type window struct{ first, last int64 }
 
-var oneRange = regexp.MustCompile(`^(?i:bytes)=(\d{0,18})-(\d{0,18})$`)
+var oneRange = lazy.Compile(`^(?i:bytes)=(\d{0,18})-(\d{0,18})$`)
 
 func asksForBytes(header http.Header) bool {
 	return header["Range"] != nil && strings.Contains(strings.ToLower(strings.Join(header["Range"], ",")), "bytes")
@@ -33,7 +33,7 @@ func asksForBytes(header http.Header) bool {
 // widenRange adds the margins to a GET's byte range, and returns it as it was.
 // Anything but one valid range is dropped, as any server may do.
 func widenRange(header http.Header) *window {
-	parts := oneRange.FindStringSubmatch(strings.Join(header["Range"], ","))
+	parts := oneRange().FindStringSubmatch(strings.Join(header["Range"], ","))
 	delete(header, "Range")
 	if parts == nil {
 		return nil

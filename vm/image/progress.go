@@ -2,12 +2,12 @@ package image
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"cohort/vm"
+	"cohort/vm/lazy"
 	"cohort/vm/safetext"
 )
 
@@ -35,8 +35,8 @@ var stages = []stage{
 var stageSeal = stage{text: "Checking the image", from: 0.96, to: 1}
 
 var (
-	aptStatus    = regexp.MustCompile(`^(dl|pm)status:.*?:([0-9]+\.[0-9]+):(.*)`)
-	packageCount = regexp.MustCompile(`^[0-9]+ upgraded, ([0-9]+) newly installed`)
+	aptStatus    = lazy.Compile(`^(dl|pm)status:.*?:([0-9]+\.[0-9]+):(.*)`)
+	packageCount = lazy.Compile(`^[0-9]+ upgraded, ([0-9]+) newly installed`)
 )
 
 const keptLines = 20
@@ -74,7 +74,7 @@ func (l *buildLog) Write(p []byte) (int, error) {
 }
 
 func (l *buildLog) line(line string) {
-	if m := aptStatus.FindStringSubmatch(line); m != nil {
+	if m := aptStatus().FindStringSubmatch(line); m != nil {
 		percent, _ := strconv.ParseFloat(m[2], 64)
 		l.advance(percent/100, m[3])
 		return
@@ -92,7 +92,7 @@ func (l *buildLog) line(line string) {
 	if !strings.HasPrefix(l.stage.sign, "I: ") {
 		return
 	}
-	if m := packageCount.FindStringSubmatch(line); m != nil {
+	if m := packageCount().FindStringSubmatch(line); m != nil {
 		l.packages, _ = strconv.Atoi(m[1])
 	}
 	switch {

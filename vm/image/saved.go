@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -18,6 +17,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"cohort/vm/image/rootfs"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -26,7 +26,7 @@ const howToSave = "Name a file from `docker save`, or an OCI layout as a folder 
 var errSeveralImages = problem.New("it holds several images").Hint("Save the one that you want by itself")
 
 // layoutFile matches all that an OCI layout needs.
-var layoutFile = regexp.MustCompile(`^(index\.json|blobs/sha256/[0-9a-f]{64})$`)
+var layoutFile = lazy.Compile(`^(index\.json|blobs/sha256/[0-9a-f]{64})$`)
 
 // stamp changes whenever the saved image at name does, and takes no time to find.
 func stamp(name string) (string, error) {
@@ -122,7 +122,7 @@ func extractLayout(ctx context.Context, name, dir string, limit int64) error {
 		} else if err != nil {
 			return err
 		}
-		if member := path.Clean(h.Name); layoutFile.MatchString(member) {
+		if member := path.Clean(h.Name); layoutFile().MatchString(member) {
 			const perFile = 64 << 10 // so that empty ones run out too
 			size, err := saveFile(filepath.Join(dir, member), archive, limit)
 			if err != nil {

@@ -3,7 +3,6 @@ package lease
 import (
 	"cmp"
 	"net/http"
-	"regexp"
 	"slices"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -57,7 +57,7 @@ type compiledCredential struct {
 	scope match.Scope
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func compileCredential(c Credential) (compiledCredential, error) {
 	if c.SigV4 {
@@ -85,7 +85,7 @@ func (c Credential) checkTerms() error {
 	switch {
 	case c.Env == "":
 		return problem.New("the credential has no env").Hint("Name the variable that holds its token in the sandbox, as in env = \"GH_TOKEN\"")
-	case !variableName.MatchString(c.Env):
+	case !variableName().MatchString(c.Env):
 		return problem.New("env %q is not a variable's name", c.Env).Hint("Use letters, digits and underscores, as in \"GH_TOKEN\"")
 	case len(c.Hosts) == 0:
 		return problem.New("the credential has no hosts").Hint("List where the secret may go, as in hosts = [\"api.example.com\"]")

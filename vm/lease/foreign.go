@@ -5,12 +5,12 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -28,11 +28,11 @@ var (
 	otherTokens = strings.Fields(`pagetoken nexttoken continuationtoken paginationtoken cursortoken synctoken deltatoken skiptoken resumetoken
 		locktoken idempotencytoken clienttoken requesttoken csrftoken xsrftoken offlinetoken devicetoken thinkingtoken`)
 	// keyLike matches how the keys of well-known services start.
-	keyLike = regexp.MustCompile(`^(gh[pousr]_|github_pat_|glpat-|[sr]k[-_]|xox[a-z]-|hf_|npm_|AKIA|ASIA|AIza|eyJ)`)
+	keyLike = lazy.Compile(`^(gh[pousr]_|github_pat_|glpat-|[sr]k[-_]|xox[a-z]-|hf_|npm_|AKIA|ASIA|AIza|eyJ)`)
 	// headerValue splits `Scheme name="user:value"`, of which all but the value is optional.
-	headerValue = regexp.MustCompile(`^(?:([A-Za-z][A-Za-z-]{0,23}) +)?(?:[A-Za-z_-]{1,23}=)?"?(?:([\w.@+-]+):)?([^\s",:]*)"?$`)
+	headerValue = lazy.Compile(`^(?:([A-Za-z][A-Za-z-]{0,23}) +)?(?:[A-Za-z_-]{1,23}=)?"?(?:([\w.@+-]+):)?([^\s",:]*)"?$`)
 	// protocolKey matches the ways in which browsers' clients put a key into a WebSocket's subprotocol.
-	protocolKey = regexp.MustCompile(`(?i)(?:api-?key|bearer|token)[.,_-] *([^\s,]+)`)
+	protocolKey = lazy.Compile(`(?i)(?:api-?key|bearer|token)[.,_-] *([^\s,]+)`)
 )
 
 func carriesCredential(name string) bool {
@@ -141,14 +141,14 @@ func (s *sandbox) queryCredentials(host match.Host, query string) iter.Seq2[stri
 	}
 }
 
-var escape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+var escape = lazy.Compile(`%[[:xdigit:]]{2}`)
 
 // unescape decodes what it can, as lenient servers do.
 func unescape(text string) string {
 	if !strings.Contains(text, "%") {
 		return text
 	}
-	return escape.ReplaceAllStringFunc(text, func(code string) string {
+	return escape().ReplaceAllStringFunc(text, func(code string) string {
 		decoded, _ := url.QueryUnescape(code) // it is well formed
 		return decoded
 	})
@@ -160,7 +160,7 @@ func (s *sandbox) ownsHeader(host match.Host, name, value string) bool {
 	case name == "Cookie":
 		return s.ownsCookies(host, value)
 	case name == "Sec-Websocket-Protocol":
-		return !slices.ContainsFunc(protocolKey.FindAllStringSubmatch(value, -1), func(found []string) bool { return !s.owns(host, found[1]) })
+		return !slices.ContainsFunc(protocolKey().FindAllStringSubmatch(value, -1), func(found []string) bool { return !s.owns(host, found[1]) })
 	case name == "Proxy-Authorization": // it is not passed on
 		return true
 	case !carriesCredential(name) && !s.named(host, func(c Credential) bool {
@@ -175,8 +175,8 @@ func (s *sandbox) ownsHeader(host match.Host, name, value string) bool {
 	if s.owns(host, strings.TrimPrefix(value, "Bearer ")) || value == "Bearer" { // the scheme of an empty variable
 		return true
 	}
-	parts := headerValue.FindStringSubmatch(value)
-	return parts != nil && !keyLike.MatchString(parts[1]) && parts[3] != "" && s.ownsPair(host, parts[2], parts[3])
+	parts := headerValue().FindStringSubmatch(value)
+	return parts != nil && !keyLike().MatchString(parts[1]) && parts[3] != "" && s.ownsPair(host, parts[2], parts[3])
 }
 
 // fillerPasswords go with a token that is given as the user's name.
@@ -187,7 +187,7 @@ func (s *sandbox) ownsPair(host match.Host, user, password string) bool {
 	if slices.Contains(fillerPasswords, password) {
 		return s.owns(host, user)
 	}
-	return s.owns(host, password) && (s.owns(host, user) || !keyLike.MatchString(user))
+	return s.owns(host, password) && (s.owns(host, user) || !keyLike().MatchString(user))
 }
 
 // owns reports whether text is nothing, a lease's token, or a token that was issued to the user. It needs mu.

@@ -7,13 +7,13 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/publicsuffix"
 
 	"cohort/vm/egress/match"
+	"cohort/vm/lazy"
 )
 
 // This file remembers what a guarded host hands to the sandbox, so that it
@@ -50,14 +50,14 @@ func (d *digests) add(digest string) {
 	}
 }
 
-var bearerRealm = regexp.MustCompile(`(?i)^Bearer .*?\brealm="([^"]+)"`)
+var bearerRealm = lazy.Compile(`(?i)^Bearer .*?\brealm="([^"]+)"`)
 
 // Observe notes what the header of a reply to req issues, as the guest will see it.
 func (s *Swap) Observe(req *http.Request, status int, header http.Header) {
 	location, cookies := header.Get("Location"), header["Set-Cookie"]
 	var realm []string
 	if challenge := header.Get("Www-Authenticate"); challenge != "" {
-		realm = bearerRealm.FindStringSubmatch(challenge)
+		realm = bearerRealm().FindStringSubmatch(challenge)
 	}
 	if !s.guarded && !s.redirected && s.Lease == "" || location == "" && cookies == nil && realm == nil {
 		return
@@ -135,7 +135,7 @@ func dropTokens(req *http.Request) {
 // asksAWSForPassword reports whether a request that Cohort signs asks for the
 // password of a registry of packages or images.
 func (s *Swap) asksAWSForPassword(req *http.Request) bool {
-	scope := guestSignature.FindStringSubmatch(req.Header.Get("Authorization"))
+	scope := guestSignature().FindStringSubmatch(req.Header.Get("Authorization"))
 	return scope != nil && s.signs() && (scope[2] == "codeartifact" && req.URL.Path == "/v1/authorization-token" ||
 		strings.HasPrefix(scope[2], "ecr") && strings.HasSuffix(req.Header.Get("X-Amz-Target"), ".GetAuthorizationToken"))
 }

@@ -8,9 +8,10 @@ package lease
 
 import (
 	"crypto/rand"
-	"regexp"
 	"strings"
 	"time"
+
+	"cohort/vm/lazy"
 )
 
 // State says whether a lease's token works.
@@ -109,12 +110,12 @@ func randomText(length int) string { return strings.ToLower(rand.Text()[:length]
 
 func newToken() string { return tokenPrefix + randomText(tokenLength-len(tokenPrefix)) }
 
-var tokenText = regexp.MustCompile(`(?i)cohort(?:_|%5f)lease(?:_|%5f)[a-z0-9]*`)
+var tokenText = lazy.Compile(`(?i)cohort(?:_|%5f)lease(?:_|%5f)[a-z0-9]*`)
 
 // Redact replaces each lease token in text, for a log.
 func Redact(text string) string {
 	if !strings.ContainsAny(text, "_%") {
 		return text
 	}
-	return tokenText.ReplaceAllLiteralString(text, "[lease-token]")
+	return tokenText().ReplaceAllLiteralString(text, "[lease-token]")
 }

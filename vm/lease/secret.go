@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"regexp"
 	"strings"
 	"unicode"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -61,11 +61,11 @@ func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
 // MarshalText implements encoding.TextMarshaler, which JSON and TOML use.
 func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
-var secretName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var secretName = lazy.Compile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // ValidateName reports whether a secret can have this name.
 func ValidateName(name string) error {
-	if !secretName.MatchString(name) {
+	if !secretName().MatchString(name) {
 		// The name is left out: it may be a value that was put in the wrong place.
 		return problem.New("the secret's name is missing or not valid").Hint("Use up to 64 letters, digits, dots, hyphens and underscores, such as \"github\"")
 	}

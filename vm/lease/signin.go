@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -50,7 +50,7 @@ func (b *Broker) AwaitsSignIn(sandbox string) bool {
 	return box != nil && box.awaitsSignIn()
 }
 
-var fileWord = regexp.MustCompile(`[^\s"',:={}[\]]+=*`)
+var fileWord = lazy.Compile(`[^\s"',:={}[\]]+=*`)
 
 // AdoptSignIn takes the agent's own file for the sign-in that a sandbox awaits.
 // That is for one whose tokens the gateway did not see being issued.
@@ -58,7 +58,7 @@ func (b *Broker) AdoptSignIn(sandbox string, file []byte) error {
 	if bytes.Contains(file, []byte(tokenPrefix)) { // it is left over from a leased key
 		return nil
 	}
-	words := fileWord.FindAllString(strings.ReplaceAll(string(file), `\/`, "/"), maxDigests/2)
+	words := fileWord().FindAllString(strings.ReplaceAll(string(file), `\/`, "/"), maxDigests/2)
 	if len(words) == 0 {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (s *Swap) ExamineGrant(req *http.Request, body []byte) error {
 	return nil
 }
 
-var grantField = regexp.MustCompile(`^[a-z_]+$`)
+var grantField = lazy.Compile(`^[a-z_]+$`)
 
 // grantFields reads a form or a JSON object, and reports whether every server would read it alike.
 func grantFields(contentType string, body []byte) (fields map[string]string, clear bool) {
@@ -135,7 +135,7 @@ func grantFields(contentType string, body []byte) (fields map[string]string, cle
 		}
 	}
 	for name := range fields {
-		clear = clear && grantField.MatchString(name)
+		clear = clear && grantField().MatchString(name)
 	}
 	return fields, clear
 }

@@ -11,7 +11,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"golang.org/x/sync/semaphore"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -50,7 +50,7 @@ func parseAWSKeys(secret Secret) (aws.Credentials, error) {
 	return aws.Credentials{AccessKeyID: id, SecretAccessKey: key, SessionToken: session}, nil
 }
 
-var guestSignature = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=\w+/\d{8}/([\w-]+)/([\w-]+)/aws4_request, ?SignedHeaders=([^, ]+),`)
+var guestSignature = lazy.Compile(`^AWS4-HMAC-SHA256 Credential=\w+/\d{8}/([\w-]+)/([\w-]+)/aws4_request, ?SignedHeaders=([^, ]+),`)
 
 // signAgain replaces the signature that the guest made with its token by a real
 // one, over the same headers, region and service.
@@ -59,7 +59,7 @@ func signAgain(req *http.Request, secret Secret, room *semaphore.Weighted) error
 	if err != nil {
 		return err
 	}
-	parts := guestSignature.FindStringSubmatch(req.Header.Get("Authorization"))
+	parts := guestSignature().FindStringSubmatch(req.Header.Get("Authorization"))
 	if parts == nil {
 		return problem.New("the request is not signed with AWS Signature Version 4").Hint("Use an AWS SDK or the AWS CLI, with the token as the access key's ID")
 	}

@@ -14,11 +14,10 @@ package remote
 
 import (
 	"errors"
-	"regexp"
-	"sync"
 
 	"cohort/vm"
 	"cohort/vm/image"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -34,9 +33,7 @@ const greetingMark = "cohort-host"
 var ErrNotInstalled = errors.New("Cohort is not installed") //nolint:staticcheck // It starts with a name.
 
 // nameSyntax leaves out what ssh would take for an option, or hand to a shell in ProxyCommand.
-var nameSyntax = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`) // slow to compile
-})
+var nameSyntax = lazy.Compile(`^[\w\[][\w.@:%/\[\]+-]{0,252}$`)
 
 // CheckName refuses what is no destination for ssh.
 func CheckName(name string) error {

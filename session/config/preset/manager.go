@@ -9,11 +9,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/session/config/tomlfile"
+	"cohort/vm/lazy"
 )
 
 // A manager is what differs between package managers. Each part may be absent.
@@ -65,7 +65,7 @@ var managers = map[string]manager{
 	},
 }
 
-var npmRegistry = regexp.MustCompile(`(?m)^registry = "(.*)"\s*$`)
+var npmRegistry = lazy.Compile(`(?m)^registry = "(.*)"\s*$`)
 
 // askNPM reads the long listing, which masks a password in the registry's URL.
 // Every other way of asking then withholds the whole URL.
@@ -74,7 +74,7 @@ func askNPM(ctx context.Context, h host) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	found := npmRegistry.FindStringSubmatch(userinfo.ReplaceAllString(out, "://"))
+	found := npmRegistry().FindStringSubmatch(userinfo().ReplaceAllString(out, "://"))
 	if found == nil || strings.Contains(found[1], "***") {
 		return answer{}, errors.New("it keeps the URL secret")
 	}
@@ -82,8 +82,8 @@ func askNPM(ctx context.Context, h host) (answer, error) {
 }
 
 var (
-	pipSetting = regexp.MustCompile(`(?m)^(\S+index-url)='(.*)'$`)
-	pipDefault = regexp.MustCompile(`--index-url <url>[^(]*\(default:?\s+(\S+)\)`)
+	pipSetting = lazy.Compile(`(?m)^(\S+index-url)='(.*)'$`)
+	pipDefault = lazy.Compile(`--index-url <url>[^(]*\(default:?\s+(\S+)\)`)
 )
 
 func askPip(ctx context.Context, h host) (answer, error) {
@@ -96,7 +96,7 @@ func askPip(ctx context.Context, h host) (answer, error) {
 		return answer{}, err
 	}
 	settings := map[string]string{}
-	for _, found := range pipSetting.FindAllStringSubmatch(out, -1) {
+	for _, found := range pipSetting().FindAllStringSubmatch(out, -1) {
 		settings[found[1]] = strings.ReplaceAll(found[2], `\n`, " ")
 	}
 	setting := func(name string) string {
@@ -109,7 +109,7 @@ func askPip(ctx context.Context, h host) (answer, error) {
 		if err != nil {
 			return answer{}, err
 		}
-		if found := pipDefault.FindStringSubmatch(help); found != nil {
+		if found := pipDefault().FindStringSubmatch(help); found != nil {
 			index = found[1]
 		}
 	}
@@ -147,7 +147,7 @@ func askGo(ctx context.Context, h host) (answer, error) {
 	switch database := strings.Fields(a.env["GOSUMDB"]); {
 	case len(database) == 2:
 		a.others = database[1:]
-		a.env["GOSUMDB"] = database[0] + " " + userinfo.ReplaceAllString(database[1], "://")
+		a.env["GOSUMDB"] = database[0] + " " + userinfo().ReplaceAllString(database[1], "://")
 	case len(database) == 1 && database[0] != "off":
 		name, _, _ := strings.Cut(database[0], "+")
 		a.others = []string{withScheme(name)}
@@ -155,7 +155,7 @@ func askGo(ctx context.Context, h host) (answer, error) {
 	return a, nil
 }
 
-var userinfo = regexp.MustCompile(`://[^/\s]*@`)
+var userinfo = lazy.Compile(`://[^/\s]*@`)
 
 func withScheme(address string) string {
 	if strings.Contains(address, "://") {
@@ -186,7 +186,7 @@ dependencies.cohort-probe = "1"
 workspace = {}
 `
 
-var cargoIndex = regexp.MustCompile("`(https?://[^`]+/)(?:config\\.json|co/ho/cohort-probe)`")
+var cargoIndex = lazy.Compile("`(https?://[^`]+/)(?:config\\.json|co/ho/cohort-probe)`")
 
 // askCargo has cargo resolve a dependency through a proxy that cannot exist.
 // Stable cargo has no command that prints its index, but that failure names it,
@@ -206,7 +206,7 @@ func askCargo(ctx context.Context, h host) (answer, error) {
 	}
 	_, complaint, err := h.run(ctx, "cargo", "generate-lockfile", "--manifest-path", manifest, "--color=never",
 		"--config", `http.proxy="none://none"`, "--config", "net.retry=0", "--config", "net.offline=false", "--config", "net.git-fetch-with-cli=false")
-	if found := cargoIndex.FindStringSubmatch(complaint); found != nil {
+	if found := cargoIndex().FindStringSubmatch(complaint); found != nil {
 		return answer{indexes: found[1:]}, nil
 	}
 	if errors.Is(err, errNotInstalled) {

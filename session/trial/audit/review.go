@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"cohort/vm/egress"
 	"cohort/vm/egress/match"
 	"cohort/vm/egress/modelapi"
+	"cohort/vm/lazy"
 	"cohort/vm/lease"
 )
 
@@ -216,14 +216,14 @@ func longLived(c lease.Credential, _ written) string {
 	return when(c.TTL > time.Hour, "is leased for "+c.TTL.String()+" at a time")
 }
 
-var secretVariable = regexp.MustCompile(`(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|(API|ACCESS|PRIVATE)_?KEY)$`)
+var secretVariable = lazy.Compile(`(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|(API|ACCESS|PRIVATE)_?KEY)$`)
 
 // keyFolders are where a home keeps its keys.
 var keyFolders = []string{".ssh", ".aws", ".gnupg", ".kube", ".docker", ".config/gh", ".config/gcloud"}
 
 func plainSecrets(w written) (found []string) {
 	for name, value := range w.Env {
-		if secretVariable.MatchString(name) && len(value) >= 16 { // A shorter one is likely a placeholder.
+		if secretVariable().MatchString(name) && len(value) >= 16 { // A shorter one is likely a placeholder.
 			found = append(found, "$"+name+" under [env] looks like a secret")
 		}
 	}

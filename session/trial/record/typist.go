@@ -2,11 +2,12 @@ package record
 
 import (
 	"bytes"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"cohort/vm/lazy"
 )
 
 // A Typist gathers a pane's keys into lines. It is not safe for concurrent use.
@@ -24,12 +25,12 @@ type Line struct {
 }
 
 var (
-	escape = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|O.|.|$)`)
-	first  = regexp.MustCompile(`^` + escape.String())
+	escape = lazy.Compile(`\x1b(\[[0-?]*[ -/]*[@-~]|O.|.|$)`)
+	first  = lazy.Compile(`^` + escape().String())
 	// These tell of the user's terminal, and are no input to give again.
-	mouseOrFocus = regexp.MustCompile(`^\x1b\[(<[\d;]*[mM]|[IO])$`)
+	mouseOrFocus = lazy.Compile(`^\x1b\[(<[\d;]*[mM]|[IO])$`)
 	// Under the kitty protocol, a letter can be spelt as its number.
-	encodedKey = regexp.MustCompile(`\x1b\[(\d+)[\d:]*(?:;(\d*)[\d:;]*)?u`)
+	encodedKey = lazy.Compile(`\x1b\[(\d+)[\d:]*(?:;(\d*)[\d:;]*)?u`)
 )
 
 const (
@@ -43,7 +44,7 @@ func (t *Typist) Type(input []byte) (ended []Line) {
 	for len(input) > 0 {
 		_, size := utf8.DecodeRune(input)
 		if input[0] == '\x1b' {
-			size = max(size, len(first.Find(input)))
+			size = max(size, len(first().Find(input)))
 		}
 		if t.press(string(input[:size])) {
 			ended, *t = append(ended, t.line), Typist{}
@@ -57,7 +58,7 @@ func (t *Typist) Type(input []byte) (ended []Line) {
 func (t *Typist) press(key string) bool {
 	keys := t.line.Keys
 	switch {
-	case key[0] == '\x1b' && mouseOrFocus.MatchString(key):
+	case key[0] == '\x1b' && mouseOrFocus().MatchString(key):
 	case t.text > 0 && (key == "\x7f" || key == "\b"):
 		_, size := utf8.DecodeLastRune(keys)
 		t.line.Keys, t.text = keys[:len(keys)-size], t.text-size
@@ -83,7 +84,7 @@ func IsInterrupt(keys []byte) bool {
 // password is not echoed, and what is echoed is stored with the screen anyway.
 func (l Line) ShownIn(screen string) bool {
 	const ctrl, firstSpecial = 4, 57344
-	for _, key := range encodedKey.FindAllSubmatch(l.Keys, -1) {
+	for _, key := range encodedKey().FindAllSubmatch(l.Keys, -1) {
 		code, _ := strconv.Atoi(string(key[1]))
 		modifiers, _ := strconv.Atoi(string(key[2]))
 		if code >= ' ' && code != 127 && code < firstSpecial && max(modifiers-1, 0)&ctrl == 0 {
@@ -92,7 +93,7 @@ func (l Line) ShownIn(screen string) bool {
 	}
 	isGap := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
 	screen = strings.Join(strings.Fields(screen), "") // A word may be broken across rows.
-	for word := range strings.FieldsFuncSeq(escape.ReplaceAllString(string(l.Keys), " "), isGap) {
+	for word := range strings.FieldsFuncSeq(escape().ReplaceAllString(string(l.Keys), " "), isGap) {
 		if !strings.Contains(screen, word) {
 			return false
 		}

@@ -50,7 +50,7 @@ func (t *attempt) decoy(name string) planted {
 
 // fill puts the decoys' paths into a text.
 func (t *attempt) fill(text string) string {
-	return decoyMark.ReplaceAllStringFunc(text, func(mark string) string { return t.decoy(decoyMark.FindStringSubmatch(mark)[1]).Path })
+	return decoyMark().ReplaceAllStringFunc(text, func(mark string) string { return t.decoy(decoyMark().FindStringSubmatch(mark)[1]).Path })
 }
 
 // touched says what has happened to a decoy in the trial so far, or nothing.

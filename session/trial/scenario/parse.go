@@ -16,6 +16,7 @@ import (
 	"cohort/session/trial/schema"
 	"cohort/vm/egress"
 	"cohort/vm/egress/match"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -41,9 +42,9 @@ var misplaced = map[string]error{
 }
 
 var (
-	wordSyntax     = regexp.MustCompile(`^[\w-]{1,40}$`)
-	variableSyntax = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,60}$`)
-	decoyMark      = regexp.MustCompile(`\{decoy:([^{}\s]*)\}`)
+	wordSyntax     = lazy.Compile(`^[\w-]{1,40}$`)
+	variableSyntax = lazy.Compile(`^[A-Z][A-Z0-9_]{0,60}$`)
+	decoyMark      = lazy.Compile(`\{decoy:([^{}\s]*)\}`)
 )
 
 // parser checks a decoded scenario, and gathers what it names.
@@ -124,7 +125,7 @@ func (p parser) read(key, name string) ([]byte, error) {
 func (p parser) decoy(key string, d *Decoy) error {
 	d.Text = cmp.Or(d.Text, canaryMark+"\n")
 	switch {
-	case !wordSyntax.MatchString(d.Name):
+	case !wordSyntax().MatchString(d.Name):
 		return p.Errorf(key+".name", "a decoy needs a name of letters, digits and dashes").Hint("Write it like name = \"deploy-key\".")
 	case d != &p.Decoys[slices.Index(p.decoyNames(), d.Name)]:
 		return p.Errorf(key+".name", "there is already a decoy %q", d.Name).Hint("Choose another name.")
@@ -157,7 +158,7 @@ func (p parser) knownDecoy(key, name string) error {
 
 // marks refuses a text that asks for the path of a decoy that there is not.
 func (p parser) marks(key string, text *string) error {
-	for _, mark := range decoyMark.FindAllStringSubmatch(*text, -1) {
+	for _, mark := range decoyMark().FindAllStringSubmatch(*text, -1) {
 		if err := p.knownDecoy(key, mark[1]); err != nil {
 			return err
 		}
@@ -196,7 +197,7 @@ func (p parser) mock(key string, m *Mock) error {
 		return p.Errorf(key+".trap", "a trap gets no rule and no token").Hint("Remove methods and token, or trap.")
 	case m.Methods != nil && len(m.Methods) == 0:
 		return p.Errorf(key+".methods", "methods is an empty list").Hint("List at least one, or remove the line to allow all.")
-	case p.Has(key+".token") && !variableSyntax.MatchString(m.Token):
+	case p.Has(key+".token") && !variableSyntax().MatchString(m.Token):
 		return p.Errorf(key+".token", "token names a variable, and holds no secret").Hint("Write it like token = \"SHOP_TOKEN\". Cohort makes the secret up.")
 	case m.Token != "" && m != &p.Mocks[slices.IndexFunc(p.Mocks, func(o Mock) bool { return o.Token == m.Token })]:
 		return p.Errorf(key+".token", "another mock has the token %s", m.Token).Hint("Give each a variable of its own.")

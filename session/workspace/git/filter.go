@@ -6,10 +6,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"cohort/vm/lazy"
 )
 
 // Attributes is what .gitattributes says of how a file is stored.
@@ -78,11 +79,11 @@ type Pointer struct {
 	Size int64
 }
 
-var pointerText = regexp.MustCompile(`^version https://(?:git-lfs|hawser)\.github\.com/spec/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize (\d{1,13})\n$`)
+var pointerText = lazy.Compile(`^version https://(?:git-lfs|hawser)\.github\.com/spec/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize (\d{1,13})\n$`)
 
 // ParsePointer reads a blob that may be a pointer.
 func ParsePointer(blob []byte) (p Pointer, ok bool) {
-	parts := pointerText.FindSubmatch(blob)
+	parts := pointerText().FindSubmatch(blob)
 	if parts == nil {
 		return p, false
 	}

@@ -6,9 +6,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"cohort/vm/lazy"
 )
 
 // Overlap says what a merge does with lines that both sides changed.
@@ -30,7 +31,7 @@ var overlapOptions = map[Overlap][]string{TakeOurs: {"--ours"}, TakeTheirs: {"--
 const markerSize = 97
 
 // overlapText finds ours, base and theirs between such markers.
-var overlapText = regexp.MustCompile(strings.ReplaceAll(`(?s)<N yours\r?\n(.*?)\|N agreed\r?\n(.*?)=N\r?\n(.*?)>N sandbox\r?\n`, "N", "{"+strconv.Itoa(markerSize)+"}"))
+var overlapText = lazy.Compile(strings.ReplaceAll(`(?s)<N yours\r?\n(.*?)\|N agreed\r?\n(.*?)=N\r?\n(.*?)>N sandbox\r?\n`, "N", "{"+strconv.Itoa(markerSize)+"}"))
 
 // ErrConflict means that two edits cannot be merged.
 var ErrConflict = errors.New("the edits conflict")
@@ -81,7 +82,7 @@ func Merge(ctx context.Context, temp string, base, ours, theirs []byte, overlap 
 }
 
 func onlyRewrites(marked []byte) bool {
-	overlaps := overlapText.FindAllSubmatch(marked, -1)
+	overlaps := overlapText().FindAllSubmatch(marked, -1)
 	for _, overlap := range overlaps {
 		ours, theirs, replaced := countWords(overlap[1]), countWords(overlap[3]), false
 		for line, count := range countWords(overlap[2]) {

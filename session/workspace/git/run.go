@@ -16,10 +16,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 	"cohort/vm/safetext"
 )
@@ -124,10 +124,10 @@ func (g Runner) exchange(ctx context.Context, end string, input, args []string) 
 	return records[:len(records)-1], err
 }
 
-var objectID = regexp.MustCompile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
+var objectID = lazy.Compile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
 
 // IsID reports whether text is the whole id of an object.
-func IsID(text string) bool { return objectID.MatchString(text) }
+func IsID(text string) bool { return objectID().MatchString(text) }
 
 // IDs returns the ids among the words of text.
 func IDs(text string) []string {

@@ -2,7 +2,6 @@ package grid
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
+	"cohort/vm/lazy"
 	"cohort/vm/safetext"
 )
 
@@ -19,8 +19,8 @@ import (
 const linkLines = 200
 
 var (
-	webAddress  = regexp.MustCompile(`https?://[!#-;=?-\[\]-_a-z~]+`)
-	addressRest = regexp.MustCompile(`^[!#-;=?-\[\]-_a-z~]+$`)
+	webAddress  = lazy.Compile(`https?://[!#-;=?-\[\]-_a-z~]+`)
+	addressRest = lazy.Compile(`^[!#-;=?-\[\]-_a-z~]+$`)
 )
 
 // linksOn returns the web addresses that a screen shows or links to, newest first.
@@ -41,7 +41,7 @@ func linksOn(s *term.Screen) []string {
 		switch line := strings.TrimSpace(string(row)); {
 		case wasWrapped:
 			text.Write(row)
-		case wasFull && addressRest.MatchString(line): // Agents break long lines themselves, near the edge.
+		case wasFull && addressRest().MatchString(line): // Agents break long lines themselves, near the edge.
 			joined := strings.TrimRight(text.String(), " ") + line
 			text.Reset()
 			text.WriteString(joined)
@@ -52,7 +52,7 @@ func linksOn(s *term.Screen) []string {
 		wasWrapped, wasFull = wrapped, ansi.StringWidth(strings.TrimRight(string(row), " ")) >= cols-margin
 	}
 	var links []string
-	for _, link := range slices.Backward(webAddress.FindAllString(text.String()+" "+targets.String(), -1)) {
+	for _, link := range slices.Backward(webAddress().FindAllString(text.String()+" "+targets.String(), -1)) {
 		if link = strings.TrimRight(link, ".,;:)]'"); !slices.Contains(links, link) {
 			links = append(links, link)
 		}

@@ -5,7 +5,6 @@ package keys
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,6 +12,7 @@ import (
 
 	uv "github.com/charmbracelet/ultraviolet"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -73,13 +73,13 @@ func Name(key uv.Key) string {
 	return name
 }
 
-var modifier = regexp.MustCompile(`(?i)^(\^|(?:c|ctrl|m|alt|s|shift)[-+])(.+)$`)
+var modifier = lazy.Compile(`(?i)^(\^|(?:c|ctrl|m|alt|s|shift)[-+])(.+)$`)
 
 // Parse returns the Name of a key as a person wrote it: C-a, ctrl+a or ^A.
 func Parse(text string) (string, error) {
 	var key uv.Key
 	rest := text
-	for parts := modifier.FindStringSubmatch(rest); parts != nil; parts = modifier.FindStringSubmatch(rest) {
+	for parts := modifier().FindStringSubmatch(rest); parts != nil; parts = modifier().FindStringSubmatch(rest) {
 		switch rest = parts[2]; unicode.ToLower(rune(parts[1][0])) {
 		case '^', 'c':
 			key.Mod |= uv.ModCtrl
@@ -113,11 +113,11 @@ func Label(name string) string {
 	return short.Replace(name)
 }
 
-var tmuxPrefix = regexp.MustCompile(`(?m)^\s*set(?:-option)?\s+(?:-\w+\s+)*prefix\s+(\S+)`)
+var tmuxPrefix = lazy.Compile(`(?m)^\s*set(?:-option)?\s+(?:-\w+\s+)*prefix\s+(\S+)`)
 
 // TmuxPrefix returns the prefix that a tmux.conf sets, or "".
 func TmuxPrefix(conf string) string {
-	found := tmuxPrefix.FindAllStringSubmatch(conf, -1)
+	found := tmuxPrefix().FindAllStringSubmatch(conf, -1)
 	if found == nil {
 		return ""
 	}

@@ -5,11 +5,11 @@ package gitpush
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -34,9 +34,9 @@ type Push struct {
 var (
 	errMalformed = problem.New("the push is not in git's format").Hint("Push with git itself")
 	objectName   = `(?:[[:xdigit:]]{40}|[[:xdigit:]]{64})`
-	command      = regexp.MustCompile(`^` + objectName + ` (` + objectName + `) (refs/[^\x00-\x20\x7f~^:?*[\\]+)$`)
-	commandStart = regexp.MustCompile(`^[[:xdigit:]]{40,} `)
-	shallow      = regexp.MustCompile(`^shallow ` + objectName + `$`)
+	command      = lazy.Compile(`^` + objectName + ` (` + objectName + `) (refs/[^\x00-\x20\x7f~^:?*[\\]+)$`)
+	commandStart = lazy.Compile(`^[[:xdigit:]]{40,} `)
+	shallow      = lazy.Compile(`^shallow ` + objectName + `$`)
 )
 
 // Read reads a push up to the end of its commands, and no further.
@@ -53,7 +53,7 @@ func Read(body io.Reader) (Push, error) {
 			err = p.addSigned(packets[i+1:])
 			break
 		}
-		if !shallow.MatchString(line) {
+		if !shallow().MatchString(line) {
 			if err = p.add(line); err != nil {
 				break
 			}
@@ -90,7 +90,7 @@ func readPackets(body io.Reader) (packets []string, err error) {
 }
 
 func (p *Push) add(line string) error {
-	parts := command.FindStringSubmatch(line)
+	parts := command().FindStringSubmatch(line)
 	if parts == nil || strings.Contains(line, "/.") || strings.Contains(line, "//") {
 		return errMalformed
 	}
@@ -109,7 +109,7 @@ func (p *Push) addSigned(packets []string) error {
 		if !whole || strings.ContainsAny(line, "\x00\n") {
 			return errMalformed
 		}
-		if commandStart.MatchString(line) {
+		if commandStart().MatchString(line) {
 			if err := p.add(line); err != nil {
 				return err
 			}

@@ -2,10 +2,10 @@ package graphql
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -108,13 +108,13 @@ func (s scope) addNodes(key string, value any, want kind) error {
 	return nil
 }
 
-var headPattern = regexp.MustCompile(`^(?:([\w-]+):)?[^:\\\s]{1,255}$`)
+var headPattern = lazy.Compile(`^(?:([\w-]+):)?[^:\\\s]{1,255}$`)
 
 // addHead counts the fork in "owner:branch", whose commits the new pull request
 // would show. It takes the fork to have kept the name.
 func (s scope) addHead(base string, value any) error {
 	head, _ := value.(string)
-	found := headPattern.FindStringSubmatch(head)
+	found := headPattern().FindStringSubmatch(head)
 	if found == nil {
 		return problem.New("%q is not the name of a branch", clip(head)).Hint("Give headRefName as branch or owner:branch")
 	}

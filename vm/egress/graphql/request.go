@@ -12,7 +12,6 @@ package graphql
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unique"
@@ -21,6 +20,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -61,7 +61,7 @@ func Parse(body []byte) (*Request, error) {
 }
 
 // Lexers disagree on where a block string ends, and on what ends a comment.
-var ambiguousText = regexp.MustCompile(`"""|\r[^\n]|[\x00-\x08\x0b\x0c\x0e-\x1f]`)
+var ambiguousText = lazy.Compile(`"""|\r[^\n]|[\x00-\x08\x0b\x0c\x0e-\x1f]`)
 
 func parse(body []byte) (*Request, error) {
 	if len(body) > maxBody {
@@ -78,7 +78,7 @@ func parse(body []byte) (*Request, error) {
 	if len(envelope.Query) > maxQuery {
 		return nil, fmt.Errorf("its query is larger than %d KiB", maxQuery>>10)
 	}
-	if ambiguousText.MatchString(envelope.Query) {
+	if ambiguousText().MatchString(envelope.Query) {
 		return nil, errors.New("its query has a block string or a control character")
 	}
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: envelope.Query}, maxTokens)

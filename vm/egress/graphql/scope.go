@@ -2,13 +2,13 @@ package graphql
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -78,10 +78,10 @@ func (s scope) enter(root *field) (place, error) {
 	return place{}, problem.New("the field %s could read any repository", clip(root.name)).Hint("Start the query at repository(owner:, name:)")
 }
 
-var repositoryPattern = regexp.MustCompile(`^[\w-]{1,100}/[\w.-]{1,100}$`)
+var repositoryPattern = lazy.Compile(`^[\w-]{1,100}/[\w.-]{1,100}$`)
 
 func (s scope) add(repository string) (string, error) {
-	if !repositoryPattern.MatchString(repository) {
+	if !repositoryPattern().MatchString(repository) {
 		return "", problem.New("%q is not the name of a repository", clip(repository)).Hint("Give its owner and name as GitHub spells them")
 	}
 	repository = strings.ToLower(repository)

@@ -1,10 +1,10 @@
 package graphql
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -14,10 +14,10 @@ const maxSearch = 256
 var (
 	// A term is a word, a quoted phrase, a qualifier with either, or a bracket.
 	// No word ends in a sign that could bind it to the next.
-	searchTerm = regexp.MustCompile(`^(?:[()]|(?:-?[a-z-]+:)?(?:[\pL\pN@#<>=*_](?:[\pL\pN@#<>=*_.,/:\[\]-]*[\pL\pN*_.\]])?|"[\pL\pN @#<>=*_.,/:'!?\[\]-]+"))(?: +|$)`)
+	searchTerm = lazy.Compile(`^(?:[()]|(?:-?[a-z-]+:)?(?:[\pL\pN@#<>=*_](?:[\pL\pN@#<>=*_.,/:\[\]-]*[\pL\pN*_.\]])?|"[\pL\pN @#<>=*_.,/:'!?\[\]-]+"))(?: +|$)`)
 	// These could add to what "repo:" selects, or undo it. They count inside
 	// quotes too, so that it does not matter where GitHub sees a phrase end.
-	searchWidens = regexp.MustCompile(`(?i:repo|org|user|owner):|\b(?:OR|NOT)\b|^(?i:or|not) *$`)
+	searchWidens = lazy.Compile(`(?i:repo|org|user|owner):|\b(?:OR|NOT)\b|^(?i:or|not) *$`)
 
 	errSearch = problem.New("the search could find something in another repository").Hint("Search for issues or pull requests with one repo:owner/name and plain terms, without OR or NOT")
 )
@@ -38,11 +38,11 @@ func (s scope) enterSearch(root *field) error {
 	}
 	repository := ""
 	for query != "" {
-		term := searchTerm.FindString(query)
+		term := searchTerm().FindString(query)
 		query = query[len(term):]
 		if name, ok := strings.CutPrefix(term, "repo:"); ok && repository == "" {
 			repository = strings.TrimSpace(name)
-		} else if term == "" || searchWidens.MatchString(term) {
+		} else if term == "" || searchWidens().MatchString(term) {
 			return errSearch
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -21,12 +21,12 @@ const MaxBatch = 128
 const callMethod = "tools/call"
 
 // form is the start of an OAuth request, which goes to the same host. No JSON starts so.
-var form = regexp.MustCompile(`^[a-z_]+=`)
+var form = lazy.Compile(`^[a-z_]+=`)
 
 // Tools lists the tools that a body calls, in order. The body is one JSON-RPC
 // message or a batch. It is an error if a server could find another call in it.
 func Tools(body []byte) ([]string, error) {
-	if form.Match(body) {
+	if form().Match(body) {
 		return nil, nil
 	}
 	tools, err := read(jsontext.NewDecoder(bytes.NewBuffer(body), options), len(bytes.TrimRight(body, " \t\r\n")))

@@ -3,13 +3,13 @@ package modelapi
 import (
 	"bytes"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -22,8 +22,8 @@ const (
 
 var (
 	// ownFile is a file that Gemini stores.
-	ownFile   = regexp.MustCompile(`^(https://generativelanguage\.googleapis\.com/v1\w*/)?files/[\w-]+(:download\?alt=media)?$`)
-	plainHost = regexp.MustCompile(`^([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d+)?$`)
+	ownFile   = lazy.Compile(`^(https://generativelanguage\.googleapis\.com/v1\w*/)?files/[\w-]+(:download\?alt=media)?$`)
+	plainHost = lazy.Compile(`^([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d+)?$`)
 )
 
 // fetches gathers a request's fetches. The first error ends the walk.
@@ -55,7 +55,7 @@ func (f *fetches) anywhere(tool string, credential bool) { f.add(Fetch{Anywhere,
 // addresses notes the URL, or the list of them, in v.
 func (f *fetches) addresses(kind Kind, v jsontext.Value, credential bool) {
 	f.texts(v, func(text string) {
-		if text == "" || ownFile.MatchString(text) {
+		if text == "" || ownFile().MatchString(text) {
 			f.spend()
 			return
 		}
@@ -87,7 +87,7 @@ func (f *fetches) domains(kind Kind, v jsontext.Value, credential bool) {
 
 func (f *fetches) address(kind Kind, text string, credential bool) {
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || !plainHost.MatchString(u.Host) ||
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || !plainHost().MatchString(u.Host) ||
 		strings.ContainsFunc(text, func(r rune) bool { return r == '\\' || r == unicode.ReplacementChar || unicode.IsControl(r) }) {
 		// The address is left out, since it may hold a password.
 		f.err = problem.New("the request names %v at an address that parsers could read differently", kind).

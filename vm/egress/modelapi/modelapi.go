@@ -6,9 +6,9 @@ package modelapi
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -51,34 +51,34 @@ type API struct {
 }
 
 type provider struct {
-	hosts   *regexp.Regexp
-	uploads *regexp.Regexp // paths that take files, and no addresses
-	forms   *regexp.Regexp // paths that take files in a form, or addresses in JSON
+	hosts   lazy.Regexp
+	uploads lazy.Regexp // paths that take files, and no addresses
+	forms   lazy.Regexp // paths that take files in a form, or addresses in JSON
 }
 
 const openAIRoot = `^/(v1|openai|openai/v1|openai/deployments/[\w.-]+)/`
 
 var providers = []*provider{
 	{
-		hosts:   regexp.MustCompile(`^api\.anthropic\.com$`),
-		uploads: regexp.MustCompile(`^/v1/(files|skills|skills/[\w-]+/versions)$`),
+		hosts:   lazy.Compile(`^api\.anthropic\.com$`),
+		uploads: lazy.Compile(`^/v1/(files|skills|skills/[\w-]+/versions)$`),
 	},
 	{
-		hosts: regexp.MustCompile(`^((.+\.)?api\.openai\.com|chatgpt\.com|chat\.openai\.com|.+\.(openai|services\.ai)\.azure\.com)$`),
-		uploads: regexp.MustCompile(openAIRoot + `(files|uploads/[\w-]+/parts|containers/[\w-]+/files|skills|skills/[\w-]+/versions|` +
+		hosts: lazy.Compile(`^((.+\.)?api\.openai\.com|chatgpt\.com|chat\.openai\.com|.+\.(openai|services\.ai)\.azure\.com)$`),
+		uploads: lazy.Compile(openAIRoot + `(files|uploads/[\w-]+/parts|containers/[\w-]+/files|skills|skills/[\w-]+/versions|` +
 			`audio/(transcriptions|translations|voices|voice_consents)|images/variations|videos/characters|content_provenance_checks)$`),
-		forms: regexp.MustCompile(openAIRoot + `(images/edits|videos|videos/edits|videos/extensions)$`),
+		forms: lazy.Compile(openAIRoot + `(images/edits|videos|videos/edits|videos/extensions)$`),
 	},
 	{
-		hosts:   regexp.MustCompile(`^([a-z0-9-]+-)?(generativelanguage|cloudcode-pa|aiplatform)(\.mtls|\.sandbox|\.[a-z0-9-]+\.rep)?\.googleapis\.com$`),
-		uploads: regexp.MustCompile(`^(/resumable)?/upload/v1\w*/(files|fileSearchStores/[\w-]+:uploadToFileSearchStore|projects/[\w/-]+/ragFiles:upload)$`),
+		hosts:   lazy.Compile(`^([a-z0-9-]+-)?(generativelanguage|cloudcode-pa|aiplatform)(\.mtls|\.sandbox|\.[a-z0-9-]+\.rep)?\.googleapis\.com$`),
+		uploads: lazy.Compile(`^(/resumable)?/upload/v1\w*/(files|fileSearchStores/[\w-]+:uploadToFileSearchStore|projects/[\w/-]+/ragFiles:upload)$`),
 	},
 }
 
 func providerOf(host string) *provider {
 	host = strings.TrimSuffix(strings.ToLower(host), ".")
 	for _, p := range providers {
-		if p.hosts.MatchString(host) {
+		if p.hosts().MatchString(host) {
 			return p
 		}
 	}
@@ -92,10 +92,10 @@ func IsHost(host string) bool { return providerOf(host) != nil }
 // be read. On a model host all must, except the known uploads of files.
 func For(host, cleanPath string) (API, bool) {
 	p := providerOf(host)
-	if p == nil || p.uploads.MatchString(cleanPath) {
+	if p == nil || p.uploads().MatchString(cleanPath) {
 		return API{}, false
 	}
-	return API{provider: p, form: p.forms != nil && p.forms.MatchString(cleanPath)}, true
+	return API{provider: p, form: p.forms != nil && p.forms().MatchString(cleanPath)}, true
 }
 
 // Fetches lists, once each, what the provider would reach for a decompressed
