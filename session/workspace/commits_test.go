@@ -42,6 +42,17 @@ func TestHistoriesMeetAfterABranchIsMerged(t *testing.T) {
 	}
 }
 
+func TestHistoriesMeetWhateverTheFileIsCalled(t *testing.T) {
+	for _, name := range []string{"f", "café", `a\\c`, "-v"} {
+		s := newCouple(t, `git init -q; seq 40 >./`+name+`; commit one`)
+		s.agent(`f=./` + name + `; edit 2 first $f; edit 30 dropped $f; commit agent; edit 2 second $f; edit 30 30 $f`)
+		s.applyAll()
+		s.user(`commit accepted`)
+		s.sync()
+		wantOutput(t, s.guest, history, "accepted\none\n")
+	}
+}
+
 func TestConflictingCommitsStayApart(t *testing.T) {
 	s := newCouple(t, fortyLines)
 	s.agent(`edit 2 agent f; commit agent`)

@@ -5,6 +5,7 @@ git index-pack --stdin >/dev/null
 git update-ref refs/remotes/host/HEAD "$to"
 hosts=$(existing "$to" "$@")
 stay() { echo "$1" >&2; exit 1; }
+say() { printf '%s\n' "$1"; } # echo would read the backslashes in a quoted name.
 own() { tip=$1; shift; git rev-list --topo-order "$tip" "$@" --not $hosts; }
 tree() { git rev-parse "$1^{tree}"; }
 scratch() { GIT_AUTHOR_NAME=- GIT_AUTHOR_EMAIL=- GIT_COMMITTER_NAME=- GIT_COMMITTER_EMAIL=- git commit-tree --no-gpg-sign -m - -p "$2" "$1"; }
@@ -18,8 +19,8 @@ yield() (
 	merged=$(pick "$@" onto) && { echo "$merged"; exit; }
 	export GIT_INDEX_FILE="$(git rev-parse --git-path cohort-index)"
 	trap 'rm -f "$GIT_INDEX_FILE"' EXIT
-	git read-tree "$(echo "$merged" | head -n 1)" &&
-		echo "$merged" | sed 1d | git --literal-pathspecs reset --quiet --no-refresh --pathspec-from-file=- "$3" && git write-tree
+	git read-tree "$(say "$merged" | head -n 1)" &&
+		say "$merged" | sed 1d | git --literal-pathspecs reset --quiet --no-refresh --pathspec-from-file=- "$3" && git write-tree
 )
 names() { git diff-tree -r --name-only --no-renames "$@"; }
 
@@ -43,8 +44,8 @@ hostHas() {
 	[ -n "$worked" ] || return 1
 	[ "$(pick "$base" "$1" "$to")" != "$(tree "$to")" ] || return 0
 	# The user may have committed a later state of the same files.
-	[ "$1" = "$head" ] && ! echo "$worked" | grep -Fxvq "$(names "$base" "$to")" &&
-		! git diff --name-only --no-renames "$to" -- | grep -Fxq "$worked"
+	[ "$1" = "$head" ] && ! say "$worked" | grep -Fxvq -e "$(names "$base" "$to")" &&
+		! git diff --name-only --no-renames "$to" -- | grep -Fxq -e "$worked"
 }
 
 # replay COMMIT puts it on top of $new, unless nothing is left of it.
