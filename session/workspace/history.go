@@ -106,6 +106,7 @@ func newGitCopy(ctx context.Context, r *repo, temp string) (*gitCopy, error) {
 	}
 	c := &gitCopy{from: r, dir: filepath.Join(tree, ".git")}
 	c.git = git.Runner{Dir: tree, Env: []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_DEFAULT_REF_FORMAT=files"}}
+	c.git.Config = []string{"core.fsync=none"} // The copy is deleted as soon as it has been sent.
 	if _, err := c.git.Run(ctx, nil, "init", "--quiet", "--template=", "--object-format="+r.hash); err != nil {
 		return nil, err
 	}
