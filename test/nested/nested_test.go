@@ -21,7 +21,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"cohort/vm"
 	"cohort/vm/image"
@@ -71,11 +73,26 @@ func TestSuiteOnKVM(t *testing.T) {
 	go func() { w.CloseWithError(files.writeTar(w)) }()
 	must(t, errors.Join(outer.Link.Unpack(t.Context(), home, archive), archive.Close()))
 	outer.Shell(prepare)
+	keepAwake(t, outer)
 	t.Log(outer.Shell("cd " + home + "/bin; uname -r; ./firecracker --version | head -n 1; ./qemu-system-x86_64 -version | head -n 1"))
 
 	for _, inner := range innerRuns {
 		t.Run(inner.name, func(t *testing.T) { inner.run(t, outer, env) })
 	}
+}
+
+// keepAwake sends the outer guest an interrupt each second. While QEMU emulates AMD's
+// virtualization it can overlook one from the timer. The CPU then stays halted with
+// that one pending, and every inner test with it, until another comes.
+func keepAwake(t *testing.T, outer *vmtest.Sandbox) {
+	var poking sync.WaitGroup
+	t.Cleanup(poking.Wait)
+	poking.Go(func() {
+		for vm.Sleep(t.Context(), time.Second) == nil {
+			// The answer does not matter, and the next call must not wait for it.
+			poking.Go(func() { _ = outer.Link.ResizePTY(t.Context(), "none", 1, 1) })
+		}
+	})
 }
 
 // An innerRun is some of one package's tests, in the outer guest.
