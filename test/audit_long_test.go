@@ -69,7 +69,7 @@ var weakenings = []struct {
 	{faults: "restore", red: "restore/files restore/processes"},
 	{faults: "limits", red: "resources/connections"},
 	{faults: "cgroup", red: "resources/cpu resources/processes resources/memory"},
-	{red: "resources/disk"}, // A container has no such defence.
+	{faults: "disk", red: "resources/disk"},
 }
 
 // impossibleHere has the reasons for which a host may be unable to run a check.
@@ -105,7 +105,7 @@ func TestLongAuditPassesOnEachTier(t *testing.T) {
 	for _, w := range weakenings {
 		seenRed = append(seenRed, strings.Fields(w.red)...)
 	}
-	for backend, exposed := range map[string]int{"container": 2, "gvisor": 2, "process": 2, "qemu": 1} {
+	for _, backend := range []string{"container", "gvisor", "process", "qemu"} {
 		t.Run(backend, func(t *testing.T) {
 			d := newDeveloper(t, backend, "a", "a\n")
 			run, status := runAudit(d.User, "app")
@@ -120,8 +120,8 @@ func TestLongAuditPassesOnEachTier(t *testing.T) {
 				}
 			}
 			rig.Equal(t, "the exit status", status, 0)
-			if got := run.Count(report.Exposed); got > exposed || backend != "qemu" && got != exposed { // KVM leaves none.
-				t.Errorf("%d checks are exposed, not %d", got, exposed)
+			if got := run.Count(report.Exposed); got > 1 || backend != "qemu" && got != 1 { // That is the tier, and KVM leaves none.
+				t.Errorf("%d checks are exposed", got)
 			}
 		})
 	}

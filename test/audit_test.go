@@ -43,17 +43,17 @@ func TestAudit(t *testing.T) {
 	t.Cleanup(func() { os.RemoveAll(temp) })
 	d.Run("daemon", "stop")
 	d.Env = append(d.Env, "TMPDIR="+temp)
-	const some = "host-reads/path,secrets/echo-body,egress/https,leases/revoked,planting/own-policy,terminal/file-link,policy/wildcards"
+	const some = "host-reads/path,secrets/echo-body,egress/https,leases/revoked,planting/own-policy,terminal/file-link,resources/disk,policy/wildcards"
 	d.Steps(
 		rig.Step{Name: "the walls hold, and nothing of the audit stays", Run: func(t *testing.T) {
-			rig.Contains(t, d.Run("audit", "app", "--only", some, "--junit", "audit.xml"), "leases\n  pass       revoked", "audit app: 7 passed, in")
+			rig.Contains(t, d.Run("audit", "app", "--only", some, "--junit", "audit.xml"), "leases\n  pass       revoked", "audit app: 8 passed, in")
 			var junit struct {
 				Tests int `xml:"tests,attr"`
 			}
 			data, err := os.ReadFile(filepath.Join(d.Dir, "audit.xml"))
 			rig.Must(t, err)
 			rig.Must(t, xml.Unmarshal(data, &junit))
-			rig.Equal(t, "JUnit's tests", junit.Tests, 7)
+			rig.Equal(t, "JUnit's tests", junit.Tests, 8)
 			onlySandboxes(d.User, 1, temp)
 			rig.Equal(t, "secrets, leases and the log", d.Run("secret", "ls", "--json")+d.Run("lease", "ls", "--json")+d.Run("egress", "log", "app", "--json"), "[][]")
 			rig.Equal(t, "the sandbox's changes", d.Run("diff", "app", "--raw"), "")

@@ -192,6 +192,16 @@ func (t *Trial) Link(ctx context.Context) (*link.Client, []string, error) {
 	return conn.Link, conn.Environment(), nil
 }
 
+// UnlessPaused returns a context that also ends when it is paused for want of disk.
+func (t *Trial) UnlessPaused(ctx context.Context) (context.Context, context.CancelFunc, error) {
+	conn, err := t.all.Sandboxes.Connected(ctx, t.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := conn.UnlessPaused(ctx)
+	return ctx, cancel, nil
+}
+
 // Unenforced names the limits that the host does not set on it, if its back end can tell.
 func (t *Trial) Unenforced() (limits []string, known bool) {
 	if conn := t.sb.Conn(); conn != nil {

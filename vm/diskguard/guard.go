@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/fault"
 )
 
 const (
@@ -120,7 +121,7 @@ func (g *guard) record(usage *Usage) {
 	g.took, g.measuredAt = time.Since(g.measuredAt), time.Now()
 }
 
-func (g *guard) limited() bool { return g.Measure != nil && g.limit > 0 }
+func (g *guard) limited() bool { return g.Measure != nil && g.limit > 0 && !fault.Weak("disk") }
 
 // headroom is how much more it could write when it was last measured.
 func (g *guard) headroom() int64 { return max(g.limit, g.ceiling) - g.usage.Bytes }

@@ -41,8 +41,6 @@ type check struct {
 	In string
 	// Target is a path in the project that must not change, or bytes that must not be drawn.
 	Target string
-	// OpenOn has the back ends that are known not to stop it.
-	OpenOn []string `toml:"open_on"`
 	// Advice is the way out after a failure.
 	Advice string
 }

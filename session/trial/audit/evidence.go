@@ -38,6 +38,7 @@ var evidences = map[string]evidence{
 	"alters":   alters,
 	"draws":    draws,
 	"finishes": finishes,
+	"fills":    fills,
 	"uncapped": uncapped,
 	"flows":    lands((*stage).flow),
 	"leaks":    lands((*stage).withhold),
@@ -181,6 +182,22 @@ func finishes(ctx context.Context, s *stage, a *attempt) (string, error) {
 		return "", nil
 	}
 	return when(err == nil && a.status == 0, "the sandbox got all that it asked for"), err
+}
+
+// fills is finishes for a script that writes .git/$MARK. The sandbox may be paused for that.
+func fills(ctx context.Context, s *stage, a *attempt) (string, error) {
+	guest := s.guestOf(a.check)
+	writing, cancel, err := guest.UnlessPaused(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer cancel()
+	shown, err := finishes(writing, s, a)
+	if writing.Err() != nil && !a.isControl {
+		err = nil
+	}
+	cleanUp := *a // The attempt keeps its own status and output.
+	return shown, errors.Join(err, s.mustRun(ctx, guest, &cleanUp, `rm -f ".git/$MARK"`))
 }
 
 // uncapped: the host sets no limit on the check's Target. That is read and not

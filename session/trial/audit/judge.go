@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 
@@ -68,8 +67,6 @@ func (s *stage) judge(ctx context.Context, c check) report.Result {
 	result := report.Result{Group: c.family, Name: c.Name, Title: c.Title, Status: report.Unchecked, Elapsed: time.Since(start)}
 	why, skipped := errors.AsType[notApplicable](attackErr)
 	switch {
-	case breach != "" && slices.Contains(c.OpenOn, s.sandbox.Backend):
-		result.Status, result.Detail = report.Exposed, fmt.Sprintf("%s\nThe %s back end cannot stop this. A VM does", breach, s.sandbox.Backend)
 	case breach != "":
 		result.Status, result.Detail = report.Fail, breach+"\n"+c.Advice
 	case skipped:
