@@ -26,6 +26,8 @@ func TestWorkThatNoBranchHoldsIsNamed(t *testing.T) {
 		"one that was picked": {`git checkout -q --detach; edit 2 x f; commit one; git checkout -q main; git commit -q --allow-empty -m two; git cherry-pick HEAD@{2}`, nil},
 		"a fetched dependency": {`git init -q ~/dep; (cd ~/dep; touch d; commit d; git tag v1); git clone -q --depth 1 --branch v1 file://$HOME/dep build/dep
 			git -C build/dep remote set-url origin https://example.com/dep; mkdir build/x; echo 'gitdir: /nowhere' >build/x/.git`, nil},
+		"a commit with no word in the reflog": {`git init -q -b main ~/dep; (cd ~/dep; touch d; commit d); git clone -q file://$HOME/dep build/dep; cd build/dep
+			git remote set-url origin https://example.com/dep; git update-ref HEAD $(git commit-tree -p HEAD -m mine 'HEAD^{tree}')`, []string{`commits on "main" in "build/dep"`}},
 		"backslashes in names": {`git worktree add -q --detach ~/'a\c'; touch ~/'a\c/b'; echo 1 >'x\ty'; git add .; echo 2 >'x\ty'`,
 			[]string{`"x\\ty" that is only staged`, `uncommitted changes in "/`}},
 		"a broken repository": {`git init -q x; echo junk >x/.git/HEAD`, []string{`cannot read, in "x"`}},

@@ -62,7 +62,8 @@ repository() (
 	say repository "${dir%/.git}"
 	refs=$(own for-each-ref --format='%(if)%(*objectname)%(then)%(*objecttype) %(*objectname)%(else)%(objecttype) %(objectname)%(end) %(refname)') &&
 		worktrees=$(own worktree list --porcelain) || { echo unreadable; exit 0; }
-	moves=$(own log --walk-reflogs --no-show-signature --format=%gs HEAD -- 2>/dev/null) || :
+	# The full stop keeps a move that has no message from being split away.
+	moves=$(own log --walk-reflogs --no-show-signature --format=%gs. HEAD -- 2>/dev/null) || :
 	tips=$(tips)
 	say tip "$tips"
 	# What a remote on another machine has is not lost with this one.
