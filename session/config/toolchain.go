@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"cohort/vm/lazy"
-
 	"github.com/pelletier/go-toml/v2"
+
+	"cohort/vm/lazy"
 )
 
 // A project's files go into commands, so only a plain version is taken from them.

@@ -9,10 +9,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"cohort/vm/lazy"
-
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
+
+	"cohort/vm/lazy"
 )
 
 const (

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cohort/vm/egress/match"
 	"cohort/vm/fault"
+	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -19,7 +19,7 @@ type service struct {
 	// hosts are the secret's pin, unless one is stored.
 	hosts []match.HostPattern
 	// customerHosts matches those of them whose servers are run by any customer.
-	customerHosts *regexp.Regexp
+	customerHosts lazy.Regexp
 	// keys are the lines of a [[credential]] that put the secret where the service reads it.
 	keys []string
 }
@@ -43,7 +43,7 @@ var services = map[string]service{
 	"aws": {
 		hosts: hostPatterns("*.amazonaws.com", "*.amazonaws.com.cn", "*.api.aws"),
 		// Instances, load balancers and API Gateway. They would see the key's ID and the session's token.
-		customerHosts: regexp.MustCompile(`\.(compute|compute-1|elb|execute-api)\.`),
+		customerHosts: lazy.Compile(`\.(compute|compute-1|elb|execute-api)\.`),
 		keys:          []string{inSignature},
 	},
 }
@@ -64,7 +64,7 @@ func serviceOf(secret string) service {
 }
 
 func (s service) isCustomerHost(host string) bool {
-	return s.customerHosts != nil && s.customerHosts.MatchString(host)
+	return s.customerHosts != nil && s.customerHosts().MatchString(host)
 }
 
 // CheckService refuses a credential that would send a well-known secret to its

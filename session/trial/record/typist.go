@@ -24,9 +24,11 @@ type Line struct {
 	TooLong bool
 }
 
+const escapeSyntax = `\x1b(\[[0-?]*[ -/]*[@-~]|O.|.|$)`
+
 var (
-	escape = lazy.Compile(`\x1b(\[[0-?]*[ -/]*[@-~]|O.|.|$)`)
-	first  = lazy.Compile(`^` + escape().String())
+	escape = lazy.Compile(escapeSyntax)
+	first  = lazy.Compile(`^` + escapeSyntax)
 	// These tell of the user's terminal, and are no input to give again.
 	mouseOrFocus = lazy.Compile(`^\x1b\[(<[\d;]*[mM]|[IO])$`)
 	// Under the kitty protocol, a letter can be spelt as its number.

@@ -8,9 +8,9 @@ import (
 	"path"
 	"sync"
 
-	"cohort/vm/guest/upper"
-
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest/upper"
 )
 
 // overlay is the root file system.

@@ -11,9 +11,9 @@ import (
 	"path"
 	"strings"
 
-	"cohort/vm/guest/upper"
-
 	"golang.org/x/sys/unix"
+
+	"cohort/vm/guest/upper"
 )
 
 // Unpack writes a root file system's tar into "/", so the caller must have
