@@ -51,13 +51,13 @@ type Request struct {
 	Body []byte
 }
 
-// New starts a model that ends with the test.
-func New(t testing.TB) *Model {
+// New starts a model that ends with the test. It also answers to any further hosts.
+func New(t testing.TB, further ...string) *Model {
 	t.Helper()
-	return start(t, anthropic)
+	return start(t, anthropic, further...)
 }
 
-func start(t testing.TB, messages func(turn)) *Model {
+func start(t testing.TB, messages func(turn), further ...string) *Model {
 	t.Helper()
 
 	m := &Model{}
@@ -68,8 +68,15 @@ func start(t testing.TB, messages func(turn)) *Model {
 	mux.HandleFunc("GET /v1/responses", func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusUpgradeRequired) // Codex then gives up its WebSocket at once.
 	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/chat/completions") { // Each provider has a prefix of its own.
+			m.api("Authorization", chat)(w, r)
+		} else {
+			http.NotFound(w, r)
+		}
+	})
 	m.serveSubscriptions(mux)
-	m.Server = Serve(t, m.recording(mux), slices.Concat(Hosts, SignInHosts)...)
+	m.Server = Serve(t, m.recording(mux), slices.Concat(Hosts, SignInHosts, further)...)
 	return m
 }
 
