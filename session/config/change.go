@@ -57,6 +57,7 @@ func Changes(trusted, proposed Manifest) []Change {
 	d.presets(trusted, proposed)
 	d.addAccessChanges(before, after)
 	d.isolation(before.Sandbox, after.Sandbox)
+	d.image(trusted, proposed)
 	d.machine(before, after)
 	gravity := func(c Change) int {
 		if c.HostAccess {

@@ -49,6 +49,8 @@ func TestChanges(t *testing.T) {
 		{"", "sandbox.ports = [3000]", "widens host: forward port 3000 to the host's loopback"},
 		{"", "sandbox.backend = 'container'", "widens host: backend: container, which shares the host's kernel"},
 		{"", "sandbox.image = './root.tar'", "widens host: image: ./root.tar"},
+		{"", "sandbox = {image = 'golang', user = 'dev'}", "alters: image: golang\nalters: user: dev"},
+		{"", "build = {dockerfile = 'Dev', args.V = '1'}", "alters: build the image, in a sandbox with these rules, from: Dev\nalters: set V=\"1\" (for the build)"},
 		{"", "mount = [{path = '~', at = '/h'}]", `widens host: mount the host's "~" at "/h"`},
 		{"sandbox.min_tier = 4", "sandbox.min_tier = 2", "widens: min_tier: 2, was 4"},
 		{"sandbox.min_tier = 2", "sandbox.min_tier = 4", "narrows: min_tier: 4, was 2"},
@@ -102,6 +104,7 @@ func alter(v reflect.Value) {
 		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
 		alter(v.Index(v.Len() - 1))
 	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
 		v.SetMapIndex(reflect.ValueOf("NEW"), reflect.ValueOf("value"))
 	default:
 		v.SetInt(v.Int() + 1)

@@ -40,6 +40,9 @@ func checkMount(dir string, mount Mount) error {
 
 func checkImage(dir, image string) error {
 	if !localImage().MatchString(image) {
+		if strings.Contains(image, " ") { // The cache names other projects' images so.
+			return problem.New("%.200q is not an image's name", image).Hint("Write it as for `docker pull`, or start a path with ./")
+		}
 		return nil
 	}
 	if why := whyHidden(dir, hostPath(dir, image)); why != "" {

@@ -28,7 +28,7 @@ const (
 // Settings is everything that a project's sandboxes run with.
 type Settings struct {
 	Agent string // empty if no file names one
-	// Image is an OCI reference, the absolute path of a saved image, or empty for Debian.
+	// Image is a reference for image.Cache.Get. It is empty for Debian.
 	Image  string
 	Mounts []Mount // with absolute paths, sorted by At
 	// MountInclude has patterns of host paths that a mount holds although they are secret.
@@ -65,7 +65,6 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 	granted, own, asked := grants.rules(dir, now), u.rules(user.presets), p.rules(trusted.presets)
 	s := Settings{
 		Agent: cmp.Or(p.Agent, u.Agent),
-		Image: ResolveImage(user.dir, u.Sandbox.Image),
 		Resources: vm.Resources{
 			CPUs:        cmp.Or(p.Sandbox.CPUs, u.Sandbox.CPUs, defaultCPUs),
 			MemoryBytes: int64(cmp.Or(p.Sandbox.Memory, u.Sandbox.Memory, defaultMemory)),
@@ -92,9 +91,7 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 		Credentials: mergeCredentials(u, p),
 	}
 	s.Credentials = slices.DeleteFunc(s.Credentials, func(c lease.Credential) bool { return s.withhold(c.CheckService()) })
-	if p.Sandbox.Image != "" && !s.withhold(checkImage(dir, p.Sandbox.Image)) {
-		s.Image = ResolveImage(dir, p.Sandbox.Image)
-	}
+	s.addImage(user, dir, trusted)
 	s.addMounts(user.dir, u.Mounts)
 	s.addMounts(dir, slices.DeleteFunc(slices.Clone(p.Mounts), func(m Mount) bool { return s.withhold(checkMount(dir, m)) }))
 	s.dropEscapingMounts(dir)

@@ -24,6 +24,7 @@ type Project struct {
 	Start       []string          `toml:"start" text:"raw"`
 	Env         map[string]string `toml:"env" text:"raw"`
 	Sandbox     Sandbox           `toml:"sandbox"`
+	Build       Build             `toml:"build"`
 	Workspace   Workspace         `toml:"workspace"`
 	Mounts      []Mount           `toml:"mount"`
 	Egress      Egress            `toml:"egress"`
@@ -38,6 +39,7 @@ type Sandbox struct {
 	Backend  string   `toml:"backend"`
 	MinTier  vm.Tier  `toml:"min_tier"`
 	Image    string   `toml:"image"`
+	User     string   `toml:"user"`
 	Packages []string `toml:"packages"`
 	CPUs     int      `toml:"cpus"`
 	Memory   Size     `toml:"memory"`

@@ -16,6 +16,9 @@ import (
 	"cohort/vm/lazy"
 )
 
+// MaxPorts is how many ports a file may forward.
+const MaxPorts = 64
+
 // Limits on what a file may ask for.
 const (
 	maxCPUs        = 255
@@ -23,7 +26,6 @@ const (
 	maxMemory      = 4 * TiB
 	minDisk        = 256 * MiB
 	maxDisk        = 8 * TiB
-	maxPorts       = 64
 	maxCredentials = 64
 	maxText        = 32 << 10 // a command or a variable: the kernel refuses a long argument
 )
@@ -43,6 +45,8 @@ func (p Project) validate() error {
 		each("start", p.Start, p.checkCommand),
 		p.checkEnv(),
 		p.checkSandbox(),
+		p.checkUser(),
+		p.checkBuild(),
 		p.file.OneOf("workspace.mode", "mode", p.Workspace.Mode, "review", "live"),
 		each("workspace.exclude", p.Workspace.Exclude, p.checkPattern),
 		each("workspace.include", p.Workspace.Include, p.checkPattern),
@@ -107,8 +111,8 @@ func (p Project) checkSandbox() error {
 	if p.file.Has("sandbox.image") && s.Image == "" {
 		return p.file.Errorf("sandbox.image", "image is empty").Hint("Remove the line, or write \"debian\".")
 	}
-	if len(s.Ports) > maxPorts {
-		return p.file.Errorf("sandbox.ports", "there are more than %d ports", maxPorts).Hint("List those that you open from the host.")
+	if len(s.Ports) > MaxPorts {
+		return p.file.Errorf("sandbox.ports", "there are more than %d ports", MaxPorts).Hint("List those that you open from the host.")
 	}
 	return cmp.Or(
 		p.file.OneOf("sandbox.backend", "backend", s.Backend, backends.Settings()...),

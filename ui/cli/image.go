@@ -42,6 +42,9 @@ func imageTable(empty string) table[image.Entry] {
 		if e.Current {
 			state = "current"
 		}
+		if e.User != "" {
+			e.Name += " (user " + e.User + ")"
+		}
 		return []string{e.Name, fmt.Sprintf("%.12s", e.ID), units.HumanSizeWithPrecision(float64(e.Bytes), 3), e.Created.Format(time.DateTime), state}
 	}}
 }

@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -28,15 +26,21 @@ var caBundles = []string{
 }
 
 // adapt does to a root what a container engine would at each start, and writes
-// the image's settings into it.
-func adapt(tree *rootfs.Tree, config v1.Config) (*link.ImageSettings, error) {
+// the image's settings into it. A user that is named replaces the image's.
+func adapt(tree *rootfs.Tree, config v1.Config, user string) (*link.ImageSettings, error) {
 	tree.Remove("/lost+found") // the disk has its own
 	for dir, mode := range neededFolders {
 		if err := tree.Mkdir(dir, mode, 0, 0); err != nil {
 			return nil, err
 		}
 	}
-	uid, err := setUpUser(tree, config.User)
+	if user == DevelopmentUser {
+		user = developmentUser(config)
+	}
+	if err := addAccount(tree, user); err != nil {
+		return nil, err
+	}
+	uid, err := setUpUser(tree, cmp.Or(user, config.User))
 	if err != nil {
 		return nil, err
 	}
@@ -73,97 +77,4 @@ func gatherRoots(tree *rootfs.Tree) error {
 		return nil
 	}
 	return tree.Symlink(caBundles[found], caBundles[0])
-}
-
-// The fields of a line in /etc/passwd. /etc/group has its name and id in the same places.
-const (
-	fieldName = iota
-	_
-	fieldID
-	fieldGroup
-	_
-	fieldHome
-	fieldShell
-	passwdFields
-)
-
-// An idTable is /etc/passwd or /etc/group.
-type idTable [][]string
-
-func readIDs(tree *rootfs.Tree, name string) (idTable, error) {
-	text, err := tree.ReadFile(name)
-	var rows idTable
-	for line := range strings.Lines(string(text)) {
-		rows = append(rows, strings.Split(strings.TrimRight(line, "\r\n"), ":"))
-	}
-	return rows, err
-}
-
-// id returns the number that a name or a number stands for.
-func (t idTable) id(name string) (id int, ok bool) {
-	if row := t.find(fieldName, name); row != nil {
-		name = row[fieldID]
-	}
-	number, err := strconv.ParseUint(name, 10, 31)
-	return int(number), err == nil
-}
-
-func (t idTable) find(field int, value string) []string {
-	for _, row := range t {
-		if len(row) > fieldGroup && row[field] == value {
-			return row
-		}
-	}
-	return nil
-}
-
-func (t idTable) text() []byte {
-	var text []byte
-	for _, row := range t {
-		text = append(append(text, strings.Join(row, ":")...), '\n')
-	}
-	return text
-}
-
-// setUpUser makes an account of the image's USER, which is a name or a number with
-// an optional group. Panes need what a service does not: a name, a home and a shell.
-func setUpUser(tree *rootfs.Tree, spec string) (uid int, err error) {
-	users, err1 := readIDs(tree, "/etc/passwd")
-	groups, err2 := readIDs(tree, "/etc/group")
-	if err := errors.Join(err1, err2); err != nil {
-		return 0, err
-	}
-	users = slices.DeleteFunc(users, func(row []string) bool { return len(row) != passwdFields })
-	if users.find(fieldID, "0") == nil {
-		users = append(users, []string{"root", "x", "0", "0", "", "/root", ""})
-	}
-	name, group, _ := strings.Cut(spec, ":")
-	uid, ok := users.id(cmp.Or(name, "0"))
-	if !ok {
-		return 0, fmt.Errorf("its user %.60q is not in its /etc/passwd", name)
-	}
-	account := users.find(fieldID, strconv.Itoa(uid))
-	if account == nil {
-		name = fmt.Sprint("user", uid)
-		account = []string{name, "x", strconv.Itoa(uid), "0", "", "/home/" + name, ""}
-		users = append(users, account)
-	}
-	gid, ok := groups.id(cmp.Or(group, account[fieldGroup]))
-	if !ok {
-		return 0, fmt.Errorf("its group %.60q is not in its /etc/group", cmp.Or(group, account[fieldGroup]))
-	}
-	account[fieldGroup], account[fieldShell] = strconv.Itoa(gid), loginShell(tree, account[fieldShell])
-	if home := account[fieldHome]; !tree.Exists(home) {
-		err = tree.Mkdir(home, 0o755, uid, gid)
-	}
-	return uid, errors.Join(err, tree.Rewrite("/etc/passwd", users.text()))
-}
-
-func loginShell(tree *rootfs.Tree, own string) string {
-	for _, shell := range []string{own, "/bin/bash", "/bin/sh", "/busybox/sh"} {
-		if name := path.Base(shell); shell != "" && name != "nologin" && name != "false" && tree.Exists(shell) {
-			return shell
-		}
-	}
-	return "/bin/sh"
 }

@@ -19,6 +19,8 @@ import (
 	"path/filepath"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"cohort/vm"
 	"cohort/vm/link"
 	"cohort/vm/problem"
@@ -78,7 +80,14 @@ type manifest struct {
 	Source string `json:"source,omitempty"`
 	Digest string `json:"digest,omitempty"`
 	Stamp  string `json:"stamp,omitempty"`
+	// User replaces the image's own. Built means that Source is a Dockerfile, and Stamp a digest of the build's inputs.
+	User  string `json:"user,omitempty"`
+	Built bool   `json:"built,omitempty"`
+	// Config is the OCI image's own. An earlier release did not keep it.
+	Config *v1.Config `json:"config,omitempty"`
 }
+
+func (m manifest) origin() origin { return origin{m.Source, m.User, m.Built} }
 
 type file struct {
 	Name   string `json:"name"`

@@ -25,6 +25,8 @@ type Entry struct {
 	ID      string    `json:"id"`
 	Bytes   int64     `json:"bytes"` // of its root; kernels are shared
 	Created time.Time `json:"created"`
+	// User is set if it replaces the image's own.
+	User string `json:"user,omitempty"`
 	// Current says whether a new sandbox would get this version of it.
 	Current bool `json:"current"`
 
@@ -45,11 +47,11 @@ func (c *Cache) List() []Entry {
 		}
 		entry := Entry{
 			Name: cmp.Or(img.stored.Source, DefaultName), ID: img.ID, Bytes: img.stored.Layers[0].Size, Created: img.created,
-			Current: img.Dir == current.Dir, Dir: dir,
+			User: img.stored.User, Current: img.Dir == current.Dir, Dir: dir,
 		}
-		if p := (pull{cache: c, ref: img.stored.Source}); p.ref != "" {
-			if filepath.IsAbs(p.ref) {
-				p.stamp, _ = stamp(p.ref) // no version has the stamp of a file that is gone
+		if p := (pull{cache: c, origin: img.stored.origin()}); p.source != "" {
+			if p.isFile() {
+				p.stamp, _ = stamp(p.source) // no version has the stamp of a file that is gone
 			}
 			latest, ok := p.cached()
 			entry.Current = ok && latest.Dir == img.Dir

@@ -44,7 +44,7 @@ func (o official) build(ctx context.Context, scratch, out string, report vm.Prog
 	if err == nil {
 		err = src.writeRoot(ctx, scratch, out, report, func(tree *rootfs.Tree, _ v1.Config) (err error) {
 			if m.Registries, err = addToolsAndKernel(ctx, tree, out, report); err == nil {
-				m.Settings, err = adapt(tree, v1.Config{User: "dev"})
+				m.Settings, err = adapt(tree, v1.Config{User: "dev"}, "")
 			}
 			return err
 		})

@@ -43,11 +43,18 @@ func (c *Cache) Pull(ctx context.Context, ref string, report vm.Progress) (Image
 	if ref == "" {
 		return c.buildDefault(ctx, true, report)
 	}
+	for _, entry := range c.List() {
+		if entry.Name == ref && entry.User != "" && entry.Current {
+			if _, err := c.get(ctx, As(entry.User, ref), true, report); err != nil {
+				return Image{}, err
+			}
+		}
+	}
 	return c.get(ctx, ref, true, report)
 }
 
 func (c *Cache) get(ctx context.Context, ref string, refresh bool, report vm.Progress) (Image, error) {
-	p := pull{cache: c, ref: ref, refresh: refresh, report: report}
+	p := pull{cache: c, origin: parseRef(ref), refresh: refresh, report: report}
 	img, err := p.run(ctx)
 	switch {
 	case err == nil:
@@ -58,32 +65,35 @@ func (c *Cache) get(ctx context.Context, ref string, refresh bool, report vm.Pro
 	if errors.Is(err, rootfs.ErrTooLarge) || errors.Is(err, syscall.ENOSPC) {
 		err = problem.New("%w", err).Hint("An image needs twice its size free in %s, and may have 64 GiB. `cohort image prune` makes room", c.dir)
 	}
-	return Image{}, fmt.Errorf("cannot use the image %s: %w", ref, err)
+	return Image{}, fmt.Errorf("cannot use the image %s: %w", p.source, err)
 }
 
 // A pull brings one OCI image into the cache.
 type pull struct {
+	origin
 	cache   *Cache
-	ref     string
 	refresh bool
 	report  vm.Progress
 	stamp   string // of a saved image
 }
 
 func (p *pull) run(ctx context.Context) (img Image, err error) {
-	if filepath.IsAbs(p.ref) {
-		if p.stamp, err = stamp(p.ref); err != nil {
+	if p.isFile() {
+		if p.stamp, err = stamp(p.source); err != nil {
 			return Image{}, err
 		}
 	}
 	if img, ok := p.cached(); ok && !p.refresh {
 		return img, nil
 	}
+	if p.built {
+		return Image{}, problem.New("what was built from it is no longer in the cache").Kind(problem.NotCached).Hint("`cohort reset` builds it again")
+	}
 	// A wrong name is found before minutes go into the kernel.
 	var src source
 	if p.stamp == "" {
-		p.report(vm.Step{Text: "Asking the registry for " + p.ref})
-		if src, err = openRemote(ctx, p.ref); err != nil {
+		p.report(vm.Step{Text: "Asking the registry for " + p.source})
+		if src, err = openRemote(ctx, p.source); err != nil {
 			return Image{}, err
 		}
 	}
@@ -106,7 +116,7 @@ func (p *pull) run(ctx context.Context) (img Image, err error) {
 // family starts the name of each version of the image. Users do not share them,
 // since what one may pull, another may not.
 func (p *pull) family() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s %q", formatVersion, os.Geteuid(), platform, p.ref))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s %q", formatVersion, os.Geteuid(), platform, p.ref()))
 	return filepath.Join(p.cache.images(), fmt.Sprintf("oci-%x-", sum[:8]))
 }
 
@@ -114,7 +124,7 @@ func (p *pull) family() string {
 func (p *pull) cached() (Image, bool) {
 	family := p.family()
 	img, ok := newest(slices.DeleteFunc(p.cache.folders(), func(dir string) bool { return !strings.HasPrefix(dir, family) }))
-	return img, ok && img.stored.Stamp == p.stamp
+	return img, ok && (p.built || img.stored.Stamp == p.stamp)
 }
 
 // convert runs under the cache's lock.
@@ -124,8 +134,8 @@ func (p *pull) convert(ctx context.Context, src source, base Image, scratch, out
 		return Image{}, err
 	}
 	if p.stamp != "" {
-		p.report(vm.Step{Text: "Reading " + p.ref})
-		if src, err = openSaved(ctx, p.ref, scratch, limit); err != nil {
+		p.report(vm.Step{Text: "Reading " + p.source})
+		if src, err = openSaved(ctx, p.source, scratch, limit); err != nil {
 			return Image{}, err
 		}
 	}
@@ -136,9 +146,10 @@ func (p *pull) convert(ctx context.Context, src source, base Image, scratch, out
 	if img, ok := p.cached(); ok && img.stored.Digest == digest.String() && img.stored.Kernel == base.stored.Kernel {
 		return img, nil
 	}
-	m := manifest{Source: p.ref, Stamp: p.stamp, Digest: digest.String()}
+	m := manifest{Source: p.source, Stamp: p.stamp, Digest: digest.String(), User: p.user}
 	err = src.writeRoot(ctx, scratch, out, p.report, func(tree *rootfs.Tree, config v1.Config) (err error) {
-		m.Settings, err = adapt(tree, config)
+		m.Config = &config
+		m.Settings, err = adapt(tree, config, p.user)
 		return err
 	})
 	if err != nil {

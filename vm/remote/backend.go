@@ -63,7 +63,7 @@ func (h *Host) provideImage(ctx context.Context, ref string, report vm.Progress)
 		return "", err
 	}
 	if h.options.Images == nil || h.knownPlatform() != runtime.GOOS+"-"+runtime.GOARCH {
-		if filepath.IsAbs(ref) {
+		if image.IsFile(ref) {
 			return "", problem.New("the image %s is a file here, and only %s can make a disk of it", ref, h.knownPlatform()).Hint("Push it to a registry that %s can reach", h.Name())
 		}
 		return ref, nil

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"cohort/session/config/tomlfile"
+	"cohort/vm/image"
+	"cohort/vm/lazy"
+)
+
+// ImageUser is the value of `user` that takes the one whom the image names for development.
+const ImageUser = image.DevelopmentUser
+
+// Build is the [build] table. Its paths are relative to the project.
+type Build struct {
+	Dockerfile string            `toml:"dockerfile"`
+	Context    string            `toml:"context"`
+	Target     string            `toml:"target"`
+	Args       map[string]string `toml:"args" text:"raw"`
+}
+
+var userSyntax = lazy.Compile(`^([A-Za-z_][\w.-]{0,31}|\d{1,9})$`)
+
+// IsUserName reports whether `user` can be name.
+func IsUserName(name string) bool { return userSyntax().MatchString(name) }
+
+// IsVariableName reports whether [env] can have name.
+func IsVariableName(name string) bool { return variableSyntax().MatchString(name) }
+
+// IsPackageName reports whether `packages` can have name.
+func IsPackageName(name string) bool { return packageSyntax().MatchString(name) }
+
+func (p Project) checkUser() error {
+	switch user := p.Sandbox.User; {
+	case !p.file.Has("sandbox.user"):
+	case !IsUserName(user):
+		return p.file.Errorf("sandbox.user", "%.60q is not a user's name", user).Hint("Write a name or a number, with no group, or %q.", ImageUser)
+	case ResolveImage("/", p.Sandbox.Image)+p.Build.Dockerfile == "":
+		return p.file.Errorf("sandbox.user", "the default image's user is always dev").Hint("Remove the line, or name another image or a [build] in this file.")
+	}
+	return nil
+}
+
+func (p Project) checkBuild() error {
+	b := p.Build
+	switch {
+	case !p.file.Has("build"):
+		return nil
+	case p.name == UserFile:
+		return p.file.Errorf("build", "[build] reads a project's files").Hint("Move it to that project's %s.", ProjectFile)
+	case b.Dockerfile == "":
+		return p.file.Errorf("build.dockerfile", "[build] names no dockerfile").Hint("Write, for example, dockerfile = \"Dockerfile\".")
+	case p.Sandbox.Image != "":
+		return p.file.Errorf("sandbox.image", "there is both an image and a [build]").Hint("Keep one. The Dockerfile's FROM names the image that it starts from.")
+	}
+	for _, path := range [][2]string{{"build.dockerfile", b.Dockerfile}, {"build.context", cmp.Or(b.Context, ".")}} {
+		if !filepath.IsLocal(path[1]) {
+			return p.file.Errorf(path[0], "%.100q leaves the project", path[1]).Hint("Write it from the project's folder down.")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.Args)) {
+		if len(name)+len(b.Args[name]) > maxText {
+			return p.file.Errorf(tomlfile.Key("build.args", name), "%.60s is longer than %s", name, Size(maxText)).Hint("Put its text in a file.")
+		}
+	}
+	return nil
+}
+
+// addImage lays the project's image over the user's. `user` goes with the image of its own file.
+func (s *Settings) addImage(user User, dir string, trusted Manifest) {
+	u, p := user.defaults, trusted.project
+	switch {
+	case p.Build.Dockerfile != "":
+		s.Image = image.As(p.Sandbox.User, image.BuiltFrom(filepath.Join(dir, p.Build.Dockerfile)))
+	case p.Sandbox.Image != "" && !s.withhold(checkImage(dir, p.Sandbox.Image)):
+		s.Image = image.As(p.Sandbox.User, ResolveImage(dir, p.Sandbox.Image))
+	default:
+		s.Image = image.As(u.Sandbox.User, ResolveImage(user.dir, u.Sandbox.Image))
+	}
+}
+
+// image reports the changes, other than to `image`, to what a new sandbox is made of.
+func (d *diff) image(trusted, proposed Manifest) {
+	before, after := trusted.project, proposed.project
+	altered(d, "user", before.Sandbox.User, after.Sandbox.User)
+	altered(d, "build the image, in a sandbox with these rules, from", before.Build.Dockerfile, after.Build.Dockerfile)
+	altered(d, "the build's context", before.Build.Context, after.Build.Context)
+	altered(d, "the build's target", before.Build.Target, after.Build.Target)
+	d.env(before.Build.Args, after.Build.Args, " (for the build)")
+}

@@ -1,0 +1,25 @@
+package config
+
+import (
+	"bytes"
+	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"cohort/vm/problem"
+	"cohort/vm/safetext"
+)
+
+// ReadText returns a text file of the project in dir as UTF-8, with no BOM and no CRLF.
+// The file must exist, and no symlink may lead it out of the project.
+func ReadText(dir, name string) ([]byte, error) {
+	data, err := readInside(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil || len(data) == 0 {
+		return nil, problem.New("%s is missing or empty", safetext.Escaped(filepath.Join(dir, name))).Hint("Check its name and its content")
+	}
+	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
+}
