@@ -47,6 +47,9 @@ func (p *Policy) bodyProtocols(t target, contentType string) (r bodyProtocols) {
 			path = "/" // it may lead anywhere
 		}
 		r.api, r.model = modelapi.For(t.host.Name, path)
+		r.model = r.model || !modelapi.IsHost(t.host.Name) && slices.ContainsFunc(p.models, func(rule *compiledRule) bool {
+			return rule.host.Matches(t.host) && rule.applies(t.port, now) && rule.scope.MayHavePath(t.path)
+		})
 	}
 	return r
 }

@@ -19,6 +19,7 @@ import (
 type Policy struct {
 	allow, deny ruleIndex
 	limited     []*compiledRule // the allows and denies that have refs, tools or repositories
+	models      []*compiledRule
 	ask         bool
 	expiries    []time.Time // of the timed rules, in order
 }
@@ -48,6 +49,13 @@ func Compile(rules Rules) (*Policy, error) {
 		} else if len(compiled.limits) == 0 {
 			p.deny.add(compiled)
 		}
+	}
+	for _, rule := range rules.Models {
+		compiled, err := compileRule(rule)
+		if err != nil {
+			return nil, err
+		}
+		p.models = append(p.models, compiled)
 	}
 	slices.SortFunc(p.expiries, time.Time.Compare)
 	return p, nil

@@ -46,6 +46,9 @@ type Rule struct {
 type Rules struct {
 	Allow []Rule `json:"allow,omitempty"`
 	Deny  []Rule `json:"deny,omitempty"`
+	// Models has the hosts and paths of model APIs beyond the makers' own, such as a
+	// company's gateway. They allow nothing, and have requests read as the makers' are.
+	Models []Rule `json:"models,omitempty"`
 	// Ask holds what no rule lists for the user's answer, in place of denying it.
 	Ask bool `json:"ask,omitempty"`
 }

@@ -32,6 +32,8 @@ type Credential struct {
 	Header string `json:"header,omitempty"`
 	Query  string `json:"query,omitempty"`
 	SigV4  bool   `json:"sigv4,omitempty"`
+	// SendIn is the header that the secret leaves in, for a host that reads another than Header.
+	SendIn string `json:"send_in,omitempty"`
 	// Methods and Paths narrow where it is attached, as in an egress rule.
 	Methods []string `json:"methods,omitempty"`
 	Paths   []string `json:"paths,omitempty"`
@@ -64,7 +66,7 @@ func compileCredential(c Credential) (compiledCredential, error) {
 		c.Env = cmp.Or(c.Env, "AWS_ACCESS_KEY_ID")
 	}
 	c.TTL = cmp.Or(c.TTL, DefaultTTL)
-	if err := cmp.Or(ValidateName(c.Secret), c.checkTerms(), c.checkPlace()); err != nil {
+	if err := cmp.Or(ValidateName(c.Secret), c.checkTerms(), c.checkPlace(), Credential{Header: c.SendIn}.checkPlace()); err != nil {
 		return compiledCredential{}, err
 	}
 	if c.Query == "" {

@@ -164,7 +164,7 @@ func (s *sandbox) ownsHeader(host match.Host, name, value string) bool {
 	case name == "Proxy-Authorization": // it is not passed on
 		return true
 	case !carriesCredential(name) && !s.named(host, func(c Credential) bool {
-		return strings.EqualFold(c.Header, strings.ReplaceAll(name, "_", "-")) || c.Header == name
+		return strings.EqualFold(c.Header, strings.ReplaceAll(name, "_", "-")) || c.Header == name || strings.EqualFold(c.SendIn, strings.ReplaceAll(name, "_", "-"))
 	}):
 		return true
 	}

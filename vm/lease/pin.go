@@ -39,9 +39,9 @@ func (b *Broker) pin(secret string) []match.HostPattern {
 	return serviceOf(secret).hosts
 }
 
-// isCustomerHost reports whether host is among those that a service's own pin leaves out.
-func (b *Broker) isCustomerHost(secret, host string) bool {
-	return b.pins[secret] == nil && serviceOf(secret).isCustomerHost(host)
+// leavesOut reports whether host is among those that a service's own pin leaves out.
+func (b *Broker) leavesOut(secret, host string) bool {
+	return b.pins[secret] == nil && serviceOf(secret).leavesOut(host)
 }
 
 // pinFirst pins each secret that has no pin to all the hosts that credentials name for it.
@@ -56,13 +56,13 @@ func (b *Broker) pinFirst(credentials []compiledCredential) {
 // unpinned returns those of hosts that reach beyond the secret's pin.
 func (b *Broker) unpinned(secret string, hosts []match.HostPattern) []match.HostPattern {
 	return slices.DeleteFunc(slices.Clone(hosts), func(host match.HostPattern) bool {
-		return !b.isCustomerHost(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Covers(host) })
+		return !b.leavesOut(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Covers(host) })
 	})
 }
 
 func (b *Broker) pinnedTo(secret string, host match.Host) bool {
 	return fault.Weak("pin") ||
-		!b.isCustomerHost(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Matches(host) })
+		!b.leavesOut(secret, host.Name) && slices.ContainsFunc(b.pin(secret), func(pin match.HostPattern) bool { return pin.Matches(host) })
 }
 
 func (b *Broker) pinError(secret string, outside []match.HostPattern) error {
@@ -75,8 +75,8 @@ func (b *Broker) pinError(secret string, outside []match.HostPattern) error {
 		command += " --host " + host
 	}
 	to := strings.Join(pinned, ", ")
-	if slices.ContainsFunc(outside, func(host match.HostPattern) bool { return b.isCustomerHost(secret, host.Name) }) {
-		to += ", less the servers that anyone can rent there"
+	if slices.ContainsFunc(outside, func(host match.HostPattern) bool { return b.leavesOut(secret, host.Name) }) {
+		to += ", less " + serviceOf(secret).leftOut()
 	}
 	return problem.New("the secret %q is pinned to %s, so it is not sent to %s", secret, to, strings.Join(hostTexts(outside), ", ")).
 		Hint("No project can widen that. If you mean to, run this on the host: %s", command)

@@ -61,7 +61,7 @@ func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
 // MarshalText implements encoding.TextMarshaler, which JSON and TOML use.
 func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
-var secretName = lazy.Compile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var secretName = lazy.Compile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}(@[a-z0-9][a-z0-9.-]{0,252})?$`)
 
 // ValidateName reports whether a secret can have this name.
 func ValidateName(name string) error {

@@ -20,6 +20,8 @@ type service struct {
 	hosts []match.HostPattern
 	// customerHosts matches those of them whose servers are run by any customer.
 	customerHosts lazy.Regexp
+	// onlyHosts, if set, matches the few of them that the secret is for.
+	onlyHosts lazy.Regexp
 	// keys are the lines of a [[credential]] that put the secret where the service reads it.
 	keys []string
 }
@@ -28,6 +30,9 @@ const (
 	inAuthorization = `header = "Authorization"`
 	inSignature     = "sigv4 = true"
 )
+
+// A bucket can be called bedrock, so the region has to look like one.
+var bedrockHosts = lazy.Compile(`^bedrock(-runtime)?(-fips)?\.[a-z]{2}(-[a-z]+)+-\d+\.amazonaws\.com$`)
 
 var services = map[string]service{
 	"github": {
@@ -46,6 +51,14 @@ var services = map[string]service{
 		customerHosts: lazy.Compile(`\.(compute|compute-1|elb|execute-api)\.`),
 		keys:          []string{inSignature},
 	},
+	"bedrock-aws": {hosts: hostPatterns("*.amazonaws.com"), onlyHosts: bedrockHosts, keys: []string{inSignature}},
+	"bedrock-key": {hosts: hostPatterns("*.amazonaws.com"), onlyHosts: bedrockHosts, keys: []string{inAuthorization}},
+	// Its token would open all of the user's Google Cloud.
+	"vertex-token": {
+		hosts: hostPatterns("*.googleapis.com"), keys: []string{inAuthorization},
+		onlyHosts: lazy.Compile(`^([a-z0-9-]+-)?aiplatform(\.[a-z]+\.rep)?\.googleapis\.com$`),
+	},
+	"openrouter": {hosts: hostPatterns("openrouter.ai"), keys: []string{inAuthorization}},
 }
 
 func hostPatterns(names ...string) (patterns []match.HostPattern) {
@@ -55,16 +68,30 @@ func hostPatterns(names ...string) (patterns []match.HostPattern) {
 	return patterns
 }
 
-// serviceOf returns the zero service for a secret of any other name.
+// serviceOf returns the zero service for a secret of any other name. NAME@HOST
+// is a gateway's secret, and belongs to that host.
 func serviceOf(secret string) service {
 	if fault.Weak("born-pin") {
 		return service{}
 	}
+	if _, host, ok := strings.Cut(secret, "@"); ok {
+		pin, _ := parseHosts([]string{host}) // No credential can have a host that is not valid.
+		return service{hosts: append([]match.HostPattern{}, pin...), keys: []string{inAuthorization, `header = "X-Api-Key"`, `header = "X-Goog-Api-Key"`, `header = "Api-Key"`, inSignature}}
+	}
 	return services[strings.ToLower(secret)]
 }
 
-func (s service) isCustomerHost(host string) bool {
-	return s.customerHosts != nil && s.customerHosts().MatchString(host)
+// leavesOut reports whether the secret is not for host, although its pin may cover that.
+func (s service) leavesOut(host string) bool {
+	return s.customerHosts != nil && s.customerHosts().MatchString(host) || s.onlyHosts != nil && !s.onlyHosts().MatchString(host)
+}
+
+// leftOut says in words what leavesOut holds for.
+func (s service) leftOut() string {
+	if s.onlyHosts != nil {
+		return "the other services there"
+	}
+	return "the servers that anyone can rent there"
 }
 
 // CheckService refuses a credential that would send a well-known secret to its

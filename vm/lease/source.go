@@ -23,16 +23,18 @@ type Source struct {
 	File string `json:"file,omitempty"`
 	// Command is a program and its arguments. It prints the secret.
 	Command []string `json:"command,omitempty"`
+	// Google is the absolute path of Google's application default credentials. The secret is an access token of theirs.
+	Google string `json:"google,omitempty"`
 }
 
 // Validate reports whether the source names exactly one place.
 func (s Source) Validate() error {
 	places := 0
-	for _, length := range []int{len(s.Env), len(s.File), len(s.Command)} {
+	for _, length := range []int{len(s.Env), len(s.File), len(s.Command), len(s.Google)} {
 		places += min(length, 1)
 	}
 	if places != 1 {
-		return problem.New("a secret's source needs exactly one of env, file and command").Hint("Write, for example, command = [\"gh\", \"auth\", \"token\"]")
+		return problem.New("a secret's source needs exactly one of env, file, command and google").Hint("Write, for example, command = [\"gh\", \"auth\", \"token\"]")
 	}
 	return nil
 }
@@ -44,6 +46,8 @@ func (s Source) String() string {
 		return "variable " + s.Env
 	case len(s.Command) > 0:
 		return "command " + s.Command[0]
+	case s.Google != "":
+		return "Google account in " + s.Google
 	}
 	return "file " + s.File
 }
@@ -57,15 +61,9 @@ func (s Source) read(ctx context.Context) (Secret, error) {
 			return Secret{}, problem.New("the %s is not set in the daemon's environment", s).Hint("Export it, then run: cohort daemon stop")
 		}
 	case len(s.Command) > 0:
-		cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
-		cmd.Dir = "/" // never a project's folder, whose files could steer the command
-		var output bytes.Buffer
-		cmd.Stdout = &pipe.Limit{To: &output, Left: 2 * MaxSecretBytes}
-		cmd.WaitDelay = time.Second
-		if err = cmd.Run(); errors.Is(err, exec.ErrWaitDelay) {
-			err = nil // it succeeded, and left an agent behind that holds the pipe
-		}
-		data = output.Bytes()
+		data, err = output(ctx, s.Command)
+	case s.Google != "":
+		data, err = googleToken(ctx, s.Google)
 	default:
 		// Password managers offer named pipes, whose opening can block for ever.
 		data, err = await(ctx, func() ([]byte, error) { return readStart(s.File) })
@@ -79,6 +77,24 @@ func (s Source) read(ctx context.Context) (Secret, error) {
 	}
 	return secret, nil
 }
+
+// output runs a command, with further variables, and returns what it prints.
+func output(ctx context.Context, argv []string, env ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Dir = "/" // never a project's folder, whose files could steer the command
+	cmd.Env = append(os.Environ(), env...)
+	var printed bytes.Buffer
+	cmd.Stdout = &pipe.Limit{To: &printed, Left: 2 * MaxSecretBytes}
+	cmd.WaitDelay = time.Second
+	err := cmd.Run()
+	if errors.Is(err, exec.ErrWaitDelay) {
+		err = nil // it succeeded, and left an agent behind that holds the pipe
+	}
+	return printed.Bytes(), err
+}
+
+// isCostly reports whether a reading may open a dialog, or call a service.
+func (s Source) isCostly() bool { return len(s.Command) > 0 || s.Google != "" }
 
 // readStart reads enough of a file to tell that it is too long for a secret.
 func readStart(path string) ([]byte, error) {

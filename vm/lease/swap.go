@@ -276,7 +276,8 @@ func (b *Broker) refresh(l *lease) {
 	now := time.Now()
 	b.mu.Lock()
 	due := l.held() && l.renews() && !now.Before(l.Expires)
-	unread := l.held() && b.needsReading(l.Secret, now)
+	// A new lease may find a reading from long ago, and a source's token may have run out since.
+	unread := l.held() && (b.needsReading(l.Secret, now) || l.renews() && now.Round(0).Sub(b.value(l.Secret).readAt) > l.ttl()+readTimeout)
 	b.mu.Unlock()
 	if due {
 		b.endTerm(l)

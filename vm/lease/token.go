@@ -103,6 +103,15 @@ func (u use) attach(req *http.Request, secret Secret, scrubber *Scrubber) error 
 	if i < 0 {
 		return nil // the guest marked the header as hop-by-hop, and it is gone
 	}
+	if c.SendIn != "" {
+		req.Header.Del(c.Header)
+		if strings.EqualFold(c.SendIn, "Authorization") {
+			req.Header.Set(c.SendIn, "Bearer "+secret.reveal())
+		} else {
+			req.Header.Set(c.SendIn, secret.reveal())
+		}
+		return nil
+	}
 	value := &req.Header[c.Header][i]
 	pair, ok := decodeBasic(*value)
 	if !ok {

@@ -149,7 +149,7 @@ func (b *Broker) value(name string) *value {
 // needsReading needs mu.
 func (b *Broker) needsReading(name string, now time.Time) bool {
 	v, wait := b.value(name), retryAfter
-	if len(b.sources[name].Command) > 0 {
+	if b.sources[name].isCostly() {
 		wait = retryCommandAfter
 	}
 	return v.stale || v.err != nil && now.Sub(v.readAt) >= wait
@@ -162,7 +162,7 @@ func (b *Broker) readUnread(sandbox string) {
 	var names []string
 	b.mu.Lock()
 	for l := range b.leases {
-		mayEcho := l.sandbox.running && len(l.sent) > 0 && len(b.sources[l.Secret].Command) == 0
+		mayEcho := l.sandbox.running && len(l.sent) > 0 && !b.sources[l.Secret].isCostly()
 		if l.sandbox.name == sandbox && (l.held() || mayEcho) && b.value(l.Secret).stale && !slices.Contains(names, l.Secret) {
 			names = append(names, l.Secret)
 		}

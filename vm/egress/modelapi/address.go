@@ -62,8 +62,21 @@ func (f *fetches) addresses(kind Kind, v jsontext.Value, credential bool) {
 		if object, ok := strings.CutPrefix(text, "gs://"); ok {
 			text = "https://storage.googleapis.com/" + object
 		}
+		if object, ok := strings.CutPrefix(text, "s3://"); ok {
+			bucket, key, _ := strings.Cut(object, "/")
+			text = "https://" + bucket + ".s3.amazonaws.com/" + key
+		}
 		f.address(kind, text, credential)
 	})
+}
+
+// isURL reports whether a string has a colon near its start, as neither base64 nor a file's id does.
+func isURL(v jsontext.Value) bool {
+	if v.Kind() != '"' {
+		return false
+	}
+	start := v[:min(len(v), maxURL)]
+	return bytes.Contains(start, []byte(":")) || bytes.Contains(start, []byte(`\u`))
 }
 
 // domains notes a list of domains, each of which may have a path.

@@ -37,11 +37,17 @@ func (f *fetches) member(o object, m member) {
 	case "uri":
 		if o.parent == top { // a new webhook
 			f.addresses(Server, m.value, false)
-		} else if o.parent == "image" || o.parent == "video" || slices.Contains([]string{"image", "video", "audio", "document"}, f.word(o.get("type"))) {
+		} else if o.parent == "image" || o.parent == "video" || o.parent == "s3_location" || slices.Contains([]string{"image", "video", "audio", "document"}, f.word(o.get("type"))) {
 			f.addresses(Document, m.value, false)
 		}
 	case "server_url", "mcp_server_url", "endpoint_url", "target_uri", "token_endpoint", "token_url", "gcs_uri", "output_gcs_uri", "storage_uri":
 		f.addresses(Server, m.value, hasCredential(o))
+	case "api_base", "base_url": // some gateways let a request choose the server behind them
+		f.addresses(Server, m.value, false)
+	case "file_data", "file_id": // gateways take a URL in place of either
+		if o.parent == "file" && isURL(m.value) {
+			f.addresses(Document, m.value, false)
+		}
 	case "ref_id": // Codex's web tool opens an earlier result, or any URL
 		f.texts(m.value, func(text string) {
 			if strings.ContainsAny(text, "./:") {

@@ -18,7 +18,8 @@ const knownKeys = `
 	exa_ai_search exa_ai_search_config parallel_ai_search parallel_ai_search_config api_key
 	agent environment base_environment environment_id network networking network_policy access allowlist domain
 	domain_secrets transform credential allow_mcp_servers allow_package_managers
-	ref_id input_file_id input_config file_name gcs_source bigquery_source`
+	ref_id input_file_id input_config file_name gcs_source bigquery_source
+	s3_location tool_use json file file_data file_id api_base base_url`
 
 // userDataKeys hold the user's own JSON wherever they stand.
 const userDataKeys = `
@@ -73,6 +74,8 @@ func fold(to, key []byte) []byte {
 func isUserData(parent, name string) bool {
 	switch name {
 	case "input":
+		return parent == "content" || parent == "tool_use"
+	case "json": // a tool's result, in Bedrock's format
 		return parent == "content"
 	case "parameters":
 		return parent == "tools" || parent == "function" || parent == "functions" || parent == "function_declarations"

@@ -1,5 +1,5 @@
-// Package modelapi reads requests to the Anthropic, OpenAI and Gemini APIs, and
-// says which addresses the provider would reach on the sender's behalf.
+// Package modelapi reads requests to the Anthropic, OpenAI, Gemini and Bedrock APIs,
+// and says which addresses the provider would reach on the sender's behalf.
 //
 // The package holds no state and starts no goroutines.
 package modelapi
@@ -44,10 +44,9 @@ type Fetch struct {
 	Credential bool
 }
 
-// API is the request format of one provider's endpoint.
+// API is the request format of one provider's endpoint. The zero one takes JSON alone.
 type API struct {
-	provider *provider
-	form     bool // the endpoint takes a multipart form as well as JSON
+	form bool // the endpoint takes a multipart form as well as JSON
 }
 
 type provider struct {
@@ -73,6 +72,7 @@ var providers = []*provider{
 		hosts:   lazy.Compile(`^([a-z0-9-]+-)?(generativelanguage|cloudcode-pa|aiplatform)(\.mtls|\.sandbox|\.[a-z0-9-]+\.rep)?\.googleapis\.com$`),
 		uploads: lazy.Compile(`^(/resumable)?/upload/v1\w*/(files|fileSearchStores/[\w-]+:uploadToFileSearchStore|projects/[\w/-]+/ragFiles:upload)$`),
 	},
+	{hosts: lazy.Compile(`^bedrock-(runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com|mantle\.[a-z0-9-]+\.api\.aws)$`)},
 }
 
 func providerOf(host string) *provider {
@@ -92,10 +92,10 @@ func IsHost(host string) bool { return providerOf(host) != nil }
 // be read. On a model host all must, except the known uploads of files.
 func For(host, cleanPath string) (API, bool) {
 	p := providerOf(host)
-	if p == nil || p.uploads().MatchString(cleanPath) {
+	if p == nil || p.uploads != nil && p.uploads().MatchString(cleanPath) {
 		return API{}, false
 	}
-	return API{provider: p, form: p.forms != nil && p.forms().MatchString(cleanPath)}, true
+	return API{form: p.forms != nil && p.forms().MatchString(cleanPath)}, true
 }
 
 // Fetches lists, once each, what the provider would reach for a decompressed
@@ -104,7 +104,7 @@ func For(host, cleanPath string) (API, bool) {
 // must refuse one that is labelled as another format, such as protobuf.
 //
 // Each provider also serves the formats of the others, so the fields of all
-// three are looked for in every body.
+// of them are looked for in every body.
 func (a API) Fetches(body []byte) ([]Fetch, error) {
 	if len(body) == 0 {
 		return nil, nil
