@@ -115,6 +115,9 @@ var notInProject = map[string]error{
 	"record":    problem.New("a project cannot decide what of your input is recorded").Hint(moveToUser),
 	"secrets":   problem.New("a project cannot have [secrets]: it would read files and run commands on the host").Hint(moveToUser),
 
+	"shell":          problem.New("the shell is each person's choice, not a project's").Hint(moveToUser),
+	"agent_settings": problem.New("a project cannot ask for your own agent's settings").Hint(moveToUser),
+
 	"sandbox.host": problem.New("a project cannot choose the machine that it runs on").Hint("Use --host, or put host at the top of your own " + UserFile + "."),
 
 	"credential.value":    errNameSecret,

@@ -215,7 +215,7 @@ var badFiles = []struct {
 	{"[sandbox]\nmin-tier = 1", 2, `Did you mean "min_tier"?`},
 	{"[sandbx]", 1, "Did you mean [sandbox]?"},
 	{"\n[[credentials]]\nsecret = 's'", 2, "Did you mean [[credential]]?"},
-	{"[network]", 1, "The keys here are agent, credential, egress"},
+	{"[network]", 1, "The keys here are agent, build, credential, egress"},
 	{"cpus = 2", 1, "It belongs under [sandbox]"},
 	{"[sandbox]\nsetup = ['make']", 2, "at the top of the file"},
 	{"[[allow]]\nhost = 'a.test'", 1, "[[egress.allow]]"},
