@@ -19,10 +19,16 @@ import (
 // A manager is what differs between package managers. Each part may be absent.
 type manager struct {
 	name string
+	// program is what ask runs. wrapped is a pattern, below the home folder, for
+	// the copies of it that projects' wrapper scripts have downloaded.
+	program, wrapped string
 	// ask has the host's own copy say what it uses.
 	ask func(context.Context, host) (answer, error)
 	// unconfigured hides the user's settings from ask, to tell a mirror from the default.
+	// Without it, the answer tells.
 	unconfigured func(host) host
+	// alwaysMirrored means that the guest's copy has another default.
+	alwaysMirrored bool
 	// inImage picks the indexes of the image's copy.
 	inImage func(Registries) []string
 	// downloads asks an index for the folders that its files are in.
@@ -36,33 +42,57 @@ type answer struct {
 	indexes []string
 	others  []string          // more URLs that it reads below
 	env     map[string]string // settings that go with the indexes
+	// mirrorOf names the default index, if the manager says that the first one replaces it.
+	mirrorOf string
 }
 
 var managers = map[string]manager{
 	"apt": {name: "apt", inImage: func(r Registries) []string { return r.Apt }},
 	"npm": {
-		name: "npm", ask: askNPM, downloads: npmDownloads,
-		inImage: func(r Registries) []string { return strings.Fields(r.NPM) },
+		name: "npm", ask: askNPM, downloads: npmDownloads, inImage: npmInImage, useMirror: useNPMMirror,
 		unconfigured: func(h host) host {
 			return h.with("NPM_CONFIG_", "NPM_CONFIG_USERCONFIG=/nonexistent/user", "NPM_CONFIG_GLOBALCONFIG=/nonexistent/global")
 		},
-		useMirror: func(p *Preset, indexes []*url.URL, _ answer) {
-			p.Env = map[string]string{"NPM_CONFIG_REGISTRY": indexes[0].String()}
-		},
 	},
+	// Yarn's default is another name for npm's, so it is always sent to npm's choice.
+	"yarn": {name: "npm", ask: askNPM, downloads: npmDownloads, inImage: npmInImage, useMirror: useYarnMirror, alwaysMirrored: true},
 	"pip": {
 		name: "pip", ask: askPip, downloads: pipDownloads, useMirror: usePipMirror,
 		inImage:      func(r Registries) []string { return strings.Fields(r.Pip) },
 		unconfigured: func(h host) host { return h.with("PIP_", "PIP_CONFIG_FILE="+os.DevNull) },
 	},
 	"go": {
-		name: "go", ask: askGo, downloads: goDownloads, useMirror: useGoMirror,
+		name: "go", program: "go", ask: askGo, downloads: goDownloads, useMirror: useGoMirror,
 		unconfigured: func(h host) host { return h.with("GO", "GOENV=off") },
 	},
 	"cargo": {
-		name: "cargo", ask: askCargo, downloads: cargoDownloads, useMirror: useCargoMirror,
+		name: "cargo", program: "cargo", ask: askCargo, downloads: cargoDownloads, useMirror: useCargoMirror,
 		unconfigured: func(h host) host { return h.with("CARGO_", "CARGO_HOME="+os.DevNull) },
 	},
+	"maven":  {name: "maven", program: "mvn", wrapped: mavenWrapped, ask: askMaven, downloads: mavenDownloads, useMirror: useMavenMirror},
+	"gradle": {name: "gradle", program: "gradle", wrapped: gradleWrapped, ask: askGradle, downloads: mavenDownloads},
+	"gem":    {name: "gem", program: "ruby", ask: askRuby, useMirror: useGemMirror},
+	"composer": {
+		name: "composer", program: "composer", ask: askComposer, useMirror: useComposerMirror,
+		unconfigured: func(h host) host { return h.with("COMPOSER", "COMPOSER_HOME="+os.DevNull) },
+	},
+}
+
+func (m manager) locate(h host) (string, error) { return h.lookPathOr(m.program, m.wrapped) }
+
+func npmInImage(r Registries) []string { return strings.Fields(r.NPM) }
+
+// useNPMMirror also serves Bun and Deno. From version 11, pnpm has a variable of its own.
+func useNPMMirror(p *Preset, indexes []*url.URL, _ answer) {
+	p.Env = map[string]string{"NPM_CONFIG_REGISTRY": indexes[0].String(), "pnpm_config_registry": indexes[0].String()}
+}
+
+// useYarnMirror sets the variables of Yarn 1 and of its successors.
+func useYarnMirror(p *Preset, indexes []*url.URL, _ answer) {
+	p.Env = map[string]string{"YARN_REGISTRY": indexes[0].String(), "YARN_NPM_REGISTRY_SERVER": strings.TrimRight(indexes[0].String(), "/")}
+	if indexes[0].Scheme == "http" {
+		p.Env["YARN_UNSAFE_HTTP_WHITELIST"] = indexes[0].Hostname()
+	}
 }
 
 var npmRegistry = lazy.Compile(`(?m)^registry = "(.*)"\s*$`)
@@ -118,6 +148,7 @@ func askPip(ctx context.Context, h host) (answer, error) {
 
 func usePipMirror(p *Preset, indexes []*url.URL, _ answer) {
 	p.Env = map[string]string{"PIP_INDEX_URL": indexes[0].String(), "UV_DEFAULT_INDEX": indexes[0].String()}
+	p.Env["PDM_PYPI_URL"], p.Env["PIPENV_PYPI_MIRROR"] = indexes[0].String(), indexes[0].String()
 	add := func(name, word string) { p.Env[name] = strings.TrimSpace(p.Env[name] + " " + word) }
 	for i, index := range indexes {
 		if i > 0 {
@@ -192,15 +223,12 @@ var cargoIndex = lazy.Compile("`(https?://[^`]+/)(?:config\\.json|co/ho/cohort-p
 // Stable cargo has no command that prints its index, but that failure names it,
 // after any source replacement and with no connection made.
 func askCargo(ctx context.Context, h host) (answer, error) {
-	dir, err := os.MkdirTemp("", "cohort-cargo-")
+	dir, err := folderWith("Cargo.toml", cargoManifest)
 	if err != nil {
 		return answer{}, err
 	}
 	defer os.RemoveAll(dir)
 	manifest := filepath.Join(dir, "Cargo.toml")
-	if err := os.WriteFile(manifest, []byte(cargoManifest), 0o600); err != nil {
-		return answer{}, err
-	}
 	if slices.Contains(h.env, "CARGO_HOME="+os.DevNull) { // cargo must be able to write there
 		h = h.with("", "CARGO_HOME="+dir)
 	}

@@ -28,9 +28,10 @@ import (
 // A Preset is what one name stood for when it was learnt. It is stored as JSON.
 type Preset struct {
 	Allow []egress.Rule `json:"allow,omitempty"`
-	// Env and Start, a list of shell commands for each boot, point the guest's
-	// package manager at the host's mirror.
+	// These point the guest's package manager at the host's mirror. Setup's shell
+	// commands run once, before the project's own, and Start's at each boot.
 	Env   map[string]string `json:"env,omitempty"`
+	Setup []string          `json:"setup,omitempty"`
 	Start []string          `json:"start,omitempty"`
 	// Problem says why rules may be missing and, on its later lines, the way out.
 	Problem string `json:"problem,omitempty"`
@@ -111,6 +112,19 @@ func ForFile(name string) []string {
 		}
 	}
 	return names
+}
+
+// Lacks names the package manager that the preset would have to ask, if
+// neither the host nor the image has it.
+func Lacks(name, project string) string {
+	m := managers[definitions()[name].Manager]
+	if m.ask == nil || m.inImage != nil {
+		return ""
+	}
+	if _, err := m.locate(host{env: environWithout(project)}); err != nil {
+		return m.program
+	}
+	return ""
 }
 
 // A Learner finds what presets stand for on this host.

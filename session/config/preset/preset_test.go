@@ -113,7 +113,9 @@ func TestNPMMirrorInTheUsersNPMRC(t *testing.T) {
 		"npm.host.internal:P GET,HEAD /npm/** via 127.0.0.1:P",
 		"npm.host.internal:P POST /npm/-/npm/v1/security/advisories/bulk via 127.0.0.1:P",
 		"files.test:443 GET,HEAD /tarballs/**")
-	wantEqual(t, p.Env, map[string]string{"NPM_CONFIG_REGISTRY": "http://npm.host.internal:" + port + "/npm/"})
+	wantEqual(t, p.Env, map[string]string{
+		"NPM_CONFIG_REGISTRY": "http://npm.host.internal:" + port + "/npm/", "pnpm_config_registry": "http://npm.host.internal:" + port + "/npm/",
+	})
 	if _, err := os.Stat(ran); err == nil {
 		t.Error("the project's code ran on the host")
 	}
@@ -156,6 +158,7 @@ func TestPipMirrors(t *testing.T) {
 	host := "pip.host.internal:" + port
 	wantEqual(t, p.Env, map[string]string{
 		"PIP_INDEX_URL": "http://" + host + "/simple", "UV_DEFAULT_INDEX": "http://" + host + "/simple",
+		"PDM_PYPI_URL": "http://" + host + "/simple", "PIPENV_PYPI_MIRROR": "http://" + host + "/simple",
 		"PIP_EXTRA_INDEX_URL": "http://" + host + "/extra/simple", "PIP_TRUSTED_HOST": host + " " + host,
 	})
 }
@@ -191,13 +194,24 @@ func TestCargoSourceReplacement(t *testing.T) {
 
 func TestEachManagerTellsItsDefaultWhichIsNoMirror(t *testing.T) {
 	for name, m := range managers {
-		if m.ask == nil {
+		if m.ask == nil || m.alwaysMirrored {
 			continue
 		}
-		found, mirrored, err := m.find(t.Context(), m.unconfigured(host{env: os.Environ(), image: func() (Registries, error) { return Registries{}, nil }}))
-		if err != nil || mirrored || len(found.indexes) != 1 || !strings.HasPrefix(found.indexes[0], "https://") {
-			t.Errorf("%s: %d indexes, mirrored %v, error %v", name, len(found.indexes), mirrored, err)
-		}
+		t.Run(name, func(t *testing.T) {
+			h := host{env: os.Environ(), image: func() (Registries, error) { return Registries{}, nil }}
+			if m.unconfigured != nil {
+				h = m.unconfigured(h)
+			} else {
+				h = h.with("BUNDLE_", "HOME="+t.TempDir(), "MAVEN_OPTS=-Duser.home="+t.TempDir())
+			}
+			if m.program != "" {
+				need(t, m.program)
+			}
+			found, mirrored, err := m.find(t.Context(), h)
+			if err != nil || mirrored || len(found.indexes) == 0 || !strings.HasPrefix(found.indexes[0], "https://") {
+				t.Errorf("%d indexes, mirrored %v, error %v", len(found.indexes), mirrored, err)
+			}
+		})
 	}
 }
 
@@ -249,9 +263,9 @@ func TestAManagerThatHangsIsEnded(t *testing.T) {
 }
 
 func TestDataFiles(t *testing.T) {
-	wantEqual(t, Names(), []string{"anthropic", "apt", "cargo", "gemini", "github", "go", "npm", "openai", "pip"})
+	wantEqual(t, Names(), []string{"anthropic", "apt", "cargo", "composer", "gem", "gemini", "github", "go", "gradle", "maven", "npm", "openai", "pip", "yarn"})
 	for name, def := range definitions() {
-		if _, known := managers[def.Manager]; known != (len(def.Index) > 0) || known == (len(def.Allow) > 0) {
+		if _, known := managers[def.Manager]; known != (len(def.Index) > 0) || !known && len(def.Allow) == 0 {
 			t.Errorf("%s needs either rules, or a manager and index rules", name)
 		}
 	}
@@ -260,10 +274,13 @@ func TestDataFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	for request, want := range map[string]egress.Verdict{
-		"POST github.com/a/b.git/git-upload-pack":  egress.Allow,
-		"POST github.com/a/b.git/git-receive-pack": egress.Deny,
-		"GET api.github.com/repos/a/b":             egress.Allow,
-		"POST api.github.com/graphql":              egress.Deny,
+		"POST github.com/a/b.git/git-upload-pack":        egress.Allow,
+		"POST github.com/a/b.git/git-receive-pack":       egress.Deny,
+		"GET api.github.com/repos/a/b":                   egress.Allow,
+		"POST github.com/a/b.git/info/lfs/objects/batch": egress.Allow,
+		"POST github.com/a/b.git/info/lfs/locks":         egress.Deny,
+		"PUT github-cloud.githubusercontent.com/a":       egress.Deny,
+		"POST api.github.com/graphql":                    egress.Deny,
 	} {
 		method, url, _ := strings.Cut(request, " ")
 		if d, _ := policy.Check("", method, url, time.Now()); d.Verdict != want {

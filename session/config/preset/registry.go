@@ -62,7 +62,9 @@ func (p *Preset) learnRegistry(ctx context.Context, h host, m manager, templates
 // guest would not use these indexes by itself.
 func (m manager) find(ctx context.Context, h host) (found answer, mirrored bool, err error) {
 	if m.ask != nil {
-		if found, err = m.ask(ctx, h); err == nil {
+		if found, err = m.ask(ctx, h); err == nil && m.unconfigured == nil {
+			return found, m.alwaysMirrored || found.mirrorOf != "", nil
+		} else if err == nil {
 			standard, _ := m.ask(ctx, m.unconfigured(h)) // if unknown, the settings do no harm
 			return found, !reflect.DeepEqual(found, standard), nil
 		}
@@ -72,7 +74,7 @@ func (m manager) find(ctx context.Context, h host) (found answer, mirrored bool,
 		return answer{}, false, err
 	}
 	registries, err := h.image()
-	return answer{indexes: m.inImage(registries)}, false, err
+	return answer{indexes: m.inImage(registries)}, m.alwaysMirrored, err
 }
 
 func (p *Preset) allowDownloads(ctx context.Context, m manager, index site) error {
