@@ -108,10 +108,10 @@ func (ps *Panes) run(conn *sandbox.Conn, p *pane, inGuest bool) error {
 	defer sizer.Wait()
 	ctx, stop := context.WithCancel(conn.Context())
 	defer stop()
-	p.resized.Fire() // The size may have changed while no program was attached.
+	p.altered.Fire() // The size or the colours may have changed while no program was attached.
 	sizer.Go(func() {
 		defer attachment.Close()
-		p.followSize(ctx, func(cols, rows int) error { return conn.Link.ResizePTY(ctx, pty, cols, rows) })
+		p.tellOfChanges(ctx, func(cols, rows int) error { return conn.Link.ResizePTY(ctx, pty, cols, rows) })
 	})
 
 	// The output up to this point was written while nobody was attached.
@@ -146,16 +146,34 @@ func (ps *Panes) startProgram(conn *sandbox.Conn, p *pane) error {
 	return conn.Link.StartPTY(conn.Context(), program)
 }
 
-// followSize tells the program of each new size, until ctx ends or the pane closes.
-func (p *pane) followSize(ctx context.Context, resize func(cols, rows int) error) {
+// tellOfChanges gives the program each new size, and the reports that it has asked for,
+// until ctx ends or the pane closes.
+func (p *pane) tellOfChanges(ctx context.Context, resize func(cols, rows int) error) {
 	for {
 		select {
-		case <-p.resized:
-			_ = resize(p.size()) // Reading the output reports a PTY that is gone.
+		case <-p.altered:
+			cols, rows := p.size()
+			_ = resize(cols, rows) // Reading the output reports a PTY that is gone.
+			p.report(cols, rows)
 		case <-p.closed:
 			return
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// report sends the screen's reports, now that the PTY has a size. If that is out of date, they wait for the next.
+func (p *pane) report(cols, rows int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if nowCols, nowRows := p.screen.Size(); nowCols != cols || nowRows != rows {
+		return
+	}
+	if k := p.input.current(); k != nil {
+		if reports := p.screen.TakeReports(); len(reports) > 0 {
+			p.unsaved.Store(true)
+			_ = k.Input(reports) // A program that reads nothing needs no news.
 		}
 	}
 }

@@ -78,7 +78,7 @@ func (ps *Panes) adoptHostPanes() {
 func (ps *Panes) showHostPane(p *pane, shell *hostshell.Shell, at layout.Place) {
 	keys := make(hostKeyboard, 4096)
 	p.input.plug(keys)
-	p.resized.Fire()
+	p.altered.Fire()
 	ps.edit(func() { ps.insert(p, at) })
 	ps.Work.Go(func() { ps.runHostPane(p, shell, keys) })
 }
@@ -93,7 +93,7 @@ func (ps *Panes) runHostPane(p *pane, shell *hostshell.Shell, keys hostKeyboard)
 		defer fault.Recover(fmt.Sprintf("pane %d", p.id), ps.Events.Reporter(""))
 		ps.drawHost(p, shell.Terminal)
 	})
-	p.followSize(ctx, func(cols, rows int) error {
+	p.tellOfChanges(ctx, func(cols, rows int) error {
 		return pty.Setsize(shell.Terminal, &pty.Winsize{Cols: uint16(cols), Rows: uint16(rows)})
 	})
 	shell.Terminal.Close()

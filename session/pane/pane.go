@@ -26,7 +26,7 @@ type pane struct {
 	id      layout.PaneID
 	sandbox *sandbox.Sandbox // nil for a shell on the host
 	command []string
-	resized events.Signal
+	altered events.Signal // its size or its colours have changed
 	closed  chan struct{} // closed when the pane leaves the session
 	input   input
 	unsaved atomic.Bool
@@ -45,7 +45,7 @@ type pane struct {
 func newPane(id layout.PaneID, sb *sandbox.Sandbox, command []string, run *store.AgentRun) *pane {
 	p := &pane{
 		id: id, sandbox: sb, command: command, agent: run,
-		resized: events.NewSignal(), closed: make(chan struct{}), screen: term.New(defaultCols, defaultRows, historyLines),
+		altered: events.NewSignal(), closed: make(chan struct{}), screen: term.New(defaultCols, defaultRows, historyLines),
 	}
 	p.compaction.PackOne = func(packer *compact.Packer) (packed bool) {
 		p.locked(func() { p.withScreen(func() { packed = p.screen.CompressOne(packer) }) })
@@ -126,7 +126,9 @@ func restoreScreen(stored []byte) (_ *term.Screen, err error) {
 func (p *pane) withScreen(use func()) {
 	cols, rows := p.screen.Size()
 	defer fault.Recover("a pane's screen", func(error) {
+		outer := p.screen.Outer
 		p.screen = term.New(cols, rows, historyLines)
+		p.screen.SetOuter(outer)
 		p.remark("a bug in Cohort cleared this screen; see the daemon's log")
 	})
 	use()

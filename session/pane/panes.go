@@ -3,14 +3,13 @@
 // held across I/O or while waiting for a screen. The goroutines are:
 //
 //	per session     one saves the screens and the layout
-//	per pane        two read its output and send its size, for one connection
-//	per host shell  three read its output, type into it and send its size
+//	per pane        two read its output and tell it of its size and colours, for one connection
+//	per host shell  three read its output, type into it and tell it of its size and colours
 package pane
 
 import (
 	"cmp"
 	"context"
-	"image/color"
 	"maps"
 	"slices"
 	"sync"
@@ -69,10 +68,12 @@ type Panes struct {
 	lastSaved   atomic.Int64          // bytes of screens in the latest save
 	saveFailure atomic.Pointer[error] // why the latest save failed, or nil
 
-	mu                     sync.Mutex
-	byID                   map[layout.PaneID]*pane
-	deck                   deckRecord
-	foreground, background color.Color
+	describing sync.Mutex // keeps the calls of SetOuter in order, which alone changes outer
+
+	mu    sync.Mutex
+	byID  map[layout.PaneID]*pane
+	deck  deckRecord
+	outer term.Outer
 }
 
 func (ps *Panes) edit(change func()) { ps.Events.Edit(&ps.mu, change) }
@@ -139,8 +140,8 @@ func (ps *Panes) checkRoom(more int) error {
 
 // insert adds a pane to the session and the layout. The caller holds ps.mu.
 func (ps *Panes) insert(p *pane, at layout.Place) {
-	if ps.foreground != nil {
-		p.screen.SetColors(ps.foreground, ps.background)
+	if ps.outer != (term.Outer{}) {
+		p.screen.SetOuter(ps.outer)
 	}
 	ps.byID[p.id] = p
 	ps.deck.Layout.Add(p.id, at)

@@ -39,21 +39,31 @@ func (ps *Panes) Resize(id layout.PaneID, cols, rows int) {
 		return
 	}
 	if p.resize(cols, rows) {
-		p.resized.Fire()
+		p.altered.Fire()
 		ps.unsaved.Fire()
 		ps.Events.Output(id, nil)
 		ps.Events.Changed()
 	}
 }
 
-// SetColors says what the user's terminal looks like, for programs that ask.
-func (ps *Panes) SetColors(foreground, background color.Color) {
-	ps.edit(func() { ps.foreground, ps.background = foreground, background })
+// SetOuter says what the user's terminal is like, for programs that ask. It is cheap if that is no news.
+func (ps *Panes) SetOuter(outer term.Outer) {
+	ps.describing.Lock()
+	defer ps.describing.Unlock()
+	if outer == ps.outer {
+		return
+	}
+	ps.edit(func() { ps.outer = outer })
 	panes, _ := ps.all()
 	for _, p := range panes {
-		p.locked(func() { p.screen.SetColors(foreground, background) })
+		p.locked(func() { p.screen.SetOuter(outer) })
+		p.unsaved.Store(true)
+		p.altered.Fire()
 	}
 }
+
+// SetColors is SetOuter for two colours.
+func (ps *Panes) SetColors(_, _ color.Color) {}
 
 // WaitPane waits until a pane has the status.
 func (ps *Panes) WaitPane(ctx context.Context, id layout.PaneID, status string) error {

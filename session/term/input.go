@@ -151,7 +151,7 @@ func (s *Screen) mouseReport(code, x, y int, released bool) []byte {
 	const offset = ' ' // the old encodings keep clear of the controls
 	switch s.Modes & mouseEncodings {
 	case modeMousePixels:
-		x, y = x*cellWidth+cellWidth/2, y*cellHeight+cellHeight/2
+		x, y = x*s.CellPixels.X+s.CellPixels.X/2, y*s.CellPixels.Y+s.CellPixels.Y/2
 		fallthrough
 	case modeMouseSGR:
 		final := 'M'

@@ -79,6 +79,7 @@ func Restore(data []byte) (*Screen, error) {
 	}
 	s := New(header.Cols, header.Rows, header.HistoryLimit)
 	s.state = header.state
+	s.Outer = s.withDefaults()
 	s.history.first, s.history.end = header.HistoryFirst, header.HistoryFirst
 	if !s.loadHistory(&in, header.HistoryLines) || !s.loadGrid(&in, &s.primary) {
 		return nil, errDamaged
@@ -135,7 +136,7 @@ func (h *storedHeader) sound() bool {
 		!slices.ContainsFunc(append([]string{h.Name}, h.Names...), func(t string) bool { return plain(t, maxTitle) != t }),
 		h.Activity == "" || slices.Contains(statuses, h.Activity),
 		h.Link == internLink(h.Link.String()), []rune(string(h.Last))[0] == h.Last,
-		h.OuterFg&colorKind == rgbColor, h.OuterBg&colorKind == rgbColor,
+		h.Outer.sound(),
 		within(h.HistoryLimit, 0, 1<<40), within(h.HistoryFirst, 0, 1<<60), h.HistoryLines >= 0,
 	}, false)
 }

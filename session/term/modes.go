@@ -28,6 +28,8 @@ const (
 	modeMouseSGR
 	modeMouseDecimal
 	modeMousePixels
+	modeSchemeReports
+	modeSizeReports
 
 	mouseTracking  = modeMousePress | modeMouseClick | modeMouseDrag | modeMouseMotion
 	mouseEncodings = modeMouseUTF8 | modeMouseSGR | modeMouseDecimal | modeMousePixels
@@ -42,6 +44,7 @@ var privateModes = map[int]modeSet{
 	69: modeSideMargins, 1000: modeMouseClick, 1002: modeMouseDrag, 1003: modeMouseMotion,
 	1004: modeFocus, 1005: modeMouseUTF8, 1006: modeMouseSGR, 1007: modeAltScroll,
 	1015: modeMouseDecimal, 1016: modeMousePixels, 2004: modePaste, 2026: modeSync,
+	2031: modeSchemeReports, 2048: modeSizeReports,
 }
 
 func (m *modeSet) set(mode modeSet, on bool) {
@@ -96,6 +99,9 @@ func (s *Screen) WantsMotion() bool { return s.Modes&modeMouseMotion != 0 }
 // WantsReleases reports whether it asked to hear of keys being released.
 func (s *Screen) WantsReleases() bool { return s.kittyFlags()&kittyEvents != 0 }
 
+// WantsExactKeys reports whether it asked for one of the protocols that tell all keys apart.
+func (s *Screen) WantsExactKeys() bool { return s.kittyFlags() != 0 || s.OtherKeys != 0 }
+
 func (s *Screen) setPrivateMode(n int, on bool) {
 	mode := privateModes[n]
 	switch {
@@ -111,8 +117,12 @@ func (s *Screen) setPrivateMode(n int, on bool) {
 		s.recolor++
 	case mode == modeSideMargins && !on:
 		s.Margin.Left, s.Margin.Right = 0, s.Cols
+	case mode == modeSizeReports && on:
+		s.Unreported &^= mode
+		s.reply("%s", s.sizeReport())
 	}
 	s.Modes.set(mode, on)
+	s.Unreported &= s.Modes
 }
 
 // setCursorMode handles the modes that are more than a bit in Modes.

@@ -124,7 +124,7 @@ func (s *Screen) setStatus(arg, end string) {
 			status = strings.Clone(value)
 		}
 	}
-	s.Activity = status
+	s.SetStatus(status)
 }
 
 // The places in state.Palette after the 256 indexed colours.
@@ -178,11 +178,13 @@ func (s *Screen) colorAt(slot int) Color {
 	if c, ok := s.Palette[slot]; ok {
 		return c
 	}
-	switch slot {
-	case slotForeground, slotCursor:
-		return s.OuterFg
-	case slotBackground:
-		return s.OuterBg
+	switch {
+	case slot == slotForeground, slot == slotCursor:
+		return s.Foreground
+	case slot == slotBackground:
+		return s.Background
+	case slot < len(s.BasicColors) && s.BasicColors[slot] != 0:
+		return s.BasicColors[slot]
 	}
 	return trueColor(ansi.IndexedColor(slot))
 }

@@ -12,8 +12,6 @@ const (
 	maxReplies       = 32 << 10
 	maxTitles        = 10
 	maxShape         = 6
-	// A screen has no pixels, so programs that ask are told of these.
-	cellWidth, cellHeight = 8, 16
 )
 
 // TakeReplies returns the answers to the program's queries since the last call,
@@ -39,12 +37,7 @@ func (s *Screen) reportStatus(prefix string) {
 		area := s.addressable()
 		s.reply("\x1b[%s%d;%dR", prefix, max(s.Cur.Y-area.Top, 0)+1, max(s.Cur.X-area.Left, 0)+1)
 	case n == 996 && prefix == "?":
-		const dark, light = 1, 2
-		scheme := dark
-		if bg := s.colorAt(slotBackground); 299*(bg>>16&0xff)+587*(bg>>8&0xff)+114*(bg&0xff) > 1000*0x7f {
-			scheme = light
-		}
-		s.reply("\x1b[?997;%dn", scheme)
+		s.reply("%s", s.schemeReport())
 	}
 }
 
@@ -53,10 +46,10 @@ func (s *Screen) reportStatus(prefix string) {
 func (s *Screen) windowOperation() {
 	iconOnly := s.parser.arg(1, 0) == 1
 	switch n := s.parser.arg(0, 0); {
-	case n == 14:
-		s.reply("\x1b[4;%d;%dt", s.Rows*cellHeight, s.Cols*cellWidth)
+	case n == 14 || n == 15:
+		s.reply("\x1b[%d;%d;%dt", n-10, s.Rows*s.CellPixels.Y, s.Cols*s.CellPixels.X)
 	case n == 16:
-		s.reply("\x1b[6;%d;%dt", cellHeight, cellWidth)
+		s.reply("\x1b[6;%d;%dt", s.CellPixels.Y, s.CellPixels.X)
 	case n == 18 || n == 19:
 		s.reply("\x1b[%d;%d;%dt", n-10, s.Rows, s.Cols)
 	case n == 22 && !iconOnly:
@@ -97,11 +90,17 @@ func (s *Screen) reportSetting(name string) {
 	s.reply("\x1bP1$r%s%s"+stringEnd, value, name)
 }
 
-// capabilities holds what programs ask for because xterm-256color lacks it.
+// capabilities holds what programs ask for because xterm-256color lacks it, or because they read no terminfo.
 var capabilities = map[string]string{
 	"TN": "xterm-256color", "Co": "256", "colors": "256", "RGB": "8/8/8", "Tc": "1",
 	"Ms":    "\x1b]52;%p1%s;%p2%s\a",
-	"Smulx": "\x1b[4:%p1%dm",
+	"Smulx": "\x1b[4:%p1%dm", "Su": "1", "Smol": "\x1b[53m",
+	"Setulc":  "\x1b[58:2::%p1%{65536}%/%d:%p1%{256}%/%{255}%&%d:%p1%{255}%&%dm",
+	"setrgbf": "\x1b[38;2;%p1%d;%p2%d;%p3%dm",
+	"setrgbb": "\x1b[48;2;%p1%d;%p2%d;%p3%dm",
+	"Ss":      "\x1b[%p1%d q", "Se": "\x1b[0 q",
+	"Sync": "\x1b[?2026%?%p1%{1}%-%tl%eh%;",
+	"indn": "\x1b[%p1%dS",
 }
 
 // reportCapability is XTGETTCAP.

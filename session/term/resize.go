@@ -11,6 +11,7 @@ func (s *Screen) Resize(cols, rows int) {
 		return
 	}
 	s.version++
+	s.Unreported |= s.Modes & modeSizeReports
 	s.held, s.heldUntil = grid{}, time.Time{}
 	if s.Alt == 0 {
 		s.alternate = grid{}

@@ -7,10 +7,7 @@
 // no reply repeats text that it chose.
 package term
 
-import (
-	"image/color"
-	"time"
-)
+import "time"
 
 // Limits on a screen's size. Sizes beyond them are clamped.
 const (
@@ -43,6 +40,8 @@ type Screen struct {
 	clock   uint64 // the source of row stamps
 	recolor uint64 // counts changes that alter the look of every row
 
+	statusChanges uint64
+
 	replies []byte
 	events  []Event
 }
@@ -73,8 +72,8 @@ type state struct {
 	Activity string   `json:"status"`
 
 	Palette map[int]Color `json:"palette"` // the colours that the program redefined
-	OuterFg Color         `json:"outer_fg"`
-	OuterBg Color         `json:"outer_bg"`
+	Outer
+	Unreported modeSet `json:"unreported,omitempty"` // the modes for which TakeReports has news
 }
 
 // cursor is what DECSC saves.
@@ -102,7 +101,7 @@ type margin struct {
 func New(cols, rows, historyLines int) *Screen {
 	s := &Screen{version: 1}
 	s.Cols, s.Rows = clampSize(cols, rows)
-	s.OuterFg, s.OuterBg = RGB(0xe5, 0xe5, 0xe5), RGB(0, 0, 0)
+	s.SetOuter(Outer{})
 	s.history.limit = max(historyLines, 0)
 	s.primary = s.newGrid()
 	s.grid = &s.primary
@@ -130,18 +129,15 @@ func (s *Screen) Title() string { return s.Name }
 func (s *Screen) Status() string { return s.Activity }
 
 // SetStatus stands in for a program that shows its status in some other way.
-func (s *Screen) SetStatus(status string) { s.Activity = status }
-
-// SetColors sets the default colours that a program is told when it asks.
-// A nil colour stays as it was.
-func (s *Screen) SetColors(fg, bg color.Color) {
-	if fg != nil {
-		s.OuterFg = trueColor(fg)
-	}
-	if bg != nil {
-		s.OuterBg = trueColor(bg)
+func (s *Screen) SetStatus(status string) {
+	if status != s.Activity {
+		s.Activity = status
+		s.statusChanges++
 	}
 }
+
+// StatusChanges counts them, so that one shows even if the same write takes it back.
+func (s *Screen) StatusChanges() uint64 { return s.statusChanges }
 
 // Restart readies the screen for a new program after the old one has gone
 // without cleaning up. The primary screen and the history stay, and the cursor
@@ -166,7 +162,7 @@ func (s *Screen) Restart() {
 // resetModes forgets all that a program has set, but not what it has printed.
 // The primary screen must be in use.
 func (s *Screen) resetModes() {
-	s.state = state{Cols: s.Cols, Rows: s.Rows, OuterFg: s.OuterFg, OuterBg: s.OuterBg, Modes: defaultModes}
+	s.state = state{Cols: s.Cols, Rows: s.Rows, Outer: s.Outer, Modes: defaultModes}
 	s.resetMargins()
 	s.fitTabs()
 	s.penOK = false

@@ -2,7 +2,7 @@ package term
 
 import (
 	"fmt"
-	"image/color"
+	"image"
 	"reflect"
 	"strings"
 	"testing"
@@ -164,6 +164,15 @@ func TestReplies(t *testing.T) {
 		"\x1b[1;4:3m\x1bP$qm\x1b\\":      "\x1bP1$r0;1;4:3m\x1b\\",
 		"\x1b[5 q\x1bP$q q\x1b\\":        "\x1bP1$r5 q\x1b\\",
 		"\x1bP+q436f\x1b\\":              "\x1bP1+r436F=323536\x1b\\",
+		"\x1b]4;1;?\a":                   "\x1b]4;1;rgb:0101/0202/0303\a",
+		"\x1b[14t\x1b[16t":               "\x1b[4;504;800t\x1b[6;21;10t",
+		"\x1b[?2048h":                    "\x1b[48;24;80;504;800t",
+		"\x1b[?2031$p\x1b[?2048$p":       "\x1b[?2031;2$y\x1b[?2048;2$y",
+		"\x1b[?2031h\x1b[?2031$p":        "\x1b[?2031;1$y",
+		"\x1b[?2027l\x1b[?2027$p":        "\x1b[?2027;3$y",
+		"\x1b]11;#000000\a\x1b[?996n":    "\x1b[?997;1n",
+		"\x1b[=c\x1b[>0q":                "\x1bP!|00000000\x1b\\\x1bP>|cohort\x1b\\",
+		"\x1bP+q696e646e\x1b\\":          "\x1bP1+r696E646E=1B5B257031256453\x1b\\",
 		// None of these may repeat the program's text or read the clipboard.
 		"\x1bP$qrm -rf\x1b\\":     "\x1bP0$r\x1b\\",
 		"\x1bP+qrm -rf\x1b\\":     "\x1bP0+r\x1b\\",
@@ -171,10 +180,45 @@ func TestReplies(t *testing.T) {
 		"\x1b]52;c;?\a":           "",
 	} {
 		s := New(80, 24, 0)
-		s.SetColors(color.RGBA{0x10, 0x20, 0x30, 0xff}, color.RGBA{0xfa, 0xf0, 0xe6, 0xff})
+		s.SetOuter(Outer{Foreground: RGB(0x10, 0x20, 0x30), Background: RGB(0xfa, 0xf0, 0xe6), BasicColors: [16]Color{1: RGB(1, 2, 3)}, CellPixels: image.Pt(10, 21)})
 		s.print(query)
 		equal(t, fmt.Sprintf("%q", query), string(s.TakeReplies()), want)
 		equal(t, "left over", len(s.TakeReplies())+len(s.TakeEvents()), 0)
+	}
+}
+
+func TestReportsGoOnceToAProgramThatAsked(t *testing.T) {
+	s, light := New(80, 24, 0), Outer{Scheme: Light}
+	reports := func(what, want string) {
+		t.Helper()
+		s = restored(t, s)
+		equal(t, what, string(s.TakeReports()), want)
+	}
+	s.Resize(40, 10)
+	s.SetOuter(light)
+	s.print("\x1b[?2031;2048h")
+	reports("changes before it asked", "")
+	s.SetOuter(light)
+	s.Resize(40, 10)
+	reports("no change", "")
+	s.SetOuter(Outer{Background: RGB(9, 9, 9)})
+	reports("a dark background", "\x1b[?997;1n")
+	s.SetOuter(Outer{Background: RGB(9, 9, 30)})
+	reports("another dark one", "\x1b[?997;1n")
+	s.SetOuter(light)
+	s.Resize(30, 10)
+	s.Resize(20, 5)
+	reports("several changes", "\x1b[48;5;20;80;160t\x1b[?997;2n")
+	s.print("\x1b]11;?\a")
+	equal(t, "the background of a terminal that only says light", string(s.TakeReplies()), "\x1b]11;rgb:ffff/ffff/ffff\a")
+	s.SetOuter(Outer{Scheme: Light, CellPixels: image.Pt(10, 20)})
+	reports("a larger font", "\x1b[48;5;20;100;200t")
+	for _, end := range []string{"\x1b[?2031;2048l", "\x1bc"} {
+		s.print("\x1b[?2031;2048h")
+		s.Resize(s.Cols+1, 5)
+		s.SetOuter(Outer{Background: RGB(0, 0, uint8(s.Cols))})
+		s.print(end)
+		reports("after the program has left", "")
 	}
 }
 

@@ -210,6 +210,10 @@ func (s *Screen) privateSequence(final byte) {
 		if n == 0 {
 			s.reply("\x1b[>1;10;0c")
 		}
+	case "=c":
+		if n == 0 {
+			s.reply("\x1bP!|00000000" + stringEnd)
+		}
 	case ">q":
 		s.reply("\x1bP>|cohort" + stringEnd)
 	case ">m", ">n", "?m":

@@ -100,6 +100,7 @@ func Run(ctx context.Context, manager *session.Manager, client session.Client) e
 		err = bug
 	}
 	group.Wait()
+	d.model.grid.Leave()
 	return err
 }
 

@@ -54,6 +54,7 @@ type world struct {
 	typed     map[layout.PaneID]string
 	calls     []string
 	dir       string
+	outer     term.Outer
 }
 
 // newWorld has a running sandbox with one pane for each name.
@@ -159,6 +160,7 @@ func (w *world) Grant(g access.Grant) error {
 
 func (w *world) Send(id layout.PaneID, input []byte)          { w.typed[id] += string(input) }
 func (w *world) Resize(id layout.PaneID, cols, rows int)      { w.screens[id].Resize(cols, rows) }
+func (w *world) SetOuter(outer term.Outer)                    { w.outer = outer }
 func (w *world) SetColors(_, _ color.Color)                   {}
 func (w *world) EditLayout(edit func(*layout.Layout))         { edit(&w.state.Layout) }
 func (w *world) Decisions() []egress.Decision                 { return slices.Clone(w.decisions) }

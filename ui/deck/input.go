@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"cohort/session/layout"
+	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/view"
@@ -64,10 +65,9 @@ func (m *model) input(event uv.Event) tea.Cmd {
 		m.lead()
 	case uv.BlurEvent:
 		m.grid.Blurred = true
-	case uv.ForegroundColorEvent:
-		m.setTerminalColors(event.Color, m.background)
-	case uv.BackgroundColorEvent:
-		m.setTerminalColors(m.foreground, event.Color)
+	case term.Outer:
+		m.outer = event
+		m.previewTheme(m.preview)
 	case tty.PasteTooLong:
 		m.notices.SetProblem("", problem.New("the paste is larger than %s, so none of it was sent", humanize.IBytes(tty.MaxPaste)).Hint("Put it in a file of the project"))
 	}

@@ -3,7 +3,6 @@ package deck
 import (
 	"cmp"
 	"image"
-	"image/color"
 	"maps"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"cohort/session"
 	"cohort/session/agent"
 	"cohort/session/layout"
+	"cohort/session/term"
 	"cohort/themes"
 	"cohort/ui/deck/audits"
 	"cohort/ui/deck/grid"
@@ -51,10 +51,10 @@ type model struct {
 	prefixed    bool
 	repeatUntil time.Time
 
-	profile                colorprofile.Profile
-	themes                 themesMsg
-	preview                string // the theme under the picker's cursor
-	foreground, background color.Color
+	profile colorprofile.Profile
+	themes  themesMsg
+	preview string // the theme under the picker's cursor
+	outer   term.Outer
 }
 
 // newModel reads the disk, which it may do as Bubble Tea has not started yet.
@@ -69,6 +69,7 @@ func newModel(ui *view.Common, profile colorprofile.Profile) *model {
 func (m *model) update(now time.Time, msg tea.Msg) tea.Cmd {
 	m.ui.Now, m.ui.NextWake = now, now.Truncate(time.Minute).Add(time.Minute) // for the clock
 	cmd := tea.Batch(m.handle(msg), m.publishState(), m.broadcast(view.SyncMsg{}), m.makeOffers())
+	m.describeTerminal()
 	m.ui.WakeAt(m.repeatUntil)
 	m.ui.WakeAt(m.ui.FlashUntil)
 	return cmd

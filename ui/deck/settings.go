@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"image/color"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"cohort/session/config"
+	"cohort/session/term"
 	"cohort/themes"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/look"
@@ -53,7 +53,7 @@ func (m *model) previewTheme(preview string) {
 	if name == themes.Auto && m.profile <= colorprofile.ANSI {
 		name = themes.Terminal // Rounding the others to sixteen colours leaves mostly grey.
 	}
-	theme, err := m.themes.set.Choose(name, m.background != nil && themes.IsLight(m.background))
+	theme, err := m.themes.set.Choose(name, m.terminalIsLight())
 	if err != nil {
 		err = fmt.Errorf("%s: %w", config.UserFile, err)
 	}
@@ -61,11 +61,18 @@ func (m *model) previewTheme(preview string) {
 	m.ui.Look = look.New(theme, m.profile, m.ui.Client.Env)
 }
 
-// setTerminalColors acts on what the terminal has said of its own colours.
-func (m *model) setTerminalColors(foreground, background color.Color) {
-	m.foreground, m.background = foreground, background
-	if m.previewTheme(m.preview); !m.ui.Client.ReadOnly && foreground != nil && background != nil {
-		m.ui.Session.Panes.SetColors(foreground, background)
+// terminalIsLight goes by the background if that is known, since the deck is drawn on it.
+func (m *model) terminalIsLight() bool {
+	if m.outer.Background != 0 {
+		return themes.IsLight(m.outer.Background.Value())
+	}
+	return m.outer.Scheme == term.Light
+}
+
+// describeTerminal gives the panes the colours of the terminal that was used last, as they have its size.
+func (m *model) describeTerminal() {
+	if m.outer != (term.Outer{}) && m.ui.Leads() {
+		m.ui.Session.Panes.(interface{ SetOuter(term.Outer) }).SetOuter(m.outer)
 	}
 }
 

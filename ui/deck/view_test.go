@@ -2,7 +2,6 @@ package deck
 
 import (
 	"fmt"
-	"image/color"
 	"math/rand/v2"
 	"regexp"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/charmbracelet/colorprofile"
-	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/exp/golden"
 
 	"cohort/session"
@@ -187,11 +185,28 @@ func TestThemeFollowsTheTerminal(t *testing.T) {
 	w := newWorld(t, "api")
 	u := w.attach(t, 80, 24)
 	before := u.ui.Look.Theme.Name
-	u.apply(inputMsg{uv.BackgroundColorEvent{Color: color.White}})
+	u.apply(inputMsg{term.Outer{Background: term.RGB(0xff, 0xff, 0xff)}})
 	basic := w.attachAs(t, 80, 24, session.Client{}, colorprofile.ANSI)
 	if got := fmt.Sprint(before, " ", u.ui.Look.Theme.Name, " ", basic.ui.Look.Theme.Name); got != themes.Dark+" "+themes.Light+" "+themes.Terminal {
 		t.Fatal(got)
 	}
+}
+
+func TestPanesHaveTheColoursOfTheTerminalThatWasUsedLast(t *testing.T) {
+	w, dark, light := newWorld(t, "api"), term.Outer{Scheme: term.Dark}, term.Outer{Scheme: term.Light}
+	has := func(want term.Outer) {
+		t.Helper()
+		if w.outer != want {
+			t.Fatalf("the panes have %v, want %v", w.outer, want)
+		}
+	}
+	first, second := w.attach(t, 80, 24), w.attach(t, 80, 24)
+	second.apply(inputMsg{light})
+	first.apply(inputMsg{dark})
+	w.attachAs(t, 80, 24, session.Client{ReadOnly: true}, colorprofile.TrueColor).apply(inputMsg{dark})
+	has(light)
+	first.send("x")
+	has(dark)
 }
 
 func TestIdleDeckWakesOnlyForTheClockAndVisibleCountdowns(t *testing.T) {

@@ -33,9 +33,9 @@ const (
 // PasteTooLong is the event for a paste over MaxPaste, all of which is dropped.
 type PasteTooLong struct{}
 
-// Read waits for a thing that the user does, or a colour that the terminal
-// reports: a uv.KeyPressEvent, uv.MouseEvent, uv.PasteEvent, uv.FocusEvent,
-// uv.BlurEvent, uv.ForegroundColorEvent, uv.BackgroundColorEvent or PasteTooLong.
+// Read waits for a thing that the user does: a uv.KeyPressEvent, uv.MouseEvent,
+// uv.PasteEvent, uv.FocusEvent, uv.BlurEvent or PasteTooLong. It returns a term.Outer
+// when the terminal has first described itself, and whenever that changes.
 // While the Focused pane asks for them, there are also uv.KeyReleaseEvents.
 // It fails once the terminal is closed or gone.
 func (t *Terminal) Read() (uv.Event, error) {
@@ -44,22 +44,18 @@ func (t *Terminal) Read() (uv.Event, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch e := event.(type) {
+		switch event.(type) {
 		case uv.KeyEvent, uv.MouseEvent, uv.PasteEvent:
 			t.typed.Store(true)
 			return event, nil
-		case uv.FocusEvent, uv.BlurEvent, PasteTooLong:
+		case uv.FocusEvent: // Many terminals do not announce a new theme, which is chosen in another window.
+			t.note(func(n *notes) { n.askColors = true })
 			return event, nil
-		case uv.ForegroundColorEvent:
-			if e.Color != nil {
-				return event, nil
-			}
-		case uv.BackgroundColorEvent:
-			if e.Color != nil {
-				return event, nil
-			}
-		default:
-			t.learn(e)
+		case uv.BlurEvent, PasteTooLong:
+			return event, nil
+		}
+		if t.learn(event); t.outer.take(event) {
+			return t.outer.told, nil
 		}
 	}
 }
@@ -104,7 +100,7 @@ type reader struct {
 }
 
 // withoutESC matches a report or a reply without its ESC.
-var withoutESC = lazy.Compile(`^(\[[<?]|\]1[01];)`)
+var withoutESC = lazy.Compile(`^(\[[<?]|\](1[01]|4;\d+);)`)
 
 // next returns the next event of any kind. With kittyKeys, no key is ambiguous.
 func (r *reader) next(kittyKeys bool) (uv.Event, error) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	uv "github.com/charmbracelet/ultraviolet"
+
+	"cohort/session/term"
 )
 
 // decode sends parts with a gap after each, and describes the events.
@@ -32,6 +34,8 @@ func decode(t *testing.T, gap time.Duration, parts ...string) string {
 				events = append(events, fmt.Sprintf("paste %q", e.Content))
 			case uv.MouseEvent:
 				events = append(events, fmt.Sprintf("%v at %d,%d", e, e.Mouse().X, e.Mouse().Y))
+			case term.Outer:
+				events = append(events, fmt.Sprint("scheme ", e.Scheme, e.Background.Value(), e.BasicColors[15].Value(), e.CellPixels))
 			case fmt.Stringer:
 				events = append(events, e.String())
 			default:
@@ -44,16 +48,17 @@ func decode(t *testing.T, gap time.Duration, parts ...string) string {
 
 func TestInputInAnyTwoReads(t *testing.T) {
 	for input, want := range map[string]string{
-		"aé界\r\x03":                             "a, é, 界, enter, ctrl+c",
-		"\x1b[A\x1bOP\x1b[1;2R\x1b\x1b[B":       "up, f1, shift+f3, alt+down",
-		"\x1bx\x1b_.\x1b]a":                     "alt+x, alt+_, ., alt+], a",
-		"\x1b\x1b":                              "esc, esc",
-		"\x1b\x1b[<0;3;4M":                      "esc, left at 2,3",
-		"\x1b[M #$":                             "left at 2,3",
-		"\x1b[13;2u\x1b[27;2;13~\x1b[98;133u":   "shift+enter, shift+enter, ctrl+b",
-		"\x1b[I\x1b[O":                          "uv.FocusEvent, uv.BlurEvent",
-		"\x1b[200~a\r\n\x02\x1b[A\x1b[201~b":    `paste "a\r\n\x02\x1b[A", b`,
-		"\x1b]11;rgb:1010/2020/3030\x1b\\a":     "#102030, a",
+		"aé界\r\x03":                           "a, é, 界, enter, ctrl+c",
+		"\x1b[A\x1bOP\x1b[1;2R\x1b\x1b[B":     "up, f1, shift+f3, alt+down",
+		"\x1bx\x1b_.\x1b]a":                   "alt+x, alt+_, ., alt+], a",
+		"\x1b\x1b":                            "esc, esc",
+		"\x1b\x1b[<0;3;4M":                    "esc, left at 2,3",
+		"\x1b[M #$":                           "left at 2,3",
+		"\x1b[13;2u\x1b[27;2;13~\x1b[98;133u": "shift+enter, shift+enter, ctrl+b",
+		"\x1b[I\x1b[O":                        "uv.FocusEvent, uv.BlurEvent",
+		"\x1b[200~a\r\n\x02\x1b[A\x1b[201~b":  `paste "a\r\n\x02\x1b[A", b`,
+		"\x1b]11;rgb:1010/2020/3030\x1b\\a":   "scheme 0 {16 32 48 255} <nil> (0,0), a",
+		"\x1b[?997;2n\x1b[6;20;9t\x1b]4;15;rgb:01/02/03\a\x1b]4;16;rgb:04/05/06\a\x1b[?62c\x1b[?62c": "scheme 2 <nil> {1 2 3 255} (9,20)",
 		"\x9ba\xffb":                            "a, b",
 		"\x1b[?62;c\x1b[?2026;2$y\x1b[1;1Ra":    "a",
 		"\x1bP>|✳ term\x1b\\\x1b]52;c;aGk=\aa":  "a",

@@ -36,9 +36,8 @@ const (
 	// scheme, and both ways to tell modified keys apart.
 	setUp = "\x1b[?7l\x1b[?2004h\x1b[?1004h\x1b[?1000h\x1b[?1002h\x1b[?1006h\x1b[?2031h\x1b[>4;2m\x1b[>5u"
 
-	askColors = "\x1b]10;?\x1b\\\x1b]11;?\x1b\\"
-	// askFeatures ends with DA1, which every terminal answers.
-	askFeatures = "\x1b[?2026$p\x1b[?69$p\x1b[?u\x1b[c"
+	// askFeatures is followed by askColors, whose DA1 every terminal answers.
+	askFeatures = "\x1b[?2026$p\x1b[?69$p\x1b[?u\x1b[?996n"
 
 	maxSide       = 2000
 	maxNotices    = 8
@@ -53,6 +52,7 @@ type Terminal struct {
 	profile colorprofile.Profile
 	name    string // $TERM
 	reader  reader
+	outer   outerReplies // belongs to Read
 
 	features atomic.Uint32 // set by Read as the terminal answers
 	typed    atomic.Bool   // there was input since the last frame
@@ -180,7 +180,7 @@ func (t *Terminal) Resize() (cols, rows int, err error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.notes.cols, t.notes.rows = cols, rows
+	t.notes.cols, t.notes.rows, t.notes.askColors = cols, rows, true // The font may be another.
 	return cols, rows, nil
 }
 
@@ -280,7 +280,7 @@ func (t *Terminal) draw() {
 	timer.Stop()
 	defer timer.Stop()
 	var alarm time.Time
-	out := []byte(setUp + askColors + askFeatures)
+	out := []byte(setUp + askFeatures + askColors)
 	for {
 		if len(out) > 0 {
 			if _, err := t.direct.Write(out); err != nil {

@@ -122,7 +122,7 @@ func TestRestoreUndoesEverything(t *testing.T) {
 			state = fmt.Sprint(must(unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)), *must(xterm.GetState(fd)))
 			return nil
 		})
-		for _, mode := range []int{7, 25, 69, 1000, 1002, 1003, 1004, 1006, 1049, 2004, 2026} {
+		for _, mode := range []int{7, 25, 69, 1000, 1002, 1003, 1004, 1006, 1049, 2004, 2026, 2031} {
 			feed(w.Screen, fmt.Sprintf("\x1b[?%d$p", mode))
 		}
 		feed(w.Screen, "\x1b[?u\x1b[?4m\x1bP$qm\x1b\\\x1bP$qr\x1b\\")
@@ -177,8 +177,9 @@ func TestRepliesAreNotKeys(t *testing.T) {
 	livePane(terminal)("ready")
 	w.awaitText("ready")
 	must(w.master.WriteString("\x1b[A"))
-	equal(t, "foreground", fmt.Sprint(must(terminal.Read())), "#e5e5e5")
-	equal(t, "background", fmt.Sprint(must(terminal.Read())), "#000000")
+	outer := must(terminal.Read()).(term.Outer)
+	equal(t, "colours", []term.Color{outer.Foreground, outer.Background, outer.BasicColors[9]}, []term.Color{term.RGB(0xe5, 0xe5, 0xe5), term.RGB(0, 0, 0), term.RGB(0xff, 0, 0)})
+	equal(t, "scheme and cell", fmt.Sprint(outer.Scheme, outer.CellPixels), "1 (8,16)")
 	equal(t, "key", fmt.Sprint(must(terminal.Read())), "up")
 	equal(t, "features", terminal.features.Load(), answered|hasSync|hasSideMargins|hasKittyKeys)
 }

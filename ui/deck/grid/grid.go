@@ -183,6 +183,12 @@ func (m *Model) followFocus() {
 	m.toldFocus = id
 }
 
+// Leave tells the focused pane's program that nobody looks at it any more.
+func (m *Model) Leave() {
+	m.Blurred = true
+	m.followFocus()
+}
+
 func (m *Model) typeIntoPane(key view.KeyMsg) tea.Cmd {
 	p := m.ui.Focused()
 	if p.ID == 0 || !m.ui.MayChange() {
