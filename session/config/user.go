@@ -55,6 +55,8 @@ type User struct {
 	Host string
 	// Secrets says where the secrets live that are not in the vault.
 	Secrets map[string]lease.Source `json:"-"`
+	// Providers says, by agent, whose models it uses in place of its maker's.
+	Providers map[string]Provider `json:"-"`
 
 	dir      string
 	defaults Project
@@ -69,12 +71,14 @@ type userFile struct {
 	Record    Recording               `toml:"record"`
 	Host      string                  `toml:"host"`
 	Secrets   map[string]secretSource `toml:"secrets"`
+	Providers map[string]Provider     `toml:"provider"`
 }
 
 type secretSource struct {
 	Env     string   `toml:"env"`
 	File    string   `toml:"file"`
 	Command []string `toml:"command" text:"raw"`
+	Google  string   `toml:"google"`
 }
 
 // LoadUser reads the config.toml in dir, if there is one, and calls ParseUser.
@@ -109,6 +113,7 @@ func ParseUser(dir string, data []byte) (User, error) {
 		Theme: written.Theme, Host: written.Host, Keys: written.Keys, Clipboard: cmp.Or(written.Clipboard, ClipboardAsk),
 		Record: written.Record, Secrets: map[string]lease.Source{}, dir: dir, defaults: written.Project,
 	}
+	user.Providers = written.Providers
 	for _, name := range slices.Sorted(maps.Keys(written.Secrets)) {
 		source, err := written.Secrets[name].resolve(dir)
 		if err := cmp.Or(lease.ValidateName(name), err); err != nil {
@@ -129,7 +134,10 @@ func (s secretSource) resolve(dir string) (lease.Source, error) {
 	if s.File != "" {
 		s.File = hostPath(dir, s.File)
 	}
-	source := lease.Source{Env: s.Env, File: s.File, Command: s.Command}
+	if s.Google != "" {
+		s.Google = hostPath(dir, s.Google)
+	}
+	source := lease.Source(s)
 	return source, source.Validate()
 }
 
