@@ -27,6 +27,7 @@ import (
 	"cohort/session/project"
 	"cohort/session/provision"
 	"cohort/session/sandbox"
+	"cohort/session/shell"
 	"cohort/session/trial"
 	"cohort/session/trial/history"
 	"cohort/session/trial/record"
@@ -44,6 +45,7 @@ type Manager struct {
 	Projects   *project.Projects
 	Sandboxes  *sandbox.Sandboxes
 	Panes      *pane.Panes
+	Shells     *shell.Shells
 	Access     *access.Access
 	Workspaces *changes.Workspaces
 	Ports      *ports.Ports
@@ -93,6 +95,7 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 	sandboxes := &sandbox.Sandboxes{Work: m.work, Home: h, DB: db, Events: hub, Hosts: m.Hosts, Projects: projects}
 	m.Sandboxes = sandboxes
 	m.Panes = &pane.Panes{Work: m.work, Home: h, DB: db, Events: hub, Sandboxes: sandboxes}
+	m.Shells = &shell.Shells{Sandboxes: sandboxes}
 	m.Access = &access.Access{
 		Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes,
 		Broker: broker, Log: egress.NewLog(db, hub.Changed), Approvals: egress.NewApprovals(hub.Changed),
@@ -128,7 +131,7 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 		Access: m.Access, Screens: m.Panes, Files: m.Workspaces, History: m.History, SignIns: m.SignIns, Mounts: copies, AgentPackage: m.Agents,
 		Services: []sandbox.Service{
 			m.Workspaces.Attach, provisioner.Begin, m.Agents.Install, provisioner.Finish, m.Tasks.KeepPrepared,
-			m.Turns.Attach, m.Panes.Attach, m.Ports.Attach,
+			m.Turns.Attach, m.Panes.Attach, m.Shells.Attach, m.Ports.Attach,
 		},
 		OnSettings: []func(*sandbox.Conn, project.Settings){
 			m.Ports.SettingsChanged, m.Workspaces.SettingsChanged, provisioner.SettingsChanged, m.Agents.SettingsChanged,

@@ -56,7 +56,7 @@ func TestThePartsOfTheSessionAreLayered(t *testing.T) {
 	layers := []string{
 		"session/project",
 		"session/sandbox",
-		"session/pane session/access session/changes session/mounts session/ports session/provision",
+		"session/pane session/access session/changes session/mounts session/ports session/provision session/shell",
 		"session/agent/install session/activity session/trial",
 		"session/agent/signin session/agent/turn session/launch",
 		"session/agent/task session/trial/history",

@@ -63,7 +63,7 @@ func (m Method[In, Out]) call(ctx context.Context, c Client, in In, connect func
 	last, err := c.exchange(ctx, conn, req)
 	switch {
 	case err != nil:
-		return out, problem.New("lost the daemon: %w", err).Hint("Sandboxes run on. Run the command again to start a new one. Its log is %s", c.Home.Log())
+		return out, problem.New("lost the daemon: %w", err).Kind(problem.NoDaemon).Hint("Sandboxes run on. Run the command again to start a new one. Its log is %s", c.Home.Log())
 	case last.Outdated:
 		return out, errOutdated
 	case last.Err() != nil:

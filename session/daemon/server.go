@@ -217,7 +217,7 @@ func (c *call) answer(daemon context.Context, req request) (last reply) {
 		last.Result, err = json.Marshal(result)
 	}
 	if err != nil && daemon.Err() != nil {
-		err = problem.New("the daemon was stopped").Hint("Sandboxes run on. Run the command again to start a new one")
+		err = problem.New("the daemon was stopped").Kind(problem.NoDaemon).Hint("Sandboxes run on. Run the command again to start a new one")
 	}
 	last.Wire = problem.ToWire(err)
 	return last

@@ -50,6 +50,9 @@ func (sb *Sandbox) ReadyConn() *Conn {
 	return conn
 }
 
+// ClientPTY starts the ids of the PTYs that belong to a client, and not to a pane.
+const ClientPTY = "client-"
+
 // Stdio is a command's input and output.
 type Stdio struct {
 	In       io.Reader

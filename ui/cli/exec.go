@@ -2,28 +2,29 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
-	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/runes"
-	"golang.org/x/text/transform"
 
 	"cohort/session/daemon"
 	"cohort/session/launch"
 	"cohort/session/trial/schema"
-	"cohort/vm/safetext"
+	"cohort/ui/tty"
 )
 
 func execCommand(a *app) *cobra.Command {
+	var onTerminal bool
 	cmd := command("exec NAME -- CMD…", "Run a command in a sandbox's /workspace", func(ctx context.Context, args []string) error {
+		if onTerminal {
+			return a.runOnTerminal(ctx, args[0], args[1:])
+		}
 		return callWithStdio(ctx, a, daemon.Exec, daemon.ExecRequest{Sandbox: args[0], Command: args[1:]})
 	})
 	cmd.Long = `Runs a command in a sandbox's /workspace. Input, output and exit status pass through.
-The command gets no terminal: use a pane for interactive programs.`
-	cmd.Example = "  cohort exec api -- go test ./...\n  cohort exec api -- git diff | git apply"
+With -t the command gets a terminal, as in "cohort shell".`
+	cmd.Flags().BoolVarP(&onTerminal, "tty", "t", false, "give the command a terminal")
+	cmd.Example = "  cohort exec api -- go test ./...\n  cohort exec api -- git diff | git apply\n  cohort exec -t api -- vim main.go"
 	return cmd
 }
 
@@ -62,55 +63,31 @@ and no file comes back but those named with --keep.`
 	return a.withHost(cmd, &options.Host)
 }
 
-// callWithStdio runs a method that yields an exit status. The daemon gets pipes,
-// not our own descriptors, whose modes it would change under our parent.
+// callWithStdio runs a method that yields an exit status.
 func callWithStdio[In any](ctx context.Context, a *app, method daemon.Method[In, int], in In) error {
 	return callWithOutput(ctx, a, method, in, func(output io.Reader) error { return relay(os.Stdout, output) })
 }
 
 // callWithOutput gives the command's stdout to take, whose error ends the command.
 func callWithOutput[In any](ctx context.Context, a *app, method daemon.Method[In, int], in In, take func(io.Reader) error) error {
-	stdin, feed, inErr := os.Pipe()
-	output, stdout, outErr := os.Pipe()
-	diagnostics, stderr, errErr := os.Pipe()
-	if err := errors.Join(inErr, outErr, errErr); err != nil {
-		return err
-	}
-	go func() {
-		_, _ = io.Copy(feed, os.Stdin) // The command need not read all of its input.
-		feed.Close()
-	}()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var relays sync.WaitGroup
-	for _, pass := range []func() error{func() error { return take(output) }, func() error { return relay(os.Stderr, diagnostics) }} {
-		relays.Go(func() {
-			if err := pass(); err != nil {
-				cancel(err)
-			}
-		})
-	}
-
 	bar := newProgressBar()
-	status, err := method.Call(ctx, daemon.Client{Home: a.home, OnEvent: bar.showEvent, Files: []*os.File{stdin, stdout, stderr}}, in)
-	bar.clear()
-	stdout.Close()
-	stderr.Close()
-	relays.Wait()
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err == nil && status != 0:
+	defer bar.clear()
+	streams := daemon.Streams{In: os.Stdin, Out: take, Err: func(output io.Reader) error { return relay(os.Stderr, output) }}
+	return asError(method.CallWithStreams(ctx, daemon.Client{Home: a.home, OnEvent: bar.showEvent}, in, streams))
+}
+
+// asError makes a command's exit status our own.
+func asError(status int, err error) error {
+	if err == nil && status != 0 {
 		return exitStatus(status)
 	}
 	return err
 }
 
-// relay copies a guest's output: exactly to a pipe or a file, and as plain text
-// to a terminal, which would obey its escape sequences.
+// relay copies a guest's output: exactly to a pipe or a file, and as plain text to a terminal.
 func relay(to *os.File, from io.Reader) error {
 	if isTerminal(to) {
-		from = transform.NewReader(from, runes.If(runes.Predicate(func(r rune) bool { return r != '\r' }), runes.Map(safetext.Rune), nil))
+		from = tty.PlainText(from)
 	}
 	_, err := io.Copy(to, from)
 	return err

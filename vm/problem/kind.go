@@ -18,9 +18,10 @@ const (
 	CannotBoot Kind = "cannot-boot" // The back end has failed to boot its self-test's guest.
 	DiskOnly   Kind = "disk-only"   // The back end cannot save memory on this host.
 	NoSpace    Kind = "no-space"    // A disk is full. It stands for syscall.ENOSPC.
+	NoDaemon   Kind = "no-daemon"   // The daemon has ended, in the middle of the call or before it.
 )
 
-var kinds = []Kind{Misuse, Stopped, Suspended, Damaged, NotReady, NotCached, CannotBoot, DiskOnly, NoSpace}
+var kinds = []Kind{Misuse, Stopped, Suspended, Damaged, NotReady, NotCached, CannotBoot, DiskOnly, NoSpace, NoDaemon}
 
 func (k Kind) Error() string { return string(k) }
 

@@ -23,6 +23,8 @@ func main() {
 		err = contain.Relay()
 	case len(args) == 1 && args[0] == link.CountCommand:
 		err = guest.CountLines()
+	case len(args) == 1 && args[0] == link.SFTPCommand:
+		err = guest.ServeSFTP()
 	case len(args) > 4 && args[0] == reserve.EnterCommand:
 		reserve.Enter(args[1], args[2], args[3], args[4:])
 	case len(args) >= 2 && args[0] == ocishim.Command:

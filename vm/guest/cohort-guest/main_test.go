@@ -43,6 +43,7 @@ func TestDependenciesAreFew(t *testing.T) {
 		"cohort/vm/guest", "cohort/vm/link", "cohort/vm/problem", "cohort/vm/safetext",
 		"github.com/bmatcuk/doublestar/v4", "github.com/fsnotify/fsnotify",
 		"github.com/creack/pty", "github.com/google/nftables", "github.com/mdlayher/netlink", "github.com/mdlayher/socket",
+		"github.com/pkg/sftp", "github.com/kr/fs", "golang.org/x/crypto", "golang.org/x/sys/cpu", // only the first is called
 		"golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage", "golang.org/x/sync/errgroup", "golang.org/x/sys/unix", "golang.org/x/time/rate",
 	}
 	out, err := exec.Command("go", "list", "-deps", "-f", "{{.ImportPath}} {{.Standard}}", ".").Output()

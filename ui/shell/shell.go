@@ -1,0 +1,177 @@
+// Package shell shows one program of a sandbox on a terminal, with no deck. It runs in the
+// client, and follows the program from one connection and one daemon to the next. Beside
+// the caller's, one goroutine follows the terminal's size and one carries each call's input.
+package shell
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"cohort/session/daemon"
+	"cohort/session/shell"
+	"cohort/ui/tty"
+	"cohort/vm/problem"
+)
+
+const (
+	// While a program is out of reach, it is asked for every retryPeriod. The user
+	// is told after quietWait, by when a daemon that was replaced is back.
+	retryPeriod = 250 * time.Millisecond
+	quietWait   = 2 * time.Second
+)
+
+// Terminal is the user's, in raw mode.
+type Terminal struct {
+	In  io.Reader
+	Out io.Writer
+	Env []string
+	// Size returns the columns and rows, and Resized fires when they have changed.
+	Size    func() image.Point
+	Resized <-chan struct{}
+}
+
+// Run runs a command in a sandbox, or the user's shell if it is empty, and returns
+// its exit status. The program is hung up when ctx ends or the terminal is gone.
+func Run(ctx context.Context, client daemon.Client, sandbox string, command []string, t Terminal) (status int, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	f := &follower{client: client, input: make(chan shell.Input, 1024), hangUp: cancel}
+	f.request = shell.Request{Sandbox: sandbox, ID: rand.Text(), Start: true, Command: command}
+	size := tty.Usable(t.Size())
+	f.size.Store(&size)
+	send := func(input shell.Input) {
+		select {
+		case f.input <- input:
+		case <-ctx.Done():
+		}
+	}
+	f.screen = tty.NewInline(t.In, t.Out, t.Env, size.X, size.Y, func(keys []byte) { send(shell.Input{Keys: keys}) })
+	var resizing sync.WaitGroup
+	resizing.Go(func() {
+		for {
+			select {
+			case <-t.Resized:
+				size := tty.Usable(t.Size())
+				f.size.Store(&size)
+				f.screen.Resize(size.X, size.Y)
+				send(shell.Input{Cols: size.X, Rows: size.Y})
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	status, err = f.follow(ctx)
+	cancel(nil)
+	resizing.Wait()
+	_ = f.screen.Close() // Nobody is left to tell that the terminal has gone.
+	return status, err
+}
+
+type follower struct {
+	client  daemon.Client
+	request shell.Request
+	screen  *tty.Inline
+	input   chan shell.Input
+	size    atomic.Pointer[image.Point]
+	hangUp  context.CancelCauseFunc
+}
+
+func (f *follower) follow(ctx context.Context) (int, error) {
+	var lost time.Time
+	var told bool
+	for {
+		outcome, attached, err := f.attach(ctx)
+		if attached {
+			f.request.Start, lost, told = false, time.Now(), false
+		}
+		switch {
+		case ctx.Err() != nil:
+			return 0, context.Cause(ctx)
+		case err != nil && (f.request.Start || !errors.Is(err, problem.NoDaemon)):
+			return 0, err
+		case outcome.ExitStatus != nil:
+			return *outcome.ExitStatus, nil
+		}
+		f.request.Start = false
+		if !told && !attached && time.Since(lost) > quietWait {
+			what := "Cohort's daemon is not running. Enter starts it"
+			if outcome.Suspended {
+				what = f.request.Sandbox + " is suspended. Enter resumes it"
+			}
+			_, _ = fmt.Fprintf(f.screen, "\x18\r\n\x1b[0;2m[%s]\x1b[0m\r\n", what)
+			told = true
+		}
+		if err := f.wait(ctx, told); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// wait pauses between two tries. Keys wait too, unless the user has been told that nothing gets them.
+func (f *follower) wait(ctx context.Context, told bool) error {
+	var keys <-chan shell.Input
+	if told {
+		keys = f.input
+	}
+	select {
+	case input := <-keys:
+		if bytes.Equal(input.Keys, []byte("\r")) || bytes.HasPrefix(input.Keys, []byte("\x1b[13")) {
+			_, err := daemon.EnsureRunning.Call(ctx, f.client, f.request.Sandbox)
+			return err
+		}
+	case <-time.After(retryPeriod):
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// attach makes one call to the daemon.
+func (f *follower) attach(ctx context.Context) (outcome shell.Outcome, attached bool, err error) {
+	if !f.request.Start { // A daemon that the user has stopped stays so.
+		if _, err := f.client.Status(ctx); err != nil {
+			return outcome, false, problem.New("%w", err).Kind(problem.NoDaemon)
+		}
+	}
+	size := f.size.Load()
+	f.request.Cols, f.request.Rows = size.X, size.Y
+	input, feed := io.Pipe()
+	calling, done := context.WithCancel(ctx)
+	context.AfterFunc(calling, func() { feed.Close() })
+	var feeding sync.WaitGroup
+	defer feeding.Wait()
+	defer done()
+	show := func(output io.Reader) error {
+		if binary.Read(output, binary.BigEndian, &f.request.Offset) != nil {
+			return nil //nolint:nilerr // The call says why.
+		}
+		attached = true
+		feeding.Go(func() { f.feed(calling, feed) })
+		n, err := io.Copy(f.screen, output)
+		if f.request.Offset += n; err != nil {
+			f.hangUp(err)
+		}
+		return err
+	}
+	outcome, err = daemon.Shell.CallWithStreams(ctx, f.client, f.request, daemon.Streams{In: input, Out: show, Err: daemon.CopyTo(io.Discard)})
+	return outcome, attached, err
+}
+
+func (f *follower) feed(ctx context.Context, to io.Writer) {
+	for lines := json.NewEncoder(to); ; {
+		select {
+		case input := <-f.input:
+			_ = lines.Encode(input) // It fails only once ctx has ended.
+		case <-ctx.Done():
+			return
+		}
+	}
+}
