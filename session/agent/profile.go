@@ -18,6 +18,7 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
+	"cohort/session/personal/bring"
 	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
@@ -54,6 +55,8 @@ type Profile struct {
 	Files  map[string]string `toml:"files" text:"raw"`
 	Titles Titles            `toml:"titles"`
 	SignIn SignIn            `toml:"sign_in"`
+	// Bring is what a sandbox gets of the user's own agent, if they agree.
+	Bring bring.Spec `toml:"bring"`
 
 	name    string
 	signsIn bool
@@ -110,7 +113,7 @@ func Load(configDir, name string) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(p.checkProgram(file), p.checkUse(file), p.CheckUnder(file, ""), p.checkSignIn(file)); err != nil {
+	if err := cmp.Or(p.checkProgram(file), p.checkUse(file), p.CheckUnder(file, ""), p.checkSignIn(file), p.Bring.Check(file)); err != nil {
 		return nil, err
 	}
 	p.Title = cmp.Or(p.Title, name)
