@@ -25,6 +25,8 @@ type Credential struct {
 	// Env is the guest's variable that holds the token. With SigV4 it defaults
 	// to AWS_ACCESS_KEY_ID, and AWS_SECRET_ACCESS_KEY gets a placeholder.
 	Env string `json:"env"`
+	// Prefix stands before the token in Env, for a client that checks how a key begins.
+	Prefix string `json:"prefix,omitempty"`
 	// Hosts are names, "*.name" or addresses, on any port.
 	Hosts []string `json:"hosts"`
 	// At most one of Header, Query and SigV4 says where the secret goes. The
@@ -61,6 +63,8 @@ type compiledCredential struct {
 
 var variableName = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+var prefixSyntax = lazy.Compile(`^[\w-]{1,15}$`)
+
 func compileCredential(c Credential) (compiledCredential, error) {
 	if c.SigV4 {
 		c.Env = cmp.Or(c.Env, "AWS_ACCESS_KEY_ID")
@@ -89,6 +93,8 @@ func (c Credential) checkTerms() error {
 		return problem.New("the credential has no env").Hint("Name the variable that holds its token in the sandbox, as in env = \"GH_TOKEN\"")
 	case !variableName().MatchString(c.Env):
 		return problem.New("env %q is not a variable's name", c.Env).Hint("Use letters, digits and underscores, as in \"GH_TOKEN\"")
+	case c.Prefix != "" && (!prefixSyntax().MatchString(c.Prefix) || c.SigV4 || c.Query != ""):
+		return problem.New("the credential's prefix is not the start of a key in a header").Hint("Write up to 15 letters, digits, - and _, as in prefix = \"sk-\", and leave out query and sigv4")
 	case len(c.Hosts) == 0:
 		return problem.New("the credential has no hosts").Hint("List where the secret may go, as in hosts = [\"api.example.com\"]")
 	case c.TTL < time.Second:

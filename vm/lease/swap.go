@@ -75,11 +75,12 @@ func (b *Broker) leasesOf(sandbox string) []*lease {
 
 // Examine finds the credentials in a request's headers and URL, and whether they
 // may go where the request is going. It changes the request only to take off a
-// token that has followed a redirect.
+// token's prefix, and a token that has followed a redirect.
 func (b *Broker) Examine(sandbox string, to Destination, req *http.Request) Swap {
 	tokens := tokensIn(req)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	dropPrefixes(req, b.leasesOf(sandbox))
 	swap, box := b.examineTokens(sandbox, to, req, tokens), b.sandboxes[sandbox]
 	if box == nil {
 		return swap

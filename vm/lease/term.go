@@ -98,7 +98,9 @@ func (s *sandbox) env() map[string]string {
 	env := map[string]string{}
 	for _, l := range s.leases {
 		for _, c := range l.credentials {
-			env[l.Env] = l.Token
+			if len(env[l.Env]) < len(c.Prefix+l.Token) { // Of the credentials that share a lease, one may have a prefix.
+				env[l.Env] = c.Prefix + l.Token
+			}
 			if c.SigV4 {
 				env["AWS_SECRET_ACCESS_KEY"] = "signed-by-cohort-on-the-host"
 			}

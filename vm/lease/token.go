@@ -46,6 +46,24 @@ func appendTokens(tokens []string, text string) []string {
 	return tokens
 }
 
+// dropPrefixes leaves each lease's bare token where the request has it with a credential's prefix.
+func dropPrefixes(req *http.Request, leases []*lease) {
+	for _, l := range leases {
+		for _, c := range l.credentials {
+			if c.Prefix == "" {
+				continue
+			}
+			for i, value := range req.Header[c.Header] {
+				if pair, ok := decodeBasic(value); !ok {
+					req.Header[c.Header][i] = strings.ReplaceAll(value, c.Prefix+l.Token, l.Token)
+				} else if bare := strings.ReplaceAll(pair, c.Prefix+l.Token, l.Token); bare != pair {
+					req.Header[c.Header][i] = basicScheme + base64.StdEncoding.EncodeToString([]byte(bare))
+				}
+			}
+		}
+	}
+}
+
 const basicScheme = "Basic "
 
 func isBasic(value string) bool {
