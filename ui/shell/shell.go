@@ -62,8 +62,7 @@ func Run(ctx context.Context, client daemon.Client, sandbox string, command []st
 			case <-t.Resized:
 				size := tty.Usable(t.Size())
 				f.size.Store(&size)
-				f.screen.Resize(size.X, size.Y)
-				send(shell.Input{Cols: size.X, Rows: size.Y})
+				f.screen.Resize(size.X, size.Y, func() { send(shell.Input{Cols: size.X, Rows: size.Y}) })
 			case <-ctx.Done():
 				return
 			}

@@ -18,8 +18,6 @@ const (
 	// Inline needs room only for the lines of one.
 	inlinePiece   = 8 << 10
 	inlineHistory = inlinePiece
-
-	askAttributes = "\x1b[c" // Every terminal answers it, after all that was asked before.
 )
 
 // Inline shows one program on a terminal as if it ran there: from the cursor down, with the
@@ -35,6 +33,7 @@ type Inline struct {
 	out     io.Writer
 	err     error // of the first write that failed
 	screen  *term.Screen
+	outer   outerReplies
 	painter scrollPainter
 	release *time.Timer // paints a frame that the program has held for too long
 }
@@ -50,7 +49,7 @@ func NewInline(in io.Reader, out io.Writer, env []string, cols, rows int, send f
 	t.painter.profile, t.painter.erasesInColor = profileOf(env), !strings.HasPrefix(uv.Environ(env).Getenv("TERM"), "screen")
 	t.painter.cursor.Visible = true
 	t.release = time.AfterFunc(time.Hour, func() { t.change(func(*term.Screen) []byte { return nil }) })
-	t.write([]byte("\x1b[?2031h" + askColors + askAttributes))
+	t.write([]byte("\x1b[?2031h" + askColors))
 	t.reading.Go(t.readKeys)
 	return t
 }
@@ -68,9 +67,11 @@ func (t *Inline) Write(output []byte) (int, error) {
 	return len(output), nil
 }
 
-// Resize says that the terminal has a new size.
-func (t *Inline) Resize(cols, rows int) {
+// Resize says that the terminal has a new size. resizePTY comes before the program hears of it.
+func (t *Inline) Resize(cols, rows int, resizePTY func()) {
 	_ = t.change(func(s *term.Screen) []byte { s.Resize(cols, rows); return nil }) // The next Write fails too.
+	resizePTY()
+	_ = t.change((*term.Screen).TakeReports)
 }
 
 // Close undoes whatever the program left set, and puts the cursor below its text.
@@ -127,15 +128,19 @@ func (t *Inline) readKeys() {
 		if err != nil {
 			return
 		}
-		if _, ok := event.(uv.PrimaryDeviceAttributesEvent); ok {
+		_ = t.change(func(s *term.Screen) []byte { return t.encode(s, event) }) // The next Write fails too.
+		if _, last := event.(uv.PrimaryDeviceAttributesEvent); last {
 			answered()
 		}
-		_ = t.change(func(s *term.Screen) []byte { return t.encode(s, event) }) // The next Write fails too.
 	}
 }
 
 // encode returns the program's input for an event. The caller holds t.mu.
 func (t *Inline) encode(s *term.Screen, event uv.Event) []byte {
+	if t.outer.take(event) {
+		s.SetOuter(t.outer.told)
+		return s.TakeReports()
+	}
 	switch e := event.(type) {
 	case uv.KeyEvent:
 		return s.EncodeKey(e)
@@ -147,10 +152,6 @@ func (t *Inline) encode(s *term.Screen, event uv.Event) []byte {
 		return s.EncodeFocus(true)
 	case uv.BlurEvent:
 		return s.EncodeFocus(false)
-	case uv.ForegroundColorEvent:
-		s.SetColors(e.Color, nil)
-	case uv.BackgroundColorEvent:
-		s.SetColors(nil, e.Color)
 	case uv.DarkColorSchemeEvent, uv.LightColorSchemeEvent:
 		t.write([]byte(askColors))
 	case PasteTooLong:

@@ -37,7 +37,7 @@ func openInline(t *testing.T, cols, rows int, before string) (*Inline, *outer) {
 	in, keys := io.Pipe()
 	t.Cleanup(func() { keys.Close() })
 	o := &outer{screen: term.New(cols, rows, 100_000), keys: keys, typed: make(chan string, 1000)}
-	o.screen.SetColors(term.RGB(0, 0, 0).Value(), term.RGB(0xff, 0xfe, 0xfd).Value())
+	o.screen.SetOuter(term.Outer{Background: term.RGB(0xff, 0xfe, 0xfd)})
 	_, _ = o.screen.Write([]byte(before))
 	inline := NewInline(in, o, []string{"TERM=xterm-256color", "COLORTERM=truecolor"}, cols, rows, func(input []byte) { o.typed <- string(input) })
 	t.Cleanup(func() { inline.Close() })

@@ -2,7 +2,6 @@ package view
 
 import (
 	"context"
-	"image/color"
 
 	"cohort/session"
 	"cohort/session/access"
@@ -30,7 +29,7 @@ type Session struct {
 		View(layout.PaneID, func(*term.Screen)) bool
 		Send(layout.PaneID, []byte)
 		Resize(id layout.PaneID, cols, rows int)
-		SetColors(foreground, background color.Color)
+		SetOuter(term.Outer)
 		EditLayout(func(*layout.Layout))
 
 		NewPane(sandbox string, command []string, at layout.Place) (layout.PaneID, error)
@@ -81,6 +80,7 @@ type Session struct {
 		Sync(ctx context.Context, sandbox string) (workspace.Synced, error)
 		Losses(ctx context.Context, sandbox string) changes.Losses
 	}
+	CopyIn     func(context.Context, changes.Copy) error
 	Forward    func(ctx context.Context, sandbox string, port int, on bool) (ports.Port, error)
 	Agents     func() []agent.Info
 	SignIn     func(ctx context.Context, sandbox string, on bool) (layout.PaneID, error)
