@@ -6,9 +6,10 @@ apt_get() { apt-get --yes -o APT::Status-Fd=3 -o Dpkg::Use-Pty=false "$@" 3>&1; 
 mkdir /tmp/out
 
 packages="
-	bash-completion ca-certificates curl e2fsprogs git git-lfs iproute2 kmod less
-	mount ncurses-term netbase nodejs npm openssh-client procps python-is-python3
-	python3 python3-pip python3-venv sudo tzdata vim xz-utils"
+	bash-completion ca-certificates curl e2fsprogs fd-find file fish g++ gcc gh git
+	git-lfs iproute2 jq kmod less libc6-dev locales make mount ncurses-term netbase
+	nodejs npm openssh-client patch pkgconf procps python-is-python3 python3 python3-dev
+	python3-pip python3-venv ripgrep rsync sudo tzdata unzip vim wget xz-utils zip zsh"
 stage download
 apt_get install --download-only $packages
 stage install
@@ -36,6 +37,9 @@ mv /etc/skel/.bashrc.cohort /etc/skel/.bashrc
 useradd --create-home --uid 1000 --user-group --shell /bin/bash dev
 chmod 0440 /etc/sudoers.d/dev
 visudo --check --quiet
+ln -s fdfind /usr/bin/fd
+# The commonest locale. A sandbox compiles any other when it is first needed.
+localedef --no-archive --inputfile en_US --charmap UTF-8 en_US.UTF-8
 install -d -o dev -g dev /workspace
 # An agent cannot answer a package's questions, and gathering them starts Perl.
 echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
