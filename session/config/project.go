@@ -89,6 +89,7 @@ type Rule struct {
 type Credential struct {
 	Secret  string   `toml:"secret"`
 	Env     string   `toml:"env"`
+	Prefix  string   `toml:"prefix"`
 	Hosts   []string `toml:"hosts"`
 	Header  string   `toml:"header"`
 	Query   string   `toml:"query"`
@@ -113,6 +114,7 @@ var notInProject = map[string]error{
 	"clipboard": problem.New("a project cannot decide who writes your clipboard").Hint(moveToUser),
 	"host":      problem.New("a project cannot choose the machine that it runs on").Hint(moveToUser),
 	"record":    problem.New("a project cannot decide what of your input is recorded").Hint(moveToUser),
+	"provider":  problem.New("a project cannot choose whose models you use, or where your key goes").Hint(moveToUser),
 	"secrets":   problem.New("a project cannot have [secrets]: it would read files and run commands on the host").Hint(moveToUser),
 
 	"shell":          problem.New("the shell is each person's choice, not a project's").Hint(moveToUser),
