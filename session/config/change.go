@@ -213,6 +213,7 @@ func (d *diff) presets(trusted, proposed Manifest) {
 			d.add(alters, "preset %s is incomplete: %s", name, cause)
 		}
 		d.env(before.Env, after.Env, " (preset "+name+")")
+		d.commands("once (preset "+name+")", before.Setup, after.Setup)
 		d.commands("at every boot (preset "+name+")", before.Start, after.Start)
 	}
 }

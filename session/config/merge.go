@@ -74,7 +74,6 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 		MinTier:  max(p.Sandbox.MinTier, u.Sandbox.MinTier),
 		Env:      map[string]string{},
 		Packages: union(u.Sandbox.Packages, p.Sandbox.Packages),
-		Setup:    slices.Concat(u.Setup, p.Setup),
 		Ports:    union(u.Sandbox.Ports, p.Sandbox.Ports),
 		Workspace: Workspace{
 			Mode:     cmp.Or(p.Workspace.Mode, u.Workspace.Mode, "review"),
@@ -97,6 +96,7 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 	s.dropEscapingMounts(dir)
 	s.MountInclude = hostPatterns(u.Workspace.Include)
 	s.addPresets(user.presets, trusted.presets)
+	s.Setup = slices.Concat(s.Setup, u.Setup, p.Setup)
 	s.Start = slices.Concat(s.Start, u.Start, p.Start)
 	maps.Copy(s.Env, u.Env)
 	maps.Copy(s.Env, p.Env)
@@ -134,6 +134,7 @@ func (s *Settings) addPresets(user, project preset.Set) {
 	maps.Copy(all, project)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		maps.Copy(s.Env, all[name].Env)
+		s.Setup = append(s.Setup, all[name].Setup...)
 		s.Start = append(s.Start, all[name].Start...)
 		if problem := all[name].Problem; problem != "" {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("preset %s: %s", name, problem))

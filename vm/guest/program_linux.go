@@ -61,11 +61,28 @@ func (s *Services) program(argv, env []string, dir string, uid int) (program, er
 		Etc("").addTrust(p.env, dir)
 	}
 	if len(argv) == 0 {
-		p.name, p.argv = user.shell, []string{"-" + filepath.Base(user.shell)}
+		p.name, p.argv = p.loginShell(env)
 	} else {
 		p.name = argv[0]
 	}
 	return p, nil
+}
+
+// loginShell is the account's, unless the host names another in SHELL. That one starts
+// from a login shell of the usual kind, as zsh and fish read none of the profiles
+// in which images and toolchains set PATH.
+func (p program) loginShell(hostEnv []string) (name string, argv []string) {
+	has := func(name string) bool {
+		_, found := program{name: name, env: p.env, dir: p.dir}.find()
+		return found
+	}
+	if shell := p.env["SHELL"]; slices.Contains(hostEnv, "SHELL="+shell) && filepath.Base(shell) != filepath.Base(p.user.shell) && has(shell) {
+		if name = "bash"; !has(name) {
+			name = "sh"
+		}
+		return name, []string{name, "-lc", `exec "$0" -l`, shell}
+	}
+	return p.user.shell, []string{"-" + filepath.Base(p.user.shell)}
 }
 
 // start runs the program in a new session. stdio is given to its user, who could

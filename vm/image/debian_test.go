@@ -62,7 +62,7 @@ func checkDebian(t *testing.T, img Image) {
 		"stat /usr/share/terminfo/f/foot":    `regular`,
 		"stat /etc/ssh/ssh_host_ed25519_key": `not found`,
 	}
-	for _, program := range strings.Fields("git git-lfs curl vim less top python3 pip node npm ssh kmod ip") {
+	for _, program := range strings.Fields("git git-lfs curl vim less top python3 pip node npm ssh kmod ip gcc g++ make rg fd jq unzip wget gh rsync zsh fish") {
 		want["stat /usr/bin/"+program] = `Inode: `
 	}
 	for request, pattern := range want {

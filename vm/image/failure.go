@@ -19,7 +19,7 @@ var knownFailures = []struct {
 	{
 		[]string{"No space left on device", "enough free space", syscall.ENOSPC.Error()},
 		"the cache's disk is full",
-		"The build needs 3 GB. Free some, or set COHORT_CACHE to a folder on another disk",
+		"The build needs 4 GB. Free some, or set COHORT_CACHE to a folder on another disk",
 	},
 	{
 		[]string{"NO_PUBKEY", "Missing key"},

@@ -102,7 +102,7 @@ func tools() []string {
 }
 
 // alternatives are the links that the tools' scripts would make.
-var alternatives = map[string]string{"vim": "vim.basic", "vi": "vim.basic", "editor": "vim.basic", "pager": "less"}
+var alternatives = map[string]string{"vim": "vim.basic", "vi": "vim.basic", "editor": "vim.basic", "pager": "less", "fd": "fdfind"}
 
 func addTools(ctx context.Context, tree *rootfs.Tree, archive *apt.Archive, report vm.Progress) error {
 	missing, err := archive.Missing(tools()...)
