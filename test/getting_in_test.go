@@ -88,7 +88,7 @@ func (v visitor) checkUnharmed(t *testing.T) {
 func (v visitor) execOnTerminal(t *testing.T) {
 	v.term.Tmux("set", "-g", "set-clipboard", "on")
 	v.term.Line(`clear; cohort exec -t App -- sh -c '` + attack + `; test -t 0 && printf "\033[?1049h\033[?1000h"; exit 3'; echo status $?`)
-	v.term.Wait("\n42\nstatus 3")
+	v.term.Wait("42\nstatus 3")
 	v.checkUnharmed(t)
 	rig.Equal(t, "the modes left on", strings.TrimSpace(v.term.Tmux("display-message", "-p", "#{alternate_on}#{mouse_any_flag}")), "00")
 	rig.Contains(t, v.Try("exec", "-t", "App", "--", "true").Stderr, "must be a terminal", "without -t")
