@@ -10,6 +10,7 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/daemon"
+	"cohort/session/detect"
 	"cohort/vm/problem"
 )
 
@@ -68,12 +69,13 @@ func (a *app) review(ctx context.Context, of daemon.ReviewRequest) (asked bool, 
 }
 
 func initCommand() *cobra.Command {
+	var options detect.Options
 	cmd := command("init [DIR]", "Write a cohort.toml that fits a project", func(ctx context.Context, args []string) error {
 		dir, err := filepath.Abs(optional(args, 0))
 		if err != nil {
 			return err
 		}
-		text, notes, err := config.Init(ctx, dir)
+		text, notes, err := detect.Propose(ctx, dir, options)
 		if err != nil {
 			return err
 		}
@@ -97,5 +99,6 @@ func initCommand() *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 DIR is the current folder by default. A sandbox also works without the file, and reaches nothing.`
+	cmd.Flags().BoolVar(&options.IgnoreDevcontainer, "no-devcontainer", false, "use the default image, although the project has a devcontainer.json")
 	return cmd
 }

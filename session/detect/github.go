@@ -1,4 +1,4 @@
-package config
+package detect
 
 import (
 	"context"
@@ -67,7 +67,7 @@ func (d *draft) addBranches(ctx context.Context, dir, tracking string) {
 	for _, ref := range candidates {
 		branch := strings.TrimPrefix(strings.TrimPrefix(ref, "refs/heads/"), tracking)
 		if strings.HasPrefix(branch, strings.TrimRight(d.Branches, "*")) {
-			d.DefaultBranches = union(d.DefaultBranches, []string{oddInPattern().ReplaceAllString(branch, "*")})
+			d.DefaultBranches = appendNew(d.DefaultBranches, oddInPattern().ReplaceAllString(branch, "*"))
 		}
 	}
 }

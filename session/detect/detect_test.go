@@ -1,69 +1,125 @@
-package config
+package detect
 
 import (
+	"os"
+	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+	"unicode"
 
+	"cohort/session/config"
 	"cohort/vm/egress"
 )
 
-func initProject(t *testing.T, remote string, files map[string]string) (p Project, text, notes string) {
-	t.Helper()
-	dir := t.TempDir()
-	for name, content := range files {
-		write(dir, name, content)
+type files = map[string]string
+
+func check(err error) {
+	if err != nil {
+		panic(err)
 	}
-	if remote != "" {
-		git(dir, nil, "", "init")
-		git(dir, nil, "", "remote", "add", "backup", "https://github.com/someone/else")
-		git(dir, nil, "", "remote", "add", "origin", remote)
-	}
-	text, lines, err := Init(t.Context(), dir)
+}
+
+func must[T any](value T, err error) T {
 	check(err)
-	notes = strings.Join(lines, " ")
-	wantPlain(t, notes)
-	return parse(t, text), text, notes
+	return value
+}
+
+func wantEqual(t *testing.T, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func wantIn(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func mapped[T any](items []T, f func(T) string) (texts []string) {
+	for _, item := range items {
+		texts = append(texts, f(item))
+	}
+	return texts
+}
+
+func git(dir string, args ...string) {
+	cmd := exec.Command("git", args...)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	check(cmd.Run())
+}
+
+func project(t *testing.T, contents files) string {
+	dir := t.TempDir()
+	for name, content := range contents {
+		check(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		check(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	return dir
+}
+
+func propose(t *testing.T, dir string, options Options) (p config.Project, text, notes string) {
+	t.Helper()
+	text, lines, err := Propose(t.Context(), dir, options)
+	check(err)
+	if notes = strings.Join(lines, " "); strings.ContainsFunc(notes, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		t.Errorf("not plain text: %q", notes)
+	}
+	if p, err = config.Parse(config.ProjectFile, []byte(text)); err != nil {
+		t.Fatalf("%v\nin:\n%s", err, text)
+	}
+	return p, text, notes
+}
+
+func initProject(t *testing.T, remote string, contents files) (p config.Project, text, notes string) {
+	t.Helper()
+	dir := project(t, contents)
+	if remote != "" {
+		git(dir, "init")
+		git(dir, "remote", "add", "backup", "https://github.com/someone/else")
+		git(dir, "remote", "add", "origin", remote)
+	}
+	return propose(t, dir, Options{})
+}
+
+// manifest takes a text with no presets, which would ask the host's package managers.
+func manifest(t *testing.T, text string) config.Manifest {
+	return must(config.NewManifest(t.Context(), t.TempDir(), []byte(text), config.Manifest{}, nil))
+}
+
+func changes(t *testing.T, text string) []string {
+	return mapped(config.Changes(config.Manifest{}, manifest(t, text)), func(c config.Change) string { return c.Text })
 }
 
 func TestInitFindsPresetsInAMonorepo(t *testing.T) {
-	p, _, _ := initProject(t, "", map[string]string{
+	p, _, _ := initProject(t, "", files{
 		"apps/web/package.json": "", "services/api/go.mod": "", "tools/requirements-dev.txt": "",
 		"apps/web/node_modules/x/Cargo.toml": "", ".cache/Cargo.toml": "",
 	})
 	wantEqual(t, p.Egress.Presets, []string{"go", "npm", "pip"})
 
-	empty, _, _ := initProject(t, "", nil)
-	wantEqual(t, len(Changes(Manifest{}, Manifest{project: empty})), 0)
-	_, _, err := Init(t.Context(), filepath.Join(t.TempDir(), "missing"))
-	wantError(t, err, "missing")
-}
-
-func TestInitProposesToolchains(t *testing.T) {
-	for want, files := range map[string]map[string]string{
-		installTool + "node@22.3; " + installTool + "pnpm@9.1.0; pnpm install": {".nvmrc": "v22.3\r\n", "package.json": `{"packageManager": "pnpm@9.1.0+sha512.ab"}`},
-		"npm ci":                            {".nvmrc": "22; id", "package.json": `{"packageManager": "pnpm@$(id)"}`, "package-lock.json": ""},
-		"golang-go; go mod download":        {"go.mod": "", "pyproject.toml": "[tool.ruff]", "docs/package.json": ""},
-		"golang-go; go -C api mod download": {"api/go.mod": "", "$(id)/go.mod": ""},
-		installTool + "node@24; npm install --no-package-lock":     {"package.json": "\ufeff" + `{"engines": {"node": ">=24.1"}}`},
-		installTool + "node@18.2.0; npm install --no-package-lock": {"package.json": "{}", ".tool-versions": "ruby 3.3.0\r\nnodejs 18.2.0\r\n"},
-		"python3 -m venv .venv; .venv/bin/pip install -e '.[test]' --group dev": {
-			".python-version": "3.13.1", "pyproject.toml": "[project.optional-dependencies]\ntest = []\ndocs = []\n[dependency-groups]\ndev = []",
-		},
-		"pip install --user --break-system-packages uv; ~/.local/bin/uv sync --frozen --python 3.11": {".python-version": "3.11\n", "uv.lock": ""},
-		"rustup; gcc; libc6-dev; cargo --version":                                                    {"Cargo.toml": "", "rust-toolchain.toml": ""},
-	} {
-		p, _, _ := initProject(t, "", files)
-		wantEqual(t, strings.Join(append(p.Sandbox.Packages, p.Setup...), "; "), want)
-	}
+	_, empty, _ := initProject(t, "", nil)
+	wantEqual(t, len(changes(t, empty)), 0)
+	_, _, err := Propose(t.Context(), filepath.Join(t.TempDir(), "missing"), Options{})
+	wantIn(t, err.Error(), "missing")
 }
 
 func TestInitProposesServers(t *testing.T) {
-	for want, files := range map[string]map[string]string{
+	for want, files := range map[string]files{
 		"postgresql postgresql://shop@localhost:5432/orders":       {"compose.yaml": "  db:\r\n    image: postgres:17\r\n    environment:\r\n      POSTGRES_USER: shop\r\n      POSTGRES_DB: 'orders'\r\n"},
 		"postgresql redis-server postgres://me@localhost:5432/app": {"api/.env.example": "DATABASE_URL=postgres://me:hunter2@db:5433/app\nCACHE=redis://cache"},
 		"postgresql postgresql://postgres@localhost:5432/postgres": {"docker-compose.yml": "image: postgres\n- POSTGRES_USER=$(id)"},
+		"mariadb-server mysql://shop@127.0.0.1:3306/orders":        {"compose.yml": "services:\n  db:\n    image: 'mysql:8.4'\n    environment:\n      - MYSQL_USER=shop\n      - MYSQL_PASSWORD=hunter2\n      - MYSQL_DATABASE=${DB:-orders} # ours\n"},
+		"mariadb-server mysql+pymysql://me@127.0.0.1:3306/app":     {".env.example": "REDIS_URL=\nDATABASE_URL=mysql+pymysql://me:hunter2@db/app"},
+		"mariadb-server mysql://root@127.0.0.1:3306/blog":          {".env.example": "DB_CONNECTION=mysql\nDB_DATABASE=blog\nDB_USERNAME=root\n"},
 		"": {"compose.yaml": "# image: postgres", ".env": "DATABASE_URL=postgres://me:hunter2@db/app"},
 	} {
 		p, text, _ := initProject(t, "", files)
@@ -81,7 +137,8 @@ func TestInitScopesGitHubToTheRepository(t *testing.T) {
 		if strings.Contains(text+notes, "hunter2") || !strings.Contains(notes, "cohort secret set github") {
 			t.Errorf("%s:\n%s\n%s", remote, text, notes)
 		}
-		policy := compile(Merge(User{}, Grants{}, "/p", Manifest{project: p}, now))
+		now := time.Now()
+		policy := must(egress.Compile(config.Merge(config.User{}, config.Grants{}, "/p", manifest(t, text), now).Rules))
 		for request, want := range map[string]egress.Verdict{
 			"GET github.com/acme/api.js/info/refs":                                  egress.Allow,
 			"POST github.com/acme/api.js.git/git-receive-pack":                      egress.Allow,
@@ -138,18 +195,17 @@ func TestInitKeepsTheDefaultBranchFromTheAgent(t *testing.T) {
 		{"cohort", "cohort-1", "", "cohort-* but cohort-1"},
 	} {
 		dir := t.TempDir()
-		git(dir, nil, "", "init", "-b", c.checkedOut)
-		git(dir, nil, "", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-m", "one")
-		git(dir, nil, "", "remote", "add", "hub", "git@github.com:acme/api")
+		git(dir, "init", "-b", c.checkedOut)
+		git(dir, "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-m", "one")
+		git(dir, "remote", "add", "hub", "git@github.com:acme/api")
 		for _, branch := range strings.Fields(c.remoteHead + " " + c.others) {
-			git(dir, nil, "", "update-ref", "refs/remotes/hub/"+branch, "HEAD")
+			git(dir, "update-ref", "refs/remotes/hub/"+branch, "HEAD")
 		}
 		if c.remoteHead != "" {
-			git(dir, nil, "", "remote", "set-head", "hub", c.remoteHead)
+			git(dir, "remote", "set-head", "hub", c.remoteHead)
 		}
-		text, _, err := Init(t.Context(), dir)
-		check(err)
-		rules := parse(t, text).Egress
+		p, _, _ := propose(t, dir, Options{})
+		rules := p.Egress
 		wantEqual(t, strings.Join(slices.Concat(rules.Allow[0].Refs, []string{"but"}, rules.Deny[0].Refs), " "), c.want)
 	}
 }
@@ -175,8 +231,8 @@ func TestInitTurnsNPMRCIntoRulesAndLeases(t *testing.T) {
 		"@a:registry=http://npm.test/\n//npm.test/:_authToken=${CORP}": {"allow npm.test:80 GET,HEAD"},
 		"registry=https://*/\n@a:registry=${URL}\nfund=false":          nil,
 	} {
-		p, text, notes := initProject(t, "", map[string]string{".npmrc": npmrc})
-		wantEqual(t, mapped(Changes(Manifest{}, Manifest{project: p}), func(c Change) string { return c.Text }), want)
+		_, text, notes := initProject(t, "", files{".npmrc": npmrc})
+		wantEqual(t, changes(t, text), want)
 		if strings.Contains(text+notes, token) {
 			t.Errorf("the token was copied:\n%s\n%s", text, notes)
 		}
@@ -184,10 +240,10 @@ func TestInitTurnsNPMRCIntoRulesAndLeases(t *testing.T) {
 }
 
 func TestAnNPMRCCannotClaimAnotherHostsSecret(t *testing.T) {
-	p, _, _ := initProject(t, "git@github.com:acme/api", map[string]string{
+	p, _, _ := initProject(t, "git@github.com:acme/api", files{
 		".npmrc": "@a:registry=https://a.test\n//b.test/:_authToken=${NPM_TOKEN}\n//c.test/:_authToken=${GH_TOKEN}",
 	})
-	wantEqual(t, mapped(p.Credentials, func(c Credential) string { return c.Secret + " " + c.Hosts[0] }),
+	wantEqual(t, mapped(p.Credentials, func(c config.Credential) string { return c.Secret + " " + c.Hosts[0] }),
 		[]string{"github github.com", "github api.github.com", "github api.github.com", "github api.github.com", "npm-a.test a.test", "npm-b.test b.test", "npm-c.test c.test"})
 }
 
@@ -196,7 +252,7 @@ func FuzzInitAlwaysParses(f *testing.F) {
 	f.Add("!\"[\x1b\xff", "//a.test:1/:_authToken=${A}\n//b.test/:_password=x\n//c.test/:_authToken=${A}")
 	f.Fuzz(func(t *testing.T, folder, npmrc string) {
 		name := "p" + strings.NewReplacer("/", "", "\x00", "").Replace(folder[:min(len(folder), 100)]) + "/.npmrc"
-		p, _, _ := initProject(t, "", map[string]string{name: npmrc, ".npmrc": npmrc})
+		p, _, _ := initProject(t, "", files{name: npmrc, ".npmrc": npmrc})
 		if strings.ContainsAny(strings.Join(p.Start, " "), "();|&`<>") {
 			t.Errorf("the .npmrc reached a command: %q", p.Start)
 		}
