@@ -72,6 +72,14 @@ var providers = []*provider{
 		hosts:   lazy.Compile(`^([a-z0-9-]+-)?(generativelanguage|cloudcode-pa|aiplatform)(\.mtls|\.sandbox|\.[a-z0-9-]+\.rep)?\.googleapis\.com$`),
 		uploads: lazy.Compile(`^(/resumable)?/upload/v1\w*/(files|fileSearchStores/[\w-]+:uploadToFileSearchStore|projects/[\w/-]+/ragFiles:upload)$`),
 	},
+	{
+		hosts:   lazy.Compile(`^api\.([a-z]+\.)?githubcopilot\.com$`),
+		uploads: lazy.Compile(`^/mcp(/.*)?$`), // GitHub's MCP server, which is no model
+	},
+	{
+		hosts:   lazy.Compile(`^([a-z-]+\.)?dashscope(-[a-z]+)?\.aliyuncs\.com$`),
+		uploads: lazy.Compile(`^/(compatible-mode|api)/v1/files$`),
+	},
 	{hosts: lazy.Compile(`^bedrock-(runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com|mantle\.[a-z0-9-]+\.api\.aws)$`)},
 }
 
