@@ -9,6 +9,8 @@ type Step struct {
 	Fraction float64 `json:"fraction,omitempty"`
 	// Warning marks something that the user must still see once the work is over.
 	Warning bool `json:"warning,omitempty"`
+	// Routine marks a warning that only says how things are here, and would say so each time. The deck shows it once.
+	Routine bool `json:"routine,omitempty"`
 }
 
 // Progress hears each Step. It is never nil and must not block.

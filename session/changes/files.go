@@ -81,7 +81,7 @@ func (w *Workspaces) Pack(ctx context.Context, op *sandbox.Operation, machine vm
 		w.firstPairs.Set(conn, pair)
 		conn.Go(func() { <-conn.Context().Done(); pair.Close() }) // It may never be attached.
 		for _, warning := range report.Warnings() {
-			op.Warn("%s", warning)
+			op.Caveat("%s", warning)
 		}
 		return nil
 	}, finish

@@ -47,6 +47,7 @@ type Hub struct {
 	notices     []Notice
 	lastNotice  int
 	muted       []string // sandboxes
+	shown       []string // caveats
 }
 
 // PaneEvent is something that a pane's program asked of its terminal.

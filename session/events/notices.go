@@ -5,10 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"cohort/vm"
 	"cohort/vm/problem"
 )
 
-const maxNotices = 20
+const (
+	maxNotices = 20
+	maxCaveats = 500 // that are remembered
+)
 
 // Notice is something that the user should know but need not answer.
 type Notice struct {
@@ -19,6 +23,16 @@ type Notice struct {
 	Problem bool      `json:"problem,omitempty"`
 	// Action names the deck's action that helps. The deck adds its key.
 	Action string `json:"-"`
+	// Caveat is set for a routine caveat, which is no problem. Of all with the same value, a deck shows one.
+	Caveat string `json:"-"`
+}
+
+// Warning makes a notice of a step that is a warning.
+func Warning(sandbox string, step vm.Step) Notice {
+	if step.Routine {
+		return Notice{Sandbox: sandbox, Text: step.Text, Caveat: step.Text}
+	}
+	return Notice{Sandbox: sandbox, Text: step.Text, Problem: true}
 }
 
 // Notify shows a notice in the deck, in place of an earlier one that says the
@@ -28,7 +42,7 @@ func (h *Hub) Notify(notice Notice) int {
 		slog.Warn(notice.Text, "sandbox", notice.Sandbox)
 	}
 	h.Edit(&h.mu, func() {
-		if slices.Contains(h.muted, notice.Sandbox) {
+		if slices.Contains(h.muted, notice.Sandbox) || h.isOldNews(notice.Caveat) {
 			return
 		}
 		h.lastNotice++
@@ -39,6 +53,11 @@ func (h *Hub) Notify(notice Notice) int {
 		h.notices = append(h.notices[max(0, len(h.notices)-maxNotices+1):], notice)
 	})
 	return notice.ID
+}
+
+// isOldNews reports whether a caveat has been shown, or waits to be. The caller holds h.mu.
+func (h *Hub) isOldNews(caveat string) bool {
+	return caveat != "" && (slices.Contains(h.shown, caveat) || slices.ContainsFunc(h.notices, func(n Notice) bool { return n.Caveat == caveat }))
 }
 
 // Report shows an error that nobody is waiting for. It ignores nil.
@@ -74,8 +93,15 @@ func (h *Hub) Notices() []Notice {
 	return slices.Clone(h.notices)
 }
 
-// Dismiss removes a notice.
-func (h *Hub) Dismiss(id int) { h.DismissWhere(func(n Notice) bool { return n.ID == id }) }
+// Dismiss removes a notice that the user has seen.
+func (h *Hub) Dismiss(id int) {
+	h.DismissWhere(func(n Notice) bool {
+		if n.ID == id && n.Caveat != "" {
+			h.shown = append(h.shown[max(0, len(h.shown)-maxCaveats+1):], n.Caveat)
+		}
+		return n.ID == id
+	})
+}
 
 // DismissWhere removes the notices that match.
 func (h *Hub) DismissWhere(match func(Notice) bool) {

@@ -163,7 +163,7 @@ func (h *Hosts) Choose(ctx context.Context, host, name string, floor vm.Tier) (b
 	caller := vm.ProgressOf(ctx)
 	return all.Choose(vm.WithProgress(ctx, func(step vm.Step) {
 		if caller(step); step.Warning {
-			h.Events.Notify(events.Notice{Text: step.Text, Problem: true})
+			h.Events.Notify(events.Warning("", step))
 		}
 	}), name, floor)
 }

@@ -25,9 +25,13 @@ type Layout struct {
 // window, or into a new one when that is full.
 type Place struct {
 	// Split is the pane that gives up half of its room, along Axis.
-	Split     PaneID `json:"split,omitempty"`
-	Axis      Axis   `json:"axis,omitempty"`
+	Split PaneID `json:"split,omitempty"`
+	Axis  Axis   `json:"axis,omitempty"`
+	// With is a pane whose window the new one is tiled into.
+	With      PaneID `json:"with,omitempty"`
 	NewWindow bool   `json:"new_window,omitempty"`
+	// Name is for the window, if that is new.
+	Name string `json:"name,omitempty"`
 	// Focus makes the new pane the focused one, and its window the current one.
 	Focus bool `json:"focus,omitempty"`
 }
@@ -78,6 +82,9 @@ func (l *Layout) Add(id PaneID, at Place) {
 		return
 	}
 	split, current := l.IndexOf(at.Split), l.Window()
+	if with := l.IndexOf(at.With); with >= 0 {
+		current = &l.Windows[with]
+	}
 	switch {
 	case split >= 0 && !at.NewWindow:
 		l.Windows[split].split(at.Split, id, at.Axis)
@@ -86,7 +93,7 @@ func (l *Layout) Add(id PaneID, at Place) {
 	case current != nil && !at.NewWindow && len(l.Windows[len(l.Windows)-1].Panes()) < WindowCapacity:
 		l.Windows[len(l.Windows)-1].tile(id)
 	default:
-		l.Windows = append(l.Windows, Window{Root: Node{Pane: id, Weight: 1}, Focus: id})
+		l.Windows = append(l.Windows, Window{Name: at.Name, Root: Node{Pane: id, Weight: 1}, Focus: id})
 	}
 	if at.Focus {
 		l.Focus(id)
@@ -132,8 +139,15 @@ func (l *Layout) Select(index int) {
 // Break moves a pane that has neighbours into a window of its own.
 func (l *Layout) Break(id PaneID) {
 	if i := l.IndexOf(id); i >= 0 && l.Windows[i].Root.Pane != id {
+		l.Move(id, Place{NewWindow: true, Focus: true})
+	}
+}
+
+// Move takes a pane from where it is to another place, unless that is beside itself.
+func (l *Layout) Move(id PaneID, to Place) {
+	if l.IndexOf(id) >= 0 && id != to.Split && id != to.With {
 		l.Remove(id)
-		l.Add(id, Place{NewWindow: true, Focus: true})
+		l.Add(id, to)
 	}
 }
 

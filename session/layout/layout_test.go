@@ -25,7 +25,7 @@ func edit(r *rand.Rand, l *Layout, want []PaneID, fresh PaneID) []PaneID {
 	if w != nil {
 		some = want[r.IntN(len(want))]
 	}
-	switch op := r.IntN(13); {
+	switch op := r.IntN(15); {
 	case w == nil || op < 2:
 		l.Add(fresh, Place{NewWindow: r.IntN(8) == 0, Focus: r.IntN(2) == 0})
 		return append(want, fresh)
@@ -45,6 +45,10 @@ func edit(r *rand.Rand, l *Layout, want []PaneID, fresh PaneID) []PaneID {
 		w.Swap(w.Focus, some)
 	case op == 11:
 		w.Arrange(Preset(r.IntN(int(presetCount))))
+	case op == 12:
+		l.Move(some, Place{With: want[r.IntN(len(want))], Focus: r.IntN(2) == 0})
+	case op == 13:
+		l.Move(some, Place{Split: w.Focus, Axis: Axis(r.IntN(2))})
 	default:
 		l.Focus(w.Neighbor(screen, Direction(r.IntN(4))))
 	}

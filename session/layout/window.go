@@ -8,7 +8,7 @@ import (
 
 // Window is one screenful of panes.
 type Window struct {
-	// Name is empty until the user gives one.
+	// Name is empty until the user gives one, unless the window is for a group of tasks.
 	Name      string `json:"name,omitempty"`
 	Root      Node   `json:"root"`
 	Focus     PaneID `json:"focus"`

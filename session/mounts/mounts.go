@@ -37,7 +37,7 @@ func (m *Mounts) Prepare(ctx context.Context, op *sandbox.Operation) error {
 	sb := op.Sandbox
 	settings := sb.Settings()
 	for _, why := range settings.Withheld {
-		op.Warn("%s", why)
+		op.Caveat("%s", why)
 	}
 	if len(settings.Mounts)+len(m.Volumes(sb)) == 0 {
 		return nil
@@ -56,7 +56,7 @@ func (m *Mounts) Prepare(ctx context.Context, op *sandbox.Operation) error {
 			volumes = append(volumes, vm.Volume{Dir: frozen.Dir, At: mount.At})
 		}
 		for _, warning := range frozen.Warnings() {
-			op.Warn("%s", warning)
+			op.Caveat("%s", warning)
 		}
 	}
 	m.volumes.Set(sb, volumes)

@@ -193,7 +193,7 @@ func (op *Operation) Progress(step vm.Step) {
 	sb := op.Sandbox
 	op.Caller(step)
 	if step.Warning {
-		op.all.Events.Notify(events.Notice{Sandbox: sb.Name, Text: step.Text, Problem: true})
+		op.all.Events.Notify(events.Warning(sb.Name, step))
 		return
 	}
 	sb.edit(func() {
@@ -217,6 +217,13 @@ func (op *Operation) Step(format string, args ...any) {
 // Warn shows something that the user must still see once the operation is over.
 func (op *Operation) Warn(format string, args ...any) {
 	op.Progress(vm.Step{Text: fmt.Sprintf(format, args...), Warning: true})
+}
+
+// Caveat is Warn for what is no problem, and would be said of each of the project's sandboxes or at each start. The deck shows it once.
+func (op *Operation) Caveat(format string, args ...any) {
+	sb, text := op.Sandbox, fmt.Sprintf(format, args...)
+	op.Caller(vm.Step{Text: text, Warning: true, Routine: true})
+	op.all.Events.Notify(events.Notice{Sandbox: sb.Name, Text: text, Caveat: sb.Project.Dir + "\n" + text})
 }
 
 // report shows an error that does not end the operation. It ignores nil.

@@ -40,7 +40,7 @@ func (op *Operation) pruneAutomatic(spared ...string) {
 		}
 		machine, err := op.dropSnapshot(old.Label)
 		if op.report(err); err == nil {
-			op.Warn("Deleted %s, as %s keeps its %d newest automatic snapshots", old.Label, op.Sandbox.Name, KeptAutomatic)
+			op.Caveat("Deleted %s, as %s keeps its %d newest automatic snapshots", old.Label, op.Sandbox.Name, KeptAutomatic)
 			op.all.collectBehind(machine)
 		}
 	}

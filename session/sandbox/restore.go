@@ -110,7 +110,7 @@ func (op *Operation) storePanes(tx *store.Tx, panes []store.SavedPane) error {
 // end never copies memory.
 func (op *Operation) warnIfDiskAlone() {
 	if backend := op.Sandbox.backend; !backend.SavesMemory {
-		op.Warn("A copy on the %s back end holds the disk alone: its programs start afresh", backend.Name)
+		op.Progress(vm.Step{Warning: true, Routine: true, Text: "A copy on the " + backend.Name + " back end holds the disk alone: its programs start afresh"})
 	}
 }
 
@@ -148,6 +148,12 @@ func (s *Sandboxes) ForkAs(ctx context.Context, parent *Sandbox, draft Draft, fr
 // InheritAccess comes before the fork is stored, so that what is denied to op's sandbox is never open to it.
 func (op *Operation) InheritAccess(fork *Operation) error {
 	return op.all.Parts.Access.Inherit(op.Sandbox, fork.Sandbox)
+}
+
+// SetUpSince reports whether other set-up commands have run in the sandbox than in its snapshot, which may be missing.
+func (op *Operation) SetUpSince(label string) bool {
+	then, _ := op.past(label) // Nothing has run in one that is missing.
+	return then.SetUp != op.Sandbox.record.SetUp
 }
 
 // CopyInto gives the fork a copy of op's sandbox, as it is now or as its snapshot

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -19,6 +20,7 @@ type progressBar struct {
 	width     int // 0 if stderr is no terminal
 	shown     bool
 	lastTenth int
+	caveats   []string // that have been printed
 }
 
 func newProgressBar() *progressBar {
@@ -36,7 +38,9 @@ func (b *progressBar) show(step vm.Step) {
 	b.clear()
 	text := safetext.Line(step.Text)
 	switch tenth := int(step.Fraction * 10); {
+	case step.Routine && slices.Contains(b.caveats, step.Text):
 	case step.Warning:
+		b.caveats = append(b.caveats, step.Text)
 		warn(step.Text)
 	case b.width > 0 && text != "":
 		if step.Fraction > 0 {

@@ -45,11 +45,11 @@ func (m *model) sandboxActions() []*keys.Action {
 		{Name: "ports", Keys: "P", Help: "list and forward ports", Run: m.inSandbox(sandboxes.PickPort)},
 		{Name: "audit", Keys: "I", Help: "audit the sandbox's walls", Run: m.inSandbox(func(_ *view.Common, sb session.Sandbox) tea.Cmd { return m.audits.Show(sb) })},
 		{Name: "fork", Keys: "F", Help: "fork the sandbox", Run: m.inSandbox(timeline.Fork)},
-		{Name: "suspend", Keys: "Z", Help: "suspend the sandbox", Run: m.inSandbox(sandboxes.Suspend)},
-		{Name: "stop", Keys: "X", Help: "stop the sandbox", Run: m.inSandbox(sandboxes.Stop)},
+		{Name: "suspend", Keys: "Z", Help: "suspend the sandbox", Destructive: true, Run: m.inSandbox(sandboxes.Suspend)},
+		{Name: "stop", Keys: "X", Help: "stop the sandbox", Destructive: true, Run: m.inSandbox(sandboxes.Stop)},
 		{Name: "resume", Help: "start or resume the sandbox", Run: m.inSandbox(sandboxes.Resume)},
-		{Name: "remove", Help: "destroy the sandbox", Run: m.inSandbox(sandboxes.Remove)},
-		{Name: "gvisor", Keys: "G", Help: "move from emulation to gVisor", Run: m.inSandbox(sandboxes.MoveToGVisor)},
+		{Name: "remove", Help: "destroy the sandbox", Destructive: true, Run: m.inSandbox(sandboxes.Remove)},
+		{Name: "gvisor", Keys: "G", Help: "move from emulation to gVisor", Destructive: true, Run: m.inSandbox(sandboxes.MoveToGVisor)},
 		{Name: "host-shell", Keys: "H", Help: "open a shell on the host", Run: m.grid.OpenHostShell},
 	}
 }
@@ -58,9 +58,9 @@ func (m *model) agentActions() []*keys.Action {
 	return []*keys.Action{
 		{Name: "agent", Keys: "A", Help: "open an agent in the sandbox", Run: m.inSandbox(agents.Open)},
 		{Name: "task", Keys: "N", Help: "start a task in a fork", Run: m.inSandbox(agents.StartTask)},
-		{Name: "finish", Keys: "D", Help: "end the task, keeping its work", Run: m.inSandbox(agents.Finish)},
-		{Name: "undo-turn", Keys: "u", Help: "undo the last turn's edits", Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, false) })},
-		{Name: "redo-turn", Keys: "U", Help: "bring those edits back", Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, true) })},
+		{Name: "finish", Keys: "D", Help: "end the task, keeping its work", Destructive: true, Run: m.inSandbox(agents.Finish)},
+		{Name: "undo-turn", Keys: "u", Help: "undo the last turn's edits", Destructive: true, Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, false) })},
+		{Name: "redo-turn", Keys: "U", Help: "bring those edits back", Destructive: true, Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, true) })},
 		{Name: "overview", Keys: "V", Help: "see what each sandbox does", OnlyLooks: true, Run: func() tea.Cmd { return overview.Open(m.ui, m.grid) }},
 		{Name: "agent-key", Keys: "K", Help: "give a key, or sign in or out", Run: m.inSandbox(agents.GiveKey)},
 		{Name: "link", Keys: "L", Help: "copy a link from the pane", OnlyLooks: true, Run: m.grid.PickLink},
@@ -117,13 +117,17 @@ func (m *model) openPalette() tea.Cmd {
 		if a.Scope != keys.AfterPrefix || a.Name == "palette" || m.ui.Client.ReadOnly && !a.OnlyLooks {
 			continue
 		}
-		o := dialog.Option{Label: l.Text.Render(look.Fit(a.Name, 24)) + l.Muted.Render(a.Help), Terms: []string{a.Name, a.Tmux, a.Help}, Choose: a.Run}
+		o := dialog.Option{Label: l.Text.Render(look.Fit(a.Name, 24)) + l.Muted.Render(a.Help), Terms: []string{a.Name, a.Tmux, a.Help}, Destructive: a.Destructive, Choose: a.Run}
 		if m.ui.Keys.Key(a.Name) != "" {
 			o.Note = l.Key.Render(m.ui.Keys.Label(a.Name))
 		}
 		options = append(options, o)
 	}
-	return m.ui.Open(dialog.NewPicker(m.ui, "commands", "run", "a command, by our name or tmux's", options))
+	p := dialog.NewPicker(m.ui, "commands", "run", "a command, by our name or tmux's", options)
+	if !m.ui.Client.ReadOnly {
+		p.Typed = m.grid.TypedMove
+	}
+	return m.ui.Open(p)
 }
 
 // openHelp lays the keys out itself, since Bubbles' full help has no titles and drops the groups that do not fit side by side.

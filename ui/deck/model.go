@@ -70,6 +70,7 @@ func (m *model) update(now time.Time, msg tea.Msg) tea.Cmd {
 	m.ui.Now, m.ui.NextWake = now, now.Truncate(time.Minute).Add(time.Minute) // for the clock
 	cmd := tea.Batch(m.handle(msg), m.publishState(), m.broadcast(view.SyncMsg{}), m.makeOffers())
 	m.describeTerminal()
+	m.placeNotices()
 	m.ui.WakeAt(m.repeatUntil)
 	m.ui.WakeAt(m.ui.FlashUntil)
 	return cmd

@@ -110,3 +110,37 @@ func TestTimelineTakesAndForks(t *testing.T) {
 	u.send(prefix + "Stgood\r" + "ftry\r" + prefix + "F\r")
 	u.caused("snapshot api good", "fork api try good", "fork api")
 }
+
+func (w *world) download(sandbox, host string, count int) {
+	for range count {
+		d := w.decide(sandbox, egress.Allow, host)
+		d.Method, d.Path = "GET", fmt.Sprintf("/files/%d/it.tgz", len(w.decisions))
+	}
+}
+
+func TestDownloadsShareOneRow(t *testing.T) {
+	w := newWorld(t, "api")
+	w.decide("api", egress.Deny, "paste.example.com")
+	w.download("api", "packages.example.com", 150)
+	upload := w.decide("api", egress.Allow, "packages.example.com")
+	upload.Method, upload.Path = "PUT", "/files/mine"
+	u := w.attach(t, 80, 24)
+	u.send(prefix + "e")
+	u.sees("✗ api paste.example.com", "GET  packages.example.com/files/…", "×150", "PUT  packages.example.com/files/mine", "✓ 151  ✗ 1")
+	u.send("j\r")
+	w.download("api", "packages.example.com", 1)
+	u.wait(0)
+	u.sees("detail", "/files/153/it.tgz", "/files/151/it.tgz", "151 times")
+	u.send("\r/files/77/\r")
+	u.sees("×151")
+	u.seesNo("mine")
+}
+
+func TestDenialsStayInSightOfThePanes(t *testing.T) {
+	w := newWorld(t, "api")
+	w.decide("api", egress.Deny, "paste.example.com")
+	for i := range 50 {
+		w.download("api", fmt.Sprint("mirror", i, ".test"), 2)
+	}
+	w.attach(t, 120, 24).sees("✗ api paste.example.com", "mirror49.test", "mirror31.test")
+}

@@ -30,10 +30,7 @@ func (m *model) scene() tty.Scene {
 	if !panelArea.Empty() {
 		layers = append(layers, m.panel.View())
 	}
-	if panelArea.Dx() < body.Dx() {
-		body.Max.X -= panelArea.Dx()
-	}
-	if layers = append(layers, m.notices.View(body.Inset(1), panelArea.Empty())...); empty && !m.panel.Focused() {
+	if empty && !m.panel.Focused() {
 		layers = append(layers, m.welcome())
 	}
 	for _, d := range m.ui.Dialogs {
@@ -43,12 +40,25 @@ func (m *model) scene() tty.Scene {
 		}
 		layers = append(layers, m.dialogLayer(d))
 	}
-	if layers = append(bars, layers...); m.ui.Look.ASCII {
+	if layers = slices.Concat(bars, layers, m.notices.View()); m.ui.Look.ASCII {
 		for i := range layers {
 			layers[i].Text = look.PlainGlyphs.Replace(layers[i].Text)
 		}
 	}
 	return tty.Scene{Layers: layers, Cursor: cursor}
+}
+
+// placeNotices keeps the toasts off the panel and the dialogs.
+func (m *model) placeNotices() {
+	room, panelArea := m.ui.Body(), m.panel.Area()
+	if panelArea.Dx() < room.Dx() {
+		room.Max.X -= panelArea.Dx()
+	}
+	taken := []image.Rectangle{panelArea}
+	for _, d := range m.ui.Dialogs {
+		taken = append(taken, m.dialogLayer(d).Area)
+	}
+	m.notices.Place(room.Inset(1), taken, panelArea.Empty())
 }
 
 func (m *model) dialogLayer(d view.Dialog) tty.Layer {
@@ -81,7 +91,8 @@ func (m *model) title() string {
 	return "cohort"
 }
 
-const maxTabName = 20
+// Windows' names get shorter, within these widths, before any tab is left out.
+const minTabName, maxTabName = 8, 20
 
 // A tab is a window's label in the top bar.
 type tab struct {
@@ -104,13 +115,16 @@ func (m *model) topBar() string {
 	return look.OnBackground(look.Spread(line, alerts, m.ui.Size.X), m.ui.Look.Theme.Surface)
 }
 
-// tabs returns those that fit beside the alerts, the current one among them.
-func (m *model) tabs(alerts string) []tab {
+// allTabs returns a tab for each window, with names of at most a width, and their width together.
+func (m *model) allTabs(nameWidth int) (tabs []tab, width int) {
 	l, windows := &m.ui.Look, m.ui.State.Layout.Windows
-	tabs := make([]tab, len(windows))
+	names := make([]string, len(windows))
+	for i := range windows {
+		names[i] = m.grid.WindowName(&windows[i])
+	}
 	for i := range windows {
 		w := &windows[i]
-		text := fmt.Sprintf("%d:%s", i+1, look.Clip(m.grid.WindowName(w), maxTabName))
+		text := fmt.Sprintf("%d:%s", i+1, look.Distinct(names[i], names, nameWidth))
 		if i == m.ui.State.Layout.Current {
 			text += "*"
 		}
@@ -128,9 +142,18 @@ func (m *model) tabs(alerts string) []tab {
 				text += signs[0] + " "
 			}
 		}
-		tabs[i] = tab{window: i, text: text}
+		tabs, width = append(tabs, tab{window: i, text: text}), width+ansi.StringWidth(text)
 	}
+	return tabs, width
+}
+
+// tabs returns those that fit beside the alerts, the current one among them.
+func (m *model) tabs(alerts string) []tab {
 	start, end := ansi.StringWidth(m.brand())+1, m.ui.Size.X-ansi.StringWidth(alerts)-1
+	tabs, width := m.allTabs(maxTabName)
+	for nameWidth := maxTabName - 4; start+width > end && nameWidth >= minTabName; nameWidth -= 4 {
+		tabs, width = m.allTabs(nameWidth)
+	}
 	for {
 		x, fits := start, true
 		for i := range tabs {
@@ -183,18 +206,26 @@ func (m *model) alerts() string {
 		parts = append(parts, l.Info.Render(look.Count(notices, "notice")+" "+m.ui.Keys.Label("messages")))
 	}
 	_, statuses := m.grid.StatusCounts(m.ui.State.Layout.Panes())
-	parts = append(parts, statuses...)
 	clock := l.Muted.Render(m.ui.Now.Format("15:04") + " ")
-	const forTabs = 22
-	for len(parts) > 1 && ansi.StringWidth(strings.Join(parts, "  ")+clock)+forTabs > m.ui.Size.X {
-		parts = parts[:len(parts)-1]
+	dropUntil := func(keep, forTabs int) {
+		for len(parts) > keep && ansi.StringWidth(strings.Join(parts, "  ")+"  "+clock)+forTabs > m.ui.Size.X {
+			parts = parts[:len(parts)-1]
+		}
 	}
+	// The counts give way to any tab, and what is urgent only to the current one.
+	const forBrand, forOneTab = 10, 20
+	_, forAll := m.allTabs(minTabName)
+	urgent := len(parts)
+	parts = append(parts, statuses...)
+	dropUntil(urgent, forBrand+forAll)
+	dropUntil(1, forOneTab)
 	return strings.Join(append(parts, clock), "  ")
 }
 
 func (m *model) hintBar() string {
 	l, width := &m.ui.Look, m.ui.Size.X
 	copying, search, prompt := m.grid.CopyMode()
+	headline := m.notices.Headline(width - 2)
 	switch {
 	case m.prefixed:
 	case m.panel.Field() != nil:
@@ -203,6 +234,8 @@ func (m *model) hintBar() string {
 		return search.View(l, prompt, width)
 	case m.ui.Now.Before(m.ui.FlashUntil):
 		return " " + l.Text.Render(look.Clip(safetext.Line(m.ui.FlashText), width-1))
+	case headline != "":
+		return " " + headline
 	}
 	return " " + l.Hints(width-2, m.hints(copying)...)
 }

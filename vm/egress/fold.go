@@ -89,10 +89,29 @@ func foldRecent(rows, decisions []Decision) []Decision {
 		}
 		rows = append(rows, d)
 		if len(rows) > maxRecent {
-			// An attempted leak must not scroll away behind a flood.
-			oldest := max(0, slices.IndexFunc(rows[:maxRecent/2], func(row Decision) bool { return !row.Leak }))
-			rows = slices.Delete(rows, oldest, oldest+1)
+			rows = dropOne(rows)
 		}
+	}
+	return rows
+}
+
+// dropOne makes room in the older half of the rows. What was allowed goes before a denial, and hands
+// its count to the next row of its kind, which then stands for many paths. An attempted leak goes last, so that no flood scrolls it away.
+func dropOne(rows []Decision) []Decision {
+	older := rows[:maxRecent/2]
+	kind := func(d Decision) Decision {
+		d.Path = ""
+		return d.identity()
+	}
+	at := slices.IndexFunc(older, func(row Decision) bool { return row.Verdict == Allow })
+	if at < 0 {
+		at = max(0, slices.IndexFunc(older, func(row Decision) bool { return !row.Leak }))
+		return slices.Delete(rows, at, at+1)
+	}
+	gone := rows[at]
+	rows = slices.Delete(rows, at, at+1)
+	if heir := slices.IndexFunc(rows, func(row Decision) bool { return row.Host == gone.Host && kind(row) == kind(gone) }); heir >= 0 {
+		rows[heir].Path, rows[heir].Count = "", rows[heir].Count+gone.Count
 	}
 	return rows
 }

@@ -71,7 +71,9 @@ func (l *Log) Load(sandbox string) error {
 	if err != nil {
 		return err
 	}
-	rows := foldRecent(nil, all[max(0, len(all)-5*maxRecent):])
+	latest := max(0, len(all)-5*maxRecent)
+	denials := slices.DeleteFunc(slices.Clone(all[:latest]), func(d Decision) bool { return d.Verdict == Allow })
+	rows := foldRecent(nil, slices.Concat(denials[max(0, len(denials)-maxRecent):], all[latest:]))
 	l.mu.Lock()
 	l.recent[sandbox] = rows
 	l.mu.Unlock()

@@ -66,6 +66,24 @@ func TestFloodLosesNoCountAndNoNeighbour(t *testing.T) {
 	equal(t, "the neighbour is shown", log.Recent()[0].Sandbox, "quiet")
 }
 
+func TestDownloadsPushNoDenialOutOfThePanel(t *testing.T) {
+	const downloads = 7 * maxRecent
+	storage, denied := &memory{}, denial("api", 0)
+	log, next := NewLog(storage, func() {}), NewLog(storage, func() {})
+	defer log.Close()
+	log.Record(denied)
+	for n := range downloads {
+		d := denial("api", n+1)
+		d.Verdict, d.Reason, d.Host, d.Method, d.Path = Allow, ReasonRule, "packages.example.com", "GET", fmt.Sprint("/", n)
+		log.Record(d)
+		check(t, log.Flush())
+	}
+	equal(t, "counted", total(log.Recent(), all), downloads+1)
+	check(t, next.Load("api"))
+	equal(t, "the denial is shown", slices.Contains(log.Recent(), denied), true)
+	equal(t, "and by a new daemon", slices.Contains(next.Recent(), denied), true)
+}
+
 func TestFullDiskLosesNoCount(t *testing.T) {
 	storage := &memory{failure: errors.New("no space left")}
 	log := NewLog(storage, func() {})

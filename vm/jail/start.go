@@ -172,7 +172,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 		return nil, errors.Join(err, r.end(), f.halt())
 	}
 	if limits := r.Cgroup.Unenforced(); len(limits) > 0 {
-		report(vm.Step{Warning: true, Text: fmt.Sprintf("The sandbox has no limit on %s, as this user has no cgroup for that\n"+
+		report(vm.Step{Warning: true, Routine: true, Text: fmt.Sprintf("The sandbox has no limit on %s, as this user has no cgroup for that\n"+
 			"With systemd, run `cohort daemon stop`, then `systemd-run --user --scope cohort ls`, and restart the sandbox", strings.Join(limits, ", "))})
 	}
 	fault.Point("jail.start.spawned")

@@ -1,16 +1,13 @@
 package dialog
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
-	"github.com/sahilm/fuzzy"
 
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
@@ -36,8 +33,11 @@ type Picker struct {
 // An Option is one row of a picker.
 type Option struct {
 	Label, Note string   // styled and safe
-	Terms       []string // are matched with the query. One that equals it wins.
+	Terms       []string // are matched with the query. One that equals it wins, and the first counts most.
 	Current     bool     // puts the cursor here at first
+	// Destructive keeps a few letters from choosing it by chance. It matches only by the start of
+	// a term or of a word of the first, and comes after the harmless options that match as well.
+	Destructive bool
 	Choose      func() tea.Cmd
 }
 
@@ -76,32 +76,6 @@ func (p *Picker) edit(key view.KeyMsg) {
 	if len(p.matches) > 0 && p.Preview != nil {
 		p.Preview(p.matches[p.selected].Terms[0])
 	}
-}
-
-// match returns the options for a query, best first.
-func (p *Picker) match(query string) (matches []Option) {
-	if query == "" {
-		return p.options
-	}
-	const exact, contained = 1 << 30, 1 << 20
-	scores := map[int]int{}
-	for i, o := range p.options {
-		switch hits := fuzzy.Find(query, o.Terms); {
-		case slices.Contains(o.Terms, query):
-			scores[i] = exact
-		case slices.ContainsFunc(o.Terms, func(term string) bool { return strings.Contains(term, query) }):
-			scores[i] = contained
-		case len(hits) > 0:
-			scores[i] = hits[0].Score
-		}
-	}
-	if p.Typed != nil {
-		matches = p.Typed(query)
-	}
-	for _, i := range slices.SortedFunc(maps.Keys(scores), func(a, b int) int { return cmp.Or(scores[b]-scores[a], a-b) }) {
-		matches = append(matches, p.options[i])
-	}
-	return matches
 }
 
 // View draws the query over the options that match it.

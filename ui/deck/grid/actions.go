@@ -39,8 +39,10 @@ func (m *Model) PaneActions() []*keys.Action {
 			{Name: "last-pane", Keys: ";", Help: "focus the last pane", Run: m.onWindow(func(l *layout.Layout, w *layout.Window) { l.Focus(w.LastFocus) })},
 			{Name: "pane-numbers", Keys: "q", Help: "focus a pane by number", Tmux: "display-panes", Run: view.Instant(func() { m.NumbersUntil = m.ui.Now.Add(3 * time.Second) })},
 			{Name: "zoom", Keys: "z", Help: "zoom the pane", Tmux: "resize-pane -Z", Run: m.onWindow(func(_ *layout.Layout, w *layout.Window) { w.Zoomed = !w.Zoomed })},
-			{Name: "kill-pane", Keys: "x", Help: "close the pane", Run: m.confirmKillPane},
+			{Name: "kill-pane", Keys: "x", Help: "close the pane", Destructive: true, Run: m.confirmKillPane},
 			{Name: "break-pane", Keys: "!", Help: "move the pane to a new window", Run: m.onWindow(func(l *layout.Layout, w *layout.Window) { l.Break(w.Focus) })},
+			{Name: "move-pane", Keys: "m", Help: "move the pane to another window", Tmux: "movep", Run: m.pickWindowToMoveTo},
+			{Name: "join-pane", Keys: "j", Help: "bring a pane into this window", Tmux: "joinp", Run: m.pickPaneToJoin},
 			{Name: "swap-back", Keys: "{", Help: "swap with the pane before", Family: "swap panes", Tmux: "swap-pane -U", Run: swap(-1)},
 			{Name: "swap-forward", Keys: "}", Help: "swap with the pane after", Family: "swap panes", Tmux: "swap-pane -D", Run: swap(+1)},
 			{Name: "rotate-back", Keys: "C-o", Help: "rotate the panes back", Family: "rotate the panes", Tmux: "rotate-window", Run: rotate(-1)},
@@ -69,7 +71,7 @@ func (m *Model) WindowActions() []*keys.Action {
 	all = append(all, []*keys.Action{
 		{Name: "choose-tree", Keys: "w s f '", Help: "find a window or a pane", Tmux: "find-window", Run: m.pickPane},
 		{Name: "rename-window", Keys: ",", Help: "rename the window", Run: m.renameWindow},
-		{Name: "kill-window", Keys: "&", Help: "close the window", Run: m.confirmKillWindow},
+		{Name: "kill-window", Keys: "&", Help: "close the window", Destructive: true, Run: m.confirmKillWindow},
 		{Name: "next-layout", Keys: "Space", Help: "try the next layout", Run: m.onWindow(func(_ *layout.Layout, w *layout.Window) { w.Arrange(w.Preset.Next()) })},
 	}...)
 	for i, name := range []string{"even-horizontal", "even-vertical", "main-horizontal", "main-vertical", "tiled"} {
@@ -99,15 +101,19 @@ func (m *Model) onWindow(edit func(*layout.Layout, *layout.Window)) func() tea.C
 }
 
 func (m *Model) split(axis layout.Axis) tea.Cmd {
-	if w := m.ui.State.Layout.Window(); w != nil {
-		whole := *w
-		whole.Zoomed = false
-		tile := view.Find(whole.Tiles(m.area(&whole)), func(t layout.Tile) bool { return t.Pane == w.Focus })
-		if room := [...]int{layout.SideBySide: tile.Dx(), layout.Stacked: tile.Dy()}; room[axis] < 2*layout.MinSize {
-			return m.ui.Flash("There is no room for another pane here.")
-		}
+	id := m.ui.Focused().ID
+	if id != 0 && !m.canSplit(id, axis) {
+		return m.ui.Flash("There is no room for another pane here.")
 	}
-	return m.newPane(layout.Place{Split: m.ui.Focused().ID, Axis: axis, Focus: true})
+	return m.newPane(layout.Place{Split: id, Axis: axis, Focus: true})
+}
+
+// canSplit reports whether a pane of the layout has room to give.
+func (m *Model) canSplit(id layout.PaneID, axis layout.Axis) bool {
+	whole := m.ui.State.Layout.Windows[m.ui.State.Layout.IndexOf(id)]
+	whole.Zoomed = false
+	tile := view.Find(whole.Tiles(m.area(&whole)), func(t layout.Tile) bool { return t.Pane == id })
+	return [...]int{layout.SideBySide: tile.Dx(), layout.Stacked: tile.Dy()}[axis] >= 2*layout.MinSize
 }
 
 // newPane opens a shell in the sandbox that was used last. It never opens one on
@@ -177,6 +183,11 @@ func (m *Model) WindowName(w *layout.Window) string {
 	return safetext.Line(cmp.Or(w.Name, m.ui.Pane(w.Focus).Sandbox, "host"))
 }
 
+// windowLabel is the number and the name of the window with an index.
+func (m *Model) windowLabel(index int) string {
+	return fmt.Sprintf("%d:%s", index+1, m.WindowName(&m.ui.State.Layout.Windows[index]))
+}
+
 // FocusNumber focuses the pane that shows a digit.
 func (m *Model) FocusNumber(digit int) {
 	if tiles, i := m.Tiles(), (digit+9)%10; i < len(tiles) {
@@ -188,7 +199,7 @@ func (m *Model) pickPane() tea.Cmd {
 	l := &m.ui.Look
 	var options []dialog.Option
 	for i, w := range m.ui.State.Layout.Windows {
-		name, ids := fmt.Sprintf("%d:%s", i+1, m.WindowName(&w)), w.Panes()
+		name, ids := m.windowLabel(i), w.Panes()
 		options = append(options, dialog.Option{
 			Label: l.Strong.Render(name), Note: l.Muted.Render(look.Count(len(ids), "pane")),
 			Terms: []string{name, fmt.Sprint(i + 1)}, Choose: view.Instant(func() { m.Focus(w.Focus) }),

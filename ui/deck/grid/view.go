@@ -61,7 +61,9 @@ func (m *Model) paneBox(tile layout.Tile) look.Box {
 	l, p := &m.ui.Look, m.ui.Pane(tile.Pane)
 	sb, focused := m.ui.Sandbox(p.Sandbox), m.hasFocus(p.ID)
 	b := look.Box{Tone: l.Border, Footer: m.paneFooter(p)}
-	place, label := safetext.Line(p.Sandbox), l.Muted.Render(look.Spaced(tierLabel(sb)))
+	tone, sign, words := m.Status(p)
+	const forCorners = 6
+	place, label := m.ui.ShortName(p.Sandbox, tile.Dx()-forCorners-ansi.StringWidth(look.Spaced(sign))), l.Muted.Render(look.Spaced(tierLabel(sb)))
 	switch {
 	case onHost(p):
 		place, label = "HOST", l.Pill(l.Danger, "NOT SANDBOXED")
@@ -77,7 +79,6 @@ func (m *Model) paneBox(tile layout.Tile) look.Box {
 		b.Title = l.Pill(b.Tone, place)
 	}
 
-	tone, sign, words := m.Status(p)
 	state := look.Spaced(tone.Render(sign + " " + words))
 	if sign == "" {
 		state = ""
@@ -93,11 +94,21 @@ func (m *Model) paneBox(tile layout.Tile) look.Box {
 		state = look.Spaced(tone.Render(sign))
 	}
 	if room -= ansi.StringWidth(state) + 2; room >= 4 {
-		b.Title += " " + l.Muted.Render(look.Clip(program(p), room))
+		b.Title += " " + l.Muted.Render(look.Distinct(program(p), m.programsBeside(p), room))
 		state = cmp.Or(state, " ")
 	}
 	b.Title += state
 	return b
+}
+
+// programsBeside lists what the panes of the same sandbox run, since only that tells them apart.
+func (m *Model) programsBeside(p pane.Info) (programs []string) {
+	for _, id := range m.ui.State.Layout.Window().Panes() {
+		if other := m.ui.Pane(id); other.Sandbox == p.Sandbox {
+			programs = append(programs, program(other))
+		}
+	}
+	return programs
 }
 
 func tierLabel(sb session.Sandbox) string {

@@ -42,6 +42,7 @@ type Action struct {
 	Keys, Emacs       string // the defaults, between spaces. In copy mode, Keys are vi's.
 	Tmux              string // what tmux calls the same command, for the palette
 	Repeats           bool
+	Destructive       bool // it ends programs or takes work away, so the palette never picks it by chance
 	OnlyLooks         bool // so a read-only client may use it
 	Run               func() tea.Cmd
 }

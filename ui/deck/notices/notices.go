@@ -5,14 +5,11 @@ package notices
 import (
 	"cmp"
 	"fmt"
-	"image"
 	"slices"
 	"strings"
 	"time"
 
-	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 
 	"cohort/session"
 	"cohort/session/config"
@@ -23,7 +20,6 @@ import (
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
-	"cohort/vm/egress"
 	"cohort/vm/problem"
 	"cohort/vm/safetext"
 )
@@ -33,26 +29,36 @@ const (
 	NoteTime, ProblemTime = 8 * time.Second, 20 * time.Second
 
 	maxNotices = 40
-	maxToasts  = 3
-	toastLines = 6
 )
 
 type toast struct {
 	events.Notice        // its ID is 0 unless the session holds it
 	source        string // is set for a problem that goes away when its cause does
-	until         time.Time
+	posted, until time.Time
+	waits         bool // it has yet to get past a dialog, so its time does not run
 }
 
-// lasting reports whether it stays listed until it is read: it is a problem, or has advice.
-func (t toast) lasting() bool { return t.Problem || strings.Contains(t.Text, "\n") }
+// lasting reports whether it stays listed until it is read: it is a problem, or has advice and is no routine caveat.
+func (t toast) lasting() bool { return t.Problem || t.hasAdvice() && t.Caveat == "" }
+
+func (t toast) hasAdvice() bool { return strings.Contains(t.Text, "\n") }
+
+func (t toast) duration() time.Duration {
+	if t.Problem || t.hasAdvice() {
+		return ProblemTime
+	}
+	return NoteTime
+}
 
 // Model is what the deck has to tell the user.
 type Model struct {
-	ui   *view.Common
-	list []toast
+	ui     *view.Common
+	list   []toast
+	layers []tty.Layer
 	// A pane has asked to copy this text.
 	copyText, copyFrom string
 	copyAsked          time.Time
+	copyWaits          bool // a dialog keeps the request out of sight
 }
 
 // New returns a model with no notices.
@@ -73,15 +79,30 @@ func (m *Model) Update(msg tea.Msg) tea.Cmd {
 			}
 		}
 	case view.SyncMsg:
-		if m.ui.WakeAt(m.copyAsked.Add(ProblemTime)); m.ui.Now.Sub(m.copyAsked) >= ProblemTime {
-			m.copyText = ""
-		}
-		m.dismiss(func(t toast) bool { return !t.lasting() && !m.ui.Now.Before(t.until) })
-		for _, t := range m.list {
-			m.ui.WakeAt(t.until)
-		}
+		m.keepTime()
 	}
 	return nil
+}
+
+func (m *Model) keepTime() {
+	if m.copyWaits {
+		m.copyAsked = m.ui.Now
+	}
+	if m.ui.WakeAt(m.copyAsked.Add(ProblemTime)); m.ui.Now.Sub(m.copyAsked) >= ProblemTime {
+		m.copyText = ""
+	}
+	for i := range m.list {
+		t := &m.list[i]
+		if t.waits {
+			t.until = m.ui.Now.Add(t.duration())
+			m.ui.WakeAt(t.posted.Add(NoteTime)) // for the Headline
+		} else if t.Caveat != "" && t.ID != 0 && !m.ui.Now.Before(t.until) && !m.ui.Client.ReadOnly {
+			m.ui.Session.Dismiss(t.ID)
+			t.ID = 0 // This client's list keeps it, for ReadAll.
+		}
+		m.ui.WakeAt(t.until)
+	}
+	m.dismiss(func(t toast) bool { return !t.lasting() && t.Caveat == "" && !m.ui.Now.Before(t.until) })
 }
 
 func (m *Model) post(t toast) {
@@ -89,9 +110,7 @@ func (m *Model) post(t toast) {
 	if t.Action != "" {
 		t.Text += "\nPress " + m.ui.Keys.Label(t.Action) + " to " + m.ui.Keys.Action(t.Action).Help
 	}
-	if t.until = m.ui.Now.Add(NoteTime); t.lasting() {
-		t.until = m.ui.Now.Add(ProblemTime)
-	}
+	t.posted, t.waits = m.ui.Now, true
 	list := slices.DeleteFunc(m.list, func(old toast) bool { return old.Text == t.Text && old.ID == 0 })
 	m.list = append(list[max(len(list)-maxNotices+1, 0):], t)
 }
@@ -149,12 +168,12 @@ func (m *Model) dismiss(which func(toast) bool) {
 	})
 }
 
-// Unread counts the notices that wait to be read.
+// Unread counts the notices that wait to be read. Those that say the same count as one.
 func (m *Model) Unread() (problems, others int) {
-	for _, t := range m.list {
-		if t.Problem {
+	for _, same := range m.byText() {
+		if same[0].Problem {
 			problems++
-		} else if t.lasting() {
+		} else if same[0].lasting() {
 			others++
 		}
 	}
@@ -192,53 +211,12 @@ func (m *Model) AllowCopy() {
 	switch {
 	case m.copyText == "":
 		m.ui.Flash("No pane has asked to copy anything.")
+	case m.copyWaits:
+		m.ui.Flash("Read the text first, and press %s again.", m.ui.Keys.Label("allow-clipboard"))
 	case m.ui.Now.Sub(m.copyAsked) < 2*dialog.ReactionTime: // A pane could swap the text just before the key.
 		m.ui.Flash("The text has only just changed. Read it, and press %s again.", m.ui.Keys.Label("allow-clipboard"))
 	default:
 		m.ui.Copy(m.copyText)
 		m.copyText = ""
 	}
-}
-
-// View stacks toasts in the bottom right corner of room. None takes a key.
-// If the panel is hidden, the first one tells of a connection that is held.
-func (m *Model) View(room image.Rectangle, panelHidden bool) (layers []tty.Layer) {
-	boxes := m.boxes(min(dialog.ListWidth, room.Dx())-look.Margin, panelHidden)
-	for _, b := range boxes[:min(len(boxes), maxToasts)] {
-		width := lipgloss.Width(strings.Join(append([]string{b.Title, b.Footer}, b.Lines...), "\n")) + look.Margin
-		b.Lines = look.Indent(b.Lines)
-		area := image.Rect(room.Max.X-width, room.Max.Y-len(b.Lines)-2, room.Max.X, room.Max.Y).Intersect(room)
-		layers = append(layers, b.Layer(area))
-		room.Max.Y -= area.Dy()
-	}
-	return layers
-}
-
-func (m *Model) boxes(width int, panelHidden bool) (boxes []look.Box) {
-	l := &m.ui.Look
-	add := func(tone look.Tone, title string, lines []string, hints ...key.Binding) {
-		boxes = append(boxes, look.Box{Tone: tone, Title: l.Pill(tone, safetext.Line(title)), Lines: lines, Footer: look.Spaced(l.Hints(width, hints...))})
-	}
-	if questions := m.ui.State.Questions; len(questions) > 0 && panelHidden {
-		q := questions[0]
-		add(l.Warning, q.Sandbox+" asks to reach", look.Wrap(l.Text, safetext.Line(egress.Decision{Host: q.Host, Port: q.Port}.Target()), width), m.ui.Hint("panel", "answer"))
-	}
-	if m.copyText != "" {
-		add(l.Info, m.copyFrom+" wants to copy "+look.Amount(m.copyText), []string{l.Text.Render(look.Excerpt(m.copyText, width))}, m.ui.Hint("allow-clipboard", "allow"))
-	}
-	for _, t := range slices.Backward(m.list) {
-		if !m.ui.Now.Before(t.until) {
-			continue
-		}
-		tone, title, lines := l.Info, cmp.Or(t.Sandbox, "note"), l.Explain(t.Text, width)
-		if t.Problem {
-			tone, title = l.Danger, "! "+cmp.Or(t.Sandbox, "problem")
-		}
-		if t.lasting() || len(lines) > toastLines {
-			add(tone, title, lines[:min(len(lines), toastLines)], m.ui.Hint("messages", "read and clear"))
-		} else {
-			add(tone, title, lines)
-		}
-	}
-	return boxes
 }

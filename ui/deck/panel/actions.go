@@ -243,8 +243,12 @@ func (m *Model) facts(e entry) [][2]string {
 		if d.Grantable() {
 			wayOut = ""
 		}
+		var latest string
+		if paths := m.paths[identity(*d)]; len(paths) > 1 {
+			latest = strings.Join(paths[:min(len(paths), pathsInDetail)], "\n")
+		}
 		return append(facts, [][2]string{
-			{"request", request(d.Method, d.Host, d.Port, d.Path)}, {"asks", d.Describe()}, {"verdict", string(d.Verdict) + ": " + d.Why()}, {"rule", d.Rule},
+			{"request", request(d.Method, d.Host, d.Port, d.Path)}, {"latest", latest}, {"asks", d.Describe()}, {"verdict", string(d.Verdict) + ": " + d.Why()}, {"rule", d.Rule},
 			{"lease", view.Find(m.ui.State.Leases, func(l lease.Lease) bool { return l.ID == d.Lease }).Secret},
 			{"seen", fmt.Sprintf("%s, last at %s", look.Count(int(d.Count), "time"), d.Time.Local().Format(time.TimeOnly))}, {"", wayOut},
 		}...)

@@ -39,8 +39,9 @@ type Model struct {
 type listing struct {
 	focused bool
 
-	all                          []egress.Decision // oldest first, but see reload
-	decisions, questions, leases []entry           // that pass the filters
+	all                          []egress.Decision            // oldest first, but see reload
+	paths                        map[egress.Decision][]string // of each row, as from foldDownloads
+	decisions, questions, leases []entry                      // that pass the filters
 	// selected is the id of an entry. It never passes to another by itself: if
 	// the entry goes, nothing is selected, so no key can land on the wrong host.
 	selected any
@@ -151,17 +152,11 @@ func (m *Model) Unreviewed() (leak, denial egress.Decision) {
 	return leak, denial
 }
 
-// identity is what the repeats of a decision have in common.
-func identity(d egress.Decision) egress.Decision {
-	d.Time, d.Count = time.Time{}, 0
-	return d
-}
-
 // reload takes the latest decisions. While the user is in the panel its rows keep
 // their order, and the selected one stays even if a flood has pushed it out.
 func (m *Model) reload() {
-	latest := m.ui.Session.Access.Decisions()
-	if !m.focused {
+	latest, paths := foldDownloads(m.ui.Session.Access.Decisions())
+	if m.paths = paths; !m.focused {
 		m.all = latest
 		return
 	}
@@ -195,7 +190,11 @@ func (m *Model) applyFilters() {
 	for i := range m.all {
 		d := &m.all[i]
 		fields := func() []string {
-			return []string{d.Method, d.Target() + d.Path, d.Describe(), string(d.Verdict), string(d.Reason)}
+			fields := []string{d.Method, d.Target(), d.Describe(), string(d.Verdict), string(d.Reason)}
+			for _, path := range m.paths[identity(*d)] {
+				fields = append(fields, d.Target()+path)
+			}
+			return fields
 		}
 		if (m.verdict == "" || m.verdict == d.Verdict) && passes(d.Sandbox, fields) {
 			m.decisions = append(m.decisions, entry{id: identity(*d), sandbox: d.Sandbox, decision: d})
@@ -319,6 +318,10 @@ func (m *Model) rows() []row {
 	}
 	below = append(below, section("leases", m.leases)...)
 	above := make([]row, max(height-len(below), 0))
-	copy(above, part(m.decisions, len(m.decisions), len(above)))
+	decisions := m.decisions
+	if !m.focused {
+		decisions = keepingDenials(decisions, len(above))
+	}
+	copy(above, part(decisions, len(decisions), len(above)))
 	return append(above, below...)
 }

@@ -53,7 +53,7 @@ func (m *Model) View() tty.Layer {
 		names = min(max(names, ansi.StringWidth(r.sandbox)), width/4)
 	}
 	for _, r := range rows {
-		name := l.Muted.Render(look.Fit(safetext.Line(r.sandbox), names)) + " "
+		name := l.Muted.Render(look.Fit(m.ui.ShortName(r.sandbox, names), names)) + " "
 		switch {
 		case r.decision != nil:
 			r.text = l.Row(m.decisionLine(*r.decision, name, width-2), m.isSelected(r.entry), width)

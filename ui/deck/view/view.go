@@ -236,6 +236,15 @@ func (c *Common) Sandbox(name string) session.Sandbox {
 	return Find(c.State.Sandboxes, func(s session.Sandbox) bool { return s.Name == name })
 }
 
+// ShortName fits a sandbox's name into a width, and keeps what tells it from the others.
+func (c *Common) ShortName(sandbox string, width int) string {
+	names := make([]string, len(c.State.Sandboxes))
+	for i, sb := range c.State.Sandboxes {
+		names[i] = sb.Name
+	}
+	return look.Distinct(safetext.Line(sandbox), names, width)
+}
+
 // StepLines lists the latest steps of a sandbox's operation, with a bar if their progress is known.
 func (c *Common) StepLines(steps []vm.Step, width, height int) (lines []string) {
 	const most = 6
