@@ -6,10 +6,8 @@ package task
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"cohort/session/agent"
 	"cohort/session/agent/install"
@@ -21,13 +19,10 @@ import (
 	"cohort/session/layout"
 	"cohort/session/pane"
 	"cohort/session/project"
-	"cohort/session/provision"
 	"cohort/session/sandbox"
 	"cohort/session/workspace"
 	"cohort/store"
 	"cohort/vm"
-	"cohort/vm/fault"
-	"cohort/vm/pipe"
 	"cohort/vm/problem"
 )
 
@@ -79,38 +74,9 @@ func (ts *Tasks) Start(ctx context.Context, options Options) (started []Task, er
 	if err != nil {
 		return nil, err
 	}
-	tasks, problems := make([]Task, options.Count), make([]error, options.Count)
-	stem := taskName(parent.Name, options.Prompt)
-	var starting sync.WaitGroup
-	for i := range tasks {
-		task := &tasks[i]
-		if task.Sandbox = stem; options.Count > 1 {
-			task.Sandbox = fmt.Sprint(stem, "-", i+1)
-		}
-		starting.Go(func() {
-			defer fault.Recover("starting a task", func(bug error) { problems[i] = bug })
-			problems[i] = ts.startOne(ctx, task, parent, profile.Name(), options.Prompt)
-		})
-	}
-	starting.Wait()
-	if options.Count == 1 && problems[0] != nil {
-		return nil, problems[0]
-	}
-	// Each cause is told once, with the tasks that it stopped.
-	names := map[string][]string{}
-	for i, task := range tasks {
-		if text := problem.Text(problems[i]); problems[i] == nil {
-			started = append(started, task)
-		} else {
-			names[text] = append(names[text], task.Sandbox)
-		}
-	}
-	for i, cause := range problems {
-		if stopped := names[problem.Text(cause)]; cause != nil && stopped[0] == tasks[i].Sandbox {
-			err = errors.Join(err, fmt.Errorf("%s did not start: %w", strings.Join(stopped, ", "), cause))
-		}
-	}
-	return started, err
+	g := ts.newGroup(parent, profile.Name(), options)
+	g.start(ctx)
+	return g.outcome()
 }
 
 // plan refuses what cannot work before anything is started, and returns the sandbox to fork.
@@ -161,74 +127,12 @@ func taskName(parent, prompt string) string {
 	return fmt.Sprintf("%s-%.4s", name, vm.NewID())
 }
 
-func (ts *Tasks) startOne(ctx context.Context, task *Task, parent *sandbox.Sandbox, agentName, prompt string) error {
-	draft := parent.DraftFork()
-	draft.Record.Name, draft.Record.Agent, draft.Record.Task = task.Sandbox, agentName, true
-	fork, err := ts.Sandboxes.Add(ctx, draft)
-	if err != nil {
-		return err
-	}
-	task.Branch = workspace.BranchName(ctx, parent.Project.Dir, task.Sandbox)
-	err = fork.Run(func(fork *sandbox.Operation) error { return ts.branchOff(ctx, fork, parent) })
-	if err == nil {
-		err = ts.checkOut(ctx, *task)
-	}
-	if err == nil {
-		task.Pane, err = ts.Panes.Add(task.Sandbox, nil, &store.AgentRun{Prompt: prompt}, layout.Place{})
-	}
-	if err != nil {
-		// It holds no work yet.
-		return errors.Join(err, ts.Sandboxes.Discard(ctx, fork.Sandbox))
-	}
-	return ts.Panes.Settle(ctx, task.Pane)
-}
-
-// branchOff starts a task's sandbox: from the parent's prepared snapshot if there is one, and else afresh.
-func (ts *Tasks) branchOff(ctx context.Context, fork *sandbox.Operation, parent *sandbox.Sandbox) error {
-	fork.Step("Forking %s", parent.Name)
-	if err := parent.Operate(ctx, func(from *sandbox.Operation) error {
-		ts.SignIns.Carry(ctx, from, fork.Sandbox)
-		if prepared := parent.Record().Prepared; from.CheckSnapshot(prepared) == nil {
-			return from.CopyInto(fork, prepared, false)
-		}
-		if err := from.InheritAccess(fork); err != nil {
-			return err
-		}
-		return fork.Register()
-	}); err != nil {
-		return err
-	}
-	return fork.Start(ctx)
-}
-
-// checkOut brings a task's files up to date, and puts it on its branch.
-func (ts *Tasks) checkOut(ctx context.Context, task Task) error {
-	if _, err := ts.Workspaces.Sync(ctx, task.Sandbox); err != nil {
-		return err
-	}
-	// The commands may have changed since the snapshot, and need the new files.
-	if err := ts.Sandboxes.Operate(ctx, task.Sandbox, func(op *sandbox.Operation) error {
-		if err := op.Start(ctx); err != nil {
-			return err
-		}
-		return op.Interruptibly(ctx, provision.SetUp)
-	}); err != nil {
-		return err
-	}
-	var output pipe.Tail
-	status, err := ts.Sandboxes.Exec(ctx, task.Sandbox, []string{"git", "checkout", "--quiet", "-b", task.Branch}, sandbox.Stdio{Out: &output, Err: &output})
-	if err == nil && status != 0 {
-		return problem.New("cannot make the branch %s in the sandbox", task.Branch).Detail("%s", output.Lines(4))
-	}
-	return err
-}
-
 // KeepPrepared is the sandbox.Service that takes the snapshot that tasks start from,
-// just after a new sandbox's set-up. With nothing to set up, a fresh sandbox is as good.
-func (ts *Tasks) KeepPrepared(_ context.Context, op *sandbox.Operation) error {
+// just after a new sandbox's set-up, whether or not it has an agent yet. With nothing to set
+// up a fresh sandbox is as good, and outside a repository there are no tasks.
+func (ts *Tasks) KeepPrepared(ctx context.Context, op *sandbox.Operation) error {
 	conn, record := op.Sandbox.Conn(), op.Sandbox.Record()
-	installed, _ := ts.Agents.Installed(conn)
-	if !conn.NewDisk || conn.SetUpFailed || !op.CanCopy() || record.SetUp == "" || installed == nil || record.Forked || record.ThrowAway {
+	if !conn.NewDisk || conn.SetUpFailed || !op.CanCopy() || record.SetUp == "" || record.Forked || record.ThrowAway || !workspace.InRepository(ctx, record.Project) {
 		return nil
 	}
 	label, err := op.FreeLabel(preparedLabel)

@@ -1,0 +1,177 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"cohort/session/layout"
+	"cohort/session/provision"
+	"cohort/session/sandbox"
+	"cohort/session/workspace"
+	"cohort/store"
+	"cohort/vm/fault"
+	"cohort/vm/pipe"
+	"cohort/vm/problem"
+)
+
+// A group is the tasks of one call of Start, while they start.
+type group struct {
+	session             *Tasks
+	parent              *sandbox.Sandbox
+	name, agent, prompt string
+	members             []member
+}
+
+type member struct {
+	Task
+	fork    *sandbox.Sandbox // nil until it has been added
+	failure error
+}
+
+func (ts *Tasks) newGroup(parent *sandbox.Sandbox, agentName string, options Options) *group {
+	g := &group{session: ts, parent: parent, name: taskName(parent.Name, options.Prompt), agent: agentName, prompt: options.Prompt, members: make([]member, options.Count)}
+	for i := range g.members {
+		if g.members[i].Sandbox = g.name; options.Count > 1 {
+			g.members[i].Sandbox = fmt.Sprint(g.name, "-", i+1)
+		}
+	}
+	return g
+}
+
+// start takes each member as far as it gets. If the parent's snapshot lacks today's
+// set-up, the first member runs that, and the others are forks of it.
+func (g *group) start(ctx context.Context) {
+	origin, rest := g.parent, g.members
+	if len(rest) > 1 && g.setUpIsDue(ctx) {
+		first := &g.members[0]
+		g.each(ctx, g.members[:1], func(m *member) error { return g.prepare(ctx, m, g.parent) })
+		origin, rest = first.fork, g.members[1:]
+		for i := range rest {
+			rest[i].failure = first.failure
+		}
+	}
+	g.each(ctx, rest, func(m *member) error { return g.prepare(ctx, m, origin) })
+	g.each(ctx, g.members, func(m *member) error { return g.checkOut(ctx, m.Task) })
+
+	// Several tasks get a window of their own, in which they stand in order.
+	place := layout.Place{NewWindow: len(g.members) > 1}
+	if place.NewWindow {
+		place.Name = g.name
+	}
+	for i := range g.members {
+		g.each(ctx, g.members[i:i+1], func(m *member) (err error) {
+			if m.Pane, err = g.session.Panes.Add(m.Sandbox, nil, &store.AgentRun{Prompt: g.prompt}, place); err == nil {
+				place = layout.Place{With: m.Pane}
+			}
+			return err
+		})
+	}
+	for i := range g.members {
+		if m := &g.members[i]; m.failure == nil {
+			m.failure = g.session.Panes.Settle(ctx, m.Pane)
+		}
+	}
+}
+
+// each takes a step with all the members at once, but for those that have failed. One that fails now is discarded, as it holds no work yet.
+func (g *group) each(ctx context.Context, members []member, step func(*member) error) {
+	var working sync.WaitGroup
+	for i := range members {
+		if m := &members[i]; m.failure == nil {
+			working.Go(func() {
+				defer fault.Recover("starting a task", func(bug error) { m.failure = bug })
+				if m.failure = step(m); m.failure != nil && m.fork != nil {
+					m.failure = errors.Join(m.failure, g.session.Sandboxes.Discard(ctx, m.fork))
+				}
+			})
+		}
+	}
+	working.Wait()
+}
+
+func (g *group) setUpIsDue(ctx context.Context) (due bool) {
+	_ = g.parent.Operate(ctx, func(op *sandbox.Operation) error { // Forking it reports the same error.
+		due = op.CanCopy() && op.SetUpSince(g.parent.Record().Prepared)
+		return nil
+	})
+	return due
+}
+
+// prepare gives a member a running sandbox that is set up, with the project's files as they are now.
+func (g *group) prepare(ctx context.Context, m *member, origin *sandbox.Sandbox) error {
+	draft := g.parent.DraftFork()
+	draft.Record.Name, draft.Record.Agent, draft.Record.Task = m.Sandbox, g.agent, true
+	fork, err := g.session.Sandboxes.Add(ctx, draft)
+	if err != nil {
+		return err
+	}
+	m.fork, m.Branch = fork.Sandbox, workspace.BranchName(ctx, g.parent.Project.Dir, m.Sandbox)
+	if err := fork.Run(func(fork *sandbox.Operation) error { return g.branchOff(ctx, fork, origin) }); err != nil {
+		return err
+	}
+	if _, err := g.session.Workspaces.Sync(ctx, m.Sandbox); err != nil {
+		return err
+	}
+	// The commands may have changed since the snapshot, and need the new files.
+	return m.fork.Operate(ctx, func(op *sandbox.Operation) error {
+		if err := op.Start(ctx); err != nil {
+			return err
+		}
+		return op.Interruptibly(ctx, provision.SetUp)
+	})
+}
+
+// branchOff starts a task's sandbox: from another member as it is now, from the parent's prepared snapshot if there is one, and else afresh.
+func (g *group) branchOff(ctx context.Context, fork *sandbox.Operation, origin *sandbox.Sandbox) error {
+	fork.Step("Forking %s", origin.Name)
+	if err := origin.Operate(ctx, func(from *sandbox.Operation) error {
+		g.session.SignIns.Carry(ctx, from, fork.Sandbox)
+		if origin != g.parent {
+			return from.CopyInto(fork, "", false)
+		}
+		if prepared := origin.Record().Prepared; from.CheckSnapshot(prepared) == nil {
+			return from.CopyInto(fork, prepared, false)
+		}
+		if err := from.InheritAccess(fork); err != nil {
+			return err
+		}
+		return fork.Register()
+	}); err != nil {
+		return err
+	}
+	return fork.Start(ctx)
+}
+
+// checkOut puts a task on its branch.
+func (g *group) checkOut(ctx context.Context, task Task) error {
+	var output pipe.Tail
+	status, err := g.session.Sandboxes.Exec(ctx, task.Sandbox, []string{"git", "checkout", "--quiet", "-b", task.Branch}, sandbox.Stdio{Out: &output, Err: &output})
+	if err == nil && status != 0 {
+		return problem.New("cannot make the branch %s in the sandbox", task.Branch).Detail("%s", output.Lines(4))
+	}
+	return err
+}
+
+// outcome returns the tasks that run, and tells each cause of failure once, with the tasks that it stopped.
+func (g *group) outcome() (started []Task, err error) {
+	if only := g.members[0]; len(g.members) == 1 && only.failure != nil {
+		return nil, only.failure
+	}
+	names := map[string][]string{}
+	for _, m := range g.members {
+		if text := problem.Text(m.failure); m.failure == nil {
+			started = append(started, m.Task)
+		} else {
+			names[text] = append(names[text], m.Sandbox)
+		}
+	}
+	for _, m := range g.members {
+		if stopped := names[problem.Text(m.failure)]; m.failure != nil && stopped[0] == m.Sandbox {
+			err = errors.Join(err, fmt.Errorf("%s did not start: %w", strings.Join(stopped, ", "), m.failure))
+		}
+	}
+	return started, err
+}
