@@ -129,7 +129,7 @@ func (ps *Panes) run(conn *sandbox.Conn, p *pane, inGuest bool) error {
 // that a later daemon neither starts it twice nor mixes up two runs' offsets.
 func (ps *Panes) startProgram(conn *sandbox.Conn, p *pane) error {
 	profile, _ := ps.Agents.Installed(conn)
-	program := link.PTY{ID: rand.Text()}
+	program := link.PTY{ID: rand.Text(), Beside: p.beside}
 	p.locked(func() {
 		if p.pty != "" {
 			p.screen.Restart()

@@ -34,6 +34,10 @@ type Info struct {
 func (p *pane) describe() Info {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.describeLocked()
+}
+
+func (p *pane) describeLocked() Info {
 	info := Info{ID: p.id, Sandbox: p.sandboxName(), Title: p.screen.Title(), Status: p.screen.Status(), Command: p.command, ExitStatus: p.exit}
 	info.Cols, info.Rows = p.screen.Size()
 	info.Since = p.since

@@ -1,7 +1,6 @@
 package pane
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -10,7 +9,6 @@ import (
 
 	"cohort/session/layout"
 	"cohort/session/sandbox"
-	"cohort/session/term"
 	"cohort/vm/link"
 	"cohort/vm/problem"
 )
@@ -71,22 +69,6 @@ func (ps *Panes) Send(id layout.PaneID, input []byte) {
 	if err := ps.send(id, input); errors.Is(err, errStillStarting) || errors.Is(err, link.ErrInputFull) {
 		ps.Events.Report("", fmt.Errorf("input to pane %d was dropped: %w", id, err))
 	}
-}
-
-// SendKeys types keys, spelt as for tmux's send-keys.
-func (ps *Panes) SendKeys(ctx context.Context, id layout.PaneID, keys []string) error {
-	// The spelling of a key depends on modes that the program may have just set.
-	if err := ps.Settle(ctx, id); err != nil {
-		return err
-	}
-	var input []byte
-	ps.View(id, func(screen *term.Screen) {
-		for _, key := range keys {
-			input = append(input, screen.EncodeKeyName(key)...)
-		}
-	})
-	defer ps.Events.Changed() // A deck stops asking which agent a pane is for once it is in use.
-	return ps.send(id, input)
 }
 
 func (ps *Panes) send(id layout.PaneID, keys []byte) error {

@@ -30,6 +30,10 @@ type pane struct {
 	closed  chan struct{} // closed when the pane leaves the session
 	input   input
 	unsaved atomic.Bool
+	beside  string // the PTY in whose folder its shell starts, if any
+
+	scripting sync.Mutex // keeps the keys of one SendKeys together
+	typed     typedText
 
 	mu         sync.Mutex
 	screen     *term.Screen
@@ -40,6 +44,7 @@ type pane struct {
 	agent      *store.AgentRun // nil unless the pane is for the sandbox's agent
 	inTurn     bool            // the agent has begun a turn and not ended it
 	since      time.Time       // of its status
+	submitted  submission
 }
 
 func newPane(id layout.PaneID, sb *sandbox.Sandbox, command []string, run *store.AgentRun) *pane {
@@ -182,7 +187,7 @@ func (p *pane) write(output []byte) int {
 func (p *pane) feed(output []byte, answered int64) (n int, events []term.Event, relabelled bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	title, status := p.screen.Title(), p.screen.Status()
+	title, changes := p.screen.Title(), p.screen.StatusChanges()
 	if old := min(answered-p.offset, int64(len(output))); old > 0 {
 		n = p.write(output[:old])
 		p.screen.TakeReplies()
@@ -191,16 +196,16 @@ func (p *pane) feed(output []byte, answered int64) (n int, events []term.Event, 
 		n = p.write(output)
 	}
 	p.unsaved.Store(true)
-	if title != p.screen.Title() && status == p.screen.Status() {
+	if title != p.screen.Title() && changes == p.screen.StatusChanges() {
 		p.readTitle()
 	}
-	if status != p.screen.Status() {
+	if changes != p.screen.StatusChanges() {
 		p.since = time.Now()
 	}
 	if replies, k := p.screen.TakeReplies(), p.input.current(); len(replies) > 0 && k != nil {
 		_ = k.Reply(replies, p.offset) // A program that reads nothing needs no answer.
 	}
-	return n, p.screen.TakeEvents(), title != p.screen.Title() || status != p.screen.Status()
+	return n, p.screen.TakeEvents(), title != p.screen.Title() || changes != p.screen.StatusChanges()
 }
 
 // remark puts a line of our own on the screen. The caller holds p.mu.

@@ -163,8 +163,8 @@ func (ps *Panes) drop(panes ...*pane) {
 	ps.unsaved.Fire()
 }
 
-// NewPane opens a pane with a command, or a shell if that is empty. It returns
-// at once: the sandbox is started in the background if it must be.
+// NewPane opens a pane with a command, or a shell if that is empty, in the folder of
+// the pane that it splits. It returns at once: the sandbox is started in the background if it must be.
 func (ps *Panes) NewPane(name string, command []string, at layout.Place) (layout.PaneID, error) {
 	return ps.Add(name, command, nil, at)
 }
@@ -180,6 +180,9 @@ func (ps *Panes) Add(name string, command []string, run *store.AgentRun, at layo
 		return 0, err
 	}
 	p := newPane(id, sb, command, run)
+	if split, err := ps.get(at.Split); err == nil && split.sandbox == sb && run == nil {
+		p.beside = split.record().PTY
+	}
 	ps.edit(func() {
 		if err = cmp.Or(sb.CheckPresent(), ps.checkRoom(1)); err != nil {
 			return

@@ -2,7 +2,6 @@ package pane
 
 import (
 	"context"
-	"fmt"
 	"image/color"
 	"time"
 
@@ -64,24 +63,6 @@ func (ps *Panes) SetOuter(outer term.Outer) {
 
 // SetColors is SetOuter for two colours.
 func (ps *Panes) SetColors(_, _ color.Color) {}
-
-// WaitPane waits until a pane has the status.
-func (ps *Panes) WaitPane(ctx context.Context, id layout.PaneID, status string) error {
-	if p, err := ps.get(id); err == nil && p.sandbox != nil {
-		p.sandbox.TellOfPauses(ctx)
-	}
-	return ps.Events.Await(ctx, func() (bool, error) {
-		p, err := ps.get(id)
-		if err != nil {
-			return false, err
-		}
-		now := p.describe()
-		if now.Status != status && now.ExitStatus != nil {
-			return false, fmt.Errorf("the command in pane %d ended with status %d, so it will not become %s", id, *now.ExitStatus, status)
-		}
-		return now.Status == status, nil
-	})
-}
 
 // settleWait keeps a guest that never delivers from holding up a script for ever.
 const settleWait = 30 * time.Second

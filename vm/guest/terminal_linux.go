@@ -65,7 +65,11 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 		return nil, errors.Join(err, master.Close(), slave.Close())
 	}
 	before := s.limits.look()
-	child, failure := p.start(s.children, [3]*os.File{slave, slave, slave}, true)
+	var dir string
+	if beside, err := s.terminal(spec.Beside); err == nil {
+		dir = beside.folder()
+	}
+	child, failure := p.startIn(dir, s.children, slave)
 	if failure != nil {
 		t.ring.write([]byte(failure.message + "\r\n"))
 		t.exit = &failure.status
@@ -201,15 +205,11 @@ func (t *terminal) isRunning() bool { return t.process != nil && !t.process.hasE
 // kill hangs up, and after a grace kills what is left of the program and of the
 // job in the foreground. Jobs that were put beyond a hang-up's reach live on.
 func (t *terminal) kill() {
-	var foreground uint32
-	_ = control(t.master, func(fd int) (err error) {
-		foreground, err = unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
-		return err
-	})
+	foreground := t.foreground()
 	if t.isRunning() {
 		time.AfterFunc(hangUpGrace, func() {
 			killGroup(t.process.pid)
-			killGroup(int(foreground))
+			killGroup(foreground)
 		})
 	}
 	t.hangUp(errKilled)

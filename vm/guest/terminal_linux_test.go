@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -267,4 +268,25 @@ func BenchmarkFlood(b *testing.B) {
 		_, err := io.CopyN(io.Discard, a, 1<<20)
 		must(b, err)
 	}
+}
+
+func TestATerminalStartsInTheFolderOfTheOneBesideIt(t *testing.T) {
+	s := newSandbox(t)
+	startsIn := func(beside, want string) {
+		t.Helper()
+		id := "beside " + beside
+		must(t, s.StartPTY(within(t), link.PTY{ID: id, Argv: sh(`printf '%s.' "${PWD##*/}"`), Beside: beside}))
+		expect(t, s.attach(t, id, 0), want+".")
+	}
+	home, err := s.services.resolve("")
+	must(t, err)
+	for id, c := range map[string]struct{ script, folder string }{
+		"a shell":          {`mkdir 'café a'; cd 'café a'; echo; read x`, `café a`},
+		"a job":            {`mkdir job; set -m; (cd job; echo; read x); exit`, "job"},
+		"a deleted folder": {`mkdir gone 'gone (deleted)'; cd gone; rmdir ../gone; echo; read x`, filepath.Base(home)},
+	} {
+		expect(t, s.start(t, id, c.script), "\r\n")
+		startsIn(id, c.folder)
+	}
+	startsIn("one that has closed", filepath.Base(home))
 }

@@ -111,7 +111,7 @@ func (c *Client) Setup(ctx context.Context, s Setup) (Status, error) {
 func (c *Client) StartPTY(ctx context.Context, p PTY) error {
 	_, err := c.do(ctx, request{
 		Op: opStart, ID: p.ID, Argv: convert[[]byte](p.Argv), Env: convert[[]byte](p.Env),
-		Path: []byte(p.Dir), Cols: p.Cols, Rows: p.Rows,
+		Path: []byte(p.Dir), Beside: p.Beside, Cols: p.Cols, Rows: p.Rows,
 	})
 	return err
 }

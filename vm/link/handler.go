@@ -88,7 +88,7 @@ func (s *Server) perform(conn *Conn, req request) (res result, err error) {
 	case opSetup:
 		res.Status, err = s.guest.Setup(Setup{Hostname: req.Host, CA: req.CA, Time: req.Time, Entropy: req.Entropy})
 	case opStart:
-		err = s.guest.StartPTY(PTY{ID: req.ID, Argv: argv, Env: env, Dir: path, Cols: req.Cols, Rows: req.Rows})
+		err = s.guest.StartPTY(PTY{ID: req.ID, Argv: argv, Env: env, Dir: path, Beside: req.Beside, Cols: req.Cols, Rows: req.Rows})
 	case opResize:
 		err = s.guest.ResizePTY(req.ID, req.Cols, req.Rows)
 	case opKill:

@@ -98,7 +98,9 @@ type PTY struct {
 	Env []string
 	// Dir is the working folder. Empty means /workspace, and a relative path
 	// starts there, as do all other paths in this package.
-	Dir        string
+	Dir string
+	// Beside names another PTY, whose present folder goes before Dir if it can be used. An old guest ignores it.
+	Beside     string
 	Cols, Rows int
 }
 

@@ -69,6 +69,7 @@ type request struct {
 	Argv    [][]byte   `json:"argv,omitempty"`
 	Env     [][]byte   `json:"env,omitempty"`
 	Path    []byte     `json:"path,omitempty"`
+	Beside  string     `json:"beside,omitempty"`
 	Root    bool       `json:"root,omitempty"`
 	Own     bool       `json:"own,omitempty"`
 	Explain bool       `json:"explain,omitempty"`
