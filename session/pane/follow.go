@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"sync"
 
 	"cohort/session/sandbox"
@@ -34,6 +35,9 @@ func (ps *Panes) Attach(_ context.Context, op *sandbox.Operation) error {
 	})
 	conn.Go(func() {
 		for pty := range conn.Written {
+			if strings.HasPrefix(pty, sandbox.ClientPTY) {
+				continue
+			}
 			if p := wanted[pty]; p == nil || p.isClosed() { // Its pane was closed while the guest was out of reach.
 				_ = conn.Link.KillPTY(conn.Context(), pty)
 			}

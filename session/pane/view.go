@@ -2,7 +2,6 @@ package pane
 
 import (
 	"context"
-	"image/color"
 	"time"
 
 	"cohort/session/layout"
@@ -60,9 +59,6 @@ func (ps *Panes) SetOuter(outer term.Outer) {
 		p.altered.Fire()
 	}
 }
-
-// SetColors is SetOuter for two colours.
-func (ps *Panes) SetColors(_, _ color.Color) {}
 
 // settleWait keeps a guest that never delivers from holding up a script for ever.
 const settleWait = 30 * time.Second

@@ -13,6 +13,7 @@ import (
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/overview"
+	"cohort/ui/deck/paste"
 	"cohort/ui/deck/review"
 	"cohort/ui/deck/sandboxes"
 	"cohort/ui/deck/timeline"
@@ -63,6 +64,7 @@ func (m *model) agentActions() []*keys.Action {
 		{Name: "redo-turn", Keys: "U", Help: "bring those edits back", Destructive: true, Run: m.inSandbox(func(ui *view.Common, sb session.Sandbox) tea.Cmd { return agents.UndoTurn(ui, sb, true) })},
 		{Name: "overview", Keys: "V", Help: "see what each sandbox does", OnlyLooks: true, Run: func() tea.Cmd { return overview.Open(m.ui, m.grid) }},
 		{Name: "agent-key", Keys: "K", Help: "give a key, or sign in or out", Run: m.inSandbox(agents.GiveKey)},
+		{Name: "paste-picture", Keys: "v", Help: "paste the clipboard's picture", Run: func() tea.Cmd { return paste.Picture(m.ui, m.grid) }},
 		{Name: "link", Keys: "L", Help: "copy a link from the pane", OnlyLooks: true, Run: m.grid.PickLink},
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"image"
-	"image/color"
 	"slices"
 	"strings"
 	"testing"
@@ -161,7 +160,6 @@ func (w *world) Grant(g access.Grant) error {
 func (w *world) Send(id layout.PaneID, input []byte)          { w.typed[id] += string(input) }
 func (w *world) Resize(id layout.PaneID, cols, rows int)      { w.screens[id].Resize(cols, rows) }
 func (w *world) SetOuter(outer term.Outer)                    { w.outer = outer }
-func (w *world) SetColors(_, _ color.Color)                   {}
 func (w *world) EditLayout(edit func(*layout.Layout))         { edit(&w.state.Layout) }
 func (w *world) Decisions() []egress.Decision                 { return slices.Clone(w.decisions) }
 func (w *world) Answer(id int, allow bool) error              { return w.record("answer", id, allow) }

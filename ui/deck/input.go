@@ -12,6 +12,7 @@ import (
 	"cohort/session/term"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
+	"cohort/ui/deck/paste"
 	"cohort/ui/deck/view"
 	"cohort/ui/tty"
 	"cohort/vm/lease"
@@ -32,6 +33,9 @@ type route struct {
 }
 
 func (r *route) takes(event uv.Event) bool {
+	if paste.MayCarryFile(event) {
+		return false
+	}
 	switch event := event.(type) {
 	case uv.KeyEvent:
 		return r != nil && !r.keys.Reserves(keys.Name(event.Key()))
@@ -114,13 +118,15 @@ func (m *model) deliver(key view.KeyMsg) tea.Cmd {
 	if p, ok := m.ui.Top().(*dialog.Page); ok && p.MeantForPane(key.Name) {
 		m.ui.Close(p)
 	}
-	switch paste, _ := key.Event.(uv.PasteEvent); {
-	case len(paste.Content) > maxFieldPaste && !m.grid.HasKeys():
+	switch pasted, _ := key.Event.(uv.PasteEvent); {
+	case len(pasted.Content) > maxFieldPaste && !m.grid.HasKeys():
 		return m.ui.Flash("The paste is larger than %s, which only a pane takes.", humanize.IBytes(maxFieldPaste))
 	case m.ui.Top() != nil:
 		return m.ui.Top().Update(key)
 	case m.panel.Focused():
 		return m.panel.Update(key)
+	case m.grid.HasKeys() && paste.MayCarryFile(key.Event):
+		return paste.Handle(m.ui, m.grid, key)
 	}
 	return m.grid.Update(key)
 }

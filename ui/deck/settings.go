@@ -72,7 +72,7 @@ func (m *model) terminalIsLight() bool {
 // describeTerminal gives the panes the colours of the terminal that was used last, as they have its size.
 func (m *model) describeTerminal() {
 	if m.outer != (term.Outer{}) && m.ui.Leads() {
-		m.ui.Session.Panes.(interface{ SetOuter(term.Outer) }).SetOuter(m.outer)
+		m.ui.Session.Panes.SetOuter(m.outer)
 	}
 }
 

@@ -84,7 +84,7 @@ func TestAMoveThatCannotBeMadeSaysWhy(t *testing.T) {
 func TestThePaletteOffersNothingDestructiveByChance(t *testing.T) {
 	u := threeWindows(t).attach(t, 80, 24)
 	for query, want := range map[string]string{
-		"move": "move-pane", "MOVE": "move-pane", "join": "join-pane", "re": "review", "do": "focus-down", "pane": "panel", "sandbox": "audit", "st": "resume",
+		"move": "move-pane", "MOVE": "move-pane", "join": "join-pane", "re": "review", "do": "split-down", "pane": "panel", "sandbox": "audit", "st": "resume",
 		"rem": "remove", "destroy": "remove", "kill": "kill-pane", "kill-w": "kill-window", "stop": "stop", "undo": "undo-turn", "close the w": "kill-window",
 	} {
 		u.send(prefix + ":" + query)
@@ -117,7 +117,10 @@ func TestTitlesTellTasksApart(t *testing.T) {
 		u := w.attach(t, 80, 24)
 		u.sees("-k3x9* ", "-p7q2 ", "✗ paste.example.com")
 		for i := range count {
-			u.sees(fmt.Sprint("-", i+1, "  ◐"))
+			u.sees(fmt.Sprint("-", i+1, "  "))
+		}
+		if strings.Count(u.screen(), "◐") < count {
+			t.Fatalf("a name has pushed its status out:\n%s", u.screen())
 		}
 		u.send(prefix + "e")
 		u.sees("…-2 paste.example.com")

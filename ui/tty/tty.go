@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"image"
 	"io"
 	"os"
 	"slices"
@@ -174,10 +175,8 @@ func (t *Terminal) Resize() (cols, rows int, err error) {
 	}); err != nil {
 		return 0, 0, fmt.Errorf("cannot read the terminal's size: %w", err)
 	}
-	cols, rows = min(int(size.Col), maxSide), min(int(size.Row), maxSide)
-	if cols == 0 || rows == 0 { // a serial line, or a PTY that nobody sized
-		cols, rows = 80, 24
-	}
+	usable := Usable(image.Pt(int(size.Col), int(size.Row)))
+	cols, rows = usable.X, usable.Y
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.notes.cols, t.notes.rows, t.notes.askColors = cols, rows, true // The font may be another.
