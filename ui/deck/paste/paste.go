@@ -127,23 +127,6 @@ func targetsOf(ui *view.Common, panes *grid.Model) targets {
 
 func (to targets) send(event uv.Event) { to.keyboard.Send(time.Now(), to.panes, event) }
 
-func (to targets) ask(files []file, fromPane bool, asText uv.PasteEvent) tea.Cmd {
-	var lines []string
-	for _, f := range files {
-		lines = append(lines, to.ui.ShortPath(f.path))
-	}
-	why := "Every program there can then read it."
-	if fromPane {
-		why = "A sandbox showed this path, so it may not be your own choice. " + why
-	}
-	title := fmt.Sprintf("Copy %s into %s?", look.Count(len(files), "file"), strings.Join(to.sandboxes, ", "))
-	page := dialog.NewQuestion(to.ui, title, look.Paragraphs(strings.Join(lines, "\n"), why))
-	page.MustRead = true
-	page.On("y", "copy", dialog.Then(func() tea.Msg { return to.copy(context.Background(), files) }))
-	page.On("n", "paste as text", view.Instant(func() { to.send(asText) }))
-	return to.ui.Open(page.On("Esc", "cancel", nil))
-}
-
 // clipboard pastes the clipboard's picture, or else returns what otherwise does.
 func (to targets) clipboard(otherwise tea.Cmd) tea.Cmd {
 	return to.ui.Await(func() tea.Msg {
