@@ -2,6 +2,7 @@ package agent
 
 import (
 	"archive/tar"
+	"bufio"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -27,6 +28,8 @@ const (
 	maxPackageBytes = 2 << 30
 	maxPackageFiles = 100_000
 )
+
+const elfMagic = "\x7fELF"
 
 const (
 	draftPrefix = ".draft-"
@@ -80,6 +83,12 @@ func (c Cache) Fetch(ctx context.Context, from Registry, p *Profile, r Release, 
 	if err != nil {
 		return err
 	}
+	if r.hasNode() {
+		if err := writeNodeLauncher(files, program); err != nil {
+			return err
+		}
+		program = nodeFolder + "/bin/node"
+	}
 	// npm makes a package's commands executable as it installs them.
 	if err := errors.Join(os.Chmod(filepath.Join(files, program), 0o755), openFolders(files)); err != nil {
 		return err
@@ -101,7 +110,12 @@ func openFolders(top string) error {
 }
 
 // Program finds the file to run in a release that has been fetched.
-func (c Cache) Program(p *Profile, r Release) (string, error) { return findProgram(c.Dir(r), p) }
+func (c Cache) Program(p *Profile, r Release) (string, error) {
+	if r.hasNode() {
+		return nodeLauncher, nil
+	}
+	return findProgram(c.Dir(r), p)
+}
 
 func findProgram(dir string, p *Profile) (string, error) {
 	found, _ := fs.Glob(os.DirFS(dir), forHost(p.Program)) // A bad pattern matches nothing.
@@ -152,14 +166,15 @@ func fetchPart(ctx context.Context, from Registry, part Part, scratch, dir strin
 	if !slices.Contains(strings.Fields(part.Integrity), "sha512-"+base64.StdEncoding.EncodeToString(digest.Sum(nil))) {
 		return problem.New("%s %s does not have the SHA-512 that the registry listed", part.Package, part.Version).Hint("Nothing of it was kept. Try again, and if this repeats, distrust the registry")
 	}
-	if err := unpack(ctx, io.NewSectionReader(archive, 0, size), dir); err != nil {
+	wanted := func(name string) bool { return part.Folder != nodeFolder || slices.Contains(nodeFiles, name) }
+	if err := unpack(ctx, io.NewSectionReader(archive, 0, size), dir, wanted); err != nil {
 		return fmt.Errorf("cannot unpack %s %s: %w", part.Package, part.Version, err)
 	}
 	return nil
 }
 
 // unpack takes only plain files from a package, as npm does, and drops their top folder.
-func unpack(ctx context.Context, packed io.Reader, dir string) error {
+func unpack(ctx context.Context, packed io.Reader, dir string, wanted func(name string) bool) error {
 	plain, err := gzip.NewReader(packed)
 	if err != nil {
 		return err
@@ -185,7 +200,13 @@ func unpack(ctx context.Context, packed io.Reader, dir string) error {
 		if room -= header.Size; room < 0 {
 			return fmt.Errorf("it holds more than %d GiB", maxPackageBytes>>30)
 		}
-		if err := writeFile(filepath.Join(dir, name), archive, header.Mode&0o111 != 0); err != nil {
+		if !wanted(name) {
+			continue
+		}
+		// Some agents make their helpers executable at the first use, which a shared package does not let them.
+		content := bufio.NewReader(archive)
+		magic, _ := content.Peek(len(elfMagic)) // The copy meets the same error.
+		if err := writeFile(filepath.Join(dir, name), content, header.Mode&0o111 != 0 || string(magic) == elfMagic); err != nil {
 			return err
 		}
 	}

@@ -47,6 +47,21 @@ type manifest struct {
 	Version                            string
 	Dependencies, OptionalDependencies map[string]string
 	Dist                               struct{ Tarball, Integrity string }
+	Engines                            engines
+}
+
+type engines struct{ Node string }
+
+// UnmarshalJSON ignores the list that old packages have in this place.
+func (e *engines) UnmarshalJSON(data []byte) error {
+	_ = json.Unmarshal(data, (*struct{ Node string })(e))
+	return nil
+}
+
+// index is what a registry says of a package.
+type index struct {
+	Tags     map[string]string `json:"dist-tags"`
+	Versions map[string]json.RawMessage
 }
 
 // forHost fills in the processor as npm spells it. A guest has the host's.
@@ -66,6 +81,14 @@ func (r Registry) Resolve(ctx context.Context, p *Profile, version string) (Rele
 	release := Release{Version: main.Version, Parts: []Part{{name, main.Version, main.Dist.Integrity, "."}}}
 	for _, name := range p.Dependencies {
 		name = forHost(name)
+		if strings.HasPrefix(name, nodePackagePrefix) {
+			node, err := r.resolveNode(ctx, name, p, main)
+			if err != nil {
+				return Release{}, err
+			}
+			release.Parts = append(release.Parts, node)
+			continue
+		}
 		folder, version := "node_modules/"+name, cmp.Or(main.Dependencies[name], main.OptionalDependencies[name])
 		if version == "" {
 			continue // The maker has none for this processor. That matters only if the program is then missing.
@@ -85,19 +108,27 @@ func (r Registry) Resolve(ctx context.Context, p *Profile, version string) (Rele
 }
 
 func (r Registry) manifest(ctx context.Context, name, version string) (manifest, error) {
-	var index struct {
-		Tags     map[string]string `json:"dist-tags"`
-		Versions map[string]json.RawMessage
+	listed, err := r.index(ctx, name)
+	if err != nil {
+		return manifest{}, err
 	}
+	return listed.manifest(name, version)
+}
+
+func (r Registry) index(ctx context.Context, name string) (listed index, err error) {
 	if err := r.get(ctx, r.indexOf(name), func(body io.Reader, _ int64) error {
-		return json.NewDecoder(io.LimitReader(body, maxIndexBytes)).Decode(&index)
+		return json.NewDecoder(io.LimitReader(body, maxIndexBytes)).Decode(&listed)
 	}); errors.Is(err, errSignIn) {
-		return manifest{}, problem.New("cannot look up %s: %w", name, err).Hint("Run `npm login` on the host. If ~/.npmrc takes its token from a variable, set that and run `cohort daemon stop`")
+		return index{}, problem.New("cannot look up %s: %w", name, err).Hint("Run `npm login` on the host. If ~/.npmrc takes its token from a variable, set that and run `cohort daemon stop`")
 	} else if err != nil {
-		return manifest{}, problem.New("cannot look up %s: %w", name, err).Hint("Check the network, and the registry that `npm config get registry` names")
+		return index{}, problem.New("cannot look up %s: %w", name, err).Hint("Check the network, and the registry that `npm config get registry` names")
 	}
+	return listed, nil
+}
+
+func (i index) manifest(name, version string) (manifest, error) {
 	var found manifest
-	if json.Unmarshal(index.Versions[cmp.Or(index.Tags[version], version)], &found) != nil || found.Version == "" {
+	if json.Unmarshal(i.Versions[cmp.Or(i.Tags[version], version)], &found) != nil || found.Version == "" {
 		return manifest{}, problem.New("the registry has no version %.60q of %s", version, name).Hint("`npm view %s versions` lists them", name)
 	}
 	return found, nil
