@@ -6,6 +6,7 @@ import (
 	"cohort/session/changes"
 	"cohort/session/ports"
 	"cohort/session/workspace"
+	"cohort/vm"
 )
 
 // ChangesRequest asks for a sandbox's changes.
@@ -41,6 +42,9 @@ type ForwardRequest struct {
 	Stop    bool
 }
 
+// CallbackRequest has a sign-in's link, or the address at which it has ended.
+type CallbackRequest struct{ Sandbox, Address string }
+
 // Files and ports.
 var (
 	Changes = define("changes", func(c *call, in ChangesRequest) (workspace.Review, error) {
@@ -74,5 +78,17 @@ var (
 	CopyOut = action("copy-out", func(c *call, in changes.Copy) error { return c.manager.Workspaces.CopyOut(c.reporting(), in) })
 	Forward = define("forward", func(c *call, in ForwardRequest) (ports.Port, error) {
 		return c.manager.Ports.Forward(c.ctx, in.Sandbox, in.Port, !in.Stop)
+	})
+	SignIns     = define("sign-ins", func(c *call, name string) ([]string, error) { return c.manager.Ports.SignIns(c.ctx, name) })
+	AwaitSignIn = action("await-sign-in", func(c *call, in CallbackRequest) error {
+		wait, err := c.manager.Ports.AwaitSignIn(c.ctx, in.Sandbox, in.Address)
+		if err != nil {
+			return err
+		}
+		c.step(vm.Step{Text: "Waiting for your browser. Open the link now"})
+		return wait()
+	})
+	EndSignIn = action("end-sign-in", func(c *call, in CallbackRequest) error {
+		return c.manager.Ports.EndSignIn(c.ctx, in.Sandbox, "", in.Address)
 	})
 )

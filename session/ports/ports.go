@@ -1,6 +1,6 @@
 // Package ports knows which ports listen in each sandbox, and forwards some of them
-// to the host's loopback. Ports owns that for each connection, under its lock. One
-// goroutine asks the guest, and two for each forwarded port accept.
+// to the host's loopback: for good, or for the one request that ends a sign-in. Ports
+// owns that under its lock. One goroutine asks each guest, and two for each port on the host accept.
 package ports
 
 import (
@@ -31,6 +31,8 @@ type Port struct {
 	Listening bool `json:"listening"`
 	// Host is the port on the host's loopback that leads to it, or 0.
 	Host int `json:"host,omitempty"`
+	// SignIn is the link, chosen by the guest, of a sign-in that is to end at the port.
+	SignIn string `json:"sign_in,omitempty"`
 }
 
 // SSHLine returns the command that makes a forwarded port reach the user's own
@@ -61,10 +63,13 @@ type Ports struct {
 	Sandboxes *sandbox.Sandboxes
 	// AfterOutput is called whenever the guest is asked, which is a moment after a pane has printed.
 	AfterOutput func(*sandbox.Conn)
+	// LinksShown, if set, returns the web addresses on a sandbox's panes, the newest of each first.
+	LinksShown func(*sandbox.Sandbox) []string
 
 	mu        sync.Mutex
-	listening sandbox.ConnSlot[[]int]
+	listening sandbox.ConnSlot[listeners]
 	forwards  sandbox.ConnSlot[map[int]*forwarded] // nil until Attach; the map is guarded by mu
+	awaited   map[int]*awaited                     // by port, for all sandboxes
 }
 
 // forwarded is a listener on the host. It is guarded by ps.mu.
@@ -91,10 +96,10 @@ func (ps *Ports) List(conn *sandbox.Conn) (ports []Port) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	listening, forwards := ps.listening.Get(conn), ps.forwards.Get(conn)
-	numbers := slices.AppendSeq(slices.Clone(listening), maps.Keys(forwards))
+	numbers := slices.AppendSeq(slices.Clone(listening.ports), maps.Keys(forwards))
 	slices.Sort(numbers)
 	for _, number := range slices.Compact(numbers) {
-		port := Port{Port: number, Listening: slices.Contains(listening, number)}
+		port := Port{Port: number, Listening: slices.Contains(listening.ports, number), SignIn: listening.signIns[number].Link}
 		if f := forwards[number]; f != nil {
 			port.Host = f.host
 		}
@@ -129,7 +134,7 @@ func (ps *Ports) Forward(ctx context.Context, name string, number int, on bool) 
 	err = ps.Events.Await(ctx, func() (bool, error) {
 		ps.mu.Lock()
 		defer ps.mu.Unlock()
-		port.Listening = slices.Contains(ps.listening.Get(conn), number)
+		port.Listening = slices.Contains(ps.listening.Get(conn).ports, number)
 		if f := ps.forwards.Get(conn)[number]; f != nil {
 			port.Host = f.host
 			return f.host != 0, f.err

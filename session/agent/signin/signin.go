@@ -16,6 +16,8 @@ import (
 	"cohort/session/layout"
 	"cohort/session/pane"
 	"cohort/session/sandbox"
+	"cohort/session/term"
+	"cohort/session/weblink"
 	"cohort/store"
 	"cohort/vm/lease"
 	"cohort/vm/link"
@@ -148,6 +150,14 @@ func (s *SignIns) Check(conn *sandbox.Conn) {
 			s.Adopt(conn.Sandbox)
 		}
 	}
+}
+
+// LinksShown returns the web addresses on a sandbox's panes, among which a sign-in's may be.
+func (s *SignIns) LinksShown(sb *sandbox.Sandbox) (links []string) {
+	for _, info := range s.Panes.Of(sb) {
+		s.Panes.View(info.ID, func(screen *term.Screen) { links = append(links, weblink.On(screen)...) })
+	}
+	return links
 }
 
 // Carry has the credential in op's sandbox written to the next disk of to, until drop is called.
