@@ -105,7 +105,7 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 	provisioner := &provision.Provisioner{Home: h, Events: hub}
 	m.Agents = &install.Installer{Home: h, DB: db, Events: hub, Hosts: m.Hosts, Projects: projects, Sandboxes: sandboxes, Access: m.Access}
 	m.SignIns = &signin.SignIns{Events: hub, Broker: broker, Sandboxes: sandboxes, Panes: m.Panes, Agents: m.Agents}
-	m.Ports = &ports.Ports{Events: hub, Sandboxes: sandboxes, AfterOutput: m.SignIns.Check} // A sign-in prints too.
+	m.Ports = &ports.Ports{Events: hub, Sandboxes: sandboxes, LinksShown: m.SignIns.LinksShown, AfterOutput: m.SignIns.Check} // A sign-in prints too.
 	m.Turns = &turn.Turns{Events: hub, Sandboxes: sandboxes, Panes: m.Panes, Workspaces: m.Workspaces, Agents: m.Agents}
 	m.Launcher = &launch.Launcher{
 		Context: ctx, Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes,

@@ -110,7 +110,7 @@ func (a *app) root() *cobra.Command {
 	section("Sandboxes", upCommand(a), lsCommand(a), shellCommand(a), execCommand(a), runCommand(a), paneCommand(a),
 		stopCommand(a), resumeCommand(a), resetCommand(a), rmCommand(a))
 	section("Agents", agentCommand(a), taskCommand(a), finishCommand(a), undoCommand(a), topCommand(a))
-	section("Files and ports", diffCommand(a), applyCommand(a), excludeCommand(a), syncCommand(a), cpCommand(a), forwardCommand(a), sshConfigCommand(a))
+	section("Files and ports", diffCommand(a), applyCommand(a), excludeCommand(a), syncCommand(a), cpCommand(a), forwardCommand(a), callbackCommand(a), sshConfigCommand(a))
 	section("Time travel", suspendCommand(a), snapshotCommand(a), snapshotsCommand(a), restoreCommand(a), forkCommand(a))
 	section("Network and secrets", initCommand(), trustCommand(a), egressCommand(a), secretCommand(a), leaseCommand(a))
 	section("Testing", auditCommand(a), testCommand(a), replayCommand(a), reopenCommand(a))

@@ -80,7 +80,11 @@ type Session struct {
 		Sync(ctx context.Context, sandbox string) (workspace.Synced, error)
 		Losses(ctx context.Context, sandbox string) changes.Losses
 	}
-	CopyIn     func(context.Context, changes.Copy) error
+	CopyIn    func(context.Context, changes.Copy) error
+	Callbacks interface {
+		AwaitSignIn(ctx context.Context, sandbox, link string) (wait func() error, err error)
+		EndSignIn(ctx context.Context, sandbox, link, address string) error
+	}
 	Forward    func(ctx context.Context, sandbox string, port int, on bool) (ports.Port, error)
 	Agents     func() []agent.Info
 	SignIn     func(ctx context.Context, sandbox string, on bool) (layout.PaneID, error)
