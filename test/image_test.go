@@ -19,7 +19,7 @@ func smallSystem(t testing.TB, version string) v1.Image {
 	chown.PAXRecords = map[string]string{it.Capability: it.CapChown}
 	return it.Image(t, v1.Config{User: "app", Env: []string{"PATH=/opt/tools:/bin", "GREETING=from the image"}},
 		it.Tar(t, append(busybox,
-			it.File("etc/passwd", "root:x:0:0::/root:/bin/sh\napp:x:321:321::/home/app:/sbin/nologin\n"), it.File("etc/profile", "PATH=/bin\n. /etc/profile.d/*.sh\n"),
+			it.File("etc/passwd", "root:x:0:0::/root:/bin/sh\napp:x:321:321::/home/app:/sbin/nologin\n"), it.File("etc/profile", "PATH=/bin\nfor f in /etc/profile.d/*.sh; do . $f; done\n"),
 			it.File("data/deleted", ""), it.File("data/one", version), it.File("emptied/old", ""))...),
 		it.Tar(t, chown, it.File("data/.wh.deleted", ""), it.Link("data/two", "data/one"), it.File("emptied/.wh..wh..opq", "")))
 }

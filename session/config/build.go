@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"cohort/session/config/tomlfile"
+	"cohort/session/dockerfile"
 	"cohort/vm/image"
 	"cohort/vm/lazy"
 )
@@ -20,6 +21,38 @@ type Build struct {
 	Context    string            `toml:"context"`
 	Target     string            `toml:"target"`
 	Args       map[string]string `toml:"args" text:"raw"`
+}
+
+// BuildSettings is a Build, with what it may use.
+type BuildSettings struct {
+	Build
+	// Images lists those of the Dockerfile's that the user has accepted.
+	Images []string
+	// Env has the presets' variables, as NAME=value, by which a command finds the mirrors that they allow.
+	Env []string
+}
+
+// Read parses the Dockerfile of the project in dir.
+func (b Build) Read(dir string) (*dockerfile.File, error) {
+	text, err := ReadText(dir, b.Dockerfile)
+	if err != nil {
+		return nil, err
+	}
+	return dockerfile.Parse(text, dockerfile.Options{Name: b.Dockerfile, Target: b.Target, Args: b.Args})
+}
+
+// images lists what the Dockerfile would have the host pull. While it has a
+// mistake, which a build reports, they are the ones that were known.
+func (b Build) images(dir string, known []string) []string {
+	if b.Dockerfile == "" {
+		return nil
+	}
+	if file, err := b.Read(dir); err == nil {
+		if images, err := file.Images(); err == nil {
+			return images
+		}
+	}
+	return known
 }
 
 var userSyntax = lazy.Compile(`^([A-Za-z_][\w.-]{0,31}|\d{1,9})$`)
@@ -69,12 +102,17 @@ func (p Project) checkBuild() error {
 	return nil
 }
 
-// addImage lays the project's image over the user's. `user` goes with the image of its own file.
+// addImage lays the project's image over the user's. `user` goes with the image of
+// its own file. So far, Env must have only the presets' variables.
 func (s *Settings) addImage(user User, dir string, trusted Manifest) {
 	u, p := user.defaults, trusted.project
 	switch {
 	case p.Build.Dockerfile != "":
 		s.Image = image.As(p.Sandbox.User, image.BuiltFrom(filepath.Join(dir, p.Build.Dockerfile)))
+		s.Build = BuildSettings{Build: p.Build, Images: trusted.images}
+		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+			s.Build.Env = append(s.Build.Env, name+"="+s.Env[name])
+		}
 	case p.Sandbox.Image != "" && !s.withhold(checkImage(dir, p.Sandbox.Image)):
 		s.Image = image.As(p.Sandbox.User, ResolveImage(dir, p.Sandbox.Image))
 	default:
@@ -90,4 +128,7 @@ func (d *diff) image(trusted, proposed Manifest) {
 	altered(d, "the build's context", before.Build.Context, after.Build.Context)
 	altered(d, "the build's target", before.Build.Target, after.Build.Target)
 	d.env(before.Build.Args, after.Build.Args, " (for the build)")
+	for _, name := range missingFrom(trusted.images, proposed.images, identity) {
+		d.add(alters, "pull the image %s for the build, with your registry login", name)
+	}
 }

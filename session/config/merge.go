@@ -29,7 +29,11 @@ const (
 type Settings struct {
 	Agent string // empty if no file names one
 	// Image is a reference for image.Cache.Get. It is empty for Debian.
-	Image  string
+	Image string
+	// Build says how Image is made, if it names a Dockerfile.
+	Build BuildSettings
+	// Bare is for a sandbox that gets nothing but its image and its gateway. No file sets it.
+	Bare   bool
 	Mounts []Mount // with absolute paths, sorted by At
 	// MountInclude has patterns of host paths that a mount holds although they are secret.
 	MountInclude []string
@@ -90,12 +94,12 @@ func Merge(user User, grants Grants, dir string, trusted Manifest, now time.Time
 		Credentials: mergeCredentials(u, p),
 	}
 	s.Credentials = slices.DeleteFunc(s.Credentials, func(c lease.Credential) bool { return s.withhold(c.CheckService()) })
-	s.addImage(user, dir, trusted)
 	s.addMounts(user.dir, u.Mounts)
 	s.addMounts(dir, slices.DeleteFunc(slices.Clone(p.Mounts), func(m Mount) bool { return s.withhold(checkMount(dir, m)) }))
 	s.dropEscapingMounts(dir)
 	s.MountInclude = hostPatterns(u.Workspace.Include)
 	s.addPresets(user.presets, trusted.presets)
+	s.addImage(user, dir, trusted)
 	s.Setup = slices.Concat(s.Setup, u.Setup, p.Setup)
 	s.Start = slices.Concat(s.Start, u.Start, p.Start)
 	maps.Copy(s.Env, u.Env)

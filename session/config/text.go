@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"errors"
 	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
@@ -11,6 +12,9 @@ import (
 	"cohort/vm/safetext"
 )
 
+// ErrNoText marks a file that ReadText found no text in.
+var ErrNoText = errors.New("is missing or empty")
+
 // ReadText returns a text file of the project in dir as UTF-8, with no BOM and no CRLF.
 // The file must exist, and no symlink may lead it out of the project.
 func ReadText(dir, name string) ([]byte, error) {
@@ -19,7 +23,7 @@ func ReadText(dir, name string) ([]byte, error) {
 		return nil, err
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil || len(data) == 0 {
-		return nil, problem.New("%s is missing or empty", safetext.Escaped(filepath.Join(dir, name))).Hint("Check its name and its content")
+		return nil, problem.New("%s %w", safetext.Escaped(filepath.Join(dir, name)), ErrNoText).Hint("Check its name and its content")
 	}
 	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
 }

@@ -14,6 +14,7 @@ type Parts struct {
 	Access  Access
 	Screens Screens
 	Files   Files
+	Images  Images
 	History History
 	SignIns SignIns
 	// A machine boots with the volumes of both.
@@ -78,6 +79,12 @@ type Files interface {
 	Pack(ctx context.Context, op *Operation, machine vm.ID) (copyIn func() error, finish func())
 	CopyLedger(from, to vm.ID) error
 	RemoveLedger(vm.ID) error
+}
+
+// Images makes the images that a project builds itself.
+type Images interface {
+	// Prepare returns the vm.Spec.Image of a new machine. It may take minutes to build it.
+	Prepare(context.Context, *Operation) (string, error)
 }
 
 // History is what a replay needs to know of snapshots.

@@ -81,7 +81,11 @@ func (op *Operation) Start(ctx context.Context) error {
 func (op *Operation) attachServices(ctx context.Context) (err error) {
 	conn := op.Sandbox.conn
 	conn.gitIdentity = op.Sandbox.Project.GitIdentity(op.ctx)
-	for _, service := range op.all.Parts.Services {
+	services := op.all.Parts.Services
+	if op.Sandbox.Settings().Bare {
+		services = nil
+	}
+	for _, service := range services {
 		err = errors.Join(err, op.attach(ctx, service))
 		conn.SetUpFailed = err != nil
 	}
@@ -176,7 +180,12 @@ func (op *Operation) createWhereItBoots(ctx context.Context) error {
 // create makes the sandbox's machine and copies the project in. The machine is
 // garbage until that is done, so a half-filled workspace is never opened.
 func (op *Operation) create(ctx context.Context) (err error) {
-	sb := op.Sandbox
+	sb, spec := op.Sandbox, op.spec()
+	if sb.Settings().Build.Dockerfile != "" {
+		if spec.Image, err = op.all.Parts.Images.Prepare(ctx, op); err != nil {
+			return err
+		}
+	}
 	machine, err := op.reserveMachine()
 	if err != nil {
 		return err
@@ -187,10 +196,13 @@ func (op *Operation) create(ctx context.Context) (err error) {
 			op.powerOff("its first start failed")
 		}
 	}()
-	if err := sb.backend.Driver.Create(ctx, machine.ID, op.spec(), op.Progress); err != nil {
+	if err := sb.backend.Driver.Create(ctx, machine.ID, spec, op.Progress); err != nil {
 		return err
 	}
-	copyIn, finish := op.all.Parts.Files.Pack(ctx, op, machine.ID)
+	copyIn, finish := func() error { return nil }, func() {}
+	if !sb.Settings().Bare {
+		copyIn, finish = op.all.Parts.Files.Pack(ctx, op, machine.ID)
+	}
 	defer finish()
 	if err := op.boot(machine.ID); err != nil {
 		return err

@@ -44,6 +44,9 @@ type Options struct {
 	Sandbox, From string
 	// Dir is a trusted project, which gets a fresh machine on Backend, if that is set.
 	Dir, Backend string
+	// Beside, in place of both, gives a fresh machine the project, host and back end
+	// of a sandbox, which may be in the middle of an operation.
+	Beside *sandbox.Sandbox
 	// Files is a folder that stands in for the project's: a fresh machine gets
 	// a copy of it, and an apply goes to it.
 	Files string
@@ -116,7 +119,9 @@ func (t *Trial) add(ctx context.Context) (*sandbox.Operation, error) {
 }
 
 func (ts *Trials) draft(ctx context.Context, options Options) (none sandbox.Draft, err error) {
-	if options.Sandbox != "" {
+	if options.Beside != nil {
+		return options.Beside.DraftFork(), nil
+	} else if options.Sandbox != "" {
 		parent, err := ts.Sandboxes.Get(options.Sandbox)
 		if err != nil {
 			return none, err

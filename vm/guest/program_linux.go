@@ -50,12 +50,11 @@ func (s *Services) program(argv, env []string, dir string, uid int) (program, er
 		"PATH": filepath.Join(user.home, ".local/bin") + ":" + systemPath,
 		"LANG": "C.UTF-8", "TERM": "xterm-256color", "COLORTERM": "truecolor",
 	}}
-	for _, pair := range slices.Concat(*systemEnv, env) {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok || key == "" || strings.ContainsRune(pair, 0) {
-			return program{}, fmt.Errorf("%q is not a valid environment variable", key)
-		}
-		p.env[key] = value
+	if err := errors.Join(p.setEnv(*systemEnv), p.setEnv(env)); err != nil {
+		return program{}, err
+	}
+	if slices.ContainsFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }) {
+		p.env[keptPath] = p.env["PATH"]
 	}
 	if s.trusts.Load() {
 		Etc("").addTrust(p.env, dir)
@@ -66,6 +65,19 @@ func (s *Services) program(argv, env []string, dir string, uid int) (program, er
 		p.name = argv[0]
 	}
 	return p, nil
+}
+
+// setEnv adds variables, whose values may refer to those that were there before.
+func (p program) setEnv(pairs []string) error {
+	before := maps.Clone(p.env)
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok || key == "" || strings.ContainsRune(pair, 0) {
+			return fmt.Errorf("%q is not a valid environment variable", key)
+		}
+		p.env[key] = fillIn(value, before)
+	}
+	return nil
 }
 
 // loginShell is the account's, unless the host names another in SHELL. That one starts

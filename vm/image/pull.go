@@ -62,10 +62,14 @@ func (c *Cache) get(ctx context.Context, ref string, refresh bool, report vm.Pro
 	case ctx.Err() != nil:
 		return Image{}, ctx.Err()
 	}
+	return Image{}, fmt.Errorf("cannot use the image %s: %w", p.source, c.hintAtRoom(err))
+}
+
+func (c *Cache) hintAtRoom(err error) error {
 	if errors.Is(err, rootfs.ErrTooLarge) || errors.Is(err, syscall.ENOSPC) {
-		err = problem.New("%w", err).Hint("An image needs twice its size free in %s, and may have 64 GiB. `cohort image prune` makes room", c.dir)
+		return problem.New("%w", err).Hint("An image needs twice its size free in %s, and may have 64 GiB. `cohort image prune` makes room", c.dir)
 	}
-	return Image{}, fmt.Errorf("cannot use the image %s: %w", p.source, err)
+	return err
 }
 
 // A pull brings one OCI image into the cache.
@@ -115,15 +119,20 @@ func (p *pull) run(ctx context.Context) (img Image, err error) {
 
 // family starts the name of each version of the image. Users do not share them,
 // since what one may pull, another may not.
-func (p *pull) family() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s %q", formatVersion, os.Geteuid(), platform, p.ref()))
-	return filepath.Join(p.cache.images(), fmt.Sprintf("oci-%x-", sum[:8]))
+func (c *Cache) family(o origin) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s %q", formatVersion, os.Geteuid(), platform, o.ref()))
+	return filepath.Join(c.images(), fmt.Sprintf("oci-%x-", sum[:8]))
+}
+
+// versions returns the folder of each version of an image.
+func (c *Cache) versions(o origin) []string {
+	family := c.family(o)
+	return slices.DeleteFunc(c.folders(), func(dir string) bool { return !strings.HasPrefix(dir, family) })
 }
 
 // cached returns the latest version in the cache, and whether that will do.
 func (p *pull) cached() (Image, bool) {
-	family := p.family()
-	img, ok := newest(slices.DeleteFunc(p.cache.folders(), func(dir string) bool { return !strings.HasPrefix(dir, family) }))
+	img, ok := newest(p.cache.versions(p.origin))
 	return img, ok && (p.built || img.stored.Stamp == p.stamp)
 }
 
@@ -143,7 +152,7 @@ func (p *pull) convert(ctx context.Context, src source, base Image, scratch, out
 	if err != nil {
 		return Image{}, err
 	}
-	if img, ok := p.cached(); ok && img.stored.Digest == digest.String() && img.stored.Kernel == base.stored.Kernel {
+	if img, ok := p.cached(); ok && img.stored.Digest == digest.String() && img.stored.Kernel == base.stored.Kernel && img.stored.Config != nil {
 		return img, nil
 	}
 	m := manifest{Source: p.source, Stamp: p.stamp, Digest: digest.String(), User: p.user}
@@ -155,18 +164,23 @@ func (p *pull) convert(ctx context.Context, src source, base Image, scratch, out
 	if err != nil {
 		return Image{}, err
 	}
-	if err := p.cache.linkKernel(base, out); err != nil {
+	return p.cache.store(out, m, base, p.report)
+}
+
+// store makes an image of the root in out and the kernel of base. The caller holds the lock.
+func (c *Cache) store(out string, m manifest, base Image, report vm.Progress) (Image, error) {
+	if err := c.linkKernel(base, out); err != nil {
 		return Image{}, err
 	}
 	// Each version has a folder of its own, so none changes under a machine that is being made.
-	dir := fmt.Sprint(p.family(), vm.NewID())
+	dir := fmt.Sprint(c.family(m.origin()), vm.NewID())
 	if err := seal(out, m, rootFile, modulesDisk); err != nil {
 		return Image{}, err
 	}
 	if err := os.Rename(out, dir); err != nil {
 		return Image{}, err
 	}
-	p.report(vm.Step{Text: "The image is ready", Fraction: 1})
+	report(vm.Step{Text: "The image is ready", Fraction: 1})
 	return Open(dir)
 }
 
@@ -184,6 +198,16 @@ func (s source) writeRoot(ctx context.Context, scratch, out string, report vm.Pr
 	if err != nil {
 		return err
 	}
+	return writeRoot(ctx, scratch, out, report, func(tree *rootfs.Tree) error {
+		if err := s.unpack(ctx, tree, config, partOf(report, 0, 0.6)); err != nil {
+			return err
+		}
+		return edit(tree, config.Config)
+	})
+}
+
+// writeRoot writes the tree that fill makes into out, as a disk.
+func writeRoot(ctx context.Context, scratch, out string, report vm.Progress, fill func(*rootfs.Tree) error) error {
 	limit, err := room(scratch)
 	if err != nil {
 		return err
@@ -194,10 +218,7 @@ func (s source) writeRoot(ctx context.Context, scratch, out string, report vm.Pr
 	}
 	defer spool.Close()
 	tree := rootfs.New(spool, limit)
-	if err := s.unpack(ctx, tree, config, partOf(report, 0, 0.6)); err != nil {
-		return err
-	}
-	if err := edit(tree, config.Config); err != nil {
+	if err := fill(tree); err != nil {
 		return err
 	}
 	report(vm.Step{Text: "Writing the root disk", Fraction: 0.9})

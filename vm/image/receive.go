@@ -28,6 +28,9 @@ func (c *Cache) Find(id string) (ref string, found bool) {
 	return byID + id, true
 }
 
+// Ref returns a reference, for Get, to this very version.
+func (i Image) Ref() string { return byID + i.ID }
+
 func (c *Cache) withID(id string) (Image, bool) {
 	for _, dir := range c.folders() {
 		if img, err := Open(dir); err == nil && img.ID == id {

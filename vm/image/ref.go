@@ -45,7 +45,10 @@ func (o origin) ref() string {
 	return As(o.user, o.source)
 }
 
-// IsFile reports whether ref names a saved image on this machine.
-func IsFile(ref string) bool { return parseRef(ref).isFile() }
+// IsLocal reports whether only this machine can get the image, as no registry has it.
+func IsLocal(ref string) bool {
+	o := parseRef(ref)
+	return o.isFile() || o.built || strings.HasPrefix(ref, byID)
+}
 
 func (o origin) isFile() bool { return !o.built && strings.HasPrefix(o.source, "/") }

@@ -63,8 +63,8 @@ func (h *Host) provideImage(ctx context.Context, ref string, report vm.Progress)
 		return "", err
 	}
 	if h.options.Images == nil || h.knownPlatform() != runtime.GOOS+"-"+runtime.GOARCH {
-		if image.IsFile(ref) {
-			return "", problem.New("the image %s is a file here, and only %s can make a disk of it", ref, h.knownPlatform()).Hint("Push it to a registry that %s can reach", h.Name())
+		if image.IsLocal(ref) {
+			return "", problem.New("the image is a file or a Dockerfile here, and only %s can make a disk of it", h.knownPlatform()).Hint("Push it to a registry that %s can reach", h.Name())
 		}
 		return ref, nil
 	}

@@ -1,0 +1,108 @@
+package dockerfile
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
+	"github.com/moby/buildkit/frontend/dockerfile/shell"
+
+	"cohort/vm/lazy"
+)
+
+// maxExpanded bounds what all of a file's variables may grow to, as a few lines can double one many times.
+const maxExpanded = 64 << 20
+
+// replacing finds ${NAME//old/new}, whose result can be as long as the product of its parts.
+var replacing = lazy.Compile(`\$\{\w+//`)
+
+type variables map[string]string
+
+func (v variables) pairs() (pairs []string) {
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		pairs = append(pairs, name+"="+v[name])
+	}
+	return pairs
+}
+
+// An expander fills in variables and removes quotes, as Docker does.
+type expander struct {
+	escape rune
+	spent  int
+}
+
+// word looks for each variable in the scopes, in order.
+func (e *expander) word(text string, scopes ...variables) (string, error) {
+	return e.expand(shell.NewLex(e.escape), text, scopes)
+}
+
+// document is word for a here-document, where quotes stay.
+func (e *expander) document(text string, scopes ...variables) (string, error) {
+	lex := shell.NewLex(e.escape)
+	lex.SkipProcessQuotes = true
+	return e.expand(lex, text, scopes)
+}
+
+func (e *expander) expand(lex *shell.Lex, text string, scopes []variables) (string, error) {
+	l := lookup{scopes: scopes, size: len(text), multiplies: replacing().MatchString(text)}
+	result, _, err := lex.ProcessWord(text, &l)
+	if e.spent += len(result); l.size > maxExpanded {
+		e.spent = l.size
+	}
+	return result, errors.Join(err, e.spend(0))
+}
+
+func (e *expander) spend(size int) error {
+	if e.spent += size; e.spent > maxExpanded {
+		return errors.New("its variables grow too long")
+	}
+	return nil
+}
+
+// A lookup serves one word, and gives nothing more once that could be too long.
+type lookup struct {
+	scopes     []variables
+	size       int
+	multiplies bool
+}
+
+func (l *lookup) Keys() []string { return nil }
+
+func (l *lookup) Get(name string) (string, bool) {
+	for _, scope := range l.scopes {
+		value, found := scope[name]
+		if !found || l.size > maxExpanded {
+			continue
+		}
+		if l.multiplies {
+			l.size *= len(value) + 1
+		}
+		if l.size += len(value); l.size <= maxExpanded {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// declare adds the arguments of an ARG to args. The project's value comes first, then
+// the line's own, and then the one from before the first FROM.
+func (f *File) declare(node *parser.Node, args variables, scopes ...variables) error {
+	for _, word := range arguments(node) {
+		name, written, hasDefault := strings.Cut(word, "=")
+		value, set := f.Args[name]
+		if !set && hasDefault {
+			var err error
+			if value, err = f.words.word(written, scopes...); err != nil {
+				return err
+			}
+		} else if !set {
+			if value, set = f.global[name]; !set {
+				continue
+			}
+		}
+		args[name] = value
+	}
+	return nil
+}

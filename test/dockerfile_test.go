@@ -1,0 +1,166 @@
+package test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"cohort/test/rig"
+	it "cohort/vm/image/imagetest"
+)
+
+// everyInstruction has a %x for the checksum of the page that it adds.
+const everyInstruction = `ARG BASE
+FROM ${BASE} AS base
+USER root
+ENV TOOLS=/opt/own
+FROM base AS compile
+WORKDIR /workspace
+COPY src/ .
+RUN cat *.c >/tmp/tool && ln -s tool /tmp/link
+FROM not.needed.test/image AS unused
+FROM base AS dev
+ARG FLAVOUR=plain
+ENV PATH=$TOOLS:$PATH
+WORKDIR /made
+COPY --from=compile --chown=app --chmod=750 /tmp/link $TOOLS/tool
+COPY . context/
+COPY linked/*.c through-link/
+COPY <<END document
+$FLAVOUR "quoted"
+END
+ADD bundle.tgz bundle
+ADD --checksum=sha256:%x https://files.example.com/page page
+RUN --mount=target=/lent cp /lent/src/a.c from-mount; sleep 1000 & echo $! >/tmp/pid
+RUN <<END
+test ! -e /proc/$(cat /tmp/pid) || exit 1
+env >variables; date +%%s >built; cat /proc/sys/kernel/random/uuid >>built
+rm /data/one; mv /emptied /renamed; ln from-mount hard
+cp /etc/cohort/ca.pem /etc/ssl/certs/ca-certificates.crt; cp /etc/cohort/ca.pem builders-ca
+END
+USER app
+WORKDIR /made/by-app
+RUN ["sh", "-c", "echo $(id -un) $HOME $PWD >who"]
+FROM dev AS production
+RUN false
+`
+
+// newBuildProject returns a project whose Dockerfile uses every instruction, from an image in a private registry.
+func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry *it.Registry) {
+	registry = it.NewRegistry(t, true)
+	u.OwnCache()
+	u.Env = append(u.Env, "DOCKER_CONFIG="+registry.Dir)
+	_, rule := readSite(u)
+	base = registry.Push("small:stable", smallSystem(t, "first"))
+	var bundle bytes.Buffer
+	zipped := gzip.NewWriter(&bundle)
+	_, err := zipped.Write(it.Tar(t, it.File("inner/file", "unpacked")))
+	rig.Must(t, err)
+	rig.Must(t, zipped.Close())
+	project = u.Project("app", "dev/Dockerfile", fmt.Sprintf(everyInstruction, sha256.Sum256([]byte(greeting))),
+		"src/a.c", "a", "src/b.c", "b", "bundle.tgz", bundle.String(), ".env", "KEY=made-up", "notes", "", ".dockerignore", "notes\ncohort.toml\n",
+		"cohort.toml", fmt.Sprintf("[env]\nPATH = '/own/bin:${containerEnv:PATH}'\n[build]\ndockerfile = 'dev/Dockerfile'\ntarget = 'dev'\nargs = {BASE = %q, FLAVOUR = 'salty'}\n", base)+
+			"[[credential]]\nsecret = 'site'\nenv = 'SITE_TOKEN'\nhosts = ['files.example.com']\n"+rule)
+	rig.Must(t, os.Symlink("src", filepath.Join(project, "linked")))
+	u.Script(project, "git init -q && git add src && git -c user.name=A -c user.email=a@example.com commit -qm first")
+	rig.Equal(t, "the status of setting a secret", u.Pipe("made-up-secret", "secret", "set", "site").Status, 0)
+	return project, base, registry
+}
+
+func checkBuiltImage(t *testing.T, u *rig.User, sandbox string) {
+	for script, want := range map[string]string{
+		`stat -c '%U %a %F' /opt/own/tool; cat /opt/own/tool`:               "app 750 regular file ab",
+		`cd context; find . ! -type d | sort`:                               "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/a.c ./src/b.c",
+		`ls through-link; cat document bundle/inner/file`:                   `a.c b.c salty "quoted" unpacked`,
+		`stat -c '%a %s' page`:                                              fmt.Sprint("600 ", len(greeting)),
+		`cat from-mount; stat -c ' %h' hard; ls -d /lent /.cohort-b* 2>&-`:  "a 2",
+		`ls -d /data/* /renamed /emptied 2>&-`:                              "/data/two /renamed",
+		`cat by-app/who`:                                                    "app /home/app /made/by-app",
+		`grep -e ^FLAVOUR -e ^HOME -e TOKEN -e ^TERM variables | sort`:      "FLAVOUR=salty HOME=/root",
+		`echo $TOOLS ${FLAVOUR-unset} $GREETING $PATH; sh -lc 'echo $PATH'`: "/opt/own unset from the image" + strings.Repeat(" /own/bin:/opt/own:/opt/tools:/bin", 2),
+	} {
+		got := u.Run("exec", sandbox, "--", "sh", "-c", "cd /made; "+script+"; true")
+		rig.Equal(t, script, strings.Join(strings.Fields(got), " "), want)
+	}
+	ca, _, _ := strings.Cut(u.Run("exec", sandbox, "--", "cat", "/made/builders-ca"), "-----END")
+	if strings.Contains(u.Run("exec", sandbox, "--", "cat", "/etc/ssl/certs/ca-certificates.crt"), ca) {
+		t.Error("the image trusts the CA of the sandbox that built it")
+	}
+}
+
+func TestADockerfileIsBuiltInASandbox(t *testing.T) {
+	t.Parallel()
+	u := rig.NewUser(t)
+	project, base, registry := newBuildProject(t, u)
+	dockerfile := filepath.Join(project, "dev", "Dockerfile")
+	up := func(name string, flags ...string) rig.Result {
+		return u.Try(append([]string{"up", project, "--name", name, "--backend", "container"}, flags...)...)
+	}
+	built := func(sandbox string) string { return u.Run("exec", sandbox, "--", "cat", "/made/built") }
+	u.Steps(
+		rig.Step{Name: "the user accepts the image that it starts from", Run: func(t *testing.T) {
+			result := up("app", "--yes")
+			rig.Contains(t, result.Stdout+result.Stderr, "pull the image "+base, "app is running")
+			checkBuiltImage(t, u, "app")
+			var sandboxes []struct{ Name string }
+			u.JSON(&sandboxes, "ls")
+			rig.Equal(t, "the sandboxes that are left", fmt.Sprint(sandboxes), "[{app}]")
+		}},
+		rig.Step{Name: "it is built again only when what it reads has changed", Run: func(t *testing.T) {
+			u.Write(filepath.Join(project, "notes"), "ignored")
+			u.Write(filepath.Join(project, "src", "a.c"), "a")
+			up("second")
+			rig.Equal(t, "the build", built("second"), built("app"))
+			u.Write(filepath.Join(project, "src", "a.c"), "A")
+			u.Run("reset", "second", "--yes")
+			rig.Equal(t, "the new tool", u.Run("exec", "second", "--", "cat", "/opt/own/tool"), "Ab")
+		}},
+		rig.Step{Name: "a failure has the build's own words, and what was denied", Run: func(t *testing.T) {
+			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN printf 'own \\033[2Jwords\\n'; wget -q http://denied.test/file\n")
+			result := up("failing")
+			rig.Contains(t, result.Stderr, "dev/Dockerfile:2: RUN printf", "status 1", "own \ufffd[2Jwords", "GET denied.test:80/file: no rule allows this host")
+			u.Write(dockerfile, "FROM scratch AS dev\nADD https://denied.example.com/file /\n")
+			rig.Contains(t, up("failing").Stderr, "dev/Dockerfile:2: ADD", "The build was denied", "denied.example.com")
+			u.Write(dockerfile, "FROM "+base+" AS dev\nCOPY .env /\n")
+			rig.Contains(t, up("failing", "--yes").Stderr, `there is no ".env" to copy`, "only the files that the sandbox would")
+		}},
+		rig.Step{Name: "another image waits for consent", Run: func(t *testing.T) {
+			private := registry.Push("private:1", smallSystem(t, "private"))
+			u.Write(dockerfile, "FROM "+base+" AS dev\nCOPY --from="+private+" /data /stolen\n")
+			result := up("greedy")
+			rig.Contains(t, result.Stdout+result.Stderr, "pull the image "+private)
+			if result.Status == 0 || strings.Contains(u.Run("image", "ls"), private) {
+				t.Fatalf("it was pulled unasked: %+v", result)
+			}
+		}},
+	)
+}
+
+func TestADevContainerBecomesASandbox(t *testing.T) {
+	t.Parallel()
+	u, registry := rig.NewUser(t), it.NewRegistry(t, false)
+	u.OwnCache()
+	u.Env = append(u.Env, "MADE_UP_KEY=precious")
+	base := registry.Push("base:1", it.Image(t, v1.Config{Labels: map[string]string{"devcontainer.metadata": `[{"id": "a"}, {"remoteUser": "vscode"}]`}}, it.Tar(t, it.Busybox(t)...)))
+	project := u.Project("app", ".devcontainer/Dockerfile", "\ufeffFROM "+base+"\r\nARG WORD\r\nRUN echo $WORD \\\r\n  >/word\r\n", ".devcontainer/devcontainer.json", `{
+		"build": {"dockerfile": "Dockerfile", "args": {"WORD": "built"}}, // and a comment
+		"initializeCommand": "touch on-the-host",
+		"remoteEnv": {"KEY": "${localEnv:MADE_UP_KEY:none}", "BIN": "${containerEnv:HOME}/bin"},
+		"postCreateCommand": ["cp", "/word", "${containerWorkspaceFolder}/created"],
+	}`)
+	result := u.Try("init", project)
+	rig.Contains(t, result.Stdout+result.Stderr, "initializeCommand is left out")
+	u.Run("up", project, "--yes", "--backend", "container")
+	rig.Equal(t, "the sandbox", u.Run("exec", "app", "--", "sh", "-c", "echo $(id -un) $KEY $BIN $(cat created) on-the-*"), "vscode none /home/vscode/bin built on-the-*")
+
+	named := u.Project("named", "cohort.toml", fmt.Sprintf("[sandbox]\nimage = %q\nuser = 'other'\n", base))
+	u.Run("up", named, "--yes", "--backend", "container")
+	rig.Equal(t, "a user that the image lacks", u.Run("exec", "named", "--", "sh", "-c", "echo $(id -un) $(id -gn) $(stat -c %U . ~)"), "other other other other")
+}
