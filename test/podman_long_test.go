@@ -59,11 +59,13 @@ RUN env -i /usr/bin/curl -sS https://files.example.com/ >/pages
 RUN mv /etc/ssl /ssl && curl -sS https://files.example.com/ >>/pages && wget -qO- https://files.example.com/ >>/pages && mv /ssl /etc/ssl
 `
 
+// gatherTools fills the folder root with what that recipe runs.
+const gatherTools = `tools=$(echo /bin/{sh,env,mv,cat,sleep} /usr/bin/{curl,wget})
+	cp -Ln --parents $tools $(ldd $tools | grep -o '/lib[^ ]*' | sort -u) root
+	ls /usr/share/ca-certificates/mozilla/* | head -1 | xargs -I{} cp {} root/etc/ssl/certs/ca-certificates.crt`
+
 func testContainersTrust(u *rig.User, sandbox string) {
-	u.Sh(sandbox, `mkdir -p /tmp/image/root/etc/ssl/certs; cd /tmp/image; echo '`+trustingRecipe+`' >Dockerfile
-		tools=$(echo /bin/{sh,env,mv,cat,sleep} /usr/bin/{curl,wget})
-		cp -Ln --parents $tools $(ldd $tools | grep -o '/lib[^ ]*' | sort -u) root
-		ls /usr/share/ca-certificates/mozilla/* | head -1 | xargs -I{} cp {} root/etc/ssl/certs/ca-certificates.crt`)
+	u.Sh(sandbox, `mkdir -p /tmp/image/root/etc/ssl/certs; cd /tmp/image; echo '`+trustingRecipe+`' >Dockerfile; `+gatherTools)
 	const get = " curl -sS https://files.example.com/"
 	for _, engine := range []struct{ name, build, run string }{
 		{"podman", "podman build --layers", "podman"},

@@ -3,19 +3,47 @@
 set -e
 has() { command -v "$1" >/dev/null; }
 
-podman=
+podman= docker=
 for package; do
-	case $package in podman | podman[=/:]* | podman-compose | podman-docker | buildah) podman=yes ;; esac
+	shift
+	case $package in
+	podman | podman[=/:]* | podman-compose | podman-docker | buildah) podman=yes ;;
+	docker.io | docker.io[=/:]*) docker=${docker:-yes} ;;
+	docker) docker=all && continue ;;
+	esac
+	set -- "$@" "$package"
 done
 
+# Only a VM has this program. Elsewhere, whoever tries docker learns why it is not there.
+if [ ! -x /run/cohort-guest ]; then
+	[ "$docker" != all ] || has docker || {
+		mkdir -p /usr/local/bin
+		cat >/usr/local/bin/docker <<'END'
+#!/bin/sh
+echo 'Containers cannot run in this sandbox, which shares a kernel and may make no namespace.
+For one in a VM, run this on the host: cohort up DIR --name NEW --backend qemu' >&2
+exit 1
+END
+		chmod 755 /usr/local/bin/docker
+	}
+	docker=
+fi
+
+[ -n "$*$docker" ] || exit 0
 if has apt-get; then
 	# Debian only recommends what podman needs to run without root, and with a network.
 	[ -z "$podman" ] || set -- "$@" aardvark-dns catatonit nftables passt uidmap
 	apt-get update --error-on=any
+	# Releases differ in how they split docker, and in what they call its parts.
+	offered() { for name; do LC_ALL=C apt-cache policy "$name" | grep -q '^  Candidate: [0-9]' && echo "$name" && return; done; }
+	[ "$docker" != all ] || set -- "$@" docker.io
+	[ -z "$docker" ] || set -- "$@" $(offered docker-cli) $(offered docker-buildx) $(offered docker-compose-v2 docker-compose)
 	DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -- "$@"
 elif has apk; then
+	[ -z "$docker" ] || set -- "$@" docker docker-cli-compose
 	apk add -- "$@"
 elif has dnf; then
+	[ -z "$docker" ] || set -- "$@" moby-engine docker-compose
 	dnf install -y "$@"
 else
 	echo 'This image has no apt-get, apk or dnf. Build the packages into the image, or install them in setup.'
@@ -25,6 +53,12 @@ fi
 # docker's init script would miss the runc that makes containers trust the sandbox's CA.
 first='export PATH=/usr/local/sbin:$PATH'
 [ ! -f /etc/default/docker ] || grep -qxF "$first" /etc/default/docker || echo "$first" >>/etc/default/docker
+
+if [ -n "$docker" ]; then
+	user=$(stat -c %U /workspace)
+	if has usermod; then usermod -aG docker "$user"; else addgroup "$user" docker; fi
+	/run/cohort-guest docker
+fi
 
 [ -n "$podman" ] || exit 0
 mkdir -p /etc/containers/containers.conf.d /var/lib/containers/users

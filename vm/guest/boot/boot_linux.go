@@ -50,7 +50,7 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("cannot keep a reserve: %w", err)
 	}
-	m := &machine{names: capture.NewNames(), random: random, disk: reserve.Disk{Hold: levels.Freeze}}
+	m := &machine{names: capture.NewNames(), random: random, levels: levels, disk: reserve.Disk{Hold: levels.Freeze}}
 	server := link.NewServer(guest.New(guest.Config{UID: userID, Workspace: workspace, Levels: levels, Disk: &m.disk}, m))
 	if err := capture.Start(m.names, server.Dial, server.Lookup, func(port int) error { return capture.Redirect(dummy, port) }); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,7 @@ type machine struct {
 	// random stays open, so that nothing done to /dev keeps a fork from reseeding.
 	random *os.File
 	disk   reserve.Disk
+	levels *reserve.Cgrouped
 	root   *root // nil until the first Setup
 	// broken is why Setup cannot work again: half a root cannot be mounted twice.
 	broken error
@@ -47,12 +49,17 @@ func (m *machine) Setup(setup link.Setup) (guest.Prepared, error) {
 		defer m.root.repay()
 		prepared.FreshBoot = true
 		prepared.Warning = errors.Join(m.root.warning, m.root.mountContainers(), mountVolumes(m.root.volumes), standInForModprobe(),
-			standInForRuntimes(etc), etc.SetResolver(capture.Self.String()))
+			standInForRuntimes(etc), etc.KeepPath(), etc.SetResolver(capture.Self.String()))
 	}
 	name := guest.Hostname(setup.Hostname)
 	m.names.SetHostname(strings.ToLower(name))
 	prepared.Trusts = len(setup.CA) > 0
 	prepared.Warning = errors.Join(prepared.Warning, etc.Trust(setup.CA), unix.Sethostname([]byte(name)), etc.SetHostname(name))
+	if _, err := os.Stat(dockerMark); err == nil && prepared.FreshBoot { // after the CA, as it reads the roots once
+		prepared.Warning = errors.Join(prepared.Warning, StartDocker(func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+			return m.levels.Start(path, argv, attr, false)
+		}))
+	}
 	return prepared, nil
 }
 
