@@ -149,7 +149,7 @@ func (op *Operation) followBackendSetting(ctx context.Context) error {
 	}
 	if record.Machine != "" || len(snapshots) > 0 {
 		if !sb.Suits(settings.Backend) {
-			op.Warn("%s stays on %s (%s), where it was made, although backend is now %q\nFor a sandbox on that: cohort up DIR --name NEW",
+			op.Caveat("%s stays on %s (%s), where it was made, although backend is now %q\nFor a sandbox on that: cohort up DIR --name NEW",
 				record.Name, record.Backend, record.Isolation, settings.Backend)
 		}
 		return nil

@@ -39,7 +39,7 @@ func (d *driver) find(ctx context.Context) (vmm.Host, error) {
 	}
 	for _, program := range d.installer.downloaded() {
 		if host, failure := inspect(ctx, program); failure == nil {
-			vm.ProgressOf(ctx)(vm.Step{Warning: true, Text: fmt.Sprintf("Firecracker stays at %s for now, as %s", host.Version, problem.Text(err))})
+			vm.ProgressOf(ctx)(vm.Step{Warning: true, Routine: true, Text: fmt.Sprintf("Firecracker stays at %s for now, as %s", host.Version, problem.Text(err))})
 			return host, nil
 		}
 	}

@@ -65,11 +65,7 @@ func startTerminal(spec link.PTY, p program, s *Services) (*terminal, error) {
 		return nil, errors.Join(err, master.Close(), slave.Close())
 	}
 	before := s.limits.look()
-	var dir string
-	if beside, err := s.terminal(spec.Beside); err == nil {
-		dir = beside.folder()
-	}
-	child, failure := p.startIn(dir, s.children, slave)
+	child, failure := p.startIn(s.folderOf(spec.Beside), s.children, slave)
 	if failure != nil {
 		t.ring.write([]byte(failure.message + "\r\n"))
 		t.exit = &failure.status

@@ -93,7 +93,7 @@ func (s *starter) selfTestOnce(ctx context.Context, spec vm.Spec) error {
 		return bootFailure(last)
 	}
 	if s.diskOnly = last.CannotSave != ""; s.diskOnly {
-		s.report(vm.Step{Warning: true, Text: fmt.Sprintf(
+		s.report(vm.Step{Warning: true, Routine: true, Text: fmt.Sprintf(
 			"%s cannot save memory on this host, so snapshots and forks hold the disk alone, and nothing can be suspended\n`cohort doctor` says why", s.Name())})
 	}
 	return ctx.Err()

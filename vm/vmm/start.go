@@ -131,7 +131,7 @@ func (s *starter) boot(ctx context.Context, spec vm.Spec) (*machine, error) {
 		return nil, err
 	}
 	if size.DiskBytes > wanted {
-		s.report(vm.Step{Warning: true, Text: fmt.Sprintf("The disk stays at %d MiB: a disk can only grow", size.DiskBytes>>20)})
+		s.report(vm.Step{Warning: true, Routine: true, Text: fmt.Sprintf("The disk stays at %d MiB: a disk can only grow", size.DiskBytes>>20)})
 	}
 	spec.Resources = size
 	if err := s.selfTestOnce(ctx, spec); err != nil {
