@@ -50,5 +50,6 @@ print(a.is_global, a.is_private or a.is_reserved or a.is_multicast)`)
 		"allow  SRV _mongodb._tcp.cluster.example.com  (", "allow  TXT cluster.example.com  (", "deny   SRV _data._tcp.cluster.example.com  (")
 
 	rig.Equal(t, "whether Python takes an address for public, and for special", u.Sh("app", "python3 guard.py"), "True False")
+	rig.Contains(t, u.Sh("app", "curl -sS http://28.199.0.0/"), "Cohort denied GET 28.199.0.0:80") // No name has it, so the policy judges the real one.
 	rig.Equal(t, "a request", u.Sh("app", "curl -sS https://docs.example.com"), "served")
 }

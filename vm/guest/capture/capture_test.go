@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -25,21 +26,21 @@ func must(t *testing.T, err error) {
 }
 
 func TestNamesStayRightWhenTheTableWraps(t *testing.T) {
-	names := NewNames()
+	names, madeUp := NewNames(), netip.MustParsePrefix("28.198.0.0/15")
 	lookedUp, connected, idle := names.address("a.test"), names.address("b.test"), names.address("idle.test")
 	for i := range 3 * slots {
 		name := fmt.Sprintf("n%d.test", i)
 		addr := names.address(name)
-		if got, _ := names.host(addr); got != name || !madeUp.Contains(addr) || addr == Self {
+		if got := names.host(addr); got != name || !madeUp.Contains(addr) || addr == Self {
 			t.Fatalf("%s has %s, which stands for %q", name, addr, got)
 		}
 		if i == maxNames {
-			if got, ok := names.host(idle); ok && got == "idle.test" {
+			if names.host(idle) == "idle.test" {
 				t.Error("the idle name was never forgotten")
 			}
 		}
 		if i%1000 == 0 {
-			if got, _ := names.host(connected); got != "b.test" || names.address("a.test") != lookedUp {
+			if got := names.host(connected); got != "b.test" || names.address("a.test") != lookedUp {
 				t.Fatalf("after %d names, one that is in use has moved", i)
 			}
 		}

@@ -87,7 +87,7 @@ func TestTheProxyTakesAMadeUpAddressForItsName(t *testing.T) {
 	names := NewNames()
 	dial := names.byNameOnly(func(host string, _ int) (*link.Conn, error) { return nil, errors.New(host) })
 	for host, want := range map[string]string{
-		names.address("a.test").String(): "a.test", "b.test": "b.test", "192.0.2.1": "192.0.2.1", "28.198.0.1": "28.198.0.1 stands for no host",
+		names.address("a.test").String(): "a.test", "b.test": "b.test", "192.0.2.1": "192.0.2.1", "28.199.0.0": "28.199.0.0",
 	} {
 		if _, got := dial(host, 443); problem.Text(got) != want {
 			t.Errorf("%s gives %q, want %q", host, got, want)

@@ -3,7 +3,6 @@ package capture
 import (
 	"container/list"
 	"encoding/binary"
-	"fmt"
 	"hash/fnv"
 	"net/netip"
 	"sync"
@@ -11,19 +10,16 @@ import (
 	"cohort/vm/link"
 )
 
-var (
-	// madeUp must look public, because programs that guard against request forgery
+// Self is the sandbox's own address, where its resolver listens. It is set aside for
+// benchmarks (RFC 2544), so guards against request forgery refuse it, as they should.
+var Self = netip.MustParseAddr("198.18.0.1")
+
+const (
+	// Made-up addresses lie in 28.198.0.0/15. They must look public, because those guards
 	// refuse every range in IANA's special-purpose registry. 28.0.0.0/8 is a legacy
 	// block of the US military with no known public service, which is why proxies
 	// that make up addresses use it too. A name that really leads there still
-	// works, since the host resolves it: only dialling the bare address does not.
-	madeUp = netip.MustParsePrefix("28.198.0.0/15")
-	// Self is the sandbox's own address, where its resolver listens. It is set
-	// aside for benchmarks (RFC 2544), so those guards refuse it, as they should.
-	Self = netip.MustParseAddr("198.18.0.1")
-)
-
-const (
+	// works, since the host resolves it, and so does an address that no name has taken.
 	firstSlot = 28<<24 | 198<<16 | 1<<8
 	slots     = 1<<17 - 1<<8 - 1
 	// maxNames leaves half the slots empty. Searches stay short, and the address
@@ -100,19 +96,15 @@ func slotAddr(slot uint32) netip.Addr {
 }
 
 // host returns what a program means by addr: a name, or else the address itself.
-// A made-up address that stands for no name means nothing.
-func (n *Names) host(addr netip.Addr) (string, bool) {
-	if !madeUp.Contains(addr) {
-		return addr.String(), true
-	}
+func (n *Names) host(addr netip.Addr) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	known := n.byAddr[addr]
 	if known == nil {
-		return "", false
+		return addr.String()
 	}
 	n.recent.MoveToFront(known)
-	return known.Value.(entry).name, true
+	return known.Value.(entry).name
 }
 
 // byNameOnly returns a dial that turns a made-up address back into its name. A
@@ -120,10 +112,7 @@ func (n *Names) host(addr netip.Addr) (string, bool) {
 func (n *Names) byNameOnly(dial Dial) Dial {
 	return func(host string, port int) (*link.Conn, error) {
 		if addr, err := netip.ParseAddr(host); err == nil {
-			var ok bool
-			if host, ok = n.host(addr.Unmap()); !ok {
-				return nil, fmt.Errorf("%s stands for no host", addr)
-			}
+			host = n.host(addr.Unmap())
 		}
 		return dial(host, port)
 	}

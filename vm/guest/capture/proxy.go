@@ -17,7 +17,7 @@ import (
 )
 
 // ProxyPort is where the HTTP proxy listens, on the sandbox's loopback.
-const ProxyPort = 13128
+const ProxyPort = link.ProxyPort
 
 // maxHead bounds a request's line and headers.
 const maxHead = 64 << 10

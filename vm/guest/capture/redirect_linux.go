@@ -34,11 +34,10 @@ func dialOriginal(tcp *net.TCPConn, names *Names, dial Dial) (*link.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	host, ok := names.host(target.Addr())
-	if !ok || target.Addr().IsLoopback() {
+	if target.Addr().IsLoopback() {
 		return nil, fmt.Errorf("%s stands for no host", target)
 	}
-	return dial(host, int(target.Port()))
+	return dial(names.host(target.Addr()), int(target.Port()))
 }
 
 func originalDestination(tcp *net.TCPConn) (netip.AddrPort, error) {
