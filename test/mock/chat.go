@@ -23,10 +23,14 @@ func chat(t turn) {
 	}
 	message, finish := object{"role": "assistant", "content": Answer}, "stop"
 	for _, tool := range request.Tools {
-		if run != "" && slices.Contains(tools, tool.Function.Name) {
-			call := object{"index": 0, "id": "call_" + t.id, "type": "function", "function": object{"name": tool.Function.Name, "arguments": encode(input)}}
-			message, finish = object{"role": "assistant", "tool_calls": []object{call}}, "tool_calls"
+		name, arguments := tool.Function.Name, input
+		if name == "tool_call" && tools[0] == "web_fetch" { // Qwen Code has its rarer tools behind this one.
+			arguments = object{"name": "web_fetch", "arguments": input}
+		} else if run == "" || !slices.Contains(tools, name) {
+			continue
 		}
+		call := object{"index": 0, "id": "call_" + t.id, "type": "function", "function": object{"name": name, "arguments": encode(arguments)}}
+		message, finish = object{"role": "assistant", "tool_calls": []object{call}}, "tool_calls"
 	}
 	reply := func(kind string, choice object) object {
 		return object{"id": "chatcmpl-" + t.id, "object": kind, "created": 1, "model": request.Model, "choices": []object{choice}}

@@ -28,6 +28,9 @@ var Hosts = []string{"api.anthropic.com", "api.openai.com", "generativelanguage.
 // Answer is what the model says once the tool has run.
 const Answer = "The mock has finished."
 
+// PageHost, as one of a model's further hosts, answers any GET with Page.
+const PageHost, Page = "docs.example.com", "The page says plover."
+
 // The tokens that each reply claims to have used.
 const (
 	InputTokens  = 100
@@ -75,7 +78,10 @@ func start(t testing.TB, messages func(turn), further ...string) *Model {
 			http.NotFound(w, r)
 		}
 	})
+	mux.HandleFunc("GET "+PageHost+"/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, Page) })
 	m.serveSubscriptions(mux)
+	serveCopilot(mux)
+	serveOAuth(mux)
 	m.Server = Serve(t, m.recording(mux), slices.Concat(Hosts, SignInHosts, further)...)
 	return m
 }
@@ -170,7 +176,7 @@ func readBody(r *http.Request) ([]byte, error) {
 }
 
 // Prompt asks the model to run a shell command, which may hold no quotes or backslashes.
-// For an https URL, Claude Code and Gemini CLI are told to use their fetch tools.
+// For an https URL, an agent that has a fetch tool is told to use it.
 func Prompt(command string) string { return "please run «" + command + "» now" }
 
 var wish = regexp.MustCompile(`run «([^»"]*)»`)
