@@ -75,7 +75,7 @@ func Propose(ctx context.Context, dir string, options Options) (text string, not
 		d.Setup = slices.Concat(signIn, d.Setup)
 	}
 	d.noteUnhandled(t, container.HasImage())
-	d.addServices(t)
+	d.addServices(t, container)
 	d.addDevcontainer(container)
 	d.addRemote(ctx, dir)
 	d.checkPresets(dir)

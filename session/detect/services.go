@@ -2,10 +2,14 @@ package detect
 
 import (
 	"cmp"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
+	"cohort/session/devcontainer"
 	"cohort/vm/lazy"
 )
 
@@ -19,30 +23,44 @@ var (
 	usesMySQL    = lazy.Compile(`(?m)^[^#\n]*((mysql2?|mariadb)(\+\w+)?://|provider *= *"mysql"|adapter: *(mysql2|trilogy)|DB_CONNECTION=(mysql|mariadb))`)
 	usesRedis    = lazy.Compile(`(?m)^[^#\n]*redis://`)
 	// Only plain names are taken, as they go into commands.
+	plainHostname   = lazy.Compile(`^\w[\w.-]{0,62}$`)
 	databaseURL     = lazy.Compile(`(?m)^\s*(?:- |export )?([A-Z][A-Z0-9_]{0,40}_URL) ?[=:] ?["']?([a-z2]{1,10}(?:\+\w{1,20})?)://(\w{1,32})(?::[^@\s]*)?@[^/\s]+/(\w[\w-]{0,31})`)
 	databaseSetting = lazy.Compile(`(?m)^[^#\n]*?\b([A-Z]+_(?:USER|USERNAME|DB|DATABASE)) ?[=:] ?["']?(?:\$\{\w+:?-)?(\w[\w-]{0,31})\}?["']?[ \t]*(?:#.*)?$`)
 )
 
 // addServices proposes Debian's packages for the servers that the project's compose and example files name.
-func (d *draft) addServices(t *tree) {
-	files := slices.Concat(t.files, t.find(".", ".devcontainer/docker-compose.yml", ".devcontainer/docker-compose.yaml", ".devcontainer/compose.yml", ".devcontainer/compose.yaml"))
+func (d *draft) addServices(t *tree, container *devcontainer.Config) {
+	files := slices.Clone(t.files)
+	if folder := path.Dir(container.File); folder != "." {
+		entries, _ := fs.ReadDir(t.root.FS(), folder) // The devcontainer was read from there.
+		for _, entry := range entries {
+			files = append(files, path.Join(folder, entry.Name()))
+		}
+	}
 	files = slices.DeleteFunc(files, func(file string) bool {
 		return !serviceFiles().MatchString(path.Base(file)) || strings.Contains(file, "example") && sideFolder().MatchString(file)
 	})
 	var text string
-	var others []string
+	var others, hostnames []string
+	namesOf := map[string][]string{} // the services that run each image
 	for _, file := range files[:min(len(files), maxServiceFiles)] {
 		content := t.text(file)
 		text += content + "\n"
 		for _, found := range serviceImage().FindAllStringSubmatch(content, 100) {
 			others = appendNew(others, found[1])
 		}
+		if container.HasImage() {
+			addServiceNames(namesOf, content)
+		}
 	}
 	runs := func(images ...string) bool {
 		before := len(others)
-		others = slices.DeleteFunc(others, func(image string) bool { return slices.Contains(images, image) })
+		for _, image := range images {
+			others, hostnames = slices.DeleteFunc(others, func(other string) bool { return other == image }), appendNew(hostnames, namesOf[image]...)
+		}
 		return len(others) < before
 	}
+	servers := len(d.Start)
 	if runs("postgres", "postgresql") || usesPostgres().MatchString(text) {
 		d.addPostgres(text)
 	}
@@ -55,8 +73,29 @@ func (d *draft) addServices(t *tree) {
 	if runs("memcached") {
 		d.addServer("memcached", "memcached")
 	}
-	if len(others) > 0 {
+	if container.HasImage() && len(d.Start) > servers {
+		d.Sandbox.Packages = appendNew(d.Sandbox.Packages, "sudo")
+	}
+	if len(hostnames) > 0 { // A devcontainer's settings reach a server by its service's name.
+		line := "127.0.0.1 " + strings.Join(slices.Sorted(slices.Values(hostnames)), " ")
+		command := "grep -qxF '" + line + "' /etc/hosts || echo '" + line + "' | sudo tee -a /etc/hosts"
+		d.Setup, d.Start = slices.Insert(d.Setup, 0, command), slices.Insert(d.Start, 0, command)
+	}
+	if others = slices.DeleteFunc(others, func(image string) bool { return strings.HasPrefix(path.Base(container.Image)+":", image+":") }); len(others) > 0 {
 		d.note("Nothing is set up for these images in the compose files: %.300s. In a VM, add \"docker\" to packages and run `docker compose up` there.", strings.Join(others, ", "))
+	}
+}
+
+// addServiceNames adds those of a compose file, by their images.
+func addServiceNames(namesOf map[string][]string, text string) {
+	var compose struct {
+		Services map[string]struct{ Image string }
+	}
+	_ = yaml.Unmarshal([]byte(text), &compose) // Other files have no services.
+	for name, service := range compose.Services {
+		if found := serviceImage().FindStringSubmatch("image: " + service.Image); found != nil && plainHostname().MatchString(name) {
+			namesOf[found[1]] = append(namesOf[found[1]], name)
+		}
 	}
 }
 

@@ -213,7 +213,7 @@ func TestADevcontainerGivesTheImage(t *testing.T) {
 	})
 	p, _, notes := propose(t, dir, Options{})
 	wantEqual(t, p.Build, config.Build{Dockerfile: ".devcontainer/Dockerfile", Context: ".devcontainer", Args: files{"a.b": `"1"`}})
-	wantEqual(t, p.Sandbox, config.Sandbox{User: "vscode", Packages: []string{"nodejs", "npm"}, Memory: 8 * config.GiB, Ports: []int{3000, 8080}})
+	wantEqual(t, p.Sandbox, config.Sandbox{User: "vscode", Packages: []string{"nodejs", "npm", "libatomic1"}, Memory: 8 * config.GiB, Ports: []int{3000, 8080}})
 	wantEqual(t, shorter.Replace(strings.Join(slices.Concat(p.Setup, p.Start), "; ")), "+node@22; +pnpm@10.1.0; make deps; make serve")
 	wantEqual(t, []any{p.Egress.Presets, p.Env["MODE"]}, []any{[]string{"apt", "go", "npm"}, "dev"})
 	wantIn(t, notes, "initializeCommand is left out")
@@ -222,6 +222,16 @@ func TestADevcontainerGivesTheImage(t *testing.T) {
 	wantEqual(t, []any{p.Build.Dockerfile, p.Sandbox.Packages}, []any{"", []string{"golang-go"}})
 
 	wantEqual(t, plan(t, files{"package.json": "{}", "package-lock.json": "", ".devcontainer.json": `{"postCreateCommand": "make"}`}), "npm ci; make")
+}
+
+func TestADevcontainersDatabaseKeepsItsName(t *testing.T) {
+	p, _, notes := initProject(t, "", files{
+		".devcontainer/devcontainer.json": `{"dockerComposeFile": "compose.yml", "service": "app"}`,
+		".devcontainer/compose.yml":       "services:\n  app:\n    image: example.com/dev:1\n  cache:\n    image: redis:8\n  $(id):\n    image: redis\n  search:\n    image: solr",
+	})
+	wantEqual(t, p.Sandbox.Packages, []string{"redis-server", "sudo"})
+	wantIn(t, strings.Join(p.Start, "; "), "echo '127.0.0.1 cache' | sudo tee -a /etc/hosts; sudo service redis-server start")
+	wantIn(t, notes, "compose files: solr.")
 }
 
 // Each template and pattern is tried, whichever branch a project would take.

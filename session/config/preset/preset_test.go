@@ -140,8 +140,9 @@ func TestAMirrorsPasswordStaysOnTheHost(t *testing.T) {
 
 func TestPipMirrors(t *testing.T) {
 	url, port := index(t, map[string]string{
-		"/simple/pip/":    `<link href="/style.css"><a href="../../f/ab/pip-1.whl#sha256=0">pip</a>`,
-		"/f/ab/pip-1.whl": "-> https://storage.test/bucket/ab?signature=1",
+		"/simple/pip/":        `<link href="/style.css"><a href="../../f/ab/pip-1.whl#sha256=0">pip</a>`,
+		"/pypi/pip/24.0/json": "{}",
+		"/f/ab/pip-1.whl":     "-> https://storage.test/bucket/ab?signature=1",
 	})
 	conf := filepath.Join(t.TempDir(), "pip.conf")
 	write(t, conf, "[global]\nindex-url = "+url+"/simple\n")
@@ -152,6 +153,7 @@ func TestPipMirrors(t *testing.T) {
 	wantEqual(t, p.Problem, "")
 	wantRules(t, p, port,
 		"pip.host.internal:P GET,HEAD /simple/** via 127.0.0.1:P",
+		"pip.host.internal:P GET,HEAD /pypi/** via 127.0.0.1:P",
 		"pip.host.internal:P GET,HEAD /f/** via 127.0.0.1:P",
 		"storage.test:443 GET,HEAD /bucket/**",
 		"pip.host.internal:P GET,HEAD /extra/simple/** via 127.0.0.1:P")

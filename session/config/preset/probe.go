@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -136,6 +137,12 @@ func pipDownloads(ctx context.Context, p *probe) error {
 	body, page, err := p.fetch(ctx, http.MethodGet, p.index.JoinPath("pip/"))
 	if err != nil || len(body) == 0 {
 		return err
+	}
+	// Poetry reads the JSON API, which some indexes have beside them.
+	if api := p.index.JoinPath("../pypi"); path.Base(p.index.Path) == "simple" {
+		if release, _, _ := p.fetch(ctx, http.MethodGet, api.JoinPath("pip/24.0/json")); len(release) > 0 {
+			p.folders = append(p.folders, api.String())
+		}
 	}
 	tokens := html.NewTokenizer(bytes.NewReader(body))
 	for tokens.Next() != html.ErrorToken {

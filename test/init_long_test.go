@@ -4,10 +4,9 @@ package test
 
 import (
 	"cmp"
-	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"cohort/test/rig"
@@ -32,9 +31,28 @@ func TestLongInit(t *testing.T) {
 			"Cargo.toml", "[package]\nname = \"tool\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\nitoa = \"1\"\n",
 			"src/lib.rs", "#[test]\nfn one() { assert_eq!(itoa::Buffer::new().format(1), \"1\") }\n",
 		}, "cargo test", "1 passed"},
+		"bun":   {workspace(`"packageManager": "bun@1.3.0"`, "workspace:*"), "cd app && bun -p 'Bun.version + require(\"lib\")'", "1.3.01s"},
+		"yarn1": {append(workspace(`"private": true`, "*"), "yarn.lock", ""), "cd app && yarn -v && node -p 'require(\"lib\")'", "1.22.22\n1s"},
+		"yarn4": {append(workspace(`"packageManager": "yarn@4.9.1"`, "workspace:*"), ".nvmrc", "lts/jod"),
+			"cd app && yarn node -p 'process.version.slice(0, 4) + require(\"lib\")'", "v22.1s"},
+		"pnpm": {append(workspace(`"engines": {"pnpm": ">=11"}`, "workspace:*"), "pnpm-workspace.yaml", "packages: [app, lib]\n"),
+			"cd app && pnpm -v | cut -d. -f1 && node -p 'require(\"lib\")'", "11\n1s"},
+		"pipenv": {[]string{"Pipfile", "[dev-packages]\npytest = \"*\"\n", "tool.py", "one = 1\n", "test_tool.py", pythonTest}, "pipenv run pytest", "1 passed"},
+		"hatch": {[]string{
+			"pyproject.toml", pyproject + "[tool.hatch.envs.default]\ndependencies = [\"pytest\"]\n", "tool.py", "one = 1\n", "tests/test_tool.py", pythonTest,
+		}, "hatch run pytest", "1 passed"},
+		"gradle": {[]string{
+			"build.gradle", "apply plugin: 'java'\nrepositories { mavenCentral() }\ndependencies { testImplementation 'junit:junit:4.13.2' }\n",
+			"src/test/java/OneTest.java", "public class OneTest { @org.junit.Test public void one() {} }",
+		}, "gradle --no-daemon test && cat build/test-results/test/*.xml", `tests="1" skipped="0" failures="0"`},
+		"mysql": {[]string{"compose.yaml", "services:\n  db:\n    image: mysql:8\n    environment: [MYSQL_ROOT_PASSWORD=x]\n", ".env.example", "DATABASE_URL=mysql://shop:pw@db/orders\n"},
+			`mariadb -h 127.0.0.1 -u shop -pany orders -Ne 'create table t (n int); select database()'; echo $DATABASE_URL`, "orders\nmysql://shop@127.0.0.1:3306/orders"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := rig.NewUser(t)
+			if _, err := exec.LookPath("gradle"); name == "gradle" && err == nil {
+				t.Skip("the host's Gradle would have its own portal asked")
+			}
 			reachRegistries(s, nil)
 			// The cargo preset asks the host's cargo, which rustup keeps in the real home.
 			s.Env = append(s.Env, "RUSTUP_HOME="+cmp.Or(os.Getenv("RUSTUP_HOME"), os.ExpandEnv("$HOME/.rustup")))
@@ -43,6 +61,16 @@ func TestLongInit(t *testing.T) {
 			s.Run("up", dir, "--backend", "container", "--yes")
 			rig.Contains(t, s.Sh(name, project.check), project.want)
 		})
+	}
+}
+
+// workspace is a monorepo whose app needs its lib, which needs a package from the registry.
+func workspace(settings, libVersion string) []string {
+	return []string{
+		"package.json", `{"workspaces": ["app", "lib"], ` + settings + `}`,
+		"app/package.json", `{"name": "app", "version": "1.0.0", "dependencies": {"lib": "` + libVersion + `"}}`,
+		"lib/package.json", `{"name": "lib", "version": "1.0.0", "dependencies": {"ms": "2.1.3"}}`,
+		"lib/index.js", `module.exports = require("ms")(1000)`,
 	}
 }
 
@@ -72,13 +100,7 @@ func TestLongInitAMonorepo(t *testing.T) {
 			db.query("select current_database() as name").then(r => { console.log(process.version.slice(0, 3), require("lib"), r.rows[0].name); db.end() })`)
 	rig.Contains(t, s.Try("init", dir).Stderr, "cohort secret set npm-npm.example.com")
 	s.SetSecret("npm-npm.example.com", registryToken)
-
-	// The one edit leads the registry's name to the mock.
-	file, rule := filepath.Join(dir, "cohort.toml"), "host = \"npm.example.com\"\n"
-	proposed, err := os.ReadFile(file)
-	rig.Must(t, err)
-	rig.Contains(t, string(proposed), rule)
-	s.Write(file, strings.Replace(string(proposed), rule, fmt.Sprintf("%svia = %q\n", rule, upstream.Listener.Addr()), 1))
+	leadTo(s, dir, "npm.example.com", upstream)
 	s.Run("up", dir, "--backend", "container", "--yes")
 	rig.Contains(t, s.Sh("shop", "pnpm -r test"), "v22 private orders")
 	s.Run("stop", "shop")

@@ -1,0 +1,93 @@
+//go:build long
+
+package test
+
+import (
+	"crypto/md5"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"cohort/test/mock"
+	"cohort/test/rig"
+)
+
+// mirrorUser has program on the host, and a folder that a server on the loopback serves.
+func mirrorUser(t *testing.T, program string) (s *rig.User, folder, url string) {
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skipf("the preset asks the host's %s, which is not installed", program)
+	}
+	t.Parallel()
+	s, folder = rig.NewUser(t), t.TempDir()
+	reachRegistries(s, nil)
+	server := httptest.NewServer(http.FileServer(http.Dir(folder)))
+	t.Cleanup(server.Close)
+	return s, folder, server.URL
+}
+
+func TestLongInitRubyWithAMirror(t *testing.T) {
+	s, folder, url := mirrorUser(t, "ruby")
+	s.Write(folder+"/lib/words.rb", "WORD = 'mirrored'")
+	s.Write(folder+"/words.gemspec", "Gem::Specification.new('words', '1.0.0') { |s| s.summary = 'w'; s.authors = ['w']; s.files = ['lib/words.rb'] }")
+	s.Script(folder, "mkdir gems && gem build --silent words.gemspec -o gems/words-1.0.0.gem")
+	gem, err := os.ReadFile(folder + "/gems/words-1.0.0.gem")
+	rig.Must(t, err)
+	info := fmt.Sprintf("---\n1.0.0 |checksum:%x\n", sha256.Sum256(gem))
+	s.Write(folder+"/info/words", info)
+	s.Write(folder+"/versions", fmt.Sprintf("---\nwords 1.0.0 %x\n", md5.Sum([]byte(info))))
+	s.Write(s.Dir+"/.gemrc", ":sources:\n- "+url+"/\n")
+
+	dir := s.Project("app", "Gemfile", "source Gem.default_sources.first\ngem 'words'\n", ".ruby-version", "3.3.1\n")
+	s.Run("init", dir)
+	s.Run("up", dir, "--backend", "container", "--yes")
+	rig.Contains(t, s.Sh("app", `bundle exec ruby -e 'require "words"; puts WORD'`), "mirrored")
+}
+
+func TestLongInitPHPWithAMirror(t *testing.T) {
+	s, folder, url := mirrorUser(t, "composer")
+	s.Write(folder+"/words/words.php", "<?php const WORD = 'mirrored';")
+	s.Script(folder, "tar -cf words.tar words")
+	s.Write(folder+"/packages.json", `{"packages": {"acme/words": {"1.0.0": {"name": "acme/words", "version": "1.0.0", "autoload": {"files": ["words.php"]},
+		"dist": {"type": "tar", "url": "`+strings.Replace(url, "127.0.0.1", "composer.host.internal", 1)+`/words.tar"}}}}}`)
+	s.Write(s.Dir+"/composer/config.json", `{"repositories": {"packagist": {"type": "composer", "url": "`+url+`"}}}`)
+	s.Env = append(s.Env, "COMPOSER_HOME="+s.Dir+"/composer")
+
+	dir := s.Project("app", "composer.json", `{"require": {"php": "^8.1", "acme/words": "^1"}}`)
+	s.Run("init", dir)
+	s.Run("up", dir, "--backend", "container", "--yes")
+	rig.Contains(t, s.Sh("app", `php -r 'require "vendor/autoload.php"; echo WORD;'`), "mirrored")
+}
+
+// The download is played by a mock, whose JDK is a script.
+func TestLongInitDownloadsAPinnedJDK(t *testing.T) {
+	t.Parallel()
+	s, folder := rig.NewUser(t), t.TempDir()
+	s.Write(folder+"/jdk-17/bin/javac", "#!/bin/sh\necho the pinned javac\n")
+	s.Script(folder, "chmod +x jdk-17/bin/javac && tar -czf jdk.tgz jdk-17")
+	upstream := mock.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/v3/binary/latest/17/ga/linux/") {
+			http.ServeFile(w, r, folder+"/jdk.tgz")
+		}
+	}), "api.adoptium.net")
+	reachRegistries(s, upstream.PEM())
+	dir := s.Project("app", ".java-version", "17\n")
+	s.Run("init", dir)
+	leadTo(s, dir, "api.adoptium.net", upstream)
+	s.Run("up", dir, "--backend", "container", "--yes")
+	rig.Contains(t, s.Sh("app", "javac"), "the pinned javac")
+}
+
+// leadTo makes the one edit of a proposal that sends a host's name to a mock.
+func leadTo(s *rig.User, dir, host string, upstream mock.Server) {
+	file, rule := filepath.Join(dir, "cohort.toml"), fmt.Sprintf("host = %q\n", host)
+	proposed, err := os.ReadFile(file)
+	rig.Must(s.T, err)
+	rig.Contains(s.T, string(proposed), rule)
+	s.Write(file, strings.Replace(string(proposed), rule, fmt.Sprintf("%svia = %q\n", rule, upstream.Listener.Addr()), 1))
+}
