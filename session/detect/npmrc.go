@@ -31,8 +31,12 @@ func (d *draft) addNPMRC(file, text string) {
 		d.note("%s holds a token, so it stays out of the sandbox. If git tracks it, replace that token.", file)
 	}
 	for _, line := range lines {
-		if s, ok := parseRegistry(line.Value); ok && npmrcRegistry().MatchString(line.Key) {
+		switch s, ok := parseRegistry(line.Value); {
+		case !npmrcRegistry().MatchString(line.Key):
+		case ok:
 			d.addRegistrySetting(file, line.Key, s, holdsSecret)
+		default:
+			d.note(unreadableRegistry, file)
 		}
 	}
 	for _, line := range lines {

@@ -13,7 +13,10 @@ import (
 	"cohort/vm/lazy"
 )
 
-const maxRegistries = 16
+const (
+	maxRegistries      = 16
+	unreadableRegistry = "%s names a registry whose address cannot be read. Give it an [[egress.allow]]."
+)
 
 // A registry is a host that one of the project's files names, to install from.
 type registry struct {
@@ -88,7 +91,7 @@ func (d *draft) addNamedRegistries(urls []statement, subdomains bool) {
 		s, ok := parseRegistry(strings.ReplaceAll(found.text, `\:`, ":")) // as a .properties file has it
 		switch {
 		case !ok:
-			d.note("%s names a registry whose address cannot be read. Give it an [[egress.allow]].", found.file)
+			d.note(unreadableRegistry, found.file)
 			continue
 		case s.host.Name == "localhost" || s.host.Addr.IsValid() && preset.IsPrivate(s.host.Addr):
 			d.note("%s names %s, a private address, which gets no rule. If you trust it, add an [[egress.allow]].", found.file, s.host.Name)

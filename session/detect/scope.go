@@ -17,6 +17,8 @@ type scope struct {
 	tree     *tree
 	folder   string
 	versions map[string]string
+	// ownImage means that the image is the project's, and may not be Debian 13.
+	ownImage bool
 }
 
 func (s scope) functions() template.FuncMap {
@@ -32,7 +34,7 @@ func (s scope) functions() template.FuncMap {
 	}
 	return template.FuncMap{
 		"has": has, "hasKey": hasKey, "mentions": mentions, "atLeast": atLeast, "join": strings.Join,
-		"folder": func() string { return s.folder },
+		"folder": func() string { return s.folder }, "ownImage": func() bool { return s.ownImage },
 		// These three return those of the names that are files, keys of a table, or in the place of %s in a pattern.
 		"files": func(names ...string) []string { return those(names, func(name string) bool { return has(name) }) },
 		"keys": func(file, table string, names ...string) []string {

@@ -45,6 +45,7 @@ type step struct {
 	Setup   []string          `toml:"setup" text:"raw"`
 	Env     map[string]string `toml:"env" text:"raw"`
 
+	Exclude   []string   `toml:"exclude"`
 	Presets   []string   `toml:"presets"`
 	Downloads []download `toml:"downloads"`
 	// Registries find the URLs of those that the project names itself.
@@ -130,10 +131,10 @@ func (d *draft) addToolchain(t *tree, tc toolchain, container *devcontainer.Conf
 		}
 	}
 	for _, tl := range slices.Backward(tc.Tools) {
-		versions[tl.Name] = cmp.Or(versions[tl.Name], scope{t, folders[0], versions}.expand(tl.Default))
+		versions[tl.Name] = cmp.Or(versions[tl.Name], scope{t, folders[0], versions, container.HasImage()}.expand(tl.Default))
 	}
 	for _, folder := range folders {
-		s := scope{t, folder, versions}
+		s := scope{t, folder, versions, container.HasImage()}
 		for _, st := range s.steps(tc.Steps) {
 			if inImage && st.installs() || container.HasImage() && st.Image != "" {
 				continue
@@ -164,7 +165,7 @@ func (d *draft) addStep(s scope, st step) {
 	d.Sandbox.Image = cmp.Or(d.Sandbox.Image, s.expand(st.Image))
 	d.Sandbox.Packages = appendNew(d.Sandbox.Packages, s.expandAll(st.Packages)...)
 	d.Setup = appendNew(d.Setup, s.expandAll(st.Install)...)
-	d.Presets = appendNew(d.Presets, st.Presets...)
+	d.Presets, d.Exclude = appendNew(d.Presets, st.Presets...), appendNew(d.Exclude, st.Exclude...)
 	for name, value := range st.Env {
 		if value = s.expand(value); value != "" && d.Env[name] == "" {
 			d.Env[name] = value

@@ -52,13 +52,13 @@ func TestEachProjectManager(t *testing.T) {
 		venv + "-r requirements-dev.txt -e . pytest": {"setup.py": "", "requirements-dev.txt": "", "pytest.ini": ""},
 		venv + "-e '.[tests]'":                       {"setup.py": "setup(extras_require={\n'tests': []})"},
 		"+uv; +poetry; poetry install --with test":   {"pyproject.toml": "[tool.poetry.group.test]\noptional = true"},
-		"+uv; +pdm; pdm install":                     {"pyproject.toml": "", "pdm.lock": ""},
+		"+uv; +'pdm[locked]'; pdm install":           {"pyproject.toml": "", "pdm.lock": ""},
 		"+uv; +pipenv; pipenv sync --dev":            {"Pipfile": "", "Pipfile.lock": ""},
 		"+uv; +hatch; hatch env create":              {"pyproject.toml": "[tool.hatch.envs.default]"},
 		"+uv; uv python install 3.11; uv venv --allow-existing --python 3.11; uv sync --frozen": {".python-version": "3.11\n", "uv.lock": ""},
-		"cargo": {"Cargo.toml": "[package]\nrust-version = '1.70'"},
+		"cargo-web": {"Cargo.toml": "[package]\nrust-version = '1.70'"},
 		"rustup; gcc; libc6-dev; cargo --version":                      {"Cargo.toml": "", "rust-toolchain.toml": ""},
-		"rustup; gcc; libc6-dev; rustup default 1.90":                  {"Cargo.toml": "[workspace.package]\nrust-version = '1.90'"},
+		"rustup; gcc; libc6-dev; rustup default 1.99":                  {"Cargo.toml": "[workspace.package]\nrust-version = '1.99'"},
 		"default-jdk-headless; maven":                                  {"pom.xml": "<!-- <release>25</release> --><maven.compiler.source>1.8</maven.compiler.source>"},
 		"openjdk-25-jdk-headless; maven":                               {"pom.xml": "<release>${java.version}</release><java.version>24</java.version>"},
 		"default-jdk-headless; gradle":                                 {"build.gradle": "sourceCompatibility = JavaVersion.VERSION_17"},
@@ -159,6 +159,9 @@ func TestWhatCannotBeHandledIsSaid(t *testing.T) {
 		"images in the compose files: mongo.":                {"compose.yaml": "image: mongo:8\nimage: redis"},
 		"web needs Node 18":                                  {"api/package.json": "{}", "api/.nvmrc": "22", "web/package.json": "{}", "web/.nvmrc": "18"},
 		`"$(id)" is not set up`:                              {"$(id)/go.mod": ""},
+		"cohort.toml stays out":                              {"pom.xml": "<parent>\n<groupId>org.apache.commons</groupId>"},
+		".npmrc names a registry whose":                      {".npmrc": "registry=${URL}"},
+		"so npm is used":                                     {"package.json": `{"packageManager": "pnpm"}`},
 		"no Gradle wrapper":                                  {"build.gradle": ""},
 		"names 10.0.0.1, a private address":                  {"requirements.txt": "-i http://10.0.0.1/simple"},
 		"The devcontainer is left out":                       {".devcontainer.json": "{"},
@@ -239,7 +242,7 @@ func TestTheDataFilesAreSound(t *testing.T) {
 	tr := must(openTree(t.Context(), project(t, nil), t.Errorf))
 	defer tr.root.Close()
 	for _, tc := range loadToolchains() {
-		s := scope{tr, ".", files{}}
+		s := scope{tr, ".", files{}, false}
 		var sources []source
 		for _, tl := range tc.Tools {
 			s.versions[tl.Name], sources = "1.0", append(sources, tl.Sources...)

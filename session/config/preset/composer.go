@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 
 	"cohort/vm/lazy"
 )
@@ -31,7 +30,7 @@ func askComposer(ctx context.Context, h host) (answer, error) {
 
 // useComposerMirror replaces the default with the first repository, as no variable can.
 func useComposerMirror(p *Preset, indexes []*url.URL, _ answer) {
-	command := "composer config --global repositories.packagist composer '" + strings.ReplaceAll(indexes[0].String(), "'", "%27") + "'"
+	command := "composer config --global repositories.packagist composer " + shellWord(indexes[0])
 	if indexes[0].Scheme == "http" {
 		command += " && composer config --global secure-http false"
 	}

@@ -87,13 +87,16 @@ func useNPMMirror(p *Preset, indexes []*url.URL, _ answer) {
 	p.Env = map[string]string{"NPM_CONFIG_REGISTRY": indexes[0].String(), "pnpm_config_registry": indexes[0].String()}
 }
 
-// useYarnMirror sets the variables of Yarn 1 and of its successors.
+// useYarnMirror gives Yarn 1 a file, as its variable stops Yarn 2 to 3.4 from running.
 func useYarnMirror(p *Preset, indexes []*url.URL, _ answer) {
-	p.Env = map[string]string{"YARN_REGISTRY": indexes[0].String(), "YARN_NPM_REGISTRY_SERVER": strings.TrimRight(indexes[0].String(), "/")}
+	p.Env = map[string]string{"YARN_NPM_REGISTRY_SERVER": strings.TrimRight(indexes[0].String(), "/")}
+	p.Setup = []string{`touch ~/.yarnrc && sed -i '/^registry /d' ~/.yarnrc && printf '\nregistry "%s"\n' ` + shellWord(indexes[0]) + " >>~/.yarnrc"}
 	if indexes[0].Scheme == "http" {
 		p.Env["YARN_UNSAFE_HTTP_WHITELIST"] = indexes[0].Hostname()
 	}
 }
+
+func shellWord(u *url.URL) string { return "'" + strings.ReplaceAll(u.String(), "'", "%27") + "'" }
 
 var npmRegistry = lazy.Compile(`(?m)^registry = "(.*)"\s*$`)
 

@@ -31,11 +31,19 @@ func wantIndex(t *testing.T, name, want string) {
 
 func TestYarnIsSentToNPMsRegistry(t *testing.T) {
 	url, port := index(t, nil)
+	path := os.Getenv("PATH")
 	t.Setenv("PATH", t.TempDir())
 	p := learn(t, image(Registries{NPM: url + "/r/"}), "yarn")
 	wantRules(t, p, port, "npm.host.internal:P GET,HEAD /r/** via 127.0.0.1:P")
 	inGuest := "http://npm.host.internal:" + port + "/r"
-	wantEqual(t, p.Env, map[string]string{"YARN_REGISTRY": inGuest + "/", "YARN_NPM_REGISTRY_SERVER": inGuest, "YARN_UNSAFE_HTTP_WHITELIST": "npm.host.internal"})
+	wantEqual(t, p.Env, map[string]string{"YARN_NPM_REGISTRY_SERVER": inGuest, "YARN_UNSAFE_HTTP_WHITELIST": "npm.host.internal"})
+
+	t.Setenv("PATH", path)
+	t.Setenv("HOME", t.TempDir())
+	write(t, os.Getenv("HOME")+"/.yarnrc", "registry \"https://old.test\"\nemoji false")
+	runSetup(t, p)
+	yarnrc, _ := os.ReadFile(os.Getenv("HOME") + "/.yarnrc")
+	wantEqual(t, string(yarnrc), "emoji false\nregistry \""+inGuest+"/\"\n")
 }
 
 func TestMavenMirror(t *testing.T) {
