@@ -20,6 +20,7 @@ import (
 	"cohort/session/events"
 	"cohort/session/home"
 	"cohort/session/hosts"
+	"cohort/session/imagebuild"
 	"cohort/session/launch"
 	"cohort/session/mounts"
 	"cohort/session/pane"
@@ -129,6 +130,7 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 	m.Access.SignIns, m.Agents.SignIns = m.SignIns, m.SignIns
 	sandboxes.Parts = sandbox.Parts{
 		Access: m.Access, Screens: m.Panes, Files: m.Workspaces, History: m.History, SignIns: m.SignIns, Mounts: copies, AgentPackage: m.Agents,
+		Images: &imagebuild.Builder{Home: h, Trials: m.Trials, Workspaces: m.Workspaces},
 		Services: []sandbox.Service{
 			m.Workspaces.Attach, provisioner.Begin, m.Agents.Install, provisioner.Finish, m.Tasks.KeepPrepared,
 			m.Turns.Attach, m.Panes.Attach, m.Shells.Attach, m.Ports.Attach,

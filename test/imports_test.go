@@ -58,7 +58,7 @@ func TestThePartsOfTheSessionAreLayered(t *testing.T) {
 		"session/sandbox",
 		"session/pane session/access session/changes session/mounts session/ports session/provision session/shell",
 		"session/agent/install session/activity session/trial",
-		"session/agent/signin session/agent/turn session/launch",
+		"session/agent/signin session/agent/turn session/launch session/imagebuild",
 		"session/agent/task session/trial/history",
 		"session",
 		"session/trial/audit session/trial/replay session/trial/scenario",

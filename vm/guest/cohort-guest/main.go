@@ -6,9 +6,11 @@ package main
 import (
 	"fmt"
 	"os"
+	"syscall"
 
 	"cohort/vm/guest"
 	"cohort/vm/guest/boot"
+	"cohort/vm/guest/buildstep"
 	"cohort/vm/guest/contain"
 	"cohort/vm/guest/ocishim"
 	"cohort/vm/guest/reserve"
@@ -25,6 +27,10 @@ func main() {
 		err = guest.CountLines()
 	case len(args) == 1 && args[0] == link.SFTPCommand:
 		err = guest.ServeSFTP()
+	case len(args) == 1 && args[0] == buildstep.Command:
+		err = buildstep.Serve()
+	case len(args) == 1 && args[0] == boot.DockerCommand:
+		err = boot.StartDocker(syscall.ForkExec)
 	case len(args) > 4 && args[0] == reserve.EnterCommand:
 		reserve.Enter(args[1], args[2], args[3], args[4:])
 	case len(args) >= 2 && args[0] == ocishim.Command:
