@@ -43,6 +43,25 @@ func (a *Access) LeaseTokens(sb *sandbox.Sandbox) map[string]string {
 	return nil
 }
 
+// AgentKey returns the lease of the key of a sandbox's agent, or the zero one if it needs none.
+// It reports false while the settings have a key that has yet to be leased.
+func (a *Access) AgentKey(sb *sandbox.Sandbox) (_ lease.Lease, settled bool) {
+	s := a.of(sb)
+	s.leasing.Lock() // Once a lease shows, this waits until its secret has been read and its token is known.
+	defer s.leasing.Unlock()
+	settings := sb.Settings()
+	key := settings.Profile.Describe()
+	if !slices.ContainsFunc(settings.Credentials, func(c lease.Credential) bool { return c.Secret == key.Secret && c.Env == key.Env }) {
+		return lease.Lease{}, true
+	}
+	for _, l := range a.Broker.List() {
+		if l.Sandbox == sb.Name && l.Secret == key.Secret && l.Env == key.Env {
+			return l, true
+		}
+	}
+	return lease.Lease{}, false
+}
+
 // Lapse implements sandbox.Access.
 func (a *Access) Lapse(sb *sandbox.Sandbox) error { return a.Broker.Lapse(sb.Name) }
 

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"strings"
+
 	"cohort/vm/problem"
 )
 
@@ -14,11 +16,16 @@ type Info struct {
 	// Secret names its key, and Env is where people usually keep that.
 	Secret string `json:"secret"`
 	Env    string `json:"env"`
+	// Provider is the user's choice, if any, and KeyFor says in words where the key goes.
+	Provider string `json:"provider,omitempty"`
+	KeyFor   string `json:"key_for,omitempty"`
 	// SignInHosts is what a subscription adds to its hosts, if it can run on one.
 	// SignsIn says that a sandbox's agent does, and then it has no Secret.
 	SignInHosts []string `json:"sign_in_hosts,omitempty"`
 	CanSignIn   bool     `json:"can_sign_in"`
-	SignsIn     bool     `json:"signs_in,omitempty"`
+	// SignInEnv is where people keep a token that stands for a sign-in.
+	SignInEnv string `json:"sign_in_env,omitempty"`
+	SignsIn   bool   `json:"signs_in,omitempty"`
 	// Problem says what is wrong with its profile.
 	Problem string `json:"problem,omitempty"`
 }
@@ -28,9 +35,14 @@ func (p *Profile) Describe() Info {
 	if p == nil {
 		return Info{}
 	}
+	keyFor := strings.Join(p.Key().Hosts, ", ")
+	if p.route != nil {
+		keyFor = p.route.Title
+	}
 	return Info{
+		Provider: p.choice.Use, KeyFor: keyFor,
 		Name: p.Name(), Title: p.Title, Package: p.Package, Secret: p.Key().Secret, Env: p.Key().Env,
-		SignInHosts: p.SignInHosts(), CanSignIn: p.CanSignIn(), SignsIn: p.SignsIn(),
+		SignInHosts: p.SignInHosts(), CanSignIn: p.CanSignIn(), SignsIn: p.SignsIn(), SignInEnv: p.SignIn.TokenEnv,
 	}
 }
 

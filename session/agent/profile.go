@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"cohort/session/agent/provider"
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
 	"cohort/session/personal/bring"
@@ -58,8 +59,21 @@ type Profile struct {
 	// Bring is what a sandbox gets of the user's own agent, if they agree.
 	Bring bring.Spec `toml:"bring"`
 
-	name    string
-	signsIn bool
+	// APIs has, by the name of each that it speaks, how to point it at another provider than its maker.
+	APIs map[string]API `toml:"api"`
+	// HostSettings is the format of its settings on the host, which may say where its key goes.
+	HostSettings string `toml:"host_settings"`
+	// ModelEnv has the variables that name a provider's models for it.
+	ModelEnv []string `toml:"model_env"`
+	// OtherKeys are the variables from which it takes a key, beside its credential's.
+	OtherKeys []string `toml:"other_keys"`
+
+	name                 string
+	signsIn, hasOtherKey bool
+	// Using sets these. route is nil unless the choice names a provider.
+	choice   config.Provider
+	route    *provider.Route
+	unchosen *Profile
 }
 
 // Name is what `agent` in cohort.toml calls it.
@@ -67,7 +81,7 @@ func (p *Profile) Name() string { return p.name }
 
 // Key is the credential that signs the agent in; the zero one if it has none.
 func (p *Profile) Key() config.Credential {
-	if len(p.Credentials) == 0 || p.signsIn {
+	if len(p.Credentials) == 0 || p.signsIn || p.hasOtherKey {
 		return config.Credential{}
 	}
 	return p.Credentials[0]
@@ -113,7 +127,7 @@ func Load(configDir, name string) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(p.checkProgram(file), p.checkUse(file), p.CheckUnder(file, ""), p.checkSignIn(file), p.Bring.Check(file)); err != nil {
+	if err := cmp.Or(p.checkProgram(file), p.checkUse(file), p.CheckUnder(file, ""), p.checkSignIn(file), p.checkAPIs(file), p.Bring.Check(file)); err != nil {
 		return nil, err
 	}
 	p.Title = cmp.Or(p.Title, name)
@@ -147,14 +161,18 @@ func (p *Profile) checkUse(file *tomlfile.File) error {
 			return file.Errorf(key, "%s has no place for the prompt", key).Hint("Write %s where it goes.", promptMark)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
-		if !fs.ValidPath(name) || strings.HasPrefix(name, "~") {
-			return file.Errorf(tomlfile.Key("files", name), "%.60q is not a path inside the home folder", name).Hint("Write it like \".config/agent/settings.json\".")
-		}
-	}
 	for _, start := range slices.Sorted(maps.Keys(p.Titles)) {
 		if err := file.OneOf(tomlfile.Key("titles", start), "status", p.Titles[start], "idle", "working", "blocked", "done", "error"); err != nil {
 			return err
+		}
+	}
+	return checkFiles(file, "files", p.Files)
+}
+
+func checkFiles(file *tomlfile.File, table string, files map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !fs.ValidPath(name) || strings.HasPrefix(name, "~") {
+			return file.Errorf(tomlfile.Key(table, name), "%.60q is not a path inside the home folder", name).Hint("Write it like \".config/agent/settings.json\".")
 		}
 	}
 	return nil

@@ -2,13 +2,17 @@ package agent
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 
+	"cohort/session/agent/provider"
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
+	"cohort/vm/lazy"
+	"cohort/vm/problem"
 )
 
 // SignIn is how an agent runs on a subscription in place of a leased key. The
@@ -22,6 +26,12 @@ type SignIn struct {
 	Logout string            `toml:"logout"`
 	Allow  []config.Rule     `toml:"allow"`
 	Env    map[string]string `toml:"env" text:"raw"`
+	// TokenEnv is where people keep a token that the agent's own flow has issued for other
+	// machines, and TokenFile is the text of File with that {token} in it.
+	TokenEnv  string `toml:"token_env"`
+	TokenFile string `toml:"token_file" text:"raw"`
+	// ProjectEnv has the variables that name the cloud project which an account is billed to. The sandbox gets the first.
+	ProjectEnv []string `toml:"project_env"`
 }
 
 // MaxSignInBytes bounds SignIn.File where it passes through the host.
@@ -46,11 +56,16 @@ func (p *Profile) SigningIn() *Profile {
 	if !p.CanSignIn() || p.signsIn {
 		return p
 	}
+	choice := p.choice
+	p = cmp.Or(p.unchosen, p) // A subscription is the maker's, whichever provider the user has chosen.
 	q := *p
 	q.signsIn, q.Allow, q.Env, q.Files = true, slices.Concat(p.Allow, p.SignIn.Allow), map[string]string{}, maps.Clone(p.Files)
 	q.Credentials = p.Credentials[min(1, len(p.Credentials)):]
 	maps.Copy(q.Env, p.Env)
 	maps.Copy(q.Env, p.SignIn.Env)
+	if choice.Project != "" && len(p.SignIn.ProjectEnv) > 0 {
+		q.Env[p.SignIn.ProjectEnv[0]] = choice.Project
+	}
 	delete(q.Files, p.SignIn.File)
 	return &q
 }
@@ -80,7 +95,36 @@ func (p *Profile) GuardedHosts() (hosts []string) {
 
 // Is reports whether other is the same agent, with the same way to be known to its model.
 func (p *Profile) Is(other *Profile) bool {
-	return p != nil && other != nil && p.name == other.name && p.signsIn == other.signsIn
+	return p != nil && other != nil && p.name == other.name && p.signsIn == other.signsIn && p.way() == other.way()
+}
+
+var tokenSyntax = lazy.Compile(`^[\w.~+/=-]{8,1000}$`)
+
+// SignInFile returns the content of the agent's sign-in for a token from its TokenEnv.
+func (p *Profile) SignInFile(token string) ([]byte, error) {
+	if token = strings.TrimSpace(token); p.SignIn.TokenFile == "" || !tokenSyntax().MatchString(token) {
+		return nil, problem.New("that is not a token which %s signs in with", p.Title).Hint("Unset $%s to sign in by its own flow", p.SignIn.TokenEnv)
+	}
+	return []byte(strings.ReplaceAll(p.SignIn.TokenFile, "{token}", token)), nil
+}
+
+// KeepProject saves the cloud project that the user's environment names for an agent's sign-in, unless they have chosen one.
+func KeepProject(configDir, name string, getenv func(string) string) error {
+	p, err := Load(configDir, name)
+	if p == nil || len(p.SignIn.ProjectEnv) == 0 {
+		return err
+	}
+	user, userErr := config.LoadUser(configDir)
+	env, err := provider.ReadEnvironment(getenv, p.HostSettings)
+	choice, variable := user.Providers[name], env.First(p.SignIn.ProjectEnv...)
+	if err := cmp.Or(userErr, err); err != nil || choice.Project != "" || variable == "" {
+		return err
+	}
+	choice.Project = env.Get(variable)
+	if err := provider.CheckValues(choice); err != nil {
+		return fmt.Errorf("%s cannot be used: %w", env.Origin(variable), err)
+	}
+	return config.SetProvider(configDir, name, choice)
 }
 
 // HasSignIn is the command that succeeds if the sandbox holds a credential.

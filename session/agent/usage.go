@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"encoding/base64"
 	"io"
 	"strconv"
 	"sync/atomic"
@@ -18,13 +19,14 @@ func (m *Meter) Tokens() (input, output int64) { return m.input.Load(), m.output
 // Reply returns a writer for one reply, as JSON or as a stream of JSON events.
 func (m *Meter) Reply() io.Writer { return &reply{meter: m} }
 
-// counts has the names that Anthropic, OpenAI and Gemini give to counts that do not overlap.
+// counts has the names that Anthropic, OpenAI, Gemini and Bedrock give to counts that do not overlap.
 var counts = [...]struct {
 	key      string
 	isOutput bool
 }{
 	{`"input_tokens`, false}, {`"cache_creation_input_tokens`, false}, {`"cache_read_input_tokens`, false},
 	{`"prompt_tokens`, false}, {`"promptTokenCount`, false},
+	{`"inputTokens`, false}, {`"cacheReadInputTokens`, false}, {`"cacheWriteInputTokens`, false}, {`"outputTokens`, true},
 	{`"output_tokens`, true}, {`"completion_tokens`, true}, {`"candidatesTokenCount`, true}, {`"thoughtsTokenCount`, true},
 }
 
@@ -39,24 +41,57 @@ type reply struct {
 	meter   *Meter
 	window  []byte
 	highest [len(counts)]int64
+	wrapped []byte // what may be the start of a wrapped event
 }
 
 func (r *reply) Write(p []byte) (int, error) {
 	r.window = append(r.window[:copy(r.window, r.window[max(0, len(r.window)-overlap):])], p...)
-	if bytes.Contains(r.window, []byte("oken")) {
-		for i := range counts {
-			r.read(i)
-		}
-	}
+	r.scan(r.window)
+	r.unwrap(p)
 	return len(p), nil
 }
 
-func (r *reply) read(count int) {
+// wrapper starts each of the events that Bedrock passes on in base64. One with a count is shorter than maxWrapped.
+const (
+	wrapper    = `"bytes":"`
+	maxWrapped = 4 << 10
+)
+
+func (r *reply) unwrap(p []byte) {
+	r.wrapped = append(r.wrapped, p...)
+	rest := r.wrapped
+	for {
+		start := bytes.Index(rest, []byte(wrapper))
+		if start < 0 {
+			rest = rest[max(0, len(rest)-len(wrapper)):]
+			break
+		}
+		text, after, whole := bytes.Cut(rest[start+len(wrapper):], []byte(`"`))
+		if !whole && len(text) < maxWrapped {
+			rest = rest[start:]
+			break
+		}
+		event, _ := base64.StdEncoding.AppendDecode(nil, text) // Other text counts for nothing.
+		r.scan(event)
+		rest = after
+	}
+	r.wrapped = append(r.wrapped[:0], rest...)
+}
+
+func (r *reply) scan(text []byte) {
+	if bytes.Contains(text, []byte("oken")) {
+		for i := range counts {
+			r.read(text, i)
+		}
+	}
+}
+
+func (r *reply) read(text []byte, count int) {
 	sum := &r.meter.input
 	if counts[count].isOutput {
 		sum = &r.meter.output
 	}
-	for rest, found := r.window, true; found; {
+	for rest, found := text, true; found; {
 		_, rest, found = bytes.Cut(rest, []byte(counts[count].key))
 		if match := countValue().FindSubmatch(rest); match != nil {
 			value, _ := strconv.ParseInt(string(match[1]), 10, 64) // Ten digits fit.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -15,6 +16,13 @@ type Needs struct {
 	Allow       []Rule            `toml:"allow"`
 	Credentials []Credential      `toml:"credential"`
 	Env         map[string]string `toml:"env" text:"raw"`
+
+	// Only the user's choice of a provider sets the rest. Chosen has variables that go
+	// before those of any file. With it, so does the variable of the first credential.
+	Chosen map[string]string
+	// SendIn is as in lease.Credential, for that credential's secret, and Models as in egress.Rules.
+	SendIn string
+	Models []Rule
 }
 
 // CheckUnder holds what was decoded from a table of file to the rules of a cohort.toml.
@@ -46,6 +54,10 @@ func (s Settings) With(agent string, n Needs) Settings {
 			s.Rules.Allow = append(s.Rules.Allow, r.egress("agent "+agent))
 		}
 	}
+	s.Rules.Models = mapped(n.Models, func(r Rule) egress.Rule { return r.egress("") })
+	if n.Chosen != nil {
+		s.makeWayFor(n, agent)
+	}
 	for name := range s.Env {
 		taken[name] = true
 	}
@@ -53,6 +65,9 @@ func (s Settings) With(agent string, n Needs) Settings {
 		taken[c.Env] = true
 	}
 	for _, c := range mapped(n.Credentials, Credential.lease) {
+		if c.Env == n.Credentials[0].Env {
+			c.SendIn = n.SendIn
+		}
 		if !taken[c.Env] {
 			s.Credentials = append(s.Credentials, c)
 		}
@@ -63,6 +78,30 @@ func (s Settings) With(agent string, n Needs) Settings {
 		}
 	}
 	return s
+}
+
+// makeWayFor keeps any file from undoing the user's choice of a provider. A credential
+// that had one of its variables gets another, as it must go on guarding its hosts.
+func (s *Settings) makeWayFor(n Needs, agent string) {
+	key := n.Credentials[0].Env
+	delete(s.Env, key)
+	maps.Copy(s.Env, n.Chosen)
+	for i, c := range s.Credentials {
+		if _, chosen := n.Chosen[c.Env]; chosen || c.Env == key {
+			s.Credentials[i].Env = "COHORT_" + c.Env
+			s.Withheld = append(slices.Clip(s.Withheld), fmt.Sprintf("The token for the secret %q is in $COHORT_%s, as the provider of %s needs $%[2]s", c.Secret, c.Env, agent))
+		}
+	}
+}
+
+// HostsLentThrough lists the hosts of the credentials whose token is in one of some variables.
+func (s Settings) HostsLentThrough(variables []string) (hosts []string) {
+	for _, c := range s.Credentials {
+		if slices.Contains(variables, c.Env) {
+			hosts = append(hosts, c.Hosts...)
+		}
+	}
+	return hosts
 }
 
 func covers(wide, narrow string) bool {

@@ -30,7 +30,7 @@ func (c Credential) lease() lease.Credential {
 		c.Env = cmp.Or(c.Env, "AWS_ACCESS_KEY_ID")
 	}
 	return lease.Credential{
-		Secret: c.Secret, Env: c.Env, Hosts: asSet(mapped(c.Hosts, canonicalHost)),
+		Secret: c.Secret, Env: c.Env, Prefix: c.Prefix, Hosts: asSet(mapped(c.Hosts, canonicalHost)),
 		Header: c.Header, Query: c.Query, SigV4: c.SigV4,
 		Methods: canonicalMethods(c.Methods), Paths: asSet(c.Paths),
 		TTL: cmp.Or(time.Duration(c.TTL), lease.DefaultTTL), Renew: c.Renew == nil || *c.Renew,
@@ -86,6 +86,7 @@ func (p Project) checkCredential(key string, written Credential) error {
 		{"header", func() { c.Header = want.Header }},
 		{"query", func() { c.Query = want.Query }},
 		{"sigv4", func() { c.SigV4 = want.SigV4 }},
+		{"prefix", func() { c.Prefix = want.Prefix }},
 		{"methods", func() { c.Methods = want.Methods }},
 		{"paths", func() { c.Paths = want.Paths }},
 		{"ttl", func() { c.TTL = want.TTL }},

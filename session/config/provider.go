@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -41,11 +42,15 @@ func (u User) ProviderError(agent, key string, err error) error {
 	return u.defaults.file.Errorf(at, "%w", err)
 }
 
-// SetsVariable reports whether the user's own [env] has a variable.
-func (u User) SetsVariable(name string) bool { return u.defaults.Env[name] != "" }
+// Variable returns a value of the user's own [env].
+func (u User) Variable(name string) string { return u.defaults.Env[name] }
 
 // SetProvider replaces [provider.AGENT] in the config.toml in dir. The zero Provider removes it.
 func SetProvider(dir, agent string, p Provider) error {
+	user, err := LoadUser(dir)
+	if old := user.Providers[agent]; err != nil || fmt.Sprint(old) == fmt.Sprint(p) {
+		return err
+	}
 	var body strings.Builder
 	write := func(key, value string) {
 		if value != "" {
@@ -65,6 +70,10 @@ func SetProvider(dir, agent string, p Provider) error {
 
 // SetSource replaces [secrets.NAME] in the config.toml in dir. The zero Source removes it.
 func SetSource(dir, name string, source lease.Source) error {
+	user, err := LoadUser(dir)
+	if err != nil || reflect.DeepEqual(user.Secrets[name], source) {
+		return err
+	}
 	var body string
 	switch {
 	case source.Google != "":

@@ -2,12 +2,14 @@ package project
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"cohort/session/agent"
 	"cohort/session/config"
 	"cohort/session/config/watch"
 	"cohort/session/events"
@@ -140,7 +142,7 @@ func (ps *Projects) loadConfigFile(ctx context.Context, read reader) error {
 	return ps.applyUserFile(&ps.configFile, read, func(data []byte) error {
 		user, err := config.ParseUser(ps.Home.Config, data)
 		if err == nil {
-			err = user.CheckAgent(ps.agentNames())
+			err = cmp.Or(user.CheckAgent(ps.agentNames()), agent.CheckProviders(ps.Home.Config, user))
 		}
 		if err != nil {
 			return err

@@ -35,6 +35,7 @@ func (p *Project) withAgent(merged config.Settings, record store.Sandbox) Settin
 	s := Settings{Settings: merged, Files: p.Dir, Follows: !record.Forked && !record.ThrowAway}
 	s.Agent = cmp.Or(record.Agent, s.Agent)
 	if s.Profile, _ = p.all.LoadAgent(s.Agent, record); s.Profile != nil { // Installing it reports the error.
+		s.Profile = s.Profile.Beside(merged, p.all.User())
 		s.Settings = s.With(s.Profile.Name(), s.Profile.Needs)
 	}
 	return s
@@ -43,6 +44,9 @@ func (p *Project) withAgent(merged config.Settings, record store.Sandbox) Settin
 // LoadAgent returns the named agent as it runs in a sandbox, or nil for none.
 func (ps *Projects) LoadAgent(name string, in store.Sandbox) (*agent.Profile, error) {
 	profile, err := agent.Load(ps.Home.Config, name)
+	if err == nil {
+		profile, err = profile.Using(ps.Home.Config, ps.User().Providers[name])
+	}
 	if profile != nil && in.SignsIn == name {
 		profile = profile.SigningIn()
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"cohort/session/agent"
 	"cohort/session/config"
 	"cohort/session/events"
 	"cohort/store"
@@ -200,7 +199,7 @@ func (p *Project) keepGuards(keep bool) (err error) {
 
 // withAgentChanges adds to a file's changes what the agent that it now names would get.
 func (p *Project) withAgentChanges(changes []config.Change, proposed config.Manifest) []config.Change {
-	profile, _ := agent.Load(p.all.Home.Config, proposed.Agent()) // One that cannot be read gets nothing.
+	profile, _ := p.all.LoadAgent(proposed.Agent(), store.Sandbox{}) // One that cannot be read gets nothing.
 	if profile == nil || p.trusted.Agent() == proposed.Agent() {
 		return changes
 	}

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"cohort/session/agent"
 	"cohort/store"
 )
 
@@ -23,7 +22,7 @@ func (ts *Trials) SecretsOf(ctx context.Context, dir string, withAgent bool) (na
 		return nil, err
 	}
 	settings := p.Trusted()
-	profile, err := agent.Load(ts.Home.Config, settings.Agent)
+	profile, err := ts.Projects.LoadAgent(settings.Agent, store.Sandbox{})
 	if profile != nil && withAgent {
 		settings = settings.With(profile.Name(), profile.Needs)
 	}

@@ -4,21 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"cohort/session"
 	"cohort/session/agent"
 	"cohort/session/daemon"
-	"cohort/vm/lease"
 )
 
 func agentCommand(a *app) *cobra.Command {
-	return group("agent", "List, update, ask and sign in the coding agents",
-		agentLsCommand(a), agentUpdateCommand(a), agentAskCommand(a), agentSignInCommand(a), agentSignOutCommand(a))
+	return group("agent", "List, update and ask the coding agents, and choose how they pay",
+		agentLsCommand(a), agentUpdateCommand(a), agentAskCommand(a), agentUseCommand(a), agentProvidersCommand(a), agentSignInCommand(a), agentSignOutCommand(a))
 }
 
 func agentLsCommand(a *app) *cobra.Command {
@@ -33,9 +28,9 @@ func agentLsCommand(a *app) *cobra.Command {
 			}
 		}
 		return table[agent.Info]{
-			columns: "NAME VERSION SECRET PACKAGE",
+			columns: "NAME VERSION SECRET PACKAGE PROVIDER",
 			row: func(agent agent.Info) []string {
-				return []string{agent.Name, cmp.Or(agent.Version, "-"), cmp.Or(agent.Secret, "-"), cmp.Or(agent.Package, "-")}
+				return []string{agent.Name, cmp.Or(agent.Version, "-"), cmp.Or(agent.Secret, "-"), cmp.Or(agent.Package, "-"), cmp.Or(agent.Provider, "-")}
 			},
 		}.print(a, agents)
 	}))
@@ -118,35 +113,6 @@ func agentSignOutCommand(a *app) *cobra.Command {
 
 // withAgent gives a command the --agent flag.
 func withAgent(cmd *cobra.Command, name *string) *cobra.Command {
-	cmd.Flags().StringVar(name, "agent", "", "the `AGENT`: claude, codex, gemini, opencode, one of your own or shell, in place of cohort.toml's")
+	cmd.Flags().StringVar(name, "agent", "", "the `AGENT`, as \"cohort agent ls\" lists them, or shell, in place of cohort.toml's")
 	return cmd
-}
-
-// offerKey gets the key that a sandbox's agent lacks, from the environment or
-// the keyboard, if the user agrees. The daemon has said how to give it later.
-func (a *app) offerKey(ctx context.Context, sandbox session.Sandbox) error {
-	agent := sandbox.Agent
-	if agent.Secret == "" {
-		return nil
-	}
-	leases, err := call(ctx, a, daemon.Leases, sandbox.Name)
-	if !slices.ContainsFunc(leases, func(l lease.Lease) bool { return l.Secret == agent.Secret && l.State == lease.Missing }) {
-		return err
-	}
-	value, origin := []byte(os.Getenv(agent.Env)), "$"+agent.Env
-	if len(value) == 0 || a.confirm(ctx, fmt.Sprintf("Use your %s for %s? It stays on the host.", origin, agent.Title)) != nil {
-		if a.yes || !isTerminal(os.Stdin) {
-			return nil
-		}
-		tell("Paste a key for %s, or press Enter to go on without one. It stays on the host.", agent.Title)
-		origin = "the key"
-		if value, err = readSecret(ctx, agent.Secret); err != nil || strings.TrimSpace(string(value)) == "" {
-			return err
-		}
-	}
-	info, err := call(ctx, a, daemon.SetSecret, daemon.SetSecretRequest{Name: agent.Secret, Value: value})
-	if err == nil {
-		tell("Stored %s as the secret %s (%s).", origin, info.Name, info.Place)
-	}
-	return err
 }

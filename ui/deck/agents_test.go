@@ -2,8 +2,10 @@ package deck
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	uv "github.com/charmbracelet/ultraviolet"
@@ -12,6 +14,7 @@ import (
 	"cohort/session/activity"
 	"cohort/session/agent"
 	"cohort/session/agent/task"
+	"cohort/session/config"
 	"cohort/session/layout"
 	"cohort/session/term"
 	"cohort/session/workspace"
@@ -64,8 +67,41 @@ func (w *world) Overview(context.Context) []activity.Info {
 	return []activity.Info{{Sandbox: "api", Answered: true, Command: "go\x1b[2J", CPU: 87, InputTokens: 12_000, OutputTokens: 34}}
 }
 
-func TestAKeyIsOfferedAndNeverTaken(t *testing.T) {
+// withHelper gives the user the profile of helper.
+func (w *world) withHelper(t *testing.T) *world {
+	profile := "program = 'helper'\n[[credential]]\nsecret = 'model'\nenv = 'MODEL_KEY'\nhosts = ['model.test']"
+	if err := os.CopyFS(w.dir, fstest.MapFS{"agents/helper.toml": {Data: []byte(profile)}}); err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+func TestAKeyForAnotherHostIsNotOffered(t *testing.T) {
+	w := newWorld(t, "api").withHelper(t)
+	w.state.Sandboxes[0].Agent = helper
+	u := w.attach(t, 100, 30, "MODEL_KEY=a-gateways", "MODEL_BASE_URL=https://gateway.test")
+	u.send("\x02K")
+	u.sees("$MODEL_KEY is not offered")
+	u.seesNo("use it")
+	u.send("y")
+	u.caused()
+}
+
+func TestAGatewayIsOfferedWithItsKey(t *testing.T) {
 	w := newWorld(t, "api")
+	w.state.Sandboxes[0].Agent = agent.Info{Name: "claude", Title: "Claude Code", Secret: "anthropic"}
+	u := w.attach(t, 100, 30, "ANTHROPIC_API_KEY=a-gateways", "ANTHROPIC_BASE_URL=https://gateway.test")
+	u.send("\x02K")
+	u.sees("gateway.test")
+	u.send("y")
+	u.caused("secret anthropic@gateway.test a-gateways")
+	if user, err := config.LoadUser(w.dir); err != nil || user.Providers["claude"].URL != "https://gateway.test" {
+		t.Errorf("the choice is %+v, %v", user.Providers, err)
+	}
+}
+
+func TestAKeyIsOfferedAndNeverTaken(t *testing.T) {
+	w := newWorld(t, "api").withHelper(t)
 	w.state.Sandboxes[0].Agent = helper
 	w.state.Leases = []lease.Lease{{Sandbox: "api", Secret: "model", State: lease.Missing}}
 	u := w.attach(t, 100, 30, "MODEL_KEY=from-the-environment")
@@ -130,7 +166,7 @@ func TestOverviewAsksOnlyWhileOpen(t *testing.T) {
 }
 
 func TestTheFirstRunAsksAndTakesNoTyping(t *testing.T) {
-	w := newWorld(t, "api")
+	w := newWorld(t, "api").withHelper(t)
 	w.state.FirstRun = true
 	u := w.attach(t, 100, 30, "MODEL_KEY=x")
 	u.wait(time.Second)

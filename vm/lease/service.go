@@ -98,7 +98,7 @@ func (s service) leftOut() string {
 // service in a place where that reads no secret. The service would take it for
 // data, and show it to strangers: as a file's name, or in a bucket's log.
 func (c Credential) CheckService() error {
-	s, key := serviceOf(c.Secret), fmt.Sprintf("header = %q", http.CanonicalHeaderKey(cmp.Or(c.Header, "Authorization")))
+	s, key := serviceOf(c.Secret), fmt.Sprintf("header = %q", http.CanonicalHeaderKey(cmp.Or(c.SendIn, c.Header, "Authorization")))
 	if c.SigV4 {
 		key = inSignature
 	} else if c.Query != "" {

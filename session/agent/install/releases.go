@@ -28,7 +28,7 @@ func (in *Installer) List() (agents []agent.Info) {
 	for _, name := range agent.Names(in.Home.Config) {
 		described := agent.Info{Name: name, Title: name}
 		var pin agent.Release
-		p, err := agent.Load(in.Home.Config, name)
+		p, err := in.Projects.LoadAgent(name, store.Sandbox{})
 		if err == nil {
 			described = p.Describe()
 			pin, err = in.pinOf(p)

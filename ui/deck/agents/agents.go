@@ -129,13 +129,6 @@ func UndoTurn(ui *view.Common, sb session.Sandbox, redo bool) tea.Cmd {
 	}
 }
 
-// LacksKey reports whether the secret of a sandbox's agent is missing.
-func LacksKey(ui *view.Common, sb session.Sandbox) bool {
-	return slices.ContainsFunc(ui.State.Leases, func(l lease.Lease) bool {
-		return l.Sandbox == sb.Name && l.Secret == sb.Agent.Secret && l.State == lease.Missing
-	})
-}
-
 // GiveKey asks for the agent's key, or whether to sign in or out.
 func GiveKey(ui *view.Common, sb session.Sandbox) tea.Cmd {
 	switch {
@@ -163,42 +156,24 @@ func SignOut(ui *view.Common, sb session.Sandbox) tea.Cmd {
 }
 
 func setSignIn(ui *view.Common, sb session.Sandbox, on bool) func() tea.Cmd {
-	return dialog.Then(view.Attempt("", func(ctx context.Context) error { return view.Err(ui.Session.SignIn(ctx, sb.Name, on)) }))
-}
-
-// KeyPage asks for an agent's key, and offers the one in the client's environment.
-func KeyPage(ui *view.Common, sb session.Sandbox) *dialog.Page {
-	a, found := sb.Agent, ui.Getenv(sb.Agent.Env)
-	store := func(key string) tea.Cmd {
-		return view.Attempt("Stored the secret "+a.Secret+".", func(ctx context.Context) error {
-			return view.Err(ui.Session.Access.SetSecret(ctx, a.Secret, []byte(key), nil))
-		})
-	}
-	text := "The key stays on the host, and sandboxes get only a token for it.\nFrom a shell: cohort secret set " + a.Secret
-	p := dialog.NewQuestion(ui, "A key for "+a.Title, text)
-	if found != "" {
-		p = dialog.NewQuestion(ui, "A key for "+a.Title, "Your environment has $"+a.Env+". "+text).On("y", "use it", dialog.Then(store(found)))
-	}
-	p.On("Tab", "paste a key", func() tea.Cmd {
-		return dialog.Ask(ui, "The key for "+a.Title, dialog.NewField("", "paste it here; it is not shown").Hidden(), store)
-	})
-	if a.CanSignIn {
-		p.On("s", "subscription", func() tea.Cmd { return signIn(ui, sb) })
-	}
-	return p.On("Esc", "later", nil)
+	return dialog.Then(view.Attempt("", func(ctx context.Context) error {
+		if on {
+			if err := agent.KeepProject(ui.Session.ConfigDir, sb.Agent.Name, ui.Getenv); err != nil {
+				return err
+			}
+		}
+		return view.Err(ui.Session.SignIn(ctx, sb.Name, on))
+	}))
 }
 
 // FirstRunPage asks which agent to use. Its keys are digits, with which no command starts.
 func FirstRunPage(ui *view.Common, all []agent.Info) *dialog.Page {
 	const most = 8
 	l, agents := &ui.Look, all[:min(len(all), most)]
+	notes := foundKeys(ui, agents)
 	p := dialog.NewPage(ui, "Which agent?", dialog.Width, func(width int) (lines []string) {
 		for i, a := range agents {
-			note := ""
-			if a.Env != "" && ui.Getenv(a.Env) != "" {
-				note = l.Good.Render("found $" + a.Env)
-			}
-			lines = append(lines, look.Spread(l.Key.Render(fmt.Sprint(i+1))+"  "+l.Text.Render(safetext.Line(a.Title)), note, width))
+			lines = append(lines, look.Spread(l.Key.Render(fmt.Sprint(i+1))+"  "+l.Text.Render(safetext.Line(a.Title)), l.Good.Render(notes[i]), width))
 		}
 		text := fmt.Sprintf("It is fetched once, and becomes your default in config.toml. %s changes it for one sandbox.", ui.Keys.Label("agent"))
 		return append(append(lines, l.Key.Render("0")+"  "+l.Text.Render("None, just a shell"), ""), look.Wrap(l.Muted, text, width)...)

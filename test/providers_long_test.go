@@ -1,0 +1,134 @@
+//go:build long
+
+package test
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
+	"cohort/test/mock"
+	"cohort/test/rig"
+)
+
+// Each real agent is set up from nothing but an environment in which it would work on the host.
+func TestLongRealAgentsWithEachProvider(t *testing.T) {
+	t.Parallel()
+	const (
+		gateway = "https://" + mock.Gateway + "/team"
+		bedrock = "bedrock-runtime.eu-west-1.amazonaws.com/model/"
+		vertex  = "europe-west1-aiplatform.googleapis.com/v1"
+		google  = "Authorization: Bearer made-up-google-token-"
+		bearer  = "Authorization: Bearer " + modelKey
+		signed  = "Authorization: AWS4-HMAC-SHA256 Credential=" + awsKeyID
+		awsKeys = " AWS_REGION=eu-west-1 AWS_ACCESS_KEY_ID=" + awsKeyID + " AWS_SECRET_ACCESS_KEY=" + modelKey + " AWS_SESSION_TOKEN=made-up-session"
+		onGCP   = " GOOGLE_CLOUD_PROJECT=acme-dev GOOGLE_CLOUD_LOCATION=europe-west1"
+	)
+	for _, test := range []struct{ name, env, use, goesTo, with string }{
+		{"claude/gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
+		{"claude/gateway-key", "ANTHROPIC_BASE_URL=" + gateway + "/ ANTHROPIC_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1/messages", "X-Api-Key: " + modelKey},
+		{"claude/bedrock", "CLAUDE_CODE_USE_BEDROCK=1" + awsKeys, "", bedrock, signed},
+		{"claude/bedrock-arn", "CLAUDE_CODE_USE_BEDROCK=1 ANTHROPIC_MODEL=arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc" + awsKeys, "", bedrock, signed},
+		{"claude/bedrock-key", "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
+		{"claude/vertex", "CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global ANTHROPIC_VERTEX_PROJECT_ID=acme-dev", "", "aiplatform.googleapis.com/v1/projects/acme-dev/locations/global/", google},
+		{"codex/gateway", "OPENAI_BASE_URL=" + gateway + "/v1 OPENAI_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1/responses", bearer},
+		{"codex/azure", "OPENAI_BASE_URL=" + gateway + "/openai/v1 OPENAI_API_KEY=" + modelKey, "--header api-key", mock.Gateway + "/team/openai/v1/responses", "Api-Key: " + modelKey},
+		{"gemini/gateway", "GOOGLE_GEMINI_BASE_URL=" + gateway + " GEMINI_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
+		{"gemini/vertex", "GOOGLE_GENAI_USE_VERTEXAI=true" + onGCP, "", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+		{"opencode/gateway", "ANTHROPIC_BASE_URL=" + gateway + "/v1 ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
+		{"opencode/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "--api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
+		{"opencode/openai", "OPENAI_API_KEY=" + modelKey, "", "api.openai.com/v1/responses", bearer},
+		{"opencode/gemini", "GEMINI_API_KEY=" + modelKey, "", "generativelanguage.googleapis.com/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
+		{"opencode/openrouter", "OPENROUTER_API_KEY=" + modelKey, "", "openrouter.ai/api/v1/chat/completions", bearer},
+		{"opencode/bedrock", awsKeys, "bedrock", bedrock, signed},
+		{"opencode/bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
+		{"opencode/vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			s, name := newProviderStory(t), filepath.Dir(test.name)
+			s.signInToGoogle()
+			s.Env = append(s.Env, strings.Fields(test.env)...)
+			if test.use != "" {
+				s.Run(slices.Concat([]string{"agent", "use", name}, strings.Fields(test.use))...)
+			}
+			s.Run("up", s.Project(name, "cohort.toml", "agent = '"+name+"'\n"), "--backend", "container", "--yes")
+			if result := s.Try("agent", "ask", name, mock.Prompt("echo paid >notes.txt")); !strings.Contains(result.Stdout, mock.Answer) {
+				t.Fatalf("%+v\n%s", result, s.Run("egress", "log", name))
+			}
+			rig.Equal(t, "the edited file", s.Sh(name, "cat notes.txt"), "paid")
+			s.checkPaid(test.goesTo, test.with)
+			if !slices.ContainsFunc(s.model.Requests(), func(r mock.Request) bool { return strings.Contains(r.URL.Path, "profile/abc/") }) && strings.HasSuffix(test.name, "-arn") {
+				t.Error("the model that the environment names was not used")
+			}
+			s.checkGuest(name)
+			s.checkCounted()
+			s.waitStatus(s.Run("pane", "new", name), "idle")
+			for _, decision := range s.Decisions(name) {
+				if decision.Verdict != "allow" && !strings.HasSuffix(decision.Path, "/announcement_tip.toml") {
+					t.Errorf("the agent was denied %s%s", decision.Host, decision.Path)
+				}
+			}
+		})
+	}
+}
+
+const awsKeyID = "AKIAMADEUP"
+
+// checkPaid holds each request for a model to an address and a header.
+func (s providerStory) checkPaid(address, header string) {
+	s.T.Helper()
+	name, value, _ := strings.Cut(header, ": ")
+	for _, r := range s.model.Requests() {
+		if strings.Contains(fmt.Sprint(r.Header), "cohort_lease_") {
+			s.T.Errorf("a token reached %s%s", r.Host, r.URL.Path)
+		}
+		if strings.HasPrefix(r.Header.Get("Authorization"), "AWS4") {
+			s.checkSignature(r)
+		}
+		if r.Method == http.MethodPost && r.URL.Path != "/token" && (!strings.HasPrefix(r.Host+r.URL.Path, address) || !strings.HasPrefix(r.Header.Get(name), value)) {
+			s.T.Errorf("a request went to %s%s with %s %q", r.Host, r.URL.Path, name, r.Header.Get(name))
+		}
+	}
+}
+
+// checkSignature signs what arrived with the real keys, as AWS would.
+func (s providerStory) checkSignature(r mock.Request) {
+	s.T.Helper()
+	got, sum := r.Header.Get("Authorization"), sha256.Sum256(r.Body)
+	again, err := http.NewRequestWithContext(s.T.Context(), r.Method, "https://"+r.Host+r.RequestURI, nil)
+	rig.Must(s.T, err)
+	for name := range strings.SplitSeq(regexp.MustCompile(`SignedHeaders=([^,]+)`).FindStringSubmatch(got)[1], ";") {
+		if name == "content-length" {
+			again.ContentLength = r.ContentLength
+		} else if name != "host" {
+			again.Header[http.CanonicalHeaderKey(name)] = r.Header.Values(name)
+		}
+	}
+	at, err := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date"))
+	rig.Must(s.T, err)
+	keys := aws.Credentials{AccessKeyID: awsKeyID, SecretAccessKey: modelKey, SessionToken: "made-up-session"}
+	rig.Must(s.T, v4.NewSigner().SignHTTP(s.T.Context(), keys, again, hex.EncodeToString(sum[:]), "bedrock", "eu-west-1", at))
+	rig.Equal(s.T, "the signature of "+r.URL.Path, got, again.Header.Get("Authorization"))
+}
+
+// checkCounted shows that the overview reads the provider's replies.
+func (s providerStory) checkCounted() {
+	s.T.Helper()
+	var top []struct {
+		Input  int `json:"input_tokens"`
+		Output int `json:"output_tokens"`
+	}
+	if s.JSON(&top, "top"); top[0].Input < 2*mock.InputTokens || top[0].Output < 2*mock.OutputTokens {
+		s.T.Errorf("a turn counts as %+v", top)
+	}
+}
