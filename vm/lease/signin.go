@@ -108,6 +108,8 @@ func (s *Swap) ExamineGrant(req *http.Request, body []byte) error {
 		return signInError(s.sandbox, "the sandbox has signed in already, and this is another sign-in")
 	case !box.signIn.has(digest("token", fields[field])):
 		return signInError(s.sandbox, "the token to refresh is not from the user's own sign-in")
+	case fields["requested_token"] != "": // Codex's login asks for one, and does without.
+		return problem.New("a sign-in may not be traded for an API key, which would outlast it").Hint("The subscription works without one")
 	case !clear || req.URL.RawQuery != "":
 		return problem.New("the request to refresh a token could be read in two ways").Hint("Send each field once, in the body")
 	default:
