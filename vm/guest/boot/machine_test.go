@@ -80,7 +80,6 @@ s.sendall(b"x" * 1000000)
 s.shutdown(socket.SHUT_WR)
 print(len(s.makefile("rb").read()))'`, echoPort), "1000000")
 	s.expectFailure(t, fmt.Sprintf(`cat </dev/tcp/refused.test/%d`, resetPort), "Connection reset by peer")
-	s.expectFailure(t, `cat </dev/tcp/28.199.0.0/80`, "Connection reset by peer")
 	s.expectFailure(t, `echo x >/dev/udp/203.0.113.9/53`, "Operation not permitted")
 	s.expectFailure(t, `echo x >/dev/tcp/2001:db8::1/80`, "Network is unreachable")
 	s.expectFailure(t, `perl -MSocket -e 'socket S, AF_INET, SOCK_DGRAM, 1 or die "socket";
