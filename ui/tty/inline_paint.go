@@ -29,6 +29,7 @@ type shownLines struct {
 	top, next int    // the first, and the one after the last
 	settled   int    // the lines before this one can change no more
 	at        int    // the line of the cursor
+	guessed   int    // the lines before this one are as the terminal has wrapped them
 }
 
 // wantedInput is what the terminal reports only while the program asks for it.
@@ -40,20 +41,24 @@ func (p *scrollPainter) paint(s *term.Screen) []byte {
 	const noWrap, wrap = "\x1b[?7l", "\x1b[?7h"
 	p.begin(append(p.out[:0], noWrap...))
 	p.switchScreen(s)
+	size := image.Pt(s.Size())
+	p.row = slices.Grow(p.row[:0], size.X)[:size.X]
 	first, top, _ := s.Lines()
 	cursor := s.Cursor()
-	switch size := image.Pt(s.Size()); {
+	switch {
 	case size != p.size && p.alt:
 		p.write("\x1b[H")
 		p.restart(size, top)
-	case size != p.size: // The terminal has wrapped its lines again, as the screen has.
-		if p.size != (image.Point{}) && cursor.Y > 0 {
-			p.csi(cursor.Y, 'A')
-		}
-		p.restart(size, top)
+	case p.size.X == 0:
+		p.restart(size, first)
+	case size != p.size:
+		p.followReflow(s)
 	case first > p.settled || top < p.settled: // The program has cleared its history.
 		p.goTo(p.top)
 		p.restart(size, min(first, top))
+	case p.changesGuess(s):
+		p.goTo(p.settled)
+		p.restart(size, p.settled)
 	}
 	p.paintLines(s, p.lastLine(s))
 	p.settled = top
@@ -92,10 +97,35 @@ func (p *scrollPainter) restart(size image.Point, line int) {
 	p.have, p.x = p.cells, 0
 }
 
+// followReflow takes the terminal to have wrapped its lines again as the screen has. They are not
+// painted anew, since it may have moved some into its scrollback, which would then have them twice.
+func (p *scrollPainter) followReflow(s *term.Screen) {
+	_, top, _ := s.Lines()
+	p.restart(image.Pt(s.Size()), top+s.Cursor().Y)
+	p.top, p.settled, p.guessed = top, top, p.at
+	for n := top; n < p.guessed; n++ {
+		p.joined[n%p.size.Y] = s.Line(n, p.cells.row(n%p.size.Y))
+	}
+}
+
+// changesGuess reports whether the program has gone back to the lines that followReflow left.
+func (p *scrollPainter) changesGuess(s *term.Screen) bool {
+	for n := p.settled; n < p.guessed; n++ {
+		if wrapped := s.Line(n, p.row); wrapped != p.joined[n%p.size.Y] || !p.shows(n, p.row) {
+			return true
+		}
+	}
+	_, top, _ := s.Lines()
+	return top+s.Cursor().Y < p.guessed
+}
+
+func (p *scrollPainter) shows(n int, cells []term.Cell) bool {
+	return slices.EqualFunc(cells, p.cells.row(n%p.size.Y), func(a, b term.Cell) bool { return alike(&a, &b) })
+}
+
 // lastLine returns the last line that the terminal must show.
 func (p *scrollPainter) lastLine(s *term.Screen) int {
 	first, top, end := s.Lines()
-	p.row = slices.Grow(p.row[:0], p.size.X)[:p.size.X]
 	// From then on the two have the same rows, which the mouse needs, and clearing does.
 	if top > first || s.WantsMouse() {
 		return end - 1
@@ -127,7 +157,7 @@ func (p *scrollPainter) paintLines(s *term.Screen, last int) {
 			fill(p.cells.row(y), term.Blank)
 			p.joined[y] = false
 		}
-		if !slices.EqualFunc(p.row, p.cells.row(y), func(a, b term.Cell) bool { return alike(&a, &b) }) {
+		if !p.shows(n, p.row) {
 			p.goTo(n)
 			p.paintRow(y, p.row)
 			p.joined[y] = false

@@ -110,6 +110,26 @@ func TestInlineKeepsAFloodAndLongLinesWhole(t *testing.T) {
 	}
 }
 
+func TestInlineFollowsAResize(t *testing.T) {
+	inline, o := openInline(t, 30, 8, "host$ cohort shell\r\n")
+	shows := func(want string) {
+		t.Helper()
+		first, _, end := o.screen.Lines()
+		if got := strings.TrimSpace(o.screen.Text(term.Pos{Line: first}, term.Pos{Line: end})); got != "host$ cohort shell\n"+want {
+			t.Fatalf("the terminal has %q", got)
+		}
+	}
+	long := strings.Repeat("0123456789", 4)
+	_, _ = inline.Write([]byte(long + "\r\nbusy\r\n$ "))
+	for _, cols := range []int{12, 50} {
+		o.screen.Resize(cols, 8)
+		inline.Resize(cols, 8, func() {})
+		shows(long + "\nbusy\n$")
+	}
+	_, _ = inline.Write([]byte("\x1b[A\rdone\r\n"))
+	shows(long + "\ndone\n$")
+}
+
 func TestInlinePassesNoSequenceOn(t *testing.T) {
 	inline, o := openInline(t, 40, 5, "host$ ssh\r\n")
 	_, _ = inline.Write([]byte("\x1b]52;c;RVZJTA==\a\x1b]52;c;?\a\x1b]2;EVIL\a\x1b[21t\x1bP$qEVIL\x1b\\\x1b]1337;File=EVIL\a\x1b_GEVIL\x1b\\" +
