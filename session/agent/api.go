@@ -2,9 +2,9 @@ package agent
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 
 	"cohort/session/agent/provider"
@@ -164,8 +164,10 @@ func (p *Profile) Beside(s config.Settings, user config.User) *Profile {
 	return &q
 }
 
-// way tells one choice of a provider from another.
-func (p *Profile) way() string { return fmt.Sprint(p.choice) }
+// PaysLike reports whether two profiles, which may be nil, have the same choice of a provider.
+func (p *Profile) PaysLike(other *Profile) bool {
+	return reflect.DeepEqual(cmp.Or(p, &Profile{}).choice, cmp.Or(other, &Profile{}).choice)
+}
 
 // CheckProviders refuses a config.toml with a [provider.AGENT] that cannot work.
 func CheckProviders(configDir string, user config.User) error {

@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -160,7 +161,7 @@ func TestEveryAgentWithEveryProvider(t *testing.T) {
 
 func checkChosen(t *testing.T, own, chosen *Profile) {
 	t.Helper()
-	what, s := chosen.name+" with "+chosen.way(), config.Settings{Env: map[string]string{}}.With(chosen.name, chosen.Needs)
+	what, s := fmt.Sprint(chosen.name, " with ", chosen.choice), config.Settings{Env: map[string]string{}}.With(chosen.name, chosen.Needs)
 	policy, err := egress.Compile(s.Rules)
 	must(t, err)
 	allows := func(host, path string) bool {

@@ -95,7 +95,7 @@ func (p *Profile) GuardedHosts() (hosts []string) {
 
 // Is reports whether other is the same agent, with the same way to be known to its model.
 func (p *Profile) Is(other *Profile) bool {
-	return p != nil && other != nil && p.name == other.name && p.signsIn == other.signsIn && p.way() == other.way()
+	return p != nil && other != nil && p.name == other.name && p.signsIn == other.signsIn && p.PaysLike(other)
 }
 
 var tokenSyntax = lazy.Compile(`^[\w.~+/=-]{8,1000}$`)
