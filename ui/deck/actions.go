@@ -11,6 +11,7 @@ import (
 	"cohort/ui/deck/agents"
 	"cohort/ui/deck/dialog"
 	"cohort/ui/deck/keys"
+	"cohort/ui/deck/links"
 	"cohort/ui/deck/look"
 	"cohort/ui/deck/overview"
 	"cohort/ui/deck/paste"
@@ -65,7 +66,7 @@ func (m *model) agentActions() []*keys.Action {
 		{Name: "overview", Keys: "V", Help: "see what each sandbox does", OnlyLooks: true, Run: func() tea.Cmd { return overview.Open(m.ui, m.grid) }},
 		{Name: "agent-key", Keys: "K", Help: "give a key, or sign in or out", Run: m.inSandbox(agents.GiveKey)},
 		{Name: "paste-picture", Keys: "v", Help: "paste the clipboard's picture", Run: func() tea.Cmd { return paste.Picture(m.ui, m.grid) }},
-		{Name: "link", Keys: "L", Help: "copy a link from the pane", OnlyLooks: true, Run: m.grid.PickLink},
+		{Name: "link", Keys: "L", Help: "copy a link from the pane", OnlyLooks: true, Run: func() tea.Cmd { return links.Pick(m.ui) }},
 	}
 }
 

@@ -141,7 +141,7 @@ func (m *Model) announcePorts(old session.State) {
 		before := view.Find(old.Sandboxes, func(s session.Sandbox) bool { return s.Name == sb.Name }).Ports
 		for _, port := range sb.Ports {
 			switch {
-			case !port.Listening, slices.ContainsFunc(before, func(p ports.Port) bool { return p.Port == port.Port && p.Listening }):
+			case !port.Listening, port.SignIn != "", slices.ContainsFunc(before, func(p ports.Port) bool { return p.Port == port.Port && p.Listening }):
 			case port.Host != 0:
 				m.post(toast{Notice: Forwarded(m.ui, sb.Name, port)})
 			default:
