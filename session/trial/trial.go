@@ -120,7 +120,9 @@ func (t *Trial) add(ctx context.Context) (*sandbox.Operation, error) {
 
 func (ts *Trials) draft(ctx context.Context, options Options) (none sandbox.Draft, err error) {
 	if options.Beside != nil {
-		return options.Beside.DraftFork(), nil
+		draft := options.Beside.DraftFork()
+		draft.Record.Authority = string(vm.NewID()) // It has no memory that trusts the other's.
+		return draft, nil
 	} else if options.Sandbox != "" {
 		parent, err := ts.Sandboxes.Get(options.Sandbox)
 		if err != nil {
