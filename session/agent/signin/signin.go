@@ -45,10 +45,19 @@ type SignIns struct {
 
 // SignIn has a sandbox's agent run on a subscription, through its own sign-in, or
 // with on false goes back to the leased key. The agent starts again, in the pane that it returns.
-func (s *SignIns) SignIn(ctx context.Context, name string, on bool) (id layout.PaneID, err error) {
+func (s *SignIns) SignIn(ctx context.Context, name string, on bool) (layout.PaneID, error) {
+	return s.set(ctx, name, on, "")
+}
+
+// SignInWith is SignIn with a token that the agent's own flow has issued. It goes to the guest, and is stored nowhere else.
+func (s *SignIns) SignInWith(ctx context.Context, name, token string) (layout.PaneID, error) {
+	return s.set(ctx, name, true, token)
+}
+
+func (s *SignIns) set(ctx context.Context, name string, on bool, token string) (id layout.PaneID, err error) {
 	err = s.Sandboxes.Operate(ctx, name, func(op *sandbox.Operation) (err error) {
 		sb := op.Sandbox
-		p := sb.NextSettings().Profile
+		p := sb.ReadSettings(ctx).Profile // The user may have just named their cloud project.
 		switch {
 		case p == nil:
 			return agent.ErrNone(name)
@@ -56,6 +65,12 @@ func (s *SignIns) SignIn(ctx context.Context, name string, on bool) (id layout.P
 			return problem.New("%s has no sign-in for a subscription", p.Title).Hint("Its profile needs a [sign_in] table. `cohort secret set %s` gives it a key", p.Key().Secret)
 		case !on && !p.SignsIn():
 			return problem.New("%s in %s is not on a subscription", p.Title, name).Hint("`cohort lease ls %s` shows what it uses", name)
+		}
+		var file []byte
+		if token != "" {
+			if file, err = p.SignInFile(token); err != nil {
+				return err
+			}
 		}
 		if err := op.Reconfigure(func(record *store.Sandbox) {
 			if record.SignsIn = ""; on {
@@ -67,7 +82,7 @@ func (s *SignIns) SignIn(ctx context.Context, name string, on bool) (id layout.P
 		if err := s.Agents.StartWith(op.Context(), op, ""); err != nil {
 			return err
 		}
-		if err := s.reset(ctx, sb.Conn(), p, on); err != nil {
+		if err := s.reset(ctx, sb.Conn(), p, on, file); err != nil {
 			return err
 		}
 		if id = s.Panes.RestartAgents(sb); id == 0 && on {
@@ -81,18 +96,19 @@ func (s *SignIns) SignIn(ctx context.Context, name string, on bool) (id layout.P
 	return id, s.Panes.Settle(ctx, id)
 }
 
-// reset lets the next sign-in count as the user's, unless the sandbox keeps one that it has. p is the agent as it was.
-func (s *SignIns) reset(ctx context.Context, conn *sandbox.Conn, p *agent.Profile, on bool) error {
-	if on && p.SignsIn() && runQuietly(ctx, conn, link.Command{Argv: p.HasSignIn()}) == nil {
+// reset lets the next sign-in count as the user's, unless the sandbox keeps one that it has. p is the
+// agent as it was, and file a sign-in that the user has given.
+func (s *SignIns) reset(ctx context.Context, conn *sandbox.Conn, p *agent.Profile, on bool, file []byte) error {
+	if on && file == nil && p.SignsIn() && runQuietly(ctx, conn, link.Command{Argv: p.HasSignIn()}) == nil {
 		return nil
 	}
 	if on { // A file from before is not of the user's making.
-		if err := write(ctx, conn, p, nil); err != nil {
+		if err := write(ctx, conn, p, file); err != nil {
 			return err
 		}
-		s.setAbsent(conn.Sandbox, true)
+		s.setAbsent(conn.Sandbox, file == nil)
 	}
-	return s.Lost(conn.Sandbox)
+	return errors.Join(s.Lost(conn.Sandbox), s.Broker.AdoptSignIn(conn.Sandbox.Name, file))
 }
 
 func (s *SignIns) setAbsent(sb *sandbox.Sandbox, absent bool) {
