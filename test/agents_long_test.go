@@ -63,7 +63,14 @@ func TestLongRealAgentsOnASubscription(t *testing.T) {
 				s.WaitPane(pane, test.asks)
 				s.Run("pane", "send", pane, test.code, "Enter")
 			}
+			if name == "codex" {
+				s.WaitPane(pane, "/oauth/authorize")
+				signInByBrowser(s.User, name)
+			}
 			s.waitStatus(pane, "idle")
+			if name == "codex" {
+				rig.Contains(t, s.Sh(name, "cat ~/.codex/auth.json"), `"OPENAI_API_KEY": null`)
+			}
 			rig.Contains(t, s.Run("agent", "ask", name, mock.Prompt("echo first >notes.txt")), mock.Answer)
 			s.Run("pane", "kill", pane)
 			s.Sh(name, "sed -i -E '"+test.expire+"' ~/"+profile.SignIn.File)

@@ -25,8 +25,8 @@ type agentStory struct {
 	model *mock.Model
 }
 
-func newAgentStory(t *testing.T) agentStory {
-	s := agentStory{rig.NewUser(t), mock.New(t)}
+func newAgentStory(t *testing.T, furtherHosts ...string) agentStory {
+	s := agentStory{rig.NewUser(t), mock.New(t, furtherHosts...)}
 	reachRegistries(s.User, s.model.PEM())
 	for _, secret := range []string{"anthropic", "openai", "gemini"} {
 		s.SetSecret(secret, modelKey)
@@ -63,8 +63,8 @@ func (s agentStory) takeTurn(agent string) (pane string) {
 	s.Sh(agent, "mkfifo /tmp/go")
 	pane = s.Run("pane", "new", agent)
 	s.waitStatus(pane, "idle")
-	if agent == "opencode" {
-		s.WaitPane(pane, "Ask anything") // Its plugins load before it reads keys.
+	if prompt := map[string]string{"opencode": "Ask anything", "qwen": "Type your message"}[agent]; prompt != "" {
+		s.WaitPane(pane, prompt) // These say that they are idle before they read keys.
 	}
 	// As a paste, the prompt is never mistaken for one together with the Enter after it.
 	s.Run("pane", "send", pane, "\x1b[200~"+mock.Prompt("cat /tmp/go >notes.txt")+"\x1b[201~")
@@ -86,7 +86,7 @@ func (s agentStory) takeTurn(agent string) (pane string) {
 func (s agentStory) checkKey(sandbox string) {
 	rig.Equal(s.T, "the keys that the model saw", s.model.Keys(), []string{modelKey})
 	inGuest := s.Sh(sandbox, `cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n'; grep -rahoE 'made-up-[a-z0-9-]*' ~ /tmp /workspace -D skip || :`)
-	rig.Contains(s.T, inGuest, "_API_KEY=cohort_lease_")
+	rig.Contains(s.T, inGuest, "cohort_lease_")
 	if strings.Contains(inGuest, modelKey) {
 		s.T.Error("the key is in the guest")
 	}

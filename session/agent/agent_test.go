@@ -52,7 +52,7 @@ func loadText(t *testing.T, text string) (*Profile, error) {
 
 func TestBuiltInProfiles(t *testing.T) {
 	names := Names(t.TempDir())
-	if !slices.Equal(names, []string{"claude", "codex", "gemini", "opencode"}) {
+	if !slices.Equal(names, []string{"claude", "codex", "copilot", "gemini", "opencode", "pi", "qwen"}) {
 		t.Fatalf("the agents are %q", names)
 	}
 	for _, name := range names {
@@ -190,10 +190,10 @@ func fetch(t *testing.T, from Registry) (files []string, err error) {
 }
 
 func TestFetch(t *testing.T) {
-	native := []string{"package/run", "binary"}
+	native := []string{"package/run", "binary", "package/search", elfMagic + "code"}
 	files, err := fetch(t, registry(t, false, map[string][]string{"native": native, "tool": {"package/out", "->../..", "package/out/file", "text"}}))
 	must(t, err)
-	if want := []string{"-rwxr-xr-x /node_modules/alias/run", "-rw-r--r-- /out/file"}; !slices.Equal(files, want) {
+	if want := []string{"-rwxr-xr-x /node_modules/alias/run", "-rwxr-xr-x /node_modules/alias/search", "-rw-r--r-- /out/file"}; !slices.Equal(files, want) {
 		t.Errorf("the cache has %q, want %q", files, want)
 	}
 	for want, from := range map[string]Registry{

@@ -8,6 +8,7 @@ import (
 func TestFollowUp(t *testing.T) {
 	for name, want := range map[string]string{
 		"claude": " --print --continue -- -hi", "codex": " resume --last -- -hi", "gemini": " --resume latest --prompt=-hi", "opencode": " run --continue -- -hi",
+		"copilot": " --silent --continue --prompt=-hi", "pi": " --print --continue -- -hi", "qwen": " --continue --prompt=-hi",
 	} {
 		p, err := Load(t.TempDir(), name)
 		if err != nil {

@@ -21,7 +21,8 @@ var selfRunning = []struct {
 		`|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|azure-pipelines|bitbucket-pipelines|cloudbuild)\.ya?ml|jenkinsfile`)},
 	{"an editor may run it", anywhere(`\.(vscode|idea|zed|devcontainer|helix)/.+|[^/]+\.code-workspace|\.devcontainer\.json` +
 		`|\.(exrc|nvimrc|vimrc|lvimrc|nvim\.lua|lazy\.lua|dir-locals\.el)|(\.?eslint|\.?prettier)(rc|\.config)\.[cm]?[jt]s`)},
-	{"an agent on the host may run it", anywhere(`\.(claude|codex|gemini|cursor|opencode)/.+|\.mcp\.json|opencode\.jsonc?`)},
+	{"an agent on the host may run it", anywhere(`\.(claude|codex|gemini|cursor|opencode|pi|qwen|copilot)/.+|\.mcp\.json|opencode\.jsonc?` +
+		`|\.github/((hooks|extensions|copilot)/.+|(mcp|lsp)\.json)`)},
 	{"a shell may run it", anywhere(`\.envrc|\.direnv/.+|\.env(\.local)?|\.?mise(\.[^/]+)?\.toml|\.mise/.+|\.tool-versions|\.autoenv[^/]*|(flake|shell)\.nix`)},
 	{"git may run it", anywhere(`\.(husky|githooks|git-hooks)/.+|\.pre-commit-config\.ya?ml|\.?lefthook[^/]*|\.?lint-?staged[^/]*|\.git(attributes|modules)|\.lfsconfig`)},
 	{"a package manager may run it", anywhere(`package\.json|\.npmrc|\.yarnrc(\.yml)?|\.yarn/(plugins|releases)/.+|\.pnpmfile\.[cm]js|pnpm-workspace\.yaml|binding\.gyp` +
