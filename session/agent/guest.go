@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"cohort/session/personal"
+	"cohort/session/personal/settings"
 	"cohort/vm/problem"
 )
 
@@ -31,14 +33,33 @@ var (
 // Install is the command that puts the agent on a sandbox's PATH and seeds its
 // settings. It may run any number of times. token stands in for the agent's key.
 func (p *Profile) Install(release Release, token string) []string {
-	const shown = 20 // Claude Code knows a key by this much of its end.
-	fill := strings.NewReplacer("{token}", token, "{token_end}", token[max(0, len(token)-shown):])
 	argv := []string{"sh", "-c", installScript, "cohort", p.name, release.Program, p.VolumePath(), p.CopyPath(),
 		fmt.Sprint(p.signsIn), p.SignIn.File, p.SignIn.Logout}
 	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
-		argv = append(argv, name, fill.Replace(p.Files[name]))
+		argv = append(argv, name, p.fill(name, token))
 	}
 	return argv
+}
+
+func (p *Profile) fill(name, token string) string {
+	const shown = 20 // Claude Code knows a key by this much of its end.
+	return strings.NewReplacer("{token}", token, "{token_end}", token[max(0, len(token)-shown):]).Replace(p.Files[name])
+}
+
+// Settings returns those of the Files that are merged into the user's. token is as for Install,
+// which writes the others where they are missing.
+func (p *Profile) Settings(token string) map[string]personal.File {
+	files := map[string]personal.File{}
+	for name := range p.Files {
+		file := personal.File{Content: []byte(p.fill(name, token)), Mode: 0o600}
+		if p.signsIn { // Signing in may have edited it.
+			file.Assumed = file.Content
+		}
+		if _, err := settings.Parse(name, file.Content); err == nil && settings.Knows(name) && name != p.SignIn.File {
+			files[name] = file
+		}
+	}
+	return files
 }
 
 // Start is the command that opens the agent at its prompt, or with one if that is given.

@@ -38,8 +38,10 @@ elif [ -e "$mark" ]; then
 	rm "$mark"
 fi
 
+# The credential's file may have a lease that another has replaced.
+is_outdated() { [ "./$1" = "$credential" ] && grep -qs cohort_lease_ "./$1" && [ "$(cat "./$1")" != "$(printf %s "$2")" ]; }
 while [ $# -gt 0 ]; do
-	if [ ! -e "$1" ] && [ ! -L "$1" ]; then
+	if [ ! -e "$1" ] && [ ! -L "$1" ] || is_outdated "$1" "$2"; then
 		case $1 in */*) mkdir -p "./${1%/*}" ;; esac
 		printf %s "$2" >"./$1.new"
 		mv "./$1.new" "./$1"

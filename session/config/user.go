@@ -12,6 +12,7 @@ import (
 
 	"cohort/session/config/preset"
 	"cohort/session/config/tomlfile"
+	"cohort/session/personal"
 	"cohort/vm/lease"
 	"cohort/vm/problem"
 	"cohort/vm/remote"
@@ -41,6 +42,15 @@ const (
 	RecordOff   Recording = "off"
 )
 
+// AgentSettings says whether sandboxes get the instructions, skills and settings of the user's own agents.
+type AgentSettings string
+
+// The values of `agent_settings`. The zero value means that the user has yet to say, and brings nothing.
+const (
+	BringSettings AgentSettings = "bring"
+	LeaveSettings AgentSettings = "leave"
+)
+
 // User is the user's own config.toml. Nothing changes it once it is parsed, so
 // copies may share its maps.
 type User struct {
@@ -51,6 +61,9 @@ type User struct {
 	// Clipboard is empty only in the zero User, where it means ClipboardAsk.
 	Clipboard Clipboard
 	Record    Recording
+	// Shell is one of personal.Shells, or empty for the user's login shell.
+	Shell         string
+	AgentSettings AgentSettings
 	// Host is where new sandboxes run, named as for ssh; empty for this machine.
 	Host string
 	// Secrets says where the secrets live that are not in the vault.
@@ -72,6 +85,9 @@ type userFile struct {
 	Host      string                  `toml:"host"`
 	Secrets   map[string]secretSource `toml:"secrets"`
 	Providers map[string]Provider     `toml:"provider"`
+
+	Shell         string        `toml:"shell"`
+	AgentSettings AgentSettings `toml:"agent_settings"`
 }
 
 type secretSource struct {
@@ -99,9 +115,14 @@ func ParseUser(dir string, data []byte) (User, error) {
 		return User{}, err
 	}
 	written.name, written.file = UserFile, file
+	if filepath.IsAbs(written.Shell) { // Its place in a sandbox is another.
+		written.Shell = filepath.Base(written.Shell)
+	}
 	if err := cmp.Or(
 		file.OneOf("clipboard", "value of clipboard,", string(written.Clipboard), string(ClipboardAsk), string(ClipboardAllow), string(ClipboardDeny)),
 		file.OneOf("record", "value of record,", string(written.Record), string(RecordShown), string(RecordAll), string(RecordOff)),
+		file.OneOf("shell", "shell", written.Shell, personal.Shells...),
+		file.OneOf("agent_settings", "value of agent_settings,", string(written.AgentSettings), string(BringSettings), string(LeaveSettings)),
 		written.validate(),
 	); err != nil {
 		return User{}, err
@@ -113,7 +134,7 @@ func ParseUser(dir string, data []byte) (User, error) {
 		Theme: written.Theme, Host: written.Host, Keys: written.Keys, Clipboard: cmp.Or(written.Clipboard, ClipboardAsk),
 		Record: written.Record, Secrets: map[string]lease.Source{}, dir: dir, defaults: written.Project,
 	}
-	user.Providers = written.Providers
+	user.Providers, user.Shell, user.AgentSettings = written.Providers, written.Shell, written.AgentSettings
 	for _, name := range slices.Sorted(maps.Keys(written.Secrets)) {
 		source, err := written.Secrets[name].resolve(dir)
 		if err := cmp.Or(lease.ValidateName(name), err); err != nil {

@@ -1,6 +1,7 @@
-// Package provision runs what a sandbox needs after a boot: the user's dotfiles,
-// and the packages, setup and start commands of cohort.toml. It works only within
-// operations, and what is done is in the sandbox's record.
+// Package provision gives a sandbox what it needs after a boot: the user's own files and
+// habits, and the packages, setup and start commands of cohort.toml. Commands run only
+// within operations, and what is done is in the sandbox's record. Each connection has a
+// goroutine that copies in the user's files as they are saved, and they share a watcher.
 package provision
 
 import (
@@ -54,15 +55,18 @@ type Provisioner struct {
 
 	// startOwed means that this boot's start commands have not run, as when they wait for a set-up that works.
 	startOwed sandbox.ConnSlot[bool]
+	adopted   sandbox.ConnSlot[adopted]
+	sources   sources
 }
 
-// Begin is the sandbox.Service that comes before the agent's, whose settings go over the dotfiles.
+// Begin is the sandbox.Service that gives a guest the user's own things. It comes before the agent's.
 func (p *Provisioner) Begin(ctx context.Context, op *sandbox.Operation) error {
 	if conn := op.Sandbox.Conn(); conn.FreshBoot || op.Sandbox.Record().Provisioning {
 		p.startOwed.Set(conn, true)
 		p.markUnfinished(op, true)
-		p.copyDotfiles(ctx, op)
 	}
+	p.attachHome(ctx, op)
+	p.adoptHabits(ctx, op)
 	return nil
 }
 
@@ -76,6 +80,7 @@ func (p *Provisioner) Finish(ctx context.Context, op *sandbox.Operation) error {
 	if err := SetUp(ctx, op); err != nil {
 		return err
 	}
+	p.installShell(ctx, op, false)
 	p.startOwed.Set(conn, false)
 	for _, command := range op.Sandbox.Settings().Start {
 		// Giving up the wait kills only the shell that waits.
@@ -95,13 +100,20 @@ func (p *Provisioner) CatchUp(ctx context.Context, op *sandbox.Operation) error 
 	if p.startOwed.Get(op.Sandbox.Conn()) {
 		return p.Finish(ctx, op)
 	}
+	defer p.installShell(ctx, op, false)
 	return SetUp(ctx, op)
 }
 
-// SettingsChanged runs a set-up that is new.
+// SettingsChanged runs a set-up that is new, and follows the user's choices for their own things.
 func (p *Provisioner) SettingsChanged(conn *sandbox.Conn, old project.Settings) {
 	if setUpDigest(conn.Sandbox.Settings()) != setUpDigest(old) {
 		conn.Sandbox.QueueIfReady(p.CatchUp)
+	}
+	if habitsFor(conn.Sandbox).Shell != p.adopted.Get(conn).habits.Shell {
+		conn.Sandbox.QueueIfReady(p.changeShell)
+	}
+	if h := homeFolders.Get(conn); h != nil {
+		h.stale.Fire()
 	}
 }
 

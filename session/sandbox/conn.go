@@ -8,9 +8,11 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cohort/session/background"
+	"cohort/session/callback"
 	"cohort/session/config"
 	"cohort/session/events"
 	"cohort/vm"
@@ -49,6 +51,7 @@ type Conn struct {
 	gateway     *egress.Gateway // nil if the guest has no network
 	clock       clock
 	gitIdentity map[string]string
+	personal    atomic.Pointer[map[string]string]
 	work        *background.Group
 	slots       sync.Map
 }
@@ -59,10 +62,18 @@ func (c *Conn) Context() context.Context { return c.work.Context() }
 // Go starts a goroutine that ends with Context, and reports whether it was not too late.
 func (c *Conn) Go(work func()) bool { return c.work.Go(work) }
 
+// SetPersonal replaces the variables for the user's shell, time zone and locale. The settings override them.
+func (c *Conn) SetPersonal(variables map[string]string) { c.personal.Store(&variables) }
+
 // Environment is what every program in the sandbox starts with.
 func (c *Conn) Environment() (env []string) {
 	sb := c.Sandbox
-	for _, variables := range []map[string]string{config.WithGitDefaults(sb.Settings().Env, c.gitIdentity), sb.all.Parts.Access.LeaseTokens(sb)} {
+	settings := map[string]string{"BROWSER": callback.Opener}
+	if personal := c.personal.Load(); personal != nil {
+		maps.Copy(settings, *personal)
+	}
+	maps.Copy(settings, config.WithGitDefaults(sb.Settings().Env, c.gitIdentity))
+	for _, variables := range []map[string]string{settings, sb.all.Parts.Access.LeaseTokens(sb)} {
 		for _, name := range slices.Sorted(maps.Keys(variables)) {
 			env = append(env, name+"="+variables[name])
 		}

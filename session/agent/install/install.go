@@ -17,6 +17,7 @@ import (
 	"cohort/session/home"
 	"cohort/session/hosts"
 	"cohort/session/project"
+	"cohort/session/provision"
 	"cohort/session/sandbox"
 	"cohort/store"
 	"cohort/vm"
@@ -70,9 +71,9 @@ func (in *Installer) InstallAgain(conn *sandbox.Conn) {
 	})
 }
 
-// SettingsChanged installs the agent that the settings now name.
+// SettingsChanged installs the agent that the settings now name, or points it at their provider.
 func (in *Installer) SettingsChanged(conn *sandbox.Conn, old project.Settings) {
-	if conn.Sandbox.Settings().Agent != old.Agent {
+	if now := conn.Sandbox.Settings(); now.Agent != old.Agent || !now.Profile.PaysLike(old.Profile) {
 		conn.Sandbox.QueueIfReady(in.Install)
 	}
 }
@@ -147,6 +148,7 @@ func (in *Installer) writeToGuest(ctx context.Context, op *sandbox.Operation, p 
 	if err != nil {
 		return err
 	}
+	provision.SyncHome(ctx, op)
 	sb, variable := op.Sandbox, p.Key().Env
 	conn, command := sb.Conn(), p.Install(release, cmp.Or(in.Access.LeaseTokens(sb)[variable], sb.Settings().Env[variable]))
 	status, output, err := conn.RunBriefly(ctx, command, nil)

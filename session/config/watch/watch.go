@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func (e Event) Confirm() ([]byte, error) {
 	return e.Data, e.Err
 }
 
-// Watcher follows a changing set of files, which need not exist.
+// Watcher follows a changing set of files or folders, which need not exist.
 type Watcher struct {
 	read    func(path string) ([]byte, error)
 	changed func(Event)
@@ -170,10 +171,11 @@ func (w *Watcher) nextCheck() <-chan time.Time {
 	return time.After(time.Until(next))
 }
 
-// scheduleCheck schedules a look at every file that is at or below name.
+// scheduleCheck schedules a look at every file that is at or below name, and at the folder that holds name.
 func (w *Watcher) scheduleCheck(name string) {
 	folder := strings.TrimSuffix(name, "/") + "/"
-	concerns := func(path string) bool { return path == name || strings.HasPrefix(path, folder) }
+	parent := filepath.Dir(name)
+	concerns := func(path string) bool { return path == name || path == parent || strings.HasPrefix(path, folder) }
 	for _, f := range w.files {
 		if slices.ContainsFunc(f.names, concerns) {
 			f.due, f.wasEmpty = time.Now().Add(debounce), false
@@ -250,6 +252,11 @@ func (w *Watcher) watchFolders(path string, f *file) error {
 			return cannotWatch(err)
 		}
 		f.folders = append(f.folders, folder)
+	}
+	// What read makes of a folder may depend on its entries.
+	last := f.names[len(f.names)-1]
+	if info, err := os.Lstat(last); err == nil && info.IsDir() && w.notify.Add(last) == nil {
+		f.folders = append(f.folders, last)
 	}
 	return nil
 }
