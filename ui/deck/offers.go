@@ -28,6 +28,7 @@ type offers struct {
 	firstRun   bool         // the agents for its question have been asked for
 	agents     []agent.Info // are yet to be offered
 	tmuxPrefix string       // is yet to be offered
+	bring      bringOffer
 }
 
 func (m *model) makeOffers() tea.Cmd {
@@ -48,8 +49,11 @@ func (m *model) makeOffers() tea.Cmd {
 		return agents.LacksKey(m.ui, sb) && !slices.Contains(o.secrets, sb.Agent.Secret)
 	})
 	firstRun := state.FirstRun && (!o.firstRun || o.agents != nil) && len(state.Trust) == 0 && !m.ui.Sandbox(m.ui.Focused().Sandbox).Untrusted
+	search, searching, bring := o.bring.check(m.ui)
 	switch rest := m.grid.Keyboard.RestsAt(); {
-	case request.Project == "" && keyless.Name == "" && o.tmuxPrefix == "" && !firstRun, !m.grid.HasKeys(), m.prefixed:
+	case searching:
+		return search
+	case request.Project == "" && !bring && keyless.Name == "" && o.tmuxPrefix == "" && !firstRun, !m.grid.HasKeys(), m.prefixed:
 		return nil
 	case m.ui.Now.Before(rest):
 		m.ui.WakeAt(rest)
@@ -57,6 +61,8 @@ func (m *model) makeOffers() tea.Cmd {
 	case request.Project != "":
 		o.trust = append(o.trust, request.Project+request.Digest)
 		return sandboxes.TrustPage(m.ui, request).Offer()
+	case bring:
+		return m.offerToBring()
 	case keyless.Name != "":
 		o.secrets = append(o.secrets, keyless.Agent.Secret)
 		return agents.KeyPage(m.ui, keyless).Offer()
