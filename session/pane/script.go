@@ -12,10 +12,12 @@ import (
 )
 
 const (
-	// An agent takes an Enter that comes hard upon text for a line break in a paste. So a script's
-	// Enter waits up to echoWait for the text to show, and then for pasteGap, which is longer than
-	// any agent that we know takes a paste to last.
-	echoWait, echoPoll, pasteGap = 2 * time.Second, 10 * time.Millisecond, 200 * time.Millisecond
+	// An agent takes an Enter that comes hard upon text for a line break in a paste. So a script's Enter
+	// waits for the text to show, and then for pasteGap, which is longer than any agent's own wait.
+	pasteGap, echoPoll = 200 * time.Millisecond, 10 * time.Millisecond
+	// Text may never show. It is given up once the screen has changed and then rested for
+	// echoWait, or after slowEchoWait, which leaves an agent time to start on a busy machine.
+	echoWait, slowEchoWait = 2 * time.Second, 20 * time.Second
 	// echoLength is how many characters of the text's end are looked for.
 	echoLength = 8
 	// turnWait is how long a program has to report a new status after a script's Enter. A line
@@ -25,9 +27,9 @@ const (
 
 // typedText is the latest text that a script has typed into a pane.
 type typedText struct {
-	at     time.Time
-	end    string // its last characters, without spaces
-	before int    // how often the screen showed those before
+	until  time.Time // it may take so long to show
+	end    string    // its last characters
+	before string    // the screen's text just before. Neither has spaces, as a line may be broken anywhere.
 }
 
 // submission is a script's latest Enter.
@@ -77,8 +79,11 @@ func (p *pane) encodeForScript(key string) (encoded []byte, submits bool) {
 		return encoded, true
 	}
 	if text := []rune(withoutSpaces(key)); string(encoded) == key && len(text) > 0 {
-		end := string(text[max(len(text)-echoLength, 0):])
-		p.typed = typedText{time.Now(), end, strings.Count(withoutSpaces(s.Capture(false)), end)}
+		wait := slowEchoWait
+		if s.Status() == "working" || p.agent == nil && s.Status() == "" { // The first one's screen never rests.
+			wait = echoWait
+		}
+		p.typed = typedText{time.Now().Add(wait), string(text[max(len(text)-echoLength, 0):]), withoutSpaces(s.Capture(false))}
 	}
 	return encoded, false
 }
@@ -92,19 +97,30 @@ func (ps *Panes) sendUpToEnter(ctx context.Context, p *pane, input []byte) error
 			return err
 		}
 	}
+	if err := p.awaitEcho(ctx); err != nil {
+		return err
+	}
+	p.locked(func() { p.submitted = submission{time.Now().Add(turnWait), p.screen.StatusChanges()} })
+	return nil
+}
+
+// awaitEcho returns once the program has taken in the text that was typed last. The caller holds p.scripting.
+func (p *pane) awaitEcho(ctx context.Context) error {
 	typed := p.typed
 	p.typed = typedText{}
-	for wait := echoPoll; wait == echoPoll && time.Since(typed.at) < echoWait; {
-		p.locked(func() {
-			if strings.Count(withoutSpaces(p.screen.Capture(false)), typed.end) > typed.before {
-				wait = pasteGap
-			}
-		})
-		if err := vm.Sleep(ctx, wait); err != nil {
+	for last, rested := typed.before, typed.until; time.Now().Before(typed.until) && time.Now().Before(rested); {
+		var text string
+		p.locked(func() { text = withoutSpaces(p.screen.Capture(false)) })
+		if strings.Count(text, typed.end) > strings.Count(typed.before, typed.end) {
+			return vm.Sleep(ctx, pasteGap)
+		}
+		if text != last {
+			last, rested = text, time.Now().Add(echoWait)
+		}
+		if err := vm.Sleep(ctx, echoPoll); err != nil {
 			return err
 		}
 	}
-	p.locked(func() { p.submitted = submission{time.Now().Add(turnWait), p.screen.StatusChanges()} })
 	return nil
 }
 
