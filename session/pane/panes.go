@@ -34,6 +34,8 @@ type Agents interface {
 	Installed(*sandbox.Conn) (*agent.Profile, error)
 	// InstallAgain returns at once.
 	InstallAgain(*sandbox.Conn)
+	// KeyProblem says why the agent has no key, if it needs one. Unless that is settled, it is too early to tell.
+	KeyProblem(*sandbox.Sandbox) (problem string, settled bool)
 }
 
 // Recorder hears what the user gives to a sandbox's panes.
