@@ -22,6 +22,8 @@ type AskAgentRequest struct {
 type SignInRequest struct {
 	Sandbox string
 	On      bool
+	// Token, if given, is the sign-in itself.
+	Token string
 }
 
 // UndoTurnRequest asks to undo a sandbox's last turn, or to redo one.
@@ -46,6 +48,9 @@ var (
 		return c.manager.History.Converse(c.reporting(), in.Sandbox, in.Prompt, in.Continue, c.stdio())
 	})
 	SignIn = define("sign-in", func(c *call, in SignInRequest) (layout.PaneID, error) {
+		if in.Token != "" {
+			return c.manager.SignIns.SignInWith(c.reporting(), in.Sandbox, in.Token)
+		}
 		return c.manager.SignIns.SignIn(c.reporting(), in.Sandbox, in.On)
 	})
 	StartTasks = define("start-tasks", func(c *call, in task.Options) (StartedTasks, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -82,22 +83,36 @@ func agentAskCommand(a *app) *cobra.Command {
 
 func agentSignInCommand(a *app) *cobra.Command {
 	cmd := command("sign-in NAME", "Run a sandbox's agent on a subscription, in place of a key", func(ctx context.Context, args []string) error {
-		if err := do(ctx, a, daemon.Sandbox, args[0]); err != nil {
-			return err
-		}
-		if err := a.confirm(ctx, "A subscription's credential lives in the sandbox, where any program can read it,\nand the hosts that it needs are allowed. The agent starts again. Go on?"); err != nil {
-			return err
-		}
-		pane, err := call(ctx, a, daemon.SignIn, daemon.SignInRequest{Sandbox: args[0], On: true})
+		sandbox, err := call(ctx, a, daemon.Sandbox, args[0])
 		if err != nil {
 			return err
 		}
-		tell("The agent signs in in its pane. Open the deck with `cohort`; Ctrl-b L there copies the link.")
+		question, token := "A subscription's credential", os.Getenv(sandbox.Agent.SignInEnv)
+		if token != "" {
+			question = "Your $" + sandbox.Agent.SignInEnv + " is handed to the agent. It then"
+		}
+		if err := a.confirm(ctx, question+" lives in the sandbox, where any program can read it,\nand the hosts that it needs are allowed. The agent starts again. Go on?"); err != nil {
+			return err
+		}
+		if err := agent.KeepProject(a.home.Config, sandbox.Agent.Name, os.Getenv); err != nil {
+			return err
+		}
+		pane, err := call(ctx, a, daemon.SignIn, daemon.SignInRequest{Sandbox: args[0], On: true, Token: token})
+		if err != nil {
+			return err
+		}
+		if token != "" {
+			tell("The agent is signed in with your $%s, which only the sandbox keeps.", sandbox.Agent.SignInEnv)
+		} else {
+			tell("The agent signs in in its pane. Open the deck with `cohort`; Ctrl-b L there copies the link.")
+		}
 		_, err = fmt.Println(pane)
 		return err
 	})
 	cmd.Long = `Has the agent sign in by its own flow, inside the sandbox, and prints its pane's id.
-Unlike a leased key, that credential is in the guest. "cohort lease ls" shows it.`
+Unlike a leased key, that credential is in the guest. "cohort lease ls" shows it.
+Claude Code takes your $CLAUDE_CODE_OAUTH_TOKEN in place of that flow, and Gemini CLI
+gets your $GOOGLE_CLOUD_PROJECT, which a Workspace account needs.`
 	return cmd
 }
 
