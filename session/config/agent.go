@@ -20,9 +20,9 @@ type Needs struct {
 	// Only the user's choice of a provider sets the rest. Chosen has variables that go
 	// before those of any file. With it, so does the variable of the first credential.
 	Chosen map[string]string
-	// SendIn is as in lease.Credential, for that credential's secret, and Models as in egress.Rules.
-	SendIn string
-	Models []Rule
+	// SendIn and PlainVia are as in lease.Credential, for that credential's secret, and Models as in egress.Rules.
+	SendIn, PlainVia string
+	Models           []Rule
 }
 
 // CheckUnder holds what was decoded from a table of file to the rules of a cohort.toml.
@@ -66,7 +66,7 @@ func (s Settings) With(agent string, n Needs) Settings {
 	}
 	for _, c := range mapped(n.Credentials, Credential.lease) {
 		if c.Env == n.Credentials[0].Env {
-			c.SendIn = n.SendIn
+			c.SendIn, c.PlainVia = n.SendIn, n.PlainVia
 		}
 		if !taken[c.Env] {
 			s.Credentials = append(s.Credentials, c)

@@ -27,6 +27,7 @@ func (x *exchange) upstreamProtocol() upstreamProtocol {
 func (x *exchange) forward(r routedDecision, judged judgement, activePolicy *activePolicy) {
 	g := x.gateway
 	to := g.destination(x.target, r.route, x.upstreamProtocol())
+	x.swap.Via = r.route.via
 	dialPlan := to.planDial()
 	if dialPlan.err != nil {
 		x.refuse(r.failed(dialPlan.err))

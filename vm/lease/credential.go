@@ -36,6 +36,8 @@ type Credential struct {
 	SigV4  bool   `json:"sigv4,omitempty"`
 	// SendIn is the header that the secret leaves in, for a host that reads another than Header.
 	SendIn string `json:"send_in,omitempty"`
+	// PlainVia is an address on the host's loopback. The secret may go without TLS where a rule leads to just that.
+	PlainVia string `json:"plain_via,omitempty"`
 	// Methods and Paths narrow where it is attached, as in an egress rule.
 	Methods []string `json:"methods,omitempty"`
 	Paths   []string `json:"paths,omitempty"`

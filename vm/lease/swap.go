@@ -35,6 +35,9 @@ type Swap struct {
 	// SignsIn means that the host takes only the tokens of the sandbox's sign-in.
 	SignsIn bool
 
+	// Via is where the request's rule leads in place of its host. The gateway sets it before Attach.
+	Via string
+
 	guarded    bool // the host takes only the user's own credentials
 	redirected bool // a host with a credential sent the sandbox here
 	issuer     issuer
@@ -136,8 +139,8 @@ func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, e
 			Hint("It works only for %s. The attempt is shown to the user", strings.Join(hostTexts(hostsOf(l.Secret, l.credentials)), ", "))
 	case !s.broker.pinnedTo(l.Secret, host):
 		return l.ID, false, s.broker.pinError(l.Secret, []match.HostPattern{{Name: host.Name}})
-	case !s.to.TLS && !fault.Weak("lease-tls"):
-		return l.ID, false, problem.New("the secret %q is sent only over TLS", l.Secret).Hint("Use https://")
+	case !s.to.TLS && !fault.Weak("lease-tls") && l.credentials[0].PlainVia == "":
+		return l.ID, false, errPlain(l.Secret)
 	}
 	for _, c := range l.credentials {
 		if !c.hasHost(host) || !c.carries(req, token) {
@@ -153,6 +156,10 @@ func (s *Swap) examine(token string, req *http.Request) (id string, leak bool, e
 		return "", false, nil // anywhere else on its own host, a token is only text
 	}
 	return l.ID, false, err
+}
+
+func errPlain(secret string) error {
+	return problem.New("the secret %q is sent only over TLS", secret).Hint("Use https://")
 }
 
 func (c compiledCredential) permits(to Destination) bool {
@@ -173,6 +180,9 @@ func (s *Swap) Attach(req *http.Request) (Scrubber, []context.Context, error) {
 	}
 	b := s.broker
 	for _, u := range s.uses {
+		if !s.to.TLS && !fault.Weak("lease-tls") && (s.Via == "" || s.Via != u.credential.PlainVia) {
+			return Scrubber{}, nil, errPlain(u.credential.Secret)
+		}
 		b.refresh(u.lease)
 	}
 	secrets, lifetimes, err := s.secretsInUse()

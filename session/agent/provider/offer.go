@@ -2,7 +2,6 @@ package provider
 
 import (
 	"cmp"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,7 +96,7 @@ func (p *Provider) Offer(wanted config.Provider, speaks []string, env Environmen
 		}
 	}
 	if choice.URL = ""; route.Gateway {
-		choice.URL = route.choice.URL
+		choice.URL = route.address.onHost()
 	}
 	offer.Choice, offer.Title, offer.Secret = choice, route.Title, route.Secret
 	return offer, nil
@@ -177,16 +176,4 @@ func OfferKey(own config.Credential, all []*Provider, env Environment) (Offer, e
 			Hint("If it is for that host, give it with: cohort secret set %s", own.Secret)
 	}
 	return offer, nil
-}
-
-// hostOf returns the host of an address as people write it in a variable, with or without a scheme.
-func hostOf(address string) string {
-	if !strings.Contains(address, "://") {
-		address = "https://" + address
-	}
-	u, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
-	return strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
 }

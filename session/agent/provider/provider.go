@@ -145,7 +145,7 @@ func All(configDir string) (all []*Provider, err error) {
 }
 
 func (p *Provider) check(file *tomlfile.File) error {
-	if _, err := parseURL(strings.ReplaceAll(p.URL, "{region}", "region")); err != nil {
+	if _, err := parseAddress(strings.ReplaceAll(p.URL, "{region}", "region")); err != nil {
 		return file.Errorf("url", "%w", err)
 	}
 	if len(p.APIs) == 0 {

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cohort/session/config"
-	"cohort/vm/egress/match"
 	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
@@ -27,8 +24,8 @@ type Route struct {
 	Gateway bool
 
 	provider *Provider
-	choice   config.Provider // with the URL and the header that hold
-	url      *url.URL
+	choice   config.Provider // with the header that holds, and the URL that a sandbox uses
+	address  address
 }
 
 // A valueError is a fault in one key of the user's choice, which a flag of that name gives too.
@@ -95,49 +92,21 @@ func (r *Route) locate() error {
 	if err != nil {
 		return err
 	}
-	home, err := parseURL(own)
+	home, err := parseAddress(own)
 	if err == nil {
-		r.url, err = parseURL(cmp.Or(r.choice.URL, own))
+		r.address, err = parseAddress(cmp.Or(r.choice.URL, own))
 	}
 	if err != nil {
 		return valueError{err, "url"}
 	}
-	r.url.Path = strings.TrimSuffix(r.url.Path, p.Trim)
-	if r.Host, r.Gateway = r.url.Hostname(), r.url.Host != home.Host; r.Gateway {
-		r.Title, r.Secret = "the gateway "+r.url.Host, p.Name+"@"+r.Host
+	r.address.path = strings.TrimSuffix(r.address.path, p.Trim)
+	if r.Gateway = r.address.host != home.host || r.address.port != home.port; r.Gateway {
+		r.Title, r.Secret = "the gateway "+r.address.name(), p.Name+"@"+r.address.host
 	} else {
-		r.url = home
+		r.address = home
 	}
-	r.choice.URL = r.url.String()
+	r.Host, r.choice.URL = r.address.host, r.address.inSandbox()
 	return nil
-}
-
-var plainPath = lazy.Compile(`^(/[\w~:@+-][\w.~:@+-]*)*$`)
-
-// parseURL returns a base address in its one form. No error quotes it, as it may hold a password.
-func parseURL(text string) (*url.URL, error) {
-	const example = "Write it like https://llm.example.com/v1"
-	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
-		return nil, problem.New("the address is not an https URL").Hint(example)
-	}
-	host, err := match.ParseHost(u.Hostname())
-	port, _ := strconv.Atoi(cmp.Or(u.Port(), "443")) // It is all digits.
-	switch u.Path = strings.TrimRight(u.Path, "/"); {
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return nil, problem.New("the address has a user, a password or a query").Hint("%s, and give the key as a secret", example)
-	case err != nil || host.Addr.Is6() || port < 1 || port > 65535 || !plainPath().MatchString(u.Path):
-		return nil, problem.New("the address has a host, a port or a path that no rule can name").Hint(example)
-	case host.Addr.IsLoopback() || host.Name == "localhost" || strings.HasSuffix(host.Name, ".localhost"):
-		return nil, problem.New("the address is on loopback, which in a sandbox is the sandbox itself").Hint("Give the gateway a name, and route that here with via in a rule")
-	case u.Scheme == "http":
-		return nil, problem.New("the address is plain http, and a secret is sent only over TLS").Hint("Give the gateway's https address")
-	}
-	clean := &url.URL{Scheme: u.Scheme, Host: host.Name, Path: u.Path}
-	if port != 443 {
-		clean.Host += ":" + strconv.Itoa(port)
-	}
-	return clean, nil
 }
 
 var placeholder = lazy.Compile(`\{(url|gateway|region|project|model)(\??)\}`)
@@ -172,16 +141,14 @@ lines:
 // token in the variable env, and sends it in header or else in the API's usual one.
 // more has further requests that need the secret, at the provider itself.
 func (r *Route) Needs(env, header string, more []config.Rule) (needs config.Needs, err error) {
-	api, port := apis()[r.API], 443
-	if r.url.Port() != "" {
-		port, _ = strconv.Atoi(r.url.Port()) // parseURL wrote it.
-	}
+	api, at := apis()[r.API], r.address
+	needs.PlainVia = at.via
 	var rules []config.Rule
 	for method, paths := range map[string][]string{"GET": api.Get, "POST": api.Post} {
 		// A company's gateway is often on its own network. Its certificate still has to be good.
-		rule := config.Rule{Host: r.Host, Ports: []int{port}, Methods: []string{method}, Private: r.Gateway}
+		rule := config.Rule{Host: r.Host, Ports: []int{at.port}, Methods: []string{method}, Private: r.Gateway && at.via == "", Via: at.via}
 		for _, path := range paths {
-			rule.Paths = append(rule.Paths, r.url.Path+path)
+			rule.Paths = append(rule.Paths, at.path+path)
 		}
 		if len(paths) > 0 {
 			rules = append(rules, rule)
@@ -206,7 +173,7 @@ func (r *Route) Needs(env, header string, more []config.Rule) (needs config.Need
 		credential.Hosts, credential.Methods, credential.Paths = []string{rule.Host}, rule.Methods, rule.Paths
 		needs.Allow, needs.Credentials = append(needs.Allow, rule), append(needs.Credentials, credential)
 	}
-	needs.Models = []config.Rule{{Host: r.Host, Ports: []int{port}, Paths: []string{r.url.Path + "/**"}}}
+	needs.Models = []config.Rule{{Host: r.Host, Ports: []int{at.port}, Paths: []string{at.path + "/**"}}}
 	return needs, nil
 }
 

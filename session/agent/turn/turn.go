@@ -151,6 +151,12 @@ func (t *Turns) Converse(ctx context.Context, name, prompt string, goOn bool, st
 		return 0, err
 	}
 	p, _ := t.Agents.Installed(conn)
+	if p != nil && !p.PaysLike(conn.Sandbox.Settings().Profile) { // The user has just chosen a provider.
+		if err := conn.Sandbox.Operate(ctx, func(op *sandbox.Operation) error { return t.Agents.StartWith(ctx, op, "") }); err != nil {
+			return 0, err
+		}
+		p, _ = t.Agents.Installed(conn)
+	}
 	if p == nil {
 		return 0, agent.ErrNone(name)
 	}

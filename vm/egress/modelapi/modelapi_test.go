@@ -33,6 +33,7 @@ func TestWhichRequestsAreRead(t *testing.T) {
 		"cloudcode-pa.googleapis.com/v1internal:generateContent":       true,
 		"us-east5-aiplatform.googleapis.com/v1/x:rawPredict":           true,
 		"aiplatform.eu.rep.googleapis.com/v1/x:rawPredict":             true,
+		"bedrock-runtime.eu-west-1.amazonaws.com/model/m/converse":     true,
 		"aiplatform.storage.googleapis.com/object":                     false,
 		"storage.googleapis.com/v1/messages":                           false,
 		"api.anthropic.com.example.com/v1/messages":                    false,
@@ -56,6 +57,12 @@ func anywhere(tool string) []Fetch { return []Fetch{{Anywhere, tool, false}} }
 
 // In a body, @ stands for the address above.
 var readable = map[string][]Fetch{
+	// Bedrock, and gateways
+	`{"messages":[{"content":[{"document":{"source":{"s3Location":{"uri":"s3://b/k"}}}}]}]}`:                                   {{Document, "https://b.s3.amazonaws.com/k", false}},
+	`{"messages":[{"content":[{"toolUse":{"input":{"image_url":@}}},{"toolResult":{"content":[{"json":{"image_url":@}}]}}]}]}`: nil,
+	`{"model":"m","api_base":@}`: server,
+	`{"messages":[{"content":[{"file":{"file_data":@}},{"file":{"file_id":"file-1","file_data":"data:application/pdf;base64,QQ=="}}]}]}`: document,
+
 	// Anthropic
 	`{"messages":[{"content":[{"type":"image","source":{"type":"url","url":@}}]}]}`:                                    document,
 	`{"messages":[{"content":[{"type":"tool_result","content":[{"source":{"\u0075rl":@}},{"source":{"url":@}}]}]}]}`:   document,
