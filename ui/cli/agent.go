@@ -14,7 +14,8 @@ import (
 
 func agentCommand(a *app) *cobra.Command {
 	return group("agent", "List, update and ask the coding agents, and choose how they pay",
-		agentLsCommand(a), agentUpdateCommand(a), agentAskCommand(a), agentUseCommand(a), agentProvidersCommand(a), agentSignInCommand(a), agentSignOutCommand(a))
+		agentLsCommand(a), agentUpdateCommand(a), agentAskCommand(a), agentUseCommand(a), agentProvidersCommand(a),
+		agentSignInCommand(a), agentSignOutCommand(a), agentBringCommand(a))
 }
 
 func agentLsCommand(a *app) *cobra.Command {
