@@ -34,6 +34,8 @@ type Machine struct {
 type Disk struct {
 	// Machine is empty until the project has been copied in whole.
 	Machine vm.ID `json:"machine"`
+	// Dockerfile is the version of the one that its image was built from.
+	Dockerfile string `json:"dockerfile,omitempty"`
 	// SetUp is a digest of the packages and set-up commands that have run.
 	SetUp string `json:"set_up,omitempty"`
 	// Provisioning is true from a boot until its set-up and start commands have ended.

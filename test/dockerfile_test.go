@@ -36,9 +36,14 @@ COPY linked/*.c through-link/
 COPY <<END document
 $FLAVOUR "quoted"
 END
+COPY --parents --exclude=**/b.c src/*.c parents
 ADD bundle.tgz bundle
+RUN --mount=type=tmpfs,target=/lent/memory --mount=type=cache,target=cache <<END
+#!/bin/awk -f
+BEGIN { print "by awk" >"cache/file"; print "" >"/lent/memory/file" }
+END
 ADD --checksum=sha256:%x https://files.example.com/page page
-RUN --mount=target=/lent cp /lent/src/a.c from-mount; sleep 1000 & echo $! >/tmp/pid
+RUN --mount=target=/lent/all cp /lent/all/src/a.c from-mount; sleep 1000 & echo $! >/tmp/pid
 RUN <<END
 test ! -e /proc/$(cat /tmp/pid) || exit 1
 env >variables; date +%%s >built; cat /proc/sys/kernel/random/uuid >>built
@@ -76,15 +81,16 @@ func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry 
 
 func checkBuiltImage(t *testing.T, u *rig.User, sandbox string) {
 	for script, want := range map[string]string{
-		`stat -c '%U %a %F' /opt/own/tool; cat /opt/own/tool`:               "app 750 regular file ab",
-		`cd context; find . ! -type d | sort`:                               "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/a.c ./src/b.c",
-		`ls through-link; cat document bundle/inner/file`:                   `a.c b.c salty "quoted" unpacked`,
-		`stat -c '%a %s' page`:                                              fmt.Sprint("600 ", len(greeting)),
-		`cat from-mount; stat -c ' %h' hard; ls -d /lent /.cohort-b* 2>&-`:  "a 2",
-		`ls -d /data/* /renamed /emptied 2>&-`:                              "/data/two /renamed",
-		`cat by-app/who`:                                                    "app /home/app /made/by-app",
-		`grep -e ^FLAVOUR -e ^HOME -e TOKEN -e ^TERM variables | sort`:      "FLAVOUR=salty HOME=/root",
-		`echo $TOOLS ${FLAVOUR-unset} $GREETING $PATH; sh -lc 'echo $PATH'`: "/opt/own unset from the image" + strings.Repeat(" /own/bin:/opt/own:/opt/tools:/bin", 2),
+		`stat -c '%U %a %F' /opt/own/tool; cat /opt/own/tool`:                "app 750 regular file ab",
+		`cd context; find . ! -type d | sort`:                                "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/a.c ./src/b.c",
+		`ls through-link; cat document bundle/inner/file`:                    `a.c b.c salty "quoted" unpacked`,
+		`find parents -type f; cat cache/file`:                               "parents/src/a.c by awk",
+		`stat -c '%a %s' page`:                                               fmt.Sprint("600 ", len(greeting)),
+		`cat from-mount; stat -c ' %h' hard; ls -d /lent/* /.cohort-b* 2>&-`: "a 2",
+		`ls -d /data/* /renamed /emptied 2>&-`:                               "/data/two /renamed",
+		`cat by-app/who`:                                                     "app /home/app /made/by-app",
+		`grep -e ^FLAVOUR -e ^HOME -e TOKEN -e ^TERM variables | sort`:       "FLAVOUR=salty HOME=/root",
+		`echo $TOOLS ${FLAVOUR-unset} $GREETING $PATH; sh -lc 'echo $PATH'`:  "/opt/own unset from the image" + strings.Repeat(" /own/bin:/opt/own:/opt/tools:/bin", 2),
 	} {
 		got := u.Run("exec", sandbox, "--", "sh", "-c", "cd /made; "+script+"; true")
 		rig.Equal(t, script, strings.Join(strings.Fields(got), " "), want)
@@ -118,18 +124,38 @@ func TestADockerfileIsBuiltInASandbox(t *testing.T) {
 			u.Write(filepath.Join(project, "src", "a.c"), "a")
 			up("second")
 			rig.Equal(t, "the build", built("second"), built("app"))
+			text, err := os.ReadFile(dockerfile)
+			rig.Must(t, err)
+			u.Write(dockerfile, string(text)+"# a comment\n")
+			rig.Equal(t, "a warning after a comment", strings.Contains(up("app").Stderr, "cohort reset"), false)
 			u.Write(filepath.Join(project, "src", "a.c"), "A")
 			u.Run("reset", "second", "--yes")
 			rig.Equal(t, "the new tool", u.Run("exec", "second", "--", "cat", "/opt/own/tool"), "Ab")
 		}},
 		rig.Step{Name: "a failure has the build's own words, and what was denied", Run: func(t *testing.T) {
 			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN printf 'own \\033[2Jwords\\n'; wget -q http://denied.test/file\n")
+			rig.Contains(t, up("app").Stderr, "not made from dev/Dockerfile as it is now", "cohort reset app")
 			result := up("failing")
 			rig.Contains(t, result.Stderr, "dev/Dockerfile:2: RUN printf", "status 1", "own \ufffd[2Jwords", "GET denied.test:80/file: no rule allows this host")
 			u.Write(dockerfile, "FROM scratch AS dev\nADD https://denied.example.com/file /\n")
 			rig.Contains(t, up("failing").Stderr, "dev/Dockerfile:2: ADD", "The build was denied", "denied.example.com")
 			u.Write(dockerfile, "FROM "+base+" AS dev\nCOPY .env /\n")
 			rig.Contains(t, up("failing", "--yes").Stderr, `there is no ".env" to copy`, "only the files that the sandbox would")
+		}},
+		rig.Step{Name: "removing the sandbox ends its build", Run: func(t *testing.T) {
+			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN echo $((6 * 7)) steps; sleep 1000\n")
+			waiting := u.Command("cohort", "up", project, "--name", "failing", "--backend", "container")
+			rig.Must(t, waiting.Start())
+			rig.Eventually(t, func() error {
+				if listed := u.Run("ls", "--json"); !strings.Contains(listed, "42 steps") {
+					return fmt.Errorf("the build's output is not in %s", listed)
+				}
+				return nil
+			})
+			u.Run("rm", "--yes", "failing")
+			if err, left := waiting.Wait(), u.Run("ls"); err == nil || strings.Contains(left, "failing") {
+				t.Fatalf("up ended with %v, and left\n%s", err, left)
+			}
 		}},
 		rig.Step{Name: "another image waits for consent", Run: func(t *testing.T) {
 			private := registry.Push("private:1", smallSystem(t, "private"))

@@ -125,7 +125,7 @@ func (d *diff) image(trusted, proposed Manifest) {
 	before, after := trusted.project, proposed.project
 	altered(d, "user", before.Sandbox.User, after.Sandbox.User)
 	altered(d, "build the image, in a sandbox with these rules, from", before.Build.Dockerfile, after.Build.Dockerfile)
-	altered(d, "the build's context", before.Build.Context, after.Build.Context)
+	altered(d, "the build's context", cmp.Or(before.Build.Context, "."), cmp.Or(after.Build.Context, "."))
 	altered(d, "the build's target", before.Build.Target, after.Build.Target)
 	d.env(before.Build.Args, after.Build.Args, " (for the build)")
 	for _, name := range missingFrom(trusted.images, proposed.images, identity) {

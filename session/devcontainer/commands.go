@@ -71,13 +71,15 @@ func sideBySide(lines []string) string {
 		return lines[0]
 	}
 	var script strings.Builder
-	for _, line := range lines {
+	waits := make([]string, len(lines))
+	for i, line := range lines {
 		if strings.ContainsAny(line, "#\n") { // A comment or a here-document would swallow the bracket.
 			line += "\n"
 		}
-		fmt.Fprintf(&script, `( %s ) & jobs="$jobs $!"; `, line)
+		fmt.Fprintf(&script, "( %s ) & p%d=$!; ", line, i)
+		waits[i] = fmt.Sprint("wait $p", i)
 	}
-	return "jobs= failed=0; " + script.String() + "for job in $jobs; do wait $job || failed=$?; done; exit $failed"
+	return script.String() + strings.Join(waits, " && ") + " || { wait; exit 1; }"
 }
 
 func (r *reader) shellLine(p program) string {

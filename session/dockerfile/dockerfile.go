@@ -7,6 +7,7 @@ package dockerfile
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"runtime"
@@ -41,6 +42,7 @@ type File struct {
 	global variables // the arguments before the first FROM
 	stages []*section
 	target *section
+	lines  []*parser.Node
 }
 
 // A section is a stage as it was written. An image that is only copied from is one with no instructions.
@@ -62,8 +64,8 @@ func Parse(text []byte, options Options) (*File, error) {
 		}
 		return nil, f.errorAt(at, err)
 	}
-	f.words = &expander{escape: parsed.EscapeToken}
-	for _, node := range parsed.AST.Children {
+	f.words, f.lines = &expander{escape: parsed.EscapeToken}, parsed.AST.Children
+	for _, node := range f.lines {
 		switch keyword := strings.ToUpper(node.Value); {
 		case keyword == "FROM":
 			err = f.addStage(node)
@@ -85,6 +87,16 @@ func Parse(text []byte, options Options) (*File, error) {
 		return nil, problem.New("%s has no stage %.60q", safetext.Escaped(f.Name), cmp.Or(options.Target, "at all")).Hint("Name one with FROM IMAGE AS NAME, or correct the target in cohort.toml")
 	}
 	return f, nil
+}
+
+// Version changes with the instructions and the options, and not with comments.
+func (f *File) Version() string {
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%q %q", f.Target, f.Args)
+	for _, node := range f.lines {
+		fmt.Fprintf(sum, "%q %v", node.Original, node.Heredocs)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 func platformArgs() variables {

@@ -75,6 +75,9 @@ func (l *Launcher) Up(ctx context.Context, options UpOptions) (string, error) {
 		vm.ProgressOf(ctx)(vm.Step{Text: why, Warning: true})
 	}
 	return sb.Name, sb.Operate(ctx, func(op *sandbox.Operation) error {
+		if sb.Conn() != nil { // A start warns by itself.
+			op.WarnOfOldImage()
+		}
 		if err := l.Agents.StartWith(ctx, op, options.Agent); err != nil {
 			return err
 		}

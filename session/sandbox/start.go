@@ -136,6 +136,7 @@ func (op *Operation) bringUp(ctx context.Context) error {
 	if sb.record.Machine == "" {
 		return op.createWhereItBoots(ctx)
 	}
+	op.WarnOfOldImage()
 	op.setWanted(true)
 	if sb.phase == PhaseStopped {
 		return op.boot(sb.record.Machine)
@@ -181,10 +182,9 @@ func (op *Operation) createWhereItBoots(ctx context.Context) error {
 // garbage until that is done, so a half-filled workspace is never opened.
 func (op *Operation) create(ctx context.Context) (err error) {
 	sb, spec := op.Sandbox, op.spec()
-	if sb.Settings().Build.Dockerfile != "" {
-		if spec.Image, err = op.all.Parts.Images.Prepare(ctx, op); err != nil {
-			return err
-		}
+	var dockerfile string
+	if spec.Image, dockerfile, err = op.prepareImage(ctx); err != nil {
+		return err
 	}
 	machine, err := op.reserveMachine()
 	if err != nil {
@@ -213,7 +213,7 @@ func (op *Operation) create(ctx context.Context) (err error) {
 	}
 	fault.Point("create-filled")
 	record := sb.record
-	record.Disk, record.Wanted = store.Disk{Machine: machine.ID}, true
+	record.Disk, record.Wanted = store.Disk{Machine: machine.ID, Dockerfile: dockerfile}, true
 	return op.commit(record, func(tx *store.Tx) error { return keep(tx, machine.ID) })
 }
 

@@ -10,8 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"cohort/vm/guest/procfs"
 )
@@ -38,7 +37,7 @@ func (r Run) do() error {
 		r.Argv = []string{Folder + "/script"}
 		err = errors.Join(err, os.WriteFile(r.Argv[0], []byte(r.Script), 0o755))
 	}
-	if err := errors.Join(err, os.MkdirAll(r.Dir, 0o755), os.Chdir(r.Dir), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)); err != nil {
+	if err := errors.Join(err, os.MkdirAll(r.Dir, 0o755), os.Chdir(r.Dir)); err != nil {
 		return err
 	}
 	_ = os.Stdout.Chown(user.uid, -1) // so that it can open /dev/stdout
@@ -46,8 +45,9 @@ func (r Run) do() error {
 	cmd := exec.Command(r.Argv[0], r.Argv[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(user.uid), Gid: uint32(user.gid), Groups: user.groups}}
+	before := procfs.Processes()
 	err = cmd.Run()
-	endOrphans()
+	endOrphans(before)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
 			os.Exit(128 + int(status.Signal()))
@@ -57,15 +57,18 @@ func (r Run) do() error {
 	return err
 }
 
-// endOrphans ends the servers that a step has started, which would write while later steps run.
-func endOrphans() {
+// endOrphans ends the servers that a step has started, which would write while later
+// steps run. They have become children of the guest, and are not among the processes from before.
+func endOrphans(before []int) {
 	for {
-		for _, pid := range procfs.ChildrenByParent()[os.Getpid()] {
-			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended.
-		}
-		if _, err := unix.Wait4(-1, nil, 0, nil); errors.Is(err, unix.ECHILD) {
+		orphans := slices.DeleteFunc(procfs.ChildrenByParent()[1], func(pid int) bool { return slices.Contains(before, pid) })
+		if len(orphans) == 0 {
 			return
 		}
+		for _, pid := range orphans {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // It may have ended.
+		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 

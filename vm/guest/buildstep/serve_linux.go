@@ -12,6 +12,9 @@ import (
 // Serve does the Step that is on standard input. A Run that fails ends the process with its status.
 func Serve() error {
 	in, out := bufio.NewReaderSize(os.Stdin, 1<<16), bufio.NewWriterSize(os.Stdout, 1<<16)
+	if os.Getppid() != 1 {
+		return errors.New("only a sandbox's guest may start a step of a build")
+	}
 	line, err := in.ReadBytes('\n')
 	var step Step
 	if err := errors.Join(err, json.Unmarshal(line, &step), os.MkdirAll(Folder, 0o711)); err != nil {
