@@ -49,7 +49,7 @@ func (m *machine) Setup(setup link.Setup) (guest.Prepared, error) {
 		defer m.root.repay()
 		prepared.FreshBoot = true
 		prepared.Warning = errors.Join(m.root.warning, m.root.mountContainers(), mountVolumes(m.root.volumes), standInForModprobe(),
-			standInForRuntimes(etc), etc.KeepPath(), etc.SetResolver(capture.Self.String()))
+			standInForRuntimes(etc), etc.KeepPath(), etc.KeepLocalBin(), etc.SetResolver(capture.Self.String()))
 	}
 	name := guest.Hostname(setup.Hostname)
 	m.names.SetHostname(strings.ToLower(name))

@@ -66,7 +66,7 @@ func (s *sandbox) prepare(name string) error {
 	} else {
 		var mendErr error
 		s.env, mendErr = statxWorkaround()
-		err = errors.Join(err, mendErr, etc.KeepPath(), os.MkdirAll("/run/lock", 0o755), os.Chmod("/run/lock", os.ModeSticky|0o777))
+		err = errors.Join(err, mendErr, etc.KeepPath(), etc.KeepLocalBin(), os.MkdirAll("/run/lock", 0o755), os.Chmod("/run/lock", os.ModeSticky|0o777))
 	}
 	if s.uncaptured != nil {
 		s.env = append(s.env, proxyEnv()...)
