@@ -66,19 +66,15 @@ func (s agentStory) takeTurn(agent string) (pane string) {
 	if prompt := map[string]string{"opencode": "Ask anything", "qwen": "Type your message"}[agent]; prompt != "" {
 		s.WaitPane(pane, prompt) // These say that they are idle before they read keys.
 	}
-	// As a paste, the prompt is never mistaken for one together with the Enter after it.
-	s.Run("pane", "send", pane, "\x1b[200~"+mock.Prompt("cat /tmp/go >notes.txt")+"\x1b[201~")
-	s.WaitPane(pane, "» now")
-	if agent == "gemini" { // It takes an Enter for a line break until it has drawn again after a paste.
-		s.Run("pane", "send", pane, "Left", "BSpace", "End")
-		s.WaitPane(pane, "» nw")
-	}
-	s.Run("pane", "send", pane, "Enter")
+	s.Run("pane", "send", pane, mock.Prompt("cat /tmp/go >notes.txt"), "Enter")
 	s.waitStatus(pane, "working")
 	s.Sh(agent, "echo after >/tmp/go") // The tool lasts until now.
 	s.waitStatus(pane, "done")
 	s.WaitPane(pane, mock.Answer)
 	rig.Equal(s.T, "the edited file", s.Sh(agent, "cat notes.txt"), "after")
+	s.Run("pane", "send", pane, mock.Prompt("mv /tmp/go /tmp/gone"), "Enter")
+	s.waitStatus(pane, "done") // This must not return for the turn before.
+	s.Sh(agent, "test ! -e /tmp/go")
 	return pane
 }
 
