@@ -45,6 +45,8 @@ func TestLongInit(t *testing.T) {
 			"build.gradle", "apply plugin: 'java'\nrepositories { mavenCentral() }\ndependencies { testImplementation 'junit:junit:4.13.2' }\n",
 			"src/test/java/OneTest.java", "public class OneTest { @org.junit.Test public void one() {} }",
 		}, "gradle --no-daemon test && cat build/test-results/test/*.xml", `tests="1" skipped="0" failures="0"`},
+		"devcontainer": {[]string{".devcontainer.json", `{"features": {"example.com/features/node:1": {"version": "22"}}, // ours
+			"containerEnv": {"MODE": "dev"}, "postCreateCommand": "node -v | cut -c1-3 >/tmp/made"}`}, "echo $MODE; cat /tmp/made", "dev\nv22"},
 		"mysql": {[]string{"compose.yaml", "services:\n  db:\n    image: mysql:8\n    environment: [MYSQL_ROOT_PASSWORD=x]\n", ".env.example", "DATABASE_URL=mysql://shop:pw@db/orders\n"},
 			`mariadb -h 127.0.0.1 -u shop -pany orders -Ne 'create table t (n int); select database()'; echo $DATABASE_URL`, "orders\nmysql://shop@127.0.0.1:3306/orders"},
 	} {

@@ -62,13 +62,20 @@ var miseFiles = []string{"mise.toml", ".mise.toml", "mise/config.toml", ".mise/c
 
 // managedTools returns the versions that the files of mise, asdf and SDKMAN in folder state, by tool.
 func (t *tree) managedTools(folder string) map[string]statement {
+	if tools, known := t.managed[folder]; known {
+		return tools
+	}
 	tools := map[string]statement{}
+	t.managed[folder] = tools
 	for _, name := range t.find(folder, ".sdkmanrc", ".tool-versions") {
 		file := path.Join(folder, name)
 		for line := range strings.Lines(t.text(file)) {
 			line, _, _ = strings.Cut(line, "#")
 			if words := strings.Fields(strings.Replace(line, "=", " ", 1)); len(words) > 1 {
 				tools[words[0]] = statement{file, words[1]}
+			}
+			if len(tools) > maxNotes { // The rest could not even be named.
+				break
 			}
 		}
 	}

@@ -84,7 +84,7 @@ func loadToolchains() (all []toolchain) {
 
 // addToolchains proposes what builds the project.
 func (d *draft) addToolchains(t *tree, container *devcontainer.Config) {
-	unknown := t.managedTools(".")
+	unknown := maps.Clone(t.managedTools("."))
 	var setup []string // It follows every install, as one language's build may call another's tool.
 	for _, tc := range loadToolchains() {
 		for _, tl := range tc.Tools {

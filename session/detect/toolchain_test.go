@@ -85,7 +85,7 @@ func inUTF16(text string) string {
 func TestEveryWayToStateAVersion(t *testing.T) {
 	engines := func(node string) string { return `{"engines": {"node": "` + node + `"}}` }
 	python := func(versions string) string { return "[project]\nrequires-python = '" + versions + "'" }
-	chosen := regexp.MustCompile(`(?:node@|python install |temurin-|openjdk-|GOTOOLCHAIN = "go|rustup default |ruby:|asks for PHP )(\w[\w.]*\w|\d)`)
+	chosen := regexp.MustCompile(`(?:node@|--python |temurin-|openjdk-|GOTOOLCHAIN = "go|rustup default |ruby:|asks for PHP )(\w[\w.]*\w|\d)`)
 	for _, c := range []struct{ manifest, file, text, want string }{
 		{"package.json", ".nvmrc", "lts/jod\n", "22"},
 		{"package.json", ".nvmrc", "lts/*", "26"},
@@ -116,6 +116,8 @@ func TestEveryWayToStateAVersion(t *testing.T) {
 		{"", "pyproject.toml", python(">=3.9, <3.13, !=3.12.*"), "3.11"},
 		{"", "pyproject.toml", python(">=3.14"), "3.14"},
 		{"", "pyproject.toml", "[tool.poetry.dependencies]\npython = '~3.10'", "3.10"},
+		{"pyproject.toml", "pdm.lock", "cffi-1.16.0-cp311-cp311-linux.whl cffi-1.16.0-cp312-cp312-linux.whl", "3.12"},
+		{"pyproject.toml", "poetry.lock", "cffi-2.0.0-cp312-cp312-linux.whl cffi-2.0.0-cp313-cp313-linux.whl", ""},
 		{"go.mod", ".go-version", "1.25", "1.25.0"},
 		{"go.mod", ".tool-versions", "golang 1.25.3", "1.25.3"},
 		{"Cargo.toml", "mise.toml", "tools.rust = 'nightly'", "nightly"},
@@ -162,6 +164,8 @@ func TestWhatCannotBeHandledIsSaid(t *testing.T) {
 		"cohort.toml stays out":                              {"pom.xml": "<parent>\n<groupId>org.apache.commons</groupId>"},
 		".npmrc names a registry whose":                      {".npmrc": "registry=${URL}"},
 		"so npm is used":                                     {"package.json": `{"packageManager": "pnpm"}`},
+		"mise.toml was skipped":                              {"mise.toml": strings.Repeat("[", 1<<20)},
+		`asks for Node ">=1 >=1`:                             {".nvmrc": strings.Repeat(">=1 ", 1000)},
 		"no Gradle wrapper":                                  {"build.gradle": ""},
 		"names 10.0.0.1, a private address":                  {"requirements.txt": "-i http://10.0.0.1/simple"},
 		"The devcontainer is left out":                       {".devcontainer.json": "{"},

@@ -25,6 +25,7 @@ const (
 	surveyDepth   = 4
 	surveyFolders = 5000
 	maxTextBytes  = 4 << 20 // Of a longer file, such as a lock file, the start tells enough.
+	maxEntries    = 10_000  // in a file that is parsed. TOML's parser takes their square in time.
 )
 
 // foreignFolders hold other people's code, or what a build made.
@@ -34,9 +35,11 @@ var foreignFolders = []string{"node_modules", "vendor", "third_party", "target",
 type tree struct {
 	root *os.Root
 	// files are the project's own, shallowest first.
-	files     []string
-	note      func(format string, args ...any)
+	files []string
+	note  func(format string, args ...any)
+	// What has been parsed, by file and by folder.
 	documents map[string]any
+	managed   map[string]map[string]statement
 }
 
 // openTree lists the project in dir. It follows no symlink to a folder.
@@ -45,7 +48,7 @@ func openTree(ctx context.Context, dir string, note func(string, ...any)) (*tree
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{root: root, note: note, documents: map[string]any{}}
+	t := &tree{root: root, note: note, documents: map[string]any{}, managed: map[string]map[string]statement{}}
 	folders := []string{"."}
 	for i := 0; i < min(len(folders), surveyFolders) && ctx.Err() == nil; i++ {
 		entries, _ := fs.ReadDir(root.FS(), folders[i]) // One that cannot be read is not copied in either.
@@ -128,7 +131,9 @@ func (t *tree) value(name, key string) any {
 		if path.Ext(name) == ".json" {
 			unmarshal = json.Unmarshal
 		}
-		if text := t.text(name); strings.TrimSpace(text) != "" {
+		if text := t.text(name); strings.Count(text, "=")+strings.Count(text, "[")+strings.Count(text, "{") > maxEntries {
+			t.note("%s was skipped: it has more than %d entries.", name, maxEntries)
+		} else if strings.TrimSpace(text) != "" {
 			if err := unmarshal([]byte(text), &value); err != nil {
 				value = nil
 				t.note("%s cannot be parsed, so what it states is left out: %.100s.", name, err)

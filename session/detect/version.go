@@ -92,6 +92,10 @@ func (tl tool) choose(t *tree, statements []statement) string {
 }
 
 func (tl tool) understand(text string) (version string, ok bool) {
+	const longest = 200
+	if len(text) > longest {
+		return "", false
+	}
 	if meaning, known := tl.Aliases[strings.ToLower(text)]; known {
 		return meaning, true
 	}
