@@ -140,9 +140,8 @@ func TestAMirrorsPasswordStaysOnTheHost(t *testing.T) {
 
 func TestPipMirrors(t *testing.T) {
 	url, port := index(t, map[string]string{
-		"/simple/pip/":        `<link href="/style.css"><a href="../../f/ab/pip-1.whl#sha256=0">pip</a>`,
-		"/pypi/pip/24.0/json": "{}",
-		"/f/ab/pip-1.whl":     "-> https://storage.test/bucket/ab?signature=1",
+		"/simple/pip/":    `<link href="/style.css"><a href="../../f/ab/pip-1.whl#sha256=0">pip</a>`,
+		"/f/ab/pip-1.whl": "-> https://storage.test/bucket/ab?signature=1",
 	})
 	conf := filepath.Join(t.TempDir(), "pip.conf")
 	write(t, conf, "[global]\nindex-url = "+url+"/simple\n")

@@ -138,11 +138,8 @@ func pipDownloads(ctx context.Context, p *probe) error {
 	if err != nil || len(body) == 0 {
 		return err
 	}
-	// Poetry reads the JSON API, which some indexes have beside them.
-	if api := p.index.JoinPath("../pypi"); path.Base(p.index.Path) == "simple" {
-		if release, _, _ := p.fetch(ctx, http.MethodGet, api.JoinPath("pip/24.0/json")); len(release) > 0 {
-			p.folders = append(p.folders, api.String())
-		}
+	if path.Base(p.index.Path) == "simple" { // Poetry reads the JSON API, which lies beside such an index.
+		p.folders = append(p.folders, p.index.JoinPath("../pypi").String())
 	}
 	tokens := html.NewTokenizer(bytes.NewReader(body))
 	for tokens.Next() != html.ErrorToken {
