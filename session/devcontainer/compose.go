@@ -75,6 +75,9 @@ func interpolate(text string) string {
 
 // addService takes the image, user and variables of the one service that is worked in.
 func (r *reader) addService(files []string, name string) error {
+	if len(files) > 16 {
+		return r.mistake("it names more than 16 compose files").Hint("Merge some")
+	}
 	var own service
 	others := map[string]bool{}
 	for i, file := range files {

@@ -16,7 +16,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,10 +100,8 @@ func (o *oneOrMore[T]) UnmarshalJSON(data []byte) error {
 type reader struct {
 	Config
 	dir string
-	// mount matches the place where the file expects the project, if it names one.
-	mount *regexp.Regexp
-	// folder is where the commands run.
-	folder string
+	// mount is where the file expects the project, if it says. folder is where its commands run.
+	mount, folder string
 }
 
 // Read returns the configuration of the project in dir, or nil if it has none.

@@ -128,8 +128,8 @@ func TestCommandsMeanTheSameInAShell(t *testing.T) {
 
 func TestPathsFollowTheProject(t *testing.T) {
 	c := read(t, usual, `{"workspaceMount": "source=${localWorkspaceFolder},target=/app,type=bind", "workspaceFolder": "/app/web",
-		"postCreateCommand": "cp /app/a /apple ${containerWorkspaceFolder}", "postAttachCommand": {"editor": "code README.md"}}`)
-	equal(t, "the commands", append(c.Setup, c.Start...), []string{"cd /workspace/web || exit; cp /workspace/a /apple /workspace/web"})
+		"postCreateCommand": "cp /app /app/a /apple ${containerWorkspaceFolder}", "postAttachCommand": {"editor": "code README.md"}}`)
+	equal(t, "the commands", append(c.Setup, c.Start...), []string{"cd /workspace/web || exit; cp /workspace /workspace/a /apple /workspace/web"})
 	contains(t, strings.Join(c.Notes, "\n"), "needs VS Code")
 }
 

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"cohort/session/config"
@@ -17,13 +16,18 @@ import (
 // workspace is where every sandbox has its project.
 const workspace = "/workspace"
 
+// maxRepeated bounds a value that the file can have repeated many thousand times.
+const maxRepeated = 4096
+
 var (
 	// variable is ${kind}, ${kind:NAME} or ${kind:NAME:default}.
 	variable = lazy.Compile(`\$\{(\w+)(?::(\w+)(?::([^}]*))?)?\}`)
 	// containerVariable is the one that expand leaves, as only the sandbox knows its value.
 	containerVariable = lazy.Compile(`\$\{containerEnv:(\w+)(?::([^}]*))?\}`)
 	mountOption       = lazy.Compile(`(?:^|,)\s*(source|src|target|dst|destination)=([^,]*)`)
-	usualMount        = lazy.Compile(`^/workspaces/[\w.-]+`)
+	absolutePath      = lazy.Compile(`(^|[\s"'=:])/[^\s"':;&|)]*`)
+	// usualMount matches a project's folder as other tools place it, whatever its clone is called.
+	usualMount = lazy.Compile(`^/workspaces/[\w.-]+`)
 )
 
 // placeWorkspace finds where the file expects the project, and which folder of it the commands run in.
@@ -40,25 +44,25 @@ func (r *reader) placeWorkspace(file written) {
 			break
 		}
 	}
-	if !path.IsAbs(mount) || mount == "/" || mount == "/workspaces" {
+	if !path.IsAbs(mount) || mount == "/" || mount == "/workspaces" || len(folder) > maxRepeated {
 		return
 	}
-	r.mount = regexp.MustCompile(`(^|[\s"'=:])` + regexp.QuoteMeta(mount) + `($|[\s"':;&|)/])`)
+	r.mount = mount
 	if rest, inside := strings.CutPrefix(folder, mount+"/"); inside {
 		r.folder = path.Join(workspace, rest)
 	}
 }
 
-// anyUsualMount matches a project's folder as other tools place it, whatever its clone is called.
-var anyUsualMount = lazy.Compile(`(^|[\s"'=:])/workspaces/[\w.-]+()`)
-
 // expand fills in the variables of the specification, and moves paths in the project to where it is.
 func (r *reader) expand(text string) string {
-	text = r.substitute(text)
-	if r.mount != nil {
-		text = r.mount.ReplaceAllString(text, "${1}"+workspace+"${2}")
-	}
-	return anyUsualMount().ReplaceAllString(text, "${1}"+workspace+"${2}")
+	return absolutePath().ReplaceAllStringFunc(r.substitute(text), func(found string) string {
+		start := strings.IndexByte(found, '/')
+		name := found[start:]
+		if rest, ok := strings.CutPrefix(name, cmp.Or(usualMount().FindString(name), r.mount, workspace)); ok && (rest == "" || rest[0] == '/') {
+			return found[:start] + workspace + rest
+		}
+		return found
+	})
 }
 
 func (r *reader) substitute(text string) string {
@@ -102,7 +106,7 @@ func (r *reader) addEnv(file written) {
 // of the container's that do not come from its image.
 func (r *reader) setEnv(name, written string, known map[string]string) {
 	value := containerVariable().ReplaceAllStringFunc(r.expand(written), func(whole string) string {
-		if value, ok := known[containerVariable().FindStringSubmatch(whole)[1]]; ok && len(value)*len(written) < config.MaxFileBytes*16 {
+		if value, ok := known[containerVariable().FindStringSubmatch(whole)[1]]; ok && len(value) <= maxRepeated {
 			return value
 		}
 		return whole

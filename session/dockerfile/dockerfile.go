@@ -212,6 +212,9 @@ func checkImage(image string) error {
 
 // sourcesOf returns what an instruction copies or mounts from.
 func sourcesOf(node *parser.Node) (names []string) {
+	if node.Next != nil && len(node.Next.Children) > 0 { // as after ONBUILD
+		node = node.Next.Children[0]
+	}
 	for _, flag := range node.Flags {
 		if from, ok := strings.CutPrefix(flag, "--from="); ok {
 			names = append(names, from)

@@ -74,12 +74,12 @@ func TestPlans(t *testing.T) {
 }
 
 func TestImagesAreAllThatTheTargetNeeds(t *testing.T) {
-	file, err := Parse([]byte("FROM a AS one\nFROM unused\nFROM scratch AS two\nRUN --mount=from=b,target=/b --mount=type=cache,from=c,target=/c x\n"+
+	file, err := Parse([]byte("FROM a AS one\nFROM unused\nFROM scratch AS two\nONBUILD COPY --from=e a a\nRUN --mount=from=b,target=/b --mount=type=cache,from=c,target=/c x\n"+
 		"FROM two AS target\nCOPY --from=one a a\nCOPY --from=d:1 a a\nFROM later"), Options{Target: "target"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if images, err := file.Images(); fmt.Sprint(images) != "[a b d:1]" {
+	if images, err := file.Images(); fmt.Sprint(images) != "[a b d:1 e]" {
 		t.Errorf("got %v and %v", images, err)
 	}
 }
