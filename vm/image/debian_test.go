@@ -57,7 +57,7 @@ func checkDebian(t *testing.T, img Image) {
 		"cat /etc/resolv.conf":               `^$`,
 		"stat /etc/hostname":                 `not found`,
 		"stat /etc/machine-id":               `not found|Size: 0\n`,
-		"stat /usr/bin/man":                  `not found`,
+		"stat /usr/share/man/man1/git.1.gz":  `not found`,
 		"stat /var/cache/apt/pkgcache.bin":   `regular`,
 		"stat /usr/share/terminfo/f/foot":    `regular`,
 		"stat /etc/ssh/ssh_host_ed25519_key": `not found`,
