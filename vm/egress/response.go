@@ -127,7 +127,8 @@ func (e readToEnd) Read([]byte) (int, error) {
 // whole of length, the guest is told the length after scrubbing.
 func (x *exchange) stream(body io.Reader, length int64, status int, buf []byte) error {
 	scrubbing, reply := x.scrubber.Stream(), io.Discard
-	if kind := x.w.Header().Get("Content-Type"); !x.scrubber.Empty() && (strings.Contains(kind, "json") || strings.Contains(kind, "event-stream")) {
+	kind, leased := x.w.Header().Get("Content-Type"), !x.scrubber.Empty() || x.swap.Lease != "" // a signature leaves nothing to scrub
+	if leased && (strings.Contains(kind, "json") || strings.Contains(kind, "event-stream") || strings.Contains(kind, "amazon.eventstream")) {
 		reply = x.gateway.config.Reply()
 	}
 	for {
