@@ -48,7 +48,7 @@ func NewProviders(t testing.TB) *Model {
 		case ends("/chat/completions"):
 			m.api("Authorization", chat)(w, r)
 		case ends(":generateContent", ":streamGenerateContent"):
-			m.api("X-Goog-Api-Key", gemini)(w, r)
+			m.api("X-Goog-Api-Key", geminiWithAnyTool)(w, r)
 		case ends("/invoke-with-response-stream", "/invoke"):
 			m.api("Authorization", bedrockInvoke)(w, r)
 		case ends("/converse-stream"):
@@ -82,6 +82,22 @@ func responsesInFull(t turn) {
 	}
 	t.event(object{"type": "response.output_item.done", "output_index": 0, "item": item})
 	t.event(object{"type": "response.completed", "response": object{"usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens}}})
+}
+
+// geminiWithAnyTool is gemini for an agent whose shell tool may be called bash.
+func geminiWithAnyTool(t turn) {
+	var request struct{ Contents any }
+	_ = json.Unmarshal(t.body, &request)
+	run := command(request.Contents, "functionResponse")
+	if run == "" || !bytes.Contains(t.body, []byte(`"name":"bash"`)) {
+		gemini(t)
+		return
+	}
+	call := object{"functionCall": object{"name": "bash", "args": json.RawMessage(shellInput(run))}}
+	t.event(object{
+		"candidates":    []object{{"content": object{"role": "model", "parts": []object{call}}, "finishReason": "STOP"}},
+		"usageMetadata": object{"promptTokenCount": InputTokens, "candidatesTokenCount": OutputTokens},
+	})
 }
 
 func shellInput(run string) string {
