@@ -74,11 +74,54 @@ func TestLongRealAgentsWithEachProvider(t *testing.T) {
 			s.checkCounted()
 			s.waitStatus(s.Run("pane", "new", name), "idle")
 			for _, decision := range s.Decisions(name) {
-				if decision.Verdict != "allow" && !strings.HasSuffix(decision.Path, "/announcement_tip.toml") {
+				// Codex and opencode ask for these with any provider, and have no setting against it.
+				if decision.Verdict != "allow" && !strings.HasSuffix(decision.Path, "/announcement_tip.toml") && !strings.Contains(decision.Path, "@opencode-ai") {
 					t.Errorf("the agent was denied %s%s", decision.Host, decision.Path)
 				}
 			}
 		})
+	}
+}
+
+// A token from `claude setup-token` works without a browser, and the host keeps nothing of it.
+func TestLongClaudeCodeWithASubscriptionsToken(t *testing.T) {
+	t.Parallel()
+	const token = "sk-ant-oat01-made-up-token"
+	s := newProviderStory(t)
+	s.Run("up", s.Project("app", "cohort.toml", "agent = 'claude'"), "--backend", "container", "--yes")
+	s.Env = append(s.Env, "CLAUDE_CODE_OAUTH_TOKEN="+token)
+	s.waitStatus(s.Run("agent", "sign-in", "app", "--yes"), "idle")
+	rig.Contains(t, s.Run("agent", "ask", "app", mock.Prompt("true")), mock.Answer)
+	rig.Equal(t, "the tokens that the model saw", s.model.Keys(), []string{token})
+	rig.Contains(t, s.post("https://api.anthropic.com/v1/messages", "Authorization: Bearer a-strangers", "{}"), "not from the user's own sign-in")
+	rig.Equal(t, "the host's files with the token", slices.DeleteFunc(s.FilesWith(token), func(file string) bool { return strings.HasPrefix(file, "machines/") }), []string{})
+}
+
+// A gateway that is written out by hand gets its own token, and none for Anthropic's key beside it.
+func TestLongClaudeCodeWithACredentialOfItsOwn(t *testing.T) {
+	t.Parallel()
+	s := newProviderStory(t)
+	s.SetSecret("corp", modelKey)
+	s.Run("up", s.Project("app", "cohort.toml", "agent = 'claude'\nenv.ANTHROPIC_BASE_URL = 'https://"+mock.Gateway+"'\n"+
+		"[[credential]]\nsecret = 'corp'\nenv = 'ANTHROPIC_AUTH_TOKEN'\nhosts = ['"+mock.Gateway+"']"), "--backend", "container", "--yes")
+	rig.Contains(t, s.Run("agent", "ask", "app", mock.Prompt("true")), mock.Answer)
+	s.checkPaid(mock.Gateway, "Authorization: Bearer "+modelKey)
+	rig.Contains(t, s.post("$ANTHROPIC_BASE_URL/v1/messages", "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN", pictureByURL), "Cohort denied", "thief.example.com")
+}
+
+func TestLongGeminiWithAWorkspaceAccount(t *testing.T) {
+	t.Parallel()
+	s := newAgentStory(t)
+	s.Run("up", s.Project("app", "cohort.toml", "agent = 'gemini'\n"+s.model.Rules()+s.model.Allow(mock.SignInHosts...)), "--backend", "container", "--yes")
+	s.Env = append(s.Env, "GOOGLE_CLOUD_PROJECT=acme-dev")
+	pane := s.Run("agent", "sign-in", "app", "--yes")
+	s.WaitPane(pane, "Enter the authorization code")
+	s.Run("pane", "send", pane, "code", "Enter")
+	s.waitStatus(pane, "idle")
+	if !slices.ContainsFunc(s.model.Requests(), func(r mock.Request) bool {
+		return strings.HasSuffix(r.URL.Path, ":loadCodeAssist") && strings.Contains(string(r.Body), `"cloudaicompanionProject":"acme-dev"`)
+	}) {
+		t.Error("it did not name the project")
 	}
 }
 
