@@ -91,8 +91,8 @@ func (p *Profile) providerIn(env provider.Environment, all []*provider.Provider,
 	var own, switched, withKey *provider.Provider
 	for _, other := range all {
 		switch when := p.apiFor(other).When; {
-		case !other.Serves(p.Speaks()):
-		case other.Secret == p.Key().Secret:
+		case !other.Serves(p.Speaks()), wanted.API != "" && !slices.Contains(other.APIs, wanted.API):
+		case other.Secret == p.Key().Secret, own == nil && wanted.API != "":
 			own = other
 		case env.IsOn(when) && (switched == nil || other.HasKey(env)):
 			switched = other

@@ -33,6 +33,8 @@ func environment(t *testing.T, variables string, files ...string) func(string) s
 	return func(name string) string { return all[name] }
 }
 
+func dropSecret(string, []byte) error { return nil }
+
 func using(t *testing.T, dir, name string) *Profile {
 	t.Helper()
 	p, err := Load(dir, name)
@@ -107,7 +109,7 @@ func TestAKeyIsOfferedOnlyToItsHost(t *testing.T) {
 		} else if got != test.want {
 			t.Errorf("%s with %s %q is offered %s, want %s", test.agent, test.env, test.files, got, test.want)
 		}
-		must(t, offer.Save(dir, test.agent))
+		must(t, offer.Save(dir, test.agent, dropSecret))
 		if got := using(t, dir, test.agent).Key().Secret; got != offer.Secret {
 			t.Errorf("%s with %s then uses the secret %s, and not %s", test.agent, test.env, got, offer.Secret)
 		}
@@ -260,9 +262,16 @@ func TestTheUsersOwnProvider(t *testing.T) {
 	write(t, filepath.Join(dir, provider.Folder, "acme.toml"), "url = 'https://api.acme.test/v1'\napis = ['chat']\n[[key]]\nenv = ['ACME_KEY']")
 	offer, err := Offer(dir, "opencode", config.Provider{Model: "coder"}, environment(t, "ACME_KEY=k"))
 	must(t, err)
-	must(t, offer.Save(dir, "opencode"))
+	must(t, offer.Save(dir, "opencode", dropSecret))
 	if key := using(t, dir, "opencode").Key(); string(offer.Value) != "k" || key.Secret != "acme" || key.Hosts[0] != "api.acme.test" {
 		t.Errorf("it is offered %+v, and gets %+v", offer, key)
+	}
+}
+
+func TestAnAPIChoosesItsProvider(t *testing.T) {
+	offer, err := Offer(t.TempDir(), "opencode", config.Provider{URL: "https://gw.test/v1", API: "chat", Model: "m"}, environment(t, "ANTHROPIC_API_KEY=k"))
+	if must(t, err); offer.Secret != "openai@gw.test" || offer.HasKey() {
+		t.Errorf("it is offered %+v", offer)
 	}
 }
 

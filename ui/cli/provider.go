@@ -131,18 +131,17 @@ func (a *app) askForKey(ctx context.Context, agent string, offer provider.Offer)
 
 // accept saves an offer's choice and its key.
 func (a *app) accept(ctx context.Context, agent string, offer provider.Offer) error {
-	if err := offer.Save(a.home.Config, agent); err != nil {
+	if err := offer.Save(a.home.Config, agent, func(secret string, value []byte) error {
+		info, err := call(ctx, a, daemon.SetSecret, daemon.SetSecretRequest{Name: secret, Value: value})
+		if err == nil {
+			tell("Stored %s as the secret %s (%s).", offer.Origin, info.Name, info.Place)
+		}
+		return err
+	}); err != nil {
 		return err
 	}
-	if offer.Value == nil {
-		if offer.HasKey() {
-			tell("The secret %s comes from %s.", offer.Secret, offer.Origin)
-		}
-		return do(ctx, a, daemon.Secrets, daemon.None{}) // It returns once the daemon has read the file.
+	if offer.HasKey() && offer.Value == nil {
+		tell("The secret %s comes from %s.", offer.Secret, offer.Origin)
 	}
-	info, err := call(ctx, a, daemon.SetSecret, daemon.SetSecretRequest{Name: offer.Secret, Value: offer.Value})
-	if err == nil {
-		tell("Stored %s as the secret %s (%s).", offer.Origin, info.Name, info.Place)
-	}
-	return err
+	return do(ctx, a, daemon.Secrets, daemon.None{}) // It returns once the daemon has read the file.
 }

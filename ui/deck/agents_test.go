@@ -117,6 +117,11 @@ func TestAKeyIsOfferedAndNeverTaken(t *testing.T) {
 	u.seesNo("A key for")
 	u.send("\x02Ky")
 	u.caused("secret model from-the-environment")
+	u.send("\x02K")
+	u.sees("A key for")
+	w.state.Leases = nil
+	u.wait(time.Second)
+	u.seesNo("A key for")
 }
 
 func TestAPasteIntoAFieldIsWholeOrRefused(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	googleTokenURL = "https://oauth2.googleapis.com/token" //nolint:gosec // An address.
+	googleTokenURL = "https://oauth2.googleapis.com/token"
 	// googleScope is the only one that Vertex AI takes for every kind of account.
 	googleScope = "https://www.googleapis.com/auth/cloud-platform"
 )

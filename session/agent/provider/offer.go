@@ -39,8 +39,9 @@ func (o Offer) WithKey(key string) Offer {
 	return o
 }
 
-// Save makes the offer the agent's way of paying in the user's config.toml. The caller then stores Value, if any.
-func (o Offer) Save(configDir, agent string) error {
+// Save makes the offer the agent's way of paying in the user's config.toml, and has store keep its
+// Value, if any. The secret goes first, so that the agent is never seen to lack it.
+func (o Offer) Save(configDir, agent string, store func(secret string, value []byte) error) error {
 	if o.Value != nil {
 		if _, err := lease.NewSecret(string(o.Value)); err != nil {
 			return err
@@ -48,6 +49,11 @@ func (o Offer) Save(configDir, agent string) error {
 	}
 	if o.HasKey() { // A source would go before the value.
 		if err := config.SetSource(configDir, o.Secret, o.Source); err != nil {
+			return err
+		}
+	}
+	if o.Value != nil {
+		if err := store(o.Secret, o.Value); err != nil {
 			return err
 		}
 	}

@@ -47,6 +47,9 @@ func KeyPage(ui *view.Common, sb session.Sandbox) *dialog.Page {
 		lines[i] = safetext.Line(line)
 	}
 	p := dialog.NewQuestion(ui, "A key for "+a.Title, strings.Join(lines, "\n"))
+	if LacksKey(ui, sb) { // The key may come another way.
+		p.Valid = func() bool { return LacksKey(ui, sb) }
+	}
 	if offer.HasKey() {
 		p.On("y", "use it", dialog.Then(accept(ui, a, offer)))
 	}
@@ -74,10 +77,9 @@ func accept(ui *view.Common, a agent.Info, offer provider.Offer) tea.Cmd {
 		done = a.Title + " uses " + offer.Title + "."
 	}
 	return view.Attempt(done, func(ctx context.Context) error {
-		if err := offer.Save(ui.Session.ConfigDir, a.Name); err != nil || offer.Value == nil {
-			return err
-		}
-		return view.Err(ui.Session.Access.SetSecret(ctx, offer.Secret, offer.Value, nil))
+		return offer.Save(ui.Session.ConfigDir, a.Name, func(secret string, value []byte) error {
+			return view.Err(ui.Session.Access.SetSecret(ctx, secret, value, nil))
+		})
 	})
 }
 
