@@ -6,6 +6,7 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"strings"
 
 	"cohort/session/agent/provider"
 	"cohort/session/config"
@@ -88,6 +89,8 @@ func (p *Profile) Using(configDir string, choice config.Provider) (*Profile, err
 	return &q, nil
 }
 
+var bareFlag = lazy.Compile(`^-[\w-]+$`)
+
 // point changes a copy of a profile so that it follows its route.
 func (p *Profile) point(api API) error {
 	needs, err := p.route.Needs(api.Key, api.Header, api.Allow)
@@ -127,9 +130,11 @@ func (p *Profile) point(api API) error {
 		}
 	}
 	p.Needs, p.Files, p.Args = needs, files, slices.Clone(p.Args)
-	for _, arg := range api.Args {
-		if arg = fill(arg); arg != "" {
-			p.Args = append(p.Args, arg)
+	for i, arg := range api.Args {
+		if filled := fill(arg); filled != "" {
+			p.Args = append(p.Args, filled)
+		} else if i > 0 && !strings.HasPrefix(arg, "-") && bareFlag().MatchString(api.Args[i-1]) {
+			p.Args = p.Args[:len(p.Args)-1] // A flag goes with its value.
 		}
 	}
 	return err

@@ -79,9 +79,12 @@ func responsesInFull(t turn) {
 	t.event(object{"type": "response.output_item.added", "output_index": 0, "item": item})
 	if item["type"] == "message" {
 		t.event(object{"type": "response.output_text.delta", "item_id": item["id"], "delta": Answer})
+		item["content"] = []object{{"type": "output_text", "text": Answer, "annotations": []any{}}}
 	}
 	t.event(object{"type": "response.output_item.done", "output_index": 0, "item": item})
-	t.event(object{"type": "response.completed", "response": object{"usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens}}})
+	t.event(object{"type": "response.completed", "response": object{
+		"id": "resp_" + t.id, "status": "completed", "output": []object{item}, "usage": object{"input_tokens": InputTokens, "output_tokens": OutputTokens},
+	}})
 }
 
 // geminiWithAnyTool is gemini for an agent whose shell tool may be called bash.
