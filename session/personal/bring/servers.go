@@ -40,7 +40,7 @@ func (f *filter) server(at []string, value any) any {
 	table, _ := value.(*settings.Table)
 	launch, whole := f.launch(table)
 	if !whole {
-		f.omit(at, "its command or address may hold a key, or is of this machine")
+		f.omit(at, "it may hold a key, or need this machine")
 		return nil
 	}
 	return orNothing(f.each(at, table, func(field []string, value any) any {

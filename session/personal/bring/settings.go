@@ -42,7 +42,7 @@ func (c *collector) addSettings(name string, listed Settings) {
 	if listed.State && len(f.unlisted) > 0 {
 		c.leaveOut("the rest of "+name, "it has your account and what the agent remembers")
 	} else if len(f.unlisted) > 0 {
-		c.leaveOut(name+": "+strings.Join(f.unlisted, ", "), "not known to be free of keys and to work in a sandbox")
+		c.leaveOut(name+": "+strings.Join(f.unlisted, ", "), "not known to be safe in a sandbox")
 	}
 	if table.Len() > 0 {
 		c.Add(name, personal.File{Content: content, Mode: 0o600})
@@ -175,7 +175,7 @@ func (f *filter) hook(at []string, value any) any {
 				return command
 			}
 		}
-		f.omit(field, "it is not just a script among the files that are brought")
+		f.omit(field, "it runs more than a script that is brought")
 		return nil
 	})
 	if kept.Len() < table.Len() {
