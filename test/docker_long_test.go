@@ -21,13 +21,12 @@ const composeFile = `services:
     build: .
     command: httpd -f -h /site
     ports: ["8080:80"]
-    healthcheck: {test: [CMD, wget, -qO-, 127.0.0.1/page], interval: 5s, timeout: 60s, retries: 50}
     restart: always
   client:
     image: registry.example.com/small:1
-    depends_on: {web: {condition: service_healthy}}
+    depends_on: [web]
     volumes: [".:/project"]
-    command: sh -c 'wget -O /project/from-web web/page; wget -O- compose.test 2>/project/refusal; true'
+    command: sh -c 'until wget -O /project/from-web web/page; do sleep 1; done; wget -O- compose.test 2>/project/refusal; true'
 `
 
 // TestLongDockerObeysThePolicy installs docker from Debian's mirror, which takes minutes under emulation.
@@ -65,7 +64,7 @@ func TestLongDockerObeysThePolicy(t *testing.T) {
 		rig.Step{Name: "run", Run: func(t *testing.T) {
 			out := sh(`docker run --rm --cgroupns host registry.example.com/small:1 sh -c 'cat /proc/self/cgroup; wget -O- run.test; wget -O- 192.0.2.1' || true; docker pull pull.example.com/other || true`)
 			rig.Contains(t, out, "/programs/")
-			rig.Equal(t, "refusals in\n"+out, strings.Count(out, "403 Forbidden") >= 2, true)
+			rig.Equal(t, "whether both were refused in\n"+out, strings.Count(out, "403 Forbidden") >= 2, true)
 			rig.Contains(t, u.Run("egress", "log", "app"), "run.test", "192.0.2.1", "pull.example.com")
 		}},
 		rig.Step{Name: "build", Run: func(t *testing.T) {
