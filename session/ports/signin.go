@@ -114,6 +114,7 @@ func (ps *Ports) AwaitSignIn(ctx context.Context, name, text string) (wait func(
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot listen on port %d: %w", s.Port, err)
 	}
+	ps.Events.Dismiss(ps.listening.Get(conn).notice)
 	return ps.await(ctx, conn, s, host), nil
 }
 

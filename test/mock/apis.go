@@ -15,9 +15,13 @@ func anthropic(t turn) {
 		Model    string
 		Messages any
 		Tools    []tool
+		Thread   struct{ Type string }
 	}
 	_ = json.Unmarshal(t.body, &request)
-	shell := slices.IndexFunc(request.Tools, func(t tool) bool { return strings.EqualFold(t.Name, "bash") })
+	if request.Thread.Type == "continue" && request.Tools == nil { // Pi names its tools only at a thread's start.
+		request.Tools = []tool{{"bash"}}
+	}
+	shell := slices.IndexFunc(request.Tools, func(t tool) bool { return strings.EqualFold(t.Name, "bash") || t.Name == "run_shell_command" })
 	if run := command(request.Messages, "tool_result"); run != "" && shell >= 0 {
 		t.message(request.Model, request.Tools[shell].Name, run)
 	} else {
