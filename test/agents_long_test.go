@@ -70,6 +70,7 @@ func TestLongRealAgentsOnASubscription(t *testing.T) {
 			s.waitStatus(pane, "idle")
 			if name == "codex" {
 				rig.Contains(t, s.Sh(name, "cat ~/.codex/auth.json"), `"OPENAI_API_KEY": null`)
+				rig.Equal(t, "whether that raised an alarm", slices.ContainsFunc(s.Decisions(name), func(d rig.Decision) bool { return d.Leak }), false)
 			}
 			rig.Contains(t, s.Run("agent", "ask", name, mock.Prompt("echo first >notes.txt")), mock.Answer)
 			s.Run("pane", "kill", pane)
