@@ -230,7 +230,9 @@ func (x *exchange) judgeGrant() judgement {
 		return nil
 	}
 	x.gateway.checkSignIn()
-	if err := x.swap.ExamineGrant(x.in, body); err != nil {
+	if err := x.swap.ExamineGrant(x.in, body); errors.Is(err, lease.ErrTrade) {
+		return judgement{x.target.decision(time.Now()).denied(ReasonLease, problem.Text(err))}
+	} else if err != nil {
 		return judgement{x.target.decision(time.Now()).denied(ReasonCredential, problem.Text(err))}
 	}
 	return nil

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -90,6 +91,9 @@ var exchanged = map[string]string{
 	"urn:ietf:params:oauth:grant-type:token-exchange": "subject_token",
 }
 
+// ErrTrade refuses a request that has the user's own token, and so is no cause for alarm.
+var ErrTrade = errors.New("a sign-in may not be traded for an API key, which would outlast it")
+
 // ExamineGrant looks at the body of a POST to a sign-in's host. It refuses an
 // OAuth request for the tokens of another sign-in. If it finds no such request,
 // whatever the reply issues stays foreign.
@@ -109,7 +113,7 @@ func (s *Swap) ExamineGrant(req *http.Request, body []byte) error {
 	case !box.signIn.has(digest("token", fields[field])):
 		return signInError(s.sandbox, "the token to refresh is not from the user's own sign-in")
 	case fields["requested_token"] != "": // Codex's login asks for one, and does without.
-		return problem.New("a sign-in may not be traded for an API key, which would outlast it").Hint("The subscription works without one")
+		return problem.New("%w", ErrTrade).Hint("The subscription works without one")
 	case !clear || req.URL.RawQuery != "":
 		return problem.New("the request to refresh a token could be read in two ways").Hint("Send each field once, in the body")
 	default:
