@@ -67,7 +67,7 @@ func responsesInFull(t turn) {
 		Tools []struct{ Name string }
 	}
 	_ = json.Unmarshal(t.body, &request)
-	if bytes.Contains(t.body, []byte(`"name":"exec_command"`)) {
+	if strings.Contains(strings.ToLower(t.request.UserAgent()), "codex") {
 		openAI(t)
 		return
 	}
