@@ -53,6 +53,20 @@ func TestLongRealAgentsWithEachProvider(t *testing.T) {
 		{"opencode/bedrock", awsKeys, "bedrock", bedrock, signed},
 		{"opencode/bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
 		{"opencode/vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+		{"pi/gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
+		{"pi/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "--api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
+		{"pi/openai", "OPENAI_API_KEY=" + modelKey, "", "api.openai.com/v1/responses", bearer},
+		{"pi/gemini", "GEMINI_API_KEY=" + modelKey, "gemini --model gemini-own", "generativelanguage.googleapis.com/v1beta/models/gemini-own", "X-Goog-Api-Key: " + modelKey},
+		{"pi/openrouter", "OPENROUTER_API_KEY=" + modelKey, "", "openrouter.ai/api/v1/chat/completions", bearer},
+		{"pi/bedrock", awsKeys, "bedrock", bedrock, signed},
+		{"pi/bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
+		{"pi/vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+		{"qwen/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "openai --model qwen3-coder-plus", mock.Gateway + "/team/chat/completions", bearer},
+		{"qwen/anthropic", "ANTHROPIC_API_KEY=" + modelKey, "anthropic --model claude-sonnet-5", "api.anthropic.com/v1/messages", "X-Api-Key: " + modelKey},
+		{"qwen/gemini", "GEMINI_API_KEY=" + modelKey, "gemini --model gemini-3.8-flash", "generativelanguage.googleapis.com/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
+		{"copilot/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "openai --api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
+		{"copilot/openai", "OPENAI_API_KEY=" + modelKey, "openai --model gpt-5.5", "api.openai.com/v1/responses", bearer},
+		{"copilot/anthropic", "ANTHROPIC_API_KEY=" + modelKey, "anthropic --model claude-sonnet-5", "api.anthropic.com/v1/messages", "X-Api-Key: " + modelKey},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s, name := newProviderStory(t), filepath.Dir(test.name)

@@ -73,7 +73,7 @@ func responsesInFull(t turn) {
 	}
 	t.event(object{"type": "response.created", "response": object{"id": "resp_" + t.id, "created_at": 1, "model": "mock"}})
 	item := object{"type": "message", "id": "msg_" + t.id, "role": "assistant"}
-	if run := command(request.Input, "function_call_output"); run != "" && len(request.Tools) > 0 {
+	if run := command(request.Input, "function_call_output"); run != "" && (len(request.Tools) > 0 || bytes.Contains(t.body, []byte(`"additional_tools"`))) {
 		item = object{"type": "function_call", "id": "fc_" + t.id, "call_id": "call_" + t.id, "name": "bash", "arguments": shellInput(run), "status": "completed"}
 	}
 	t.event(object{"type": "response.output_item.added", "output_index": 0, "item": item})
