@@ -54,8 +54,8 @@ func partingsOf(chars []rune, others []string) (partings []int) {
 			}
 			at++
 		}
-		if other != string(chars) {
-			partings = append(partings, min(at, len(chars)-1))
+		if at < len(chars) { // Otherwise the other is the same, or has more that tells it apart.
+			partings = append(partings, at)
 		}
 	}
 	slices.Sort(partings)

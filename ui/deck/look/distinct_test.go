@@ -14,6 +14,7 @@ func TestDistinctKeepsWhatDiffers(t *testing.T) {
 		"api api-fix-the-flaky-k3x9":                        "api api-fix-the-f…",
 		"api-fix-the-flaky-k3x9-1 api-fix-the-flaky-k3x9-2": "api-fix-the…-1 api-fix-the…-2",
 		"shop-fix-the-login-k3x9 shop-fix-the-search-a1b2":  "shop-f…-login… shop-…-search…",
+		"documentation-site documentation-site-2":           "documentation… documentati…-2",
 		"frontend-of-the-shop backend-of-the-shop":          "frontend-of-t… backend-of-th…",
 		"倉庫の在庫を数える-1 倉庫の在庫を数える-2":                           "倉庫の在庫…-1 倉庫の在庫…-2",
 	} {
