@@ -2,9 +2,11 @@ package guest
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,26 +25,46 @@ func (t *terminal) foreground() int {
 	return int(group)
 }
 
-// findFolder prints the working folder of the first of some processes whose folder has a name: it
-// may have been deleted, or belong to another mount namespace.
-const findFolder = `for pid; do dir=$(readlink /proc/$pid/cwd) && [ "$dir" -ef /proc/$pid/cwd ] && printf %s "$dir" && exit; done`
-
-// folderWait keeps a folder on a file system that hangs from holding up a new terminal.
+// folderWait keeps a program that does not answer from holding up a new terminal.
 const folderWait = 10 * time.Second
 
 // folderOf returns the working folder of a terminal's job in the foreground, or else of its own
-// program, or "". Asking the kernel works for every shell, with no help from its prompt. The
-// user does the asking, since a container's root may not look at another's processes.
+// program, or "". Asking the kernel works for every shell, with no help from its prompt.
 func (s *Services) folderOf(id string) string {
 	t, err := s.terminal(id)
 	if err != nil || !t.isRunning() {
 		return ""
 	}
+	for _, pid := range []int{t.foreground(), t.process.pid} {
+		if dir := s.workingFolder(fmt.Sprintf("/proc/%d/cwd", pid)); dir != "" {
+			return dir
+		}
+	}
+	return ""
+}
+
+// workingFolder reads a process's link to its folder. It returns "" unless the name leads there
+// too, as the folder may have been deleted or belong to another mount namespace.
+func (s *Services) workingFolder(cwd string) string {
+	dir, err := os.Readlink(cwd)
+	if errors.Is(err, fs.ErrPermission) {
+		return s.workingFolderAsUser(cwd)
+	}
+	actual, err := os.Stat(cwd)
+	if named, namedErr := os.Stat(dir); err != nil || namedErr != nil || !os.SameFile(actual, named) {
+		return ""
+	}
+	return dir
+}
+
+// workingFolderAsUser is for a container, whose root may not look at another user's processes.
+// It cannot serve everywhere, since gVisor lets only a process's ancestors look.
+func (s *Services) workingFolderAsUser(cwd string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), folderWait)
 	defer cancel()
 	var dir strings.Builder
 	_, _ = s.Exec(ctx, link.Command{ // One that fails prints nothing.
-		Argv: []string{"sh", "-c", findFolder, "sh", strconv.Itoa(t.foreground()), strconv.Itoa(t.process.pid)},
+		Argv: []string{"sh", "-c", `dir=$(readlink "$0") && [ "$dir" -ef "$0" ] && printf %s "$dir"`, cwd},
 		Own:  true, Stdin: strings.NewReader(""), Stdout: &dir, Stderr: io.Discard,
 	})
 	return dir.String()
