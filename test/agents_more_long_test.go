@@ -39,7 +39,7 @@ func TestLongFurtherAgents(t *testing.T) {
 			s.Run("stop", agent)
 			s.Run("resume", agent)
 			s.waitStatus(pane, "idle")
-			rig.Eventually(t, func() error { return s.showsAfterRestart(pane, "cat /tmp/go") })
+			rig.Eventually(t, func() error { return s.showsAfterRestart(pane, "/tmp/gone") })
 			s.Run("pane", "kill", pane)
 
 			task := s.Run("task", project, mock.Prompt("echo tried >task.txt"))
