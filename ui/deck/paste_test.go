@@ -32,7 +32,9 @@ func newDropper(t *testing.T) dropper {
 		t.Fatal(err)
 	}
 	d := dropper{w.attach(t, 80, 24)}
-	d.ui.Session.CopyIn = func(_ context.Context, c changes.Copy) error { return w.record("copy", filepath.Base(c.Host), "to", c.Sandbox) }
+	d.ui.Session.CopyIn = func(_ context.Context, c changes.Copy) error {
+		return w.record("copy", filepath.Base(c.Host), "to", c.Sandbox)
+	}
 	return d
 }
 
