@@ -42,9 +42,9 @@ func TestGettingIn(t *testing.T) {
 	)
 }
 
-// ssh runs one of OpenSSH's programs. As from an editor, it does not have Cohort's variables.
-func (v visitor) ssh(program string, args ...string) *exec.Cmd {
-	cmd := v.Command(program, append([]string{"-F", "ssh-config"}, args...)...)
+// ssh prepares OpenSSH's client. As from an editor, it does not have Cohort's variables.
+func (v visitor) ssh(args ...string) *exec.Cmd {
+	cmd := v.Command("ssh", append([]string{"-F", "ssh-config"}, args...)...)
 	cmd.Env = append(cmd.Env, "COHORT_HOME=/nonexistent")
 	return cmd
 }
@@ -125,12 +125,12 @@ func (v visitor) hangsUp(t *testing.T) {
 func (v visitor) sshCommands(t *testing.T) {
 	v.Run("stop", "App")
 	data := rand.Text() + "\x00\x1b]2;x\a\xff\r\n"
-	cmd := v.ssh("ssh", "App.cohort", `cat; echo $PWD $GREETING $API_TOKEN; exit 5`)
+	cmd := v.ssh("App.cohort", `cat; echo $PWD $GREETING $API_TOKEN; exit 5`)
 	cmd.Stdin = strings.NewReader(data)
 	out, _ := cmd.Output()
 	rig.Equal(t, "the output", string(out), data+"/workspace hello "+v.Sh("App", "echo $API_TOKEN")+"\n")
 	rig.Equal(t, "the exit status", cmd.ProcessState.ExitCode(), 5)
-	out, _ = v.ssh("ssh", "nothing.cohort", "true").CombinedOutput()
+	out, _ = v.ssh("nothing.cohort", "true").CombinedOutput()
 	rig.Contains(t, string(out), `no sandbox`)
 }
 
@@ -173,7 +173,7 @@ func (v visitor) forwards(t *testing.T) {
 	rig.Must(t, err)
 	defer os.RemoveAll(dir)
 	socket := filepath.Join(dir, "s")
-	tunnel := v.ssh("ssh", "-N", "-L", socket+":localhost:7000", "App.cohort")
+	tunnel := v.ssh("-N", "-L", socket+":localhost:7000", "App.cohort")
 	rig.Must(t, tunnel.Start())
 	defer func() { _, _ = tunnel.Process.Kill(), tunnel.Wait() }()
 	var conn *net.UnixConn
@@ -189,7 +189,7 @@ func (v visitor) forwards(t *testing.T) {
 
 func (v visitor) refusals(t *testing.T) {
 	say := func(args ...string) string {
-		cmd := v.ssh("ssh", args...)
+		cmd := v.ssh(args...)
 		cmd.Env = append(cmd.Env, "DISPLAY=:99")
 		out, _ := cmd.CombinedOutput()
 		return string(out)

@@ -29,12 +29,12 @@ func waitPrints(u *rig.User, sandbox, script, want string) {
 }
 
 // inNewShell types a line into a new pane, and waits for a text.
-func inNewShell(u *rig.User, sandbox, line, want string) string {
+func inNewShell(u *rig.User, sandbox, line, want string) {
 	u.T.Helper()
 	pane := u.Run("pane", "new", sandbox)
 	u.WaitPane(pane, "@"+sandbox)
 	u.Run("pane", "send", pane, line, "Enter")
-	return u.WaitPane(pane, want)
+	u.WaitPane(pane, want)
 }
 
 func TestASandboxIsLikeTheUsersMachine(t *testing.T) {

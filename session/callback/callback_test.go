@@ -156,7 +156,7 @@ func TestAGuestCannotKeepThePort(t *testing.T) {
 	} {
 		v := await(t, program)
 		v.want(v.ask("GET", "/cb?state=s1", ""), want)
-		<-v.outcome
+		_ = <-v.outcome // The browser was told it.
 		v.want(v.ask("GET", "/cb?state=s1", ""), "closed")
 	}
 

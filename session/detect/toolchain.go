@@ -103,7 +103,7 @@ func (d *draft) addToolchains(t *tree, container *devcontainer.Config) {
 
 // addToolchain returns the commands that set the project's folders up.
 func (d *draft) addToolchain(t *tree, tc toolchain, container *devcontainer.Config) (setup []string) {
-	featureVersion, isFeature := container.Toolchains[tc.name]
+	_, isFeature := container.Toolchains[tc.name]
 	inImage := container.HasImage() && !isFeature
 	folders := tc.folders(t)
 	toolsOnly := len(folders) == 0 || container.HasImage() && len(container.Setup) > 0
@@ -117,22 +117,7 @@ func (d *draft) addToolchain(t *tree, tc toolchain, container *devcontainer.Conf
 		d.Sandbox.Packages = appendNew(d.Sandbox.Packages, tc.Needs...)
 		d.Env["PATH"] = "${containerEnv:HOME}/.local/bin:${containerEnv:PATH}"
 	}
-	versions := map[string]string{}
-	for i, tl := range tc.Tools {
-		var first []statement
-		if i == 0 {
-			first = []statement{{container.File, featureVersion}}
-		}
-		if container.HasImage() {
-			tl.Have = nil
-		}
-		if versions[tl.Name] = ""; !inImage {
-			versions[tl.Name] = tl.chooseForAll(t, folders, first)
-		}
-	}
-	for _, tl := range slices.Backward(tc.Tools) {
-		versions[tl.Name] = cmp.Or(versions[tl.Name], scope{t, folders[0], versions, container.HasImage()}.expand(tl.Default))
-	}
+	versions := tc.chooseVersions(t, folders, container)
 	for _, folder := range folders {
 		s := scope{t, folder, versions, container.HasImage()}
 		for _, st := range s.steps(tc.Steps) {
@@ -148,6 +133,28 @@ func (d *draft) addToolchain(t *tree, tc toolchain, container *devcontainer.Conf
 		}
 	}
 	return setup
+}
+
+// chooseVersions returns each tool's version. A dev container's image has its own, unless a Feature adds the toolchain.
+func (tc toolchain) chooseVersions(t *tree, folders []string, container *devcontainer.Config) map[string]string {
+	featureVersion, isFeature := container.Toolchains[tc.name]
+	versions := map[string]string{}
+	for i, tl := range tc.Tools {
+		var first []statement
+		if i == 0 {
+			first = []statement{{container.File, featureVersion}}
+		}
+		if container.HasImage() {
+			tl.Have = nil
+		}
+		if versions[tl.Name] = ""; isFeature || !container.HasImage() {
+			versions[tl.Name] = tl.chooseForAll(t, folders, first)
+		}
+	}
+	for _, tl := range slices.Backward(tc.Tools) {
+		versions[tl.Name] = cmp.Or(versions[tl.Name], scope{t, folders[0], versions, container.HasImage()}.expand(tl.Default))
+	}
+	return versions
 }
 
 // chooseForAll takes the version of the first folder that needs a particular one.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/moby/patternmatcher"
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 
 	"cohort/session/dockerfile"
 	"cohort/vm/guest/buildstep"
@@ -113,15 +113,19 @@ func extract(to *tar.Writer, h *tar.Header, content *bufio.Reader) error {
 		return err
 	}
 	return eachFile(plain, func(h *tar.Header, content io.Reader) error {
-		if h.Typeflag == tar.TypeXGlobalHeader {
+		switch h.Typeflag {
+		case tar.TypeXGlobalHeader:
 			return nil
-		} else if h.Typeflag == tar.TypeGNUSparse {
+		case tar.TypeGNUSparse:
 			h.Typeflag = tar.TypeReg
 		}
 		h.Name, h.Format = buildstep.InFolder+h.Name, tar.FormatUnknown
 		return addFile(to, h, content)
 	})
 }
+
+// maxWindow bounds the memory that a stranger's archive can ask for. The strongest presets of xz and zstd fit.
+const maxWindow = 128 << 20
 
 func decompress(head []byte, r io.Reader) (io.Reader, error) {
 	switch has := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }; {
@@ -130,9 +134,9 @@ func decompress(head []byte, r io.Reader) (io.Reader, error) {
 	case has("BZh"):
 		return bzip2.NewReader(r), nil
 	case has("\xfd7zXZ"):
-		return xz.NewReader(r)
+		return xz.NewReader(r, maxWindow)
 	case has("\x28\xb5\x2f\xfd"):
-		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) // so that it needs no closing
+		return zstd.NewReader(r, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(1)) // so that it needs no closing
 	}
 	return r, nil
 }

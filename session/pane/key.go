@@ -42,9 +42,10 @@ func (ps *Panes) awaitKey(conn *sandbox.Conn, p *pane) bool {
 		}
 		select {
 		case key := <-keys:
-			if key == 's' {
+			switch key {
+			case 's':
 				p.locked(func() { p.agent = nil })
-			} else if key == '\r' {
+			case '\r':
 				return true
 			}
 		case <-changes.Changed:

@@ -48,7 +48,7 @@ func NewInline(in io.Reader, out io.Writer, env []string, cols, rows int, send f
 	t := &Inline{send: send, keys: keys, answered: make(chan struct{}), out: out, screen: term.New(cols, rows, inlineHistory)}
 	t.painter.profile, t.painter.erasesInColor = profileOf(env), !strings.HasPrefix(uv.Environ(env).Getenv("TERM"), "screen")
 	t.painter.cursor.Visible = true
-	t.release = time.AfterFunc(time.Hour, func() { t.change(func(*term.Screen) []byte { return nil }) })
+	t.release = time.AfterFunc(time.Hour, func() { _ = t.change(func(*term.Screen) []byte { return nil }) }) // The next Write fails too.
 	t.write([]byte("\x1b[?2031h" + askColors))
 	t.reading.Go(t.readKeys)
 	return t

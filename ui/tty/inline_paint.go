@@ -68,7 +68,7 @@ func (p *scrollPainter) paint(s *term.Screen) []byte {
 	p.setWanted(wantedInput{s.WantsMouse(), s.WantsMotion(), s.WantsFocus(), s.WantsPaste(), s.WantsModifiers(), s.WantsReleases()})
 	cursor.Y = p.y
 	p.moveTo(cursor.X, cursor.Y) // Even a hidden one, since a resize is followed from there.
-	if p.out = p.painter.end(cursor, true); len(p.out) == p.start {
+	if p.out = p.end(cursor, true); len(p.out) == p.start {
 		return nil
 	}
 	return append(p.out, wrap...)

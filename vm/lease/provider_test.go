@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/oauth2/jws"
+	"golang.org/x/oauth2/jws" //nolint:staticcheck // It is what signs the assertion that the mock checks.
 )
 
 func TestAProvidersSecretIsPinnedByItsName(t *testing.T) {

@@ -45,15 +45,13 @@ func startDocker(start func(path string, argv []string, attr *syscall.ProcAttr) 
 	}
 	listener.SetUnlinkOnClose(false)
 	defer listener.Close()
-	socket, err1 := listener.File()
-	defer socket.Close()
-	none, err2 := os.Open(os.DevNull)
-	defer none.Close()
-	log, err3 := os.Create(dockerLog)
-	defer log.Close()
+	socket, socketErr := listener.File()
+	none, noneErr := os.Open(os.DevNull)
+	log, logErr := os.Create(dockerLog)
+	defer func() { _, _, _ = socket.Close(), none.Close(), log.Close() }()
 	// Programs that ran before the user joined the group docker are not in it. So the user owns the socket.
 	var project syscall.Stat_t
-	if err := errors.Join(err1, err2, err3, syscall.Stat(workspace, &project), os.Chown(dockerSocket, int(project.Uid), -1), os.Chmod(dockerSocket, 0o660)); err != nil {
+	if err := errors.Join(socketErr, noneErr, logErr, syscall.Stat(workspace, &project), os.Chown(dockerSocket, int(project.Uid), -1), os.Chmod(dockerSocket, 0o660)); err != nil {
 		return err
 	}
 	_, err = start("/bin/sh", []string{"sh", "-c", dockerScript}, &syscall.ProcAttr{

@@ -44,6 +44,7 @@ install -d -o dev -g dev /workspace
 # An agent cannot answer a package's questions, and gathering them starts Perl.
 echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
 rm /etc/apt/apt.conf.d/70debconf
+rm /var/lib/man-db/auto-update # fish brings man-db, which would look for manuals after each package
 rm -rf /usr/share/locale/*/ /usr/share/man/*/* # the base was unpacked without dpkg's filter
 
 # Ask each package manager where it downloads from.
