@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/moby/patternmatcher"
 	"github.com/mikelolasagasti/xz"
+	"github.com/moby/patternmatcher"
 
 	"cohort/session/dockerfile"
 	"cohort/vm/guest/buildstep"
