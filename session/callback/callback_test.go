@@ -156,7 +156,9 @@ func TestAGuestCannotKeepThePort(t *testing.T) {
 	} {
 		v := await(t, program)
 		v.want(v.ask("GET", "/cb?state=s1", ""), want)
-		_ = <-v.outcome // The browser was told it.
+		if err := <-v.outcome; (err == nil) != strings.HasPrefix(want, "has passed") {
+			t.Errorf("the browser read %q, but the outcome is %v", want, err)
+		}
 		v.want(v.ask("GET", "/cb?state=s1", ""), "closed")
 	}
 
