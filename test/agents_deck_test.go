@@ -18,9 +18,10 @@ func TestAgentsInTheDeck(t *testing.T) {
 	term.Keys("C-b", "A")
 	term.Wait("open an agent in app")
 	term.Line("scripted")
-	term.Wait("scripted is ready", "Your environment has $SCRIPTED_KEY", "use it")
+	term.Wait("Scripted starts once it has a key", "Your environment has $SCRIPTED_KEY", "use it")
 	term.Keys("y")
 	term.Wait("Stored the secret scripted")
+	term.Wait("scripted is ready")
 
 	term.Keys("C-b", "N")
 	term.Wait("a task for")

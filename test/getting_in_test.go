@@ -97,10 +97,11 @@ func (v visitor) execOnTerminal(t *testing.T) {
 func (v visitor) outlastsDaemon(*testing.T) {
 	v.term.Line("clear; cohort shell App; echo status $?")
 	v.term.Wait("/workspace$")
-	v.term.Line("kept=$((6*7)); echo set $kept")
+	v.term.Line("kept=$((6*7)); mkfifo /tmp/fifo; echo set $kept; cat /tmp/fifo")
 	v.term.Wait("set 42")
 	v.Kill(v.DaemonPID())
-	v.Run("ls")
+	v.Sh("App", "echo printed later >/tmp/fifo")
+	v.term.Wait("printed later")
 	v.term.Line("echo still $kept")
 	v.term.Wait("still 42")
 	v.Run("daemon", "stop")

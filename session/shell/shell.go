@@ -120,7 +120,7 @@ func relay(conn *sandbox.Conn, pty string, r Request, input io.Reader, output io
 		for next := (Input{Cols: r.Cols, Rows: r.Rows}); ; {
 			if next.Cols > 0 {
 				_ = conn.Link.ResizePTY(ctx, pty, next.Cols, next.Rows) // Reading the output reports a PTY that is gone.
-			} else {
+			} else if len(next.Keys) > 0 {
 				_ = attachment.Input(next.Keys) // What the program leaves unread is dropped, as on any terminal.
 			}
 			if next = (Input{}); lines.Decode(&next) != nil {

@@ -80,6 +80,7 @@ type follower struct {
 	request shell.Request
 	screen  *tty.Inline
 	input   chan shell.Input
+	unsent  shell.Input // taken from input while the program was out of reach
 	size    atomic.Pointer[image.Point]
 	hangUp  context.CancelCauseFunc
 }
@@ -115,18 +116,20 @@ func (f *follower) follow(ctx context.Context) (int, error) {
 	}
 }
 
-// wait pauses between two tries. Keys wait too, unless the user has been told that nothing gets them.
+// wait pauses between two tries. Keys wait too, until the user has been told that nothing gets them.
+// From then on a key has one more try, since the program may have just come back.
 func (f *follower) wait(ctx context.Context, told bool) error {
+	unsent := f.unsent.Keys
+	if f.unsent = (shell.Input{}); bytes.Equal(unsent, []byte("\r")) || bytes.HasPrefix(unsent, []byte("\x1b[13")) {
+		_, err := daemon.EnsureRunning.Call(ctx, f.client, f.request.Sandbox)
+		return err
+	}
 	var keys <-chan shell.Input
 	if told {
 		keys = f.input
 	}
 	select {
-	case input := <-keys:
-		if bytes.Equal(input.Keys, []byte("\r")) || bytes.HasPrefix(input.Keys, []byte("\x1b[13")) {
-			_, err := daemon.EnsureRunning.Call(ctx, f.client, f.request.Sandbox)
-			return err
-		}
+	case f.unsent = <-keys:
 	case <-time.After(retryPeriod):
 	case <-ctx.Done():
 	}
@@ -166,9 +169,10 @@ func (f *follower) attach(ctx context.Context) (outcome shell.Outcome, attached 
 
 func (f *follower) feed(ctx context.Context, to io.Writer) {
 	for lines := json.NewEncoder(to); ; {
+		_ = lines.Encode(f.unsent) // It fails only once ctx has ended.
+		f.unsent = shell.Input{}
 		select {
-		case input := <-f.input:
-			_ = lines.Encode(input) // It fails only once ctx has ended.
+		case f.unsent = <-f.input:
 		case <-ctx.Done():
 			return
 		}
