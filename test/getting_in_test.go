@@ -114,7 +114,7 @@ func (v visitor) outlastsDaemon(*testing.T) {
 func (v visitor) hangsUp(t *testing.T) {
 	v.term.Line("stty raw; echo raw $kept; exec sleep 9876")
 	v.term.Wait("raw 42")
-	v.term.Keys("Enter", "~", ".")
+	v.term.Tmux("send-keys", "-l", "\x1b[13u\x1b[13;1:3u~\x1b[96:126;2:3u.") // Enter, ~ and ., as a program can have them spelt
 	v.term.Wait("hung up", "status 1")
 	other := v.Terminal(80, 24)
 	other.Line("cohort exec -t App -- sh -c 'echo $((6*7)); exec sleep 9876'")

@@ -99,6 +99,12 @@ func (s *Screen) WantsMotion() bool { return s.Modes&modeMouseMotion != 0 }
 // WantsReleases reports whether it asked to hear of keys being released.
 func (s *Screen) WantsReleases() bool { return s.kittyFlags()&kittyEvents != 0 }
 
+// WantsFocus reports whether it asked to hear of gaining and losing the focus.
+func (s *Screen) WantsFocus() bool { return s.Modes&modeFocus != 0 }
+
+// WantsPaste reports whether it asked for pastes in brackets.
+func (s *Screen) WantsPaste() bool { return s.Modes&modePaste != 0 }
+
 // WantsExactKeys reports whether it asked for one of the protocols that tell all keys apart.
 func (s *Screen) WantsExactKeys() bool { return s.kittyFlags() != 0 || s.OtherKeys != 0 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"image"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -35,8 +34,6 @@ func (a *app) runOnTerminal(ctx context.Context, name string, command []string) 
 	if err := do(ctx, a, daemon.EnsureRunning, name); err != nil {
 		return err
 	}
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
 	signals, resized := make(chan os.Signal, 1), make(chan struct{})
 	signal.Notify(signals, syscall.SIGWINCH)
 	go func() {
@@ -49,31 +46,11 @@ func (a *app) runOnTerminal(ctx context.Context, name string, command []string) 
 		return err
 	}
 	status, err := shell.Run(ctx, daemon.Client{Home: a.home}, name, command, shell.Terminal{
-		In: io.TeeReader(os.Stdin, &escape{hangUp: hangUp}), Out: os.Stdout, Env: os.Environ(), Resized: resized,
+		In: os.Stdin, Out: os.Stdout, Env: os.Environ(), Resized: resized,
 		Size: func() image.Point {
 			cols, rows, _ := term.GetSize(syscall.Stdout) // A terminal with no size gets the usual one.
 			return image.Pt(cols, rows)
 		},
 	})
 	return errors.Join(term.Restore(syscall.Stdin, cooked), asError(status, err))
-}
-
-// escape watches the keys for ssh's way to hang up, since Ctrl-C goes to the sandbox.
-type escape struct {
-	hangUp context.CancelCauseFunc
-	last   [3]byte
-}
-
-func (e *escape) Write(keys []byte) (int, error) {
-	const hangUp = "\r~."
-	if len(keys) > len(hangUp) { // A paste may have those too.
-		e.last = [3]byte{}
-		return len(keys), nil
-	}
-	for _, key := range keys {
-		if e.last = [3]byte{e.last[1], e.last[2], key}; string(e.last[:]) == hangUp {
-			e.hangUp(errors.New("hung up"))
-		}
-	}
-	return len(keys), nil
 }

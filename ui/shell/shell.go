@@ -4,7 +4,6 @@
 package shell
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -24,11 +23,14 @@ import (
 )
 
 const (
-	// While a program is out of reach, it is asked for every retryPeriod. The user
-	// is told after quietWait, by when a daemon that was replaced is back.
+	// While a program is out of reach, it is asked for every retryPeriod. The user is told after
+	// quietWait, by when a daemon that was replaced is back. From then on it is asked for that often.
 	retryPeriod = 250 * time.Millisecond
 	quietWait   = 2 * time.Second
 )
+
+// hangUpKeys are ssh's, as Ctrl-C goes to the sandbox.
+var hangUpKeys = [...]string{"enter", "~", "."}
 
 // Terminal is the user's, in raw mode.
 type Terminal struct {
@@ -41,20 +43,28 @@ type Terminal struct {
 }
 
 // Run runs a command in a sandbox, or the user's shell if it is empty, and returns
-// its exit status. The program is hung up when ctx ends or the terminal is gone.
+// its exit status. The program is hung up when ctx ends, the terminal is gone, or at hangUpKeys.
 func Run(ctx context.Context, client daemon.Client, sandbox string, command []string, t Terminal) (status int, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	f := &follower{client: client, input: make(chan shell.Input, 1024), hangUp: cancel}
+	f := &follower{client: client, input: make(chan input, 1024), hangUp: cancel}
 	f.request = shell.Request{Sandbox: sandbox, ID: rand.Text(), Start: true, Command: command}
 	size := tty.Usable(t.Size())
 	f.size.Store(&size)
-	send := func(input shell.Input) {
+	send := func(next input) {
 		select {
-		case f.input <- input:
+		case f.input <- next:
 		case <-ctx.Done():
 		}
 	}
-	f.screen = tty.NewInline(t.In, t.Out, t.Env, size.X, size.Y, func(keys []byte) { send(shell.Input{Keys: keys}) })
+	var lastKeys [len(hangUpKeys)]string
+	f.screen = tty.NewInline(t.In, t.Out, t.Env, size.X, size.Y, func(keys []byte, name string) {
+		if name != "" {
+			if lastKeys = [...]string{lastKeys[1], lastKeys[2], name}; lastKeys == hangUpKeys {
+				cancel(errors.New("hung up"))
+			}
+		}
+		send(input{shell.Input{Keys: keys}, name})
+	})
 	var resizing sync.WaitGroup
 	resizing.Go(func() {
 		for {
@@ -62,7 +72,7 @@ func Run(ctx context.Context, client daemon.Client, sandbox string, command []st
 			case <-t.Resized:
 				size := tty.Usable(t.Size())
 				f.size.Store(&size)
-				f.screen.Resize(size.X, size.Y, func() { send(shell.Input{Cols: size.X, Rows: size.Y}) })
+				f.screen.Resize(size.X, size.Y, func() { send(input{Input: shell.Input{Cols: size.X, Rows: size.Y}}) })
 			case <-ctx.Done():
 				return
 			}
@@ -75,12 +85,17 @@ func Run(ctx context.Context, client daemon.Client, sandbox string, command []st
 	return status, err
 }
 
+type input struct {
+	shell.Input
+	key string // as tty.Send names it
+}
+
 type follower struct {
 	client  daemon.Client
 	request shell.Request
 	screen  *tty.Inline
-	input   chan shell.Input
-	unsent  shell.Input // taken from input while the program was out of reach
+	input   chan input
+	unsent  input // taken from input while the program was out of reach
 	size    atomic.Pointer[image.Point]
 	hangUp  context.CancelCauseFunc
 }
@@ -91,12 +106,12 @@ func (f *follower) follow(ctx context.Context) (int, error) {
 	for {
 		outcome, attached, err := f.attach(ctx)
 		if attached {
-			f.request.Start, lost, told = false, time.Now(), false
+			lost, told = time.Now(), false
 		}
 		switch {
 		case ctx.Err() != nil:
 			return 0, context.Cause(ctx)
-		case err != nil && (f.request.Start || !errors.Is(err, problem.NoDaemon)):
+		case err != nil && (f.request.Start && !attached || !errors.Is(err, problem.NoDaemon)):
 			return 0, err
 		case outcome.ExitStatus != nil:
 			return *outcome.ExitStatus, nil
@@ -119,18 +134,18 @@ func (f *follower) follow(ctx context.Context) (int, error) {
 // wait pauses between two tries. Keys wait too, until the user has been told that nothing gets them.
 // From then on a key has one more try, since the program may have just come back.
 func (f *follower) wait(ctx context.Context, told bool) error {
-	unsent := f.unsent.Keys
-	if f.unsent = (shell.Input{}); bytes.Equal(unsent, []byte("\r")) || bytes.HasPrefix(unsent, []byte("\x1b[13")) {
+	key := f.unsent.key
+	if f.unsent = (input{}); key == "enter" {
 		_, err := daemon.EnsureRunning.Call(ctx, f.client, f.request.Sandbox)
 		return err
 	}
-	var keys <-chan shell.Input
+	keys, pause := (<-chan input)(nil), retryPeriod
 	if told {
-		keys = f.input
+		keys, pause = f.input, quietWait
 	}
 	select {
 	case f.unsent = <-keys:
-	case <-time.After(retryPeriod):
+	case <-time.After(pause):
 	case <-ctx.Done():
 	}
 	return nil
@@ -145,7 +160,7 @@ func (f *follower) attach(ctx context.Context) (outcome shell.Outcome, attached 
 	}
 	size := f.size.Load()
 	f.request.Cols, f.request.Rows = size.X, size.Y
-	input, feed := io.Pipe()
+	stdin, feed := io.Pipe()
 	calling, done := context.WithCancel(ctx)
 	context.AfterFunc(calling, func() { feed.Close() })
 	var feeding sync.WaitGroup
@@ -163,14 +178,14 @@ func (f *follower) attach(ctx context.Context) (outcome shell.Outcome, attached 
 		}
 		return err
 	}
-	outcome, err = daemon.Shell.CallWithStreams(ctx, f.client, f.request, daemon.Streams{In: input, Out: show, Err: daemon.CopyTo(io.Discard)})
+	outcome, err = daemon.Shell.CallWithStreams(ctx, f.client, f.request, daemon.Streams{In: stdin, Out: show, Err: daemon.CopyTo(io.Discard)})
 	return outcome, attached, err
 }
 
 func (f *follower) feed(ctx context.Context, to io.Writer) {
 	for lines := json.NewEncoder(to); ; {
-		_ = lines.Encode(f.unsent) // It fails only once ctx has ended.
-		f.unsent = shell.Input{}
+		_ = lines.Encode(f.unsent.Input) // It fails only once ctx has ended.
+		f.unsent = input{}
 		select {
 		case f.unsent = <-f.input:
 		case <-ctx.Done():

@@ -24,7 +24,7 @@ const (
 // terminal's own scrollback and selection. Its output only ever changes a Screen, which is
 // then painted. One goroutine reads the keys, and another copies them for it.
 type Inline struct {
-	send     func(input []byte)
+	send     Send
 	keys     net.Conn
 	answered chan struct{} // closed once the terminal has told its colours, or will not
 	reading  sync.WaitGroup
@@ -38,8 +38,12 @@ type Inline struct {
 	release *time.Timer // paints a frame that the program has held for too long
 }
 
-// NewInline takes over a terminal that is in raw mode. send gets the program's input.
-func NewInline(in io.Reader, out io.Writer, env []string, cols, rows int, send func(input []byte)) *Inline {
+// Send gets a program's input. If that is a press of a key, it also gets the key's name,
+// such as "enter" or "~", which does not depend on the modes that the program has set.
+type Send func(input []byte, key string)
+
+// NewInline takes over a terminal that is in raw mode.
+func NewInline(in io.Reader, out io.Writer, env []string, cols, rows int, send Send) *Inline {
 	keys, feed := net.Pipe() // It has the deadlines that tell Esc from the start of a sequence.
 	go func() {
 		_, _ = io.Copy(feed, in)
@@ -48,7 +52,7 @@ func NewInline(in io.Reader, out io.Writer, env []string, cols, rows int, send f
 	t := &Inline{send: send, keys: keys, answered: make(chan struct{}), out: out, screen: term.New(cols, rows, inlineHistory)}
 	t.painter.profile, t.painter.erasesInColor = profileOf(env), !strings.HasPrefix(uv.Environ(env).Getenv("TERM"), "screen")
 	t.painter.cursor.Visible = true
-	t.release = time.AfterFunc(time.Hour, func() { _ = t.change(func(*term.Screen) []byte { return nil }) }) // The next Write fails too.
+	t.release = time.AfterFunc(time.Hour, func() { _ = t.change("", func(*term.Screen) []byte { return nil }) }) // The next Write fails too.
 	t.write([]byte("\x1b[?2031h" + askColors))
 	t.reading.Go(t.readKeys)
 	return t
@@ -60,7 +64,7 @@ func (t *Inline) Write(output []byte) (int, error) {
 	for rest := output; len(rest) > 0; {
 		piece := rest[:min(len(rest), inlinePiece)]
 		rest = rest[len(piece):]
-		if err := t.change(func(s *term.Screen) []byte { _, _ = s.Write(piece); return nil }); err != nil {
+		if err := t.change("", func(s *term.Screen) []byte { _, _ = s.Write(piece); return nil }); err != nil {
 			return 0, err
 		}
 	}
@@ -69,9 +73,9 @@ func (t *Inline) Write(output []byte) (int, error) {
 
 // Resize says that the terminal has a new size. resizePTY comes before the program hears of it.
 func (t *Inline) Resize(cols, rows int, resizePTY func()) {
-	_ = t.change(func(s *term.Screen) []byte { s.Resize(cols, rows); return nil }) // The next Write fails too.
+	_ = t.change("", func(s *term.Screen) []byte { s.Resize(cols, rows); return nil }) // The next Write fails too.
 	resizePTY()
-	_ = t.change((*term.Screen).TakeReports)
+	_ = t.change("", (*term.Screen).TakeReports)
 }
 
 // Close undoes whatever the program left set, and puts the cursor below its text.
@@ -88,7 +92,7 @@ func (t *Inline) Close() error {
 }
 
 // change edits the screen, paints it, and sends the input that edit returns.
-func (t *Inline) change(edit func(*term.Screen) []byte) error {
+func (t *Inline) change(key string, edit func(*term.Screen) []byte) error {
 	t.mu.Lock()
 	s := t.screen
 	version := s.Version()
@@ -107,7 +111,7 @@ func (t *Inline) change(edit func(*term.Screen) []byte) error {
 	err := t.err
 	t.mu.Unlock()
 	if len(input) > 0 {
-		t.send(input)
+		t.send(input, key)
 	}
 	return err
 }
@@ -128,7 +132,11 @@ func (t *Inline) readKeys() {
 		if err != nil {
 			return
 		}
-		_ = t.change(func(s *term.Screen) []byte { return t.encode(s, event) }) // The next Write fails too.
+		var key string
+		if press, ok := event.(uv.KeyPressEvent); ok {
+			key = press.String()
+		}
+		_ = t.change(key, func(s *term.Screen) []byte { return t.encode(s, event) }) // The next Write fails too.
 		if _, last := event.(uv.PrimaryDeviceAttributesEvent); last {
 			answered()
 		}

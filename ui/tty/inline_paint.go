@@ -65,7 +65,7 @@ func (p *scrollPainter) paint(s *term.Screen) []byte {
 	p.goTo(top + cursor.Y)
 	p.setLink(term.Text{})
 	p.setStyle(term.Style{})
-	p.setWanted(wantedInput{s.WantsMouse(), s.WantsMotion(), s.WantsFocus(), s.WantsPaste(), s.WantsModifiers(), s.WantsReleases()})
+	p.setWanted(wantedInput{s.WantsMouse(), s.WantsMotion(), s.WantsFocus(), s.WantsPaste(), s.WantsExactKeys(), s.WantsReleases()})
 	cursor.Y = p.y
 	p.moveTo(cursor.X, cursor.Y) // Even a hidden one, since a resize is followed from there.
 	if p.out = p.end(cursor, true); len(p.out) == p.start {

@@ -39,7 +39,7 @@ func openInline(t *testing.T, cols, rows int, before string) (*Inline, *outer) {
 	o := &outer{screen: term.New(cols, rows, 100_000), keys: keys, typed: make(chan string, 1000)}
 	o.screen.SetOuter(term.Outer{Background: term.RGB(0xff, 0xfe, 0xfd)})
 	_, _ = o.screen.Write([]byte(before))
-	inline := NewInline(in, o, []string{"TERM=xterm-256color", "COLORTERM=truecolor"}, cols, rows, func(input []byte) { o.typed <- string(input) })
+	inline := NewInline(in, o, []string{"TERM=xterm-256color", "COLORTERM=truecolor"}, cols, rows, func(input []byte, _ string) { o.typed <- string(input) })
 	t.Cleanup(func() { inline.Close() })
 	return inline, o
 }
@@ -134,14 +134,14 @@ func TestInlinePassesNoSequenceOn(t *testing.T) {
 	inline, o := openInline(t, 40, 5, "host$ ssh\r\n")
 	_, _ = inline.Write([]byte("\x1b]52;c;RVZJTA==\a\x1b]52;c;?\a\x1b]2;EVIL\a\x1b[21t\x1bP$qEVIL\x1b\\\x1b]1337;File=EVIL\a\x1b_GEVIL\x1b\\" +
 		"\x1b]8;;file:///EVIL\x1b\\\x1b[9A\x1b[H\x1b[2J\x1b[3Jshown\x1b[?1049h\x1b[?1003h\x1b[>1u\x1b[?25l"))
-	if !o.screen.WantsMotion() || !o.screen.WantsModifiers() {
+	if !o.screen.WantsMotion() || !o.screen.WantsExactKeys() {
 		t.Error("the terminal was not asked for the input that the program wants")
 	}
 	inline.Close()
 	if got := o.got.String(); strings.Contains(got, "EVIL") || strings.Contains(got, "]52") || strings.Contains(got, "21t") {
 		t.Errorf("the terminal got %q", got)
 	}
-	if s := o.screen; !strings.HasPrefix(s.Capture(true), "host$ ssh\nshown\n") || s.AltScreen() || s.WantsMouse() || s.WantsModifiers() || !s.Cursor().Visible {
+	if s := o.screen; !strings.HasPrefix(s.Capture(true), "host$ ssh\nshown\n") || s.AltScreen() || s.WantsMouse() || s.WantsExactKeys() || !s.Cursor().Visible {
 		t.Errorf("the terminal was not put back: %q", o.got.String())
 	}
 }
