@@ -19,6 +19,7 @@ func TestAgentsInTheDeck(t *testing.T) {
 	term.Wait("open an agent in app")
 	term.Line("scripted")
 	term.Wait("Scripted starts once it has a key", "Your environment has $SCRIPTED_KEY", "use it")
+	term.Match(`─ app +scripted `)
 	term.Keys("y")
 	term.Wait("Stored the secret scripted")
 	term.Wait("scripted is ready")

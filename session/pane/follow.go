@@ -91,7 +91,7 @@ func (ps *Panes) run(conn *sandbox.Conn, p *pane, inGuest bool) error {
 		return nil
 	}
 	if !inGuest {
-		if !ps.awaitAgent(conn, p) || !ps.awaitKey(conn, p) || !ps.awaitAgent(conn, p) { // A key may bring a new install.
+		if !ps.awaitAgent(conn, p) {
 			return nil
 		}
 		if err := ps.startProgram(conn, p); err != nil {
