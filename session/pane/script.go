@@ -2,6 +2,7 @@ package pane
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -20,13 +21,16 @@ const (
 	echoWait, slowEchoWait = 2 * time.Second, 20 * time.Second
 	// echoLength is how many characters of the text's end are looked for.
 	echoLength = 8
-	// turnWait is how long a program has to report a new status after a script's Enter. A line
-	// may start no turn, and the old status then holds again.
+	// turnWait is how long a program has to report a new status after a script's Enter that may
+	// start no turn. The old status then holds again.
 	turnWait = 10 * time.Second
+	// commandSigns start the lines that agents take for themselves, and not as a prompt.
+	commandSigns = "/!#"
 )
 
 // typedText is the latest text that a script has typed into a pane.
 type typedText struct {
+	first  rune      // of all the text since the last Enter
 	until  time.Time // it may take so long to show
 	end    string    // its last characters
 	before string    // the screen's text just before. Neither has spaces, as a line may be broken anywhere.
@@ -34,6 +38,7 @@ type typedText struct {
 
 // submission is a script's latest Enter.
 type submission struct {
+	isPrompt      bool // so a turn follows, however slow the agent is
 	until         time.Time
 	statusChanges uint64 // the screen's count just before
 }
@@ -83,7 +88,7 @@ func (p *pane) encodeForScript(key string) (encoded []byte, submits bool) {
 		if s.Status() == "working" || p.agent == nil && s.Status() == "" { // The first one's screen never rests.
 			wait = echoWait
 		}
-		p.typed = typedText{time.Now().Add(wait), string(text[max(len(text)-echoLength, 0):]), withoutSpaces(s.Capture(false))}
+		p.typed = typedText{cmp.Or(p.typed.first, text[0]), time.Now().Add(wait), string(text[max(len(text)-echoLength, 0):]), withoutSpaces(s.Capture(false))}
 	}
 	return encoded, false
 }
@@ -97,17 +102,20 @@ func (ps *Panes) sendUpToEnter(ctx context.Context, p *pane, input []byte) error
 			return err
 		}
 	}
-	if err := p.awaitEcho(ctx); err != nil {
+	typed := p.typed
+	p.typed = typedText{}
+	if err := p.awaitEcho(ctx, typed); err != nil {
 		return err
 	}
-	p.locked(func() { p.submitted = submission{time.Now().Add(turnWait), p.screen.StatusChanges()} })
+	p.locked(func() {
+		isPrompt := typed.first != 0 && !strings.ContainsRune(commandSigns, typed.first) && p.screen.Status() != "blocked"
+		p.submitted = submission{isPrompt, time.Now().Add(turnWait), p.screen.StatusChanges()}
+	})
 	return nil
 }
 
-// awaitEcho returns once the program has taken in the text that was typed last. The caller holds p.scripting.
-func (p *pane) awaitEcho(ctx context.Context) error {
-	typed := p.typed
-	p.typed = typedText{}
+// awaitEcho returns once the program has taken in the text that was typed last.
+func (p *pane) awaitEcho(ctx context.Context, typed typedText) error {
 	for last, rested := typed.before, typed.until; time.Now().Before(typed.until) && time.Now().Before(rested); {
 		var text string
 		p.locked(func() { text = withoutSpaces(p.screen.Capture(false)) })
@@ -129,7 +137,9 @@ func (p *pane) statusNow() (now Info, doubt time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if now = p.describeLocked(); now.ExitStatus == nil && now.Status != "working" && p.screen.StatusChanges() == p.submitted.statusChanges {
-		doubt = time.Until(p.submitted.until)
+		if doubt = time.Until(p.submitted.until); p.submitted.isPrompt {
+			doubt = turnWait
+		}
 	}
 	return now, doubt
 }
