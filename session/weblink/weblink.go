@@ -11,8 +11,12 @@ import (
 	"cohort/vm/lazy"
 )
 
-// linkLines is how far back into a pane's history links are looked for.
-const linkLines = 200
+const (
+	// linkLines is how far back into a pane's history links are looked for.
+	linkLines = 200
+	// maxLinks bounds what a pane can make the host search and keep, as each of its cells can have a link.
+	maxLinks = 200
+)
 
 var (
 	webAddress  = lazy.Compile(`https?://[!#-;=?-\[\]-_a-z~]+`)
@@ -24,14 +28,15 @@ func On(s *term.Screen) []string {
 	first, top, end := s.Lines()
 	cols, _ := s.Size()
 	cells := make([]term.Cell, cols)
-	var text, targets strings.Builder
+	var text strings.Builder
+	var targets []string
 	wasWrapped, wasFull := false, false
 	for n := max(first, top-linkLines); n < end; n++ {
 		wrapped := s.Line(n, cells)
 		var row []byte
 		for x, cell := range cells {
-			if row = cell.AppendText(row); x == 0 || cell.Link != cells[x-1].Link {
-				targets.WriteString(cell.Link.String() + " ")
+			if row = cell.AppendText(row); cell.Link != (term.Text{}) && (x == 0 || cell.Link != cells[x-1].Link) {
+				targets = append(targets, cell.Link.String())
 			}
 		}
 		switch line := strings.TrimSpace(string(row)); {
@@ -48,8 +53,9 @@ func On(s *term.Screen) []string {
 		wasWrapped, wasFull = wrapped, ansi.StringWidth(strings.TrimRight(string(row), " ")) >= cols-margin
 	}
 	var links []string
-	for _, link := range slices.Backward(webAddress().FindAllString(text.String()+" "+targets.String(), -1)) {
-		if link = strings.TrimRight(link, ".,;:)]'"); !slices.Contains(links, link) {
+	text.WriteString(" " + strings.Join(targets[max(len(targets)-maxLinks/2, 0):], " "))
+	for _, link := range slices.Backward(webAddress().FindAllString(text.String(), -1)) {
+		if link = strings.TrimRight(link, ".,;:)]'"); len(links) < maxLinks && !slices.Contains(links, link) {
 			links = append(links, link)
 		}
 	}
