@@ -3,9 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
-	"syscall"
 
 	"cohort/session/sandbox"
 	"cohort/session/shell"
@@ -56,7 +54,7 @@ var dial = action("dial", func(c *call, port Port) error {
 		return err
 	}
 	defer guest.Close()
-	client, err := takeSocket(c.files[0])
+	client, err := pipe.TakeSocket(c.files[0])
 	if err != nil {
 		return err
 	}
@@ -67,27 +65,18 @@ var dial = action("dial", func(c *call, port Port) error {
 
 // Relay connects to a port, and then relays between it and what accept returns, to the end.
 func (c Client) Relay(ctx context.Context, port Port, accept func() (pipe.Duplex, error)) error {
-	syscall.ForkLock.RLock() // The daemon may be started meanwhile, and must not inherit these.
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	if syscall.ForkLock.RUnlock(); err != nil {
-		return err
-	}
-	c.Files = []*os.File{os.NewFile(uintptr(fds[1]), "the daemon's end")}
-	ended := make(chan error, 1)
-	go func() {
-		defer closeAll(c.Files)
-		_, err := dial.Call(ctx, c, port)
-		ended <- err
-	}()
-	ours, err := takeSocket(os.NewFile(uintptr(fds[0]), "the client's end"))
+	ours, theirs, err := pipe.Socket()
 	if err != nil {
 		return err
 	}
 	defer ours.Close()
+	c.Files = []*os.File{theirs}
+	ended := make(chan error, 1)
+	go func() {
+		defer theirs.Close()
+		_, err := dial.Call(ctx, c, port)
+		ended <- err
+	}()
 	if _, err := ours.Read(make([]byte, 1)); err != nil {
 		return <-ended
 	}
@@ -99,14 +88,4 @@ func (c Client) Relay(ctx context.Context, port Port, accept func() (pipe.Duplex
 		return err
 	}
 	return <-ended // The daemon may have more to send on.
-}
-
-// takeSocket closes file.
-func takeSocket(file *os.File) (pipe.Duplex, error) {
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.UnixConn), nil
 }

@@ -121,6 +121,15 @@ type Command struct {
 	Stdout, Stderr io.Writer
 }
 
+// GuestProgram names cohort-guest itself in a Command, on every tier.
+const GuestProgram = "/proc/self/exe"
+
+// With the argument SFTPCommand, cohort-guest serves SFTP on its standard streams.
+const SFTPCommand = "sftp"
+
+// ProxyPort is where the guest's HTTP proxy listens, on the sandbox's loopback.
+const ProxyPort = 13128
+
 // With the argument CountCommand, cohort-guest is the program of the host's self-test.
 // It answers each line of input with one in CountFormat.
 const (

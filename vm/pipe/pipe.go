@@ -1,6 +1,6 @@
-// Package pipe joins a function that writes to one that reads, and bounds what is kept of a stream.
+// Package pipe joins a function that writes to one that reads, or two connections, and bounds what is kept of a stream.
 //
-// It holds no state. Run's one goroutine ends before Run returns.
+// It holds no state. The goroutines of Run and Join end before those return.
 package pipe
 
 import (

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"cohort/vm"
@@ -56,7 +54,7 @@ type session struct {
 }
 
 func (h *Host) openSession(script string) (*session, error) {
-	near, far, err := socketPair()
+	near, far, err := pipe.Socket()
 	if err != nil {
 		return nil, err
 	}
@@ -75,26 +73,6 @@ func (h *Host) openSession(script string) (*session, error) {
 		_ = cmd.Wait() // What it said tells more than its status.
 	}()
 	return s, nil
-}
-
-func socketPair() (net.Conn, *os.File, error) {
-	syscall.ForkLock.RLock() // macOS cannot open them with close-on-exec.
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, err
-	}
-	near, far := os.NewFile(uintptr(fds[0]), "ssh"), os.NewFile(uintptr(fds[1]), "ssh")
-	defer near.Close()
-	conn, err := net.FileConn(near)
-	if err != nil {
-		far.Close()
-	}
-	return conn, far, err
 }
 
 // Close lets ssh end by itself, if that is quick, so that its last words are whole.

@@ -132,7 +132,7 @@ func (g *guest) runProgram(ctx context.Context) error {
 	return g.ask(ctx, func(ctx context.Context) error {
 		if g.inMemory == 0 {
 			// That is cohort-guest, which even an image without a shell has.
-			if err := g.link.StartPTY(ctx, link.PTY{ID: pty, Argv: []string{"/proc/self/exe", link.CountCommand}, Cols: 80, Rows: 24}); err != nil {
+			if err := g.link.StartPTY(ctx, link.PTY{ID: pty, Argv: []string{link.GuestProgram, link.CountCommand}, Cols: 80, Rows: 24}); err != nil {
 				return err
 			}
 		}

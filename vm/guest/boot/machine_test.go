@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"cohort/vm/guest/capture"
 	"cohort/vm/link"
 )
 
@@ -71,7 +70,7 @@ func (s *sandbox) testShell(t *testing.T) {
 
 func (s *sandbox) testNetwork(t *testing.T) {
 	s.expect(t, `curl -sS http://Docs.Example.test:8080/a http://203.0.113.9/b`, "docs.example.test 8080 /a\n203.0.113.9 80 /b")
-	s.expect(t, fmt.Sprintf(`curl -sS -x 127.0.0.1:%d 'http://a.test/x?y' https://example.com/z`, capture.ProxyPort), "a.test 80 /x?y\nexample.com 443 /z")
+	s.expect(t, fmt.Sprintf(`curl -sS -x 127.0.0.1:%d 'http://a.test/x?y' https://example.com/z`, link.ProxyPort), "a.test 80 /x?y\nexample.com 443 /z")
 	s.expect(t, `getent ahostsv4 localhost api app.localhost | awk '/STREAM/ {print $1}' | uniq`, "127.0.0.1\n127.0.1.1\n127.0.0.1")
 	s.expect(t, fmt.Sprintf(`python3 -c '
 import socket

@@ -16,9 +16,6 @@ import (
 	"cohort/vm/problem"
 )
 
-// ProxyPort is where the HTTP proxy listens, on the sandbox's loopback.
-const ProxyPort = link.ProxyPort
-
 // maxHead bounds a request's line and headers.
 const maxHead = 64 << 10
 

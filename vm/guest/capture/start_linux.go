@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+
+	"cohort/vm/link"
 )
 
 // Start serves DNS, the proxy and redirected connections for as long as the process
@@ -17,7 +19,7 @@ func Start(names *Names, dial Dial, lookup Lookup, redirect func(port int) error
 	if err := redirect(redirected.Addr().(*net.TCPAddr).Port); err != nil {
 		return err
 	}
-	proxy, err := listen("127.0.0.1", ProxyPort)
+	proxy, err := listen("127.0.0.1", link.ProxyPort)
 	if err != nil {
 		return err
 	}

@@ -86,7 +86,7 @@ func raiseFileLimit() error {
 }
 
 func proxyEnv() (env []string) {
-	proxy := fmt.Sprint("http://127.0.0.1:", capture.ProxyPort)
+	proxy := fmt.Sprint("http://127.0.0.1:", link.ProxyPort)
 	for name, value := range map[string]string{"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"} {
 		env = append(env, name+"="+value, strings.ToUpper(name)+"="+value)
 	}
