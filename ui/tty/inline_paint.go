@@ -125,9 +125,9 @@ func (p *scrollPainter) shows(n int, cells []term.Cell) bool {
 
 // lastLine returns the last line that the terminal must show.
 func (p *scrollPainter) lastLine(s *term.Screen) int {
-	first, top, end := s.Lines()
-	// From then on the two have the same rows, which the mouse needs, and clearing does.
-	if top > first || s.WantsMouse() {
+	_, top, end := s.Lines()
+	// Once a line has left the top, as in clearing, the two have the same rows. The mouse needs that too.
+	if top > 0 || s.WantsMouse() {
 		return end - 1
 	}
 	last := end - 1

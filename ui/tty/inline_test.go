@@ -130,6 +130,17 @@ func TestInlineFollowsAResize(t *testing.T) {
 	shows(long + "\ndone\n$")
 }
 
+func TestInlineClearsByScrollingWhatWasThereAway(t *testing.T) {
+	for _, clear := range []string{"\x1b[H\x1b[2J", "\x1b[H\x1b[2J\x1b[3J", "\x1b[3J\x1b[H\x1b[2J"} {
+		inline, o := openInline(t, 40, 9, "host$ ssh\r\n")
+		_, _ = inline.Write([]byte("$ clear\r\n"))
+		_, _ = inline.Write([]byte(clear + "$"))
+		if shown, all := o.screen.Capture(false), o.screen.Capture(true); strings.TrimSpace(shown) != "$" || !strings.HasPrefix(all, "host$ ssh\n") {
+			t.Errorf("after %q the terminal shows %q, of %q", clear, shown, all)
+		}
+	}
+}
+
 func TestInlinePassesNoSequenceOn(t *testing.T) {
 	inline, o := openInline(t, 40, 5, "host$ ssh\r\n")
 	_, _ = inline.Write([]byte("\x1b]52;c;RVZJTA==\a\x1b]52;c;?\a\x1b]2;EVIL\a\x1b[21t\x1bP$qEVIL\x1b\\\x1b]1337;File=EVIL\a\x1b_GEVIL\x1b\\" +
