@@ -28,6 +28,8 @@ const Scratch = "scratch"
 // maxStages bounds the sandboxes of one build, and the images that it pulls.
 const maxStages = 32
 
+var errTooManyStages = errors.New("the build needs more than " + strconv.Itoa(maxStages) + " stages and images")
+
 // Options is what a project says of its build.
 type Options struct {
 	Name   string // of the file, for errors
@@ -72,7 +74,7 @@ func Parse(text []byte, options Options) (*File, error) {
 		case f.target != nil:
 			f.target.instructions = append(f.target.instructions, node)
 		case keyword == "ARG":
-			err = f.declare(node, f.global, f.global)
+			err = f.declare(node, f.global)
 		default:
 			err = fmt.Errorf("%.40q comes before the first FROM", node.Value)
 		}
@@ -89,14 +91,20 @@ func Parse(text []byte, options Options) (*File, error) {
 	return f, nil
 }
 
-// Version changes with the instructions and the options, and not with comments.
-func (f *File) Version() string {
-	sum := sha256.New()
-	fmt.Fprintf(sum, "%q %q", f.Target, f.Args)
-	for _, node := range f.lines {
-		fmt.Fprintf(sum, "%q %v", node.Original, node.Heredocs)
+// Instructions returns each as it was written, with its here-documents and with no comment.
+func (f *File) Instructions() (all []string) {
+	if f.words.escape != parser.DefaultEscapeToken {
+		all = append(all, "# escape="+string(f.words.escape))
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil))
+	for _, node := range f.lines {
+		all = append(all, withDocuments(node.Original, node))
+	}
+	return all
+}
+
+// Version changes with the instructions and the options.
+func (f *File) Version() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", f.Target, f.Args, f.Instructions())))
 }
 
 func platformArgs() variables {
@@ -184,7 +192,7 @@ func (f *File) Images() ([]string, error) {
 				needed = append(needed, source)
 			}
 			if len(needed) > maxStages {
-				return nil, f.errorAt(s.from, fmt.Errorf("the build needs more than %d stages and images", maxStages))
+				return nil, f.errorAt(s.from, errTooManyStages)
 			}
 		}
 		if s.parent == nil && s.image != Scratch {

@@ -21,6 +21,9 @@ func plan(text string, args map[string]string) (Plan, error) {
 		if image == "triggering" {
 			config.OnBuild = []string{"RUN triggered"}
 		}
+		if image == "greedy" {
+			config.OnBuild = []string{"COPY --from=private a a"}
+		}
 		return config, nil
 	})
 }
@@ -50,6 +53,11 @@ func TestPlans(t *testing.T) {
 		{"an argument is seen only after it is declared, and the project's value wins",
 			"ARG G=global GIVEN=default\nFROM a:$GIVEN\nRUN one\nARG G GIVEN=other TARGETARCH NEVER\nRUN [\"two\"]",
 			"a:given:\n[\"/bin/sh\" \"-c\" \"one\"] OWN=image's\n[\"two\"] G=global GIVEN=given OWN=image's TARGETARCH=" + runtime.GOARCH},
+		{"the later of ARG and ENV wins, until the next stage",
+			"FROM a AS one\nARG OWN=argument B=argument\nENV B=later C=$OWN\nRUN [\"x\"]\nFROM one\nRUN [\"y\"]",
+			"a:\n[\"x\"] B=later C=argument OWN=argument\n[\"y\"] B=later C=argument OWN=image's"},
+		{"a platform has other names",
+			"FROM --platform=linux/" + map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH] + " a", "a:"},
 		{"no value sees another of its line",
 			"FROM a\nENV A=1\nENV A=2 B=$A C=\"${D:-x y}\"\nENV D ${OWN%'?s'}$B\nRUN [\"x\"]",
 			"a:\n[\"x\"] A=2 B=1 C=x y D=image1 OWN=image's"},
@@ -103,6 +111,7 @@ func TestMistakesHaveALineAndAHint(t *testing.T) {
 		"FROM /etc/saved":                  "is neither a stage nor an image's name",
 		"ARG A='cached 00'\nFROM $A":       "is neither a stage nor an image's name",
 		"FROM a\nCOPY --from=../x a a":     `:2: "../x" is neither`,
+		"FROM greedy":                      `:1: its ONBUILD needs the image "private"`,
 		"FROM a AS a\nCOPY --from=a a a":   "needs itself",
 		"FROM --platform=linux/s390x a":    "linux/s390x",
 		"FROM a\nADD git@a.test:b.git /":   ":2: Cohort cannot build with ADD git@",

@@ -33,20 +33,19 @@ type expander struct {
 	spent  int
 }
 
-// word looks for each variable in the scopes, in order.
-func (e *expander) word(text string, scopes ...variables) (string, error) {
-	return e.expand(shell.NewLex(e.escape), text, scopes)
+func (e *expander) word(text string, scope variables) (string, error) {
+	return e.expand(shell.NewLex(e.escape), text, scope)
 }
 
-// document is word for a here-document, where quotes stay.
-func (e *expander) document(text string, scopes ...variables) (string, error) {
-	lex := shell.NewLex(e.escape)
+// document is word for a here-document, where quotes stay and the escape is always a backslash.
+func (e *expander) document(text string, scope variables) (string, error) {
+	lex := shell.NewLex(parser.DefaultEscapeToken)
 	lex.SkipProcessQuotes = true
-	return e.expand(lex, text, scopes)
+	return e.expand(lex, text, scope)
 }
 
-func (e *expander) expand(lex *shell.Lex, text string, scopes []variables) (string, error) {
-	l := lookup{scopes: scopes, size: len(text), multiplies: replacing().MatchString(text)}
+func (e *expander) expand(lex *shell.Lex, text string, scope variables) (string, error) {
+	l := lookup{scope: scope, size: len(text), multiplies: replacing().MatchString(text)}
 	result, _, err := lex.ProcessWord(text, &l)
 	if e.spent += len(result); l.size > maxExpanded {
 		e.spent = l.size
@@ -63,7 +62,7 @@ func (e *expander) spend(size int) error {
 
 // A lookup serves one word, and gives nothing more once that could be too long.
 type lookup struct {
-	scopes     []variables
+	scope      variables
 	size       int
 	multiplies bool
 }
@@ -71,11 +70,7 @@ type lookup struct {
 func (l *lookup) Keys() []string { return nil }
 
 func (l *lookup) Get(name string) (string, bool) {
-	for _, scope := range l.scopes {
-		value, found := scope[name]
-		if !found || l.size > maxExpanded {
-			continue
-		}
+	if value, found := l.scope[name]; found && l.size <= maxExpanded {
 		if l.multiplies {
 			l.size *= len(value) + 1
 		}
@@ -86,15 +81,15 @@ func (l *lookup) Get(name string) (string, bool) {
 	return "", false
 }
 
-// declare adds the arguments of an ARG to args. The project's value comes first, then
+// declare adds the arguments of an ARG to scope. The project's value comes first, then
 // the line's own, and then the one from before the first FROM.
-func (f *File) declare(node *parser.Node, args variables, scopes ...variables) error {
+func (f *File) declare(node *parser.Node, scope variables) error {
 	for _, word := range arguments(node) {
 		name, written, hasDefault := strings.Cut(word, "=")
 		value, set := f.Args[name]
 		if !set && hasDefault {
 			var err error
-			if value, err = f.words.word(written, scopes...); err != nil {
+			if value, err = f.words.word(written, scope); err != nil {
 				return err
 			}
 		} else if !set {
@@ -102,7 +97,7 @@ func (f *File) declare(node *parser.Node, args variables, scopes ...variables) e
 				continue
 			}
 		}
-		args[name] = value
+		scope[name] = value
 	}
 	return nil
 }

@@ -64,6 +64,7 @@ func (c Copy) FromContext() bool { return c.Stage == nil && len(c.Sources) > 0 }
 type planner struct {
 	*File
 	Plan
+	images   []string
 	configOf func(image string) (v1.Config, error)
 	planned  []*section // as in Stages
 	open     []*section // being planned now
@@ -71,11 +72,12 @@ type planner struct {
 
 // Plan works out the build. configOf returns the settings of one of the file's Images.
 func (f *File) Plan(configOf func(image string) (v1.Config, error)) (Plan, error) {
-	if _, err := f.Images(); err != nil {
+	images, err := f.Images()
+	if err != nil {
 		return Plan{}, err
 	}
-	p := planner{File: f, configOf: configOf}
-	_, err := p.add(f.target)
+	p := planner{File: f, images: images, configOf: configOf}
+	_, err = p.add(f.target)
 	return p.Plan, err
 }
 
@@ -83,6 +85,8 @@ func (f *File) Plan(configOf func(image string) (v1.Config, error)) (Plan, error
 func (p *planner) add(s *section) (int, error) {
 	if i := slices.IndexFunc(p.planned, s.same); i >= 0 {
 		return i, nil
+	} else if len(p.planned) >= maxStages { // An image's ONBUILD may ask for more than Images has seen.
+		return 0, errTooManyStages
 	}
 	state, err := p.follow(s)
 	if err != nil {
@@ -97,10 +101,11 @@ func (p *planner) add(s *section) (int, error) {
 type state struct {
 	Stage
 	*planner
-	env, args, labels variables
-	user, dir         string
-	shell             []string
-	triggers          []*parser.Node // for a stage that starts from this one
+	// env is the image's. variables has the arguments too, and of an ARG and an ENV the later wins.
+	env, variables, labels variables
+	user, dir              string
+	shell                  []string
+	triggers               []*parser.Node // for a stage that starts from this one
 }
 
 // follow reads a stage, after those that it starts from.
@@ -124,6 +129,7 @@ func (p *planner) follow(s *section) (_ *state, err error) {
 		instructions = slices.Concat(st.triggers, instructions)
 	}
 	st.triggers = nil
+	maps.Copy(st.variables, st.env)
 	for _, node := range instructions {
 		if err := st.read(node); err != nil {
 			return nil, p.errorAt(node, err)
@@ -132,22 +138,26 @@ func (p *planner) follow(s *section) (_ *state, err error) {
 	return st, nil
 }
 
+var otherArchNames = strings.NewReplacer("x86_64", "amd64", "x86-64", "amd64", "aarch64", "arm64")
+
 func (p *planner) start(s *section) (_ *state, err error) {
 	for _, flag := range s.from.Flags {
 		if written, ok := strings.CutPrefix(flag, "--platform="); ok {
-			if platform, _ := p.words.word(written, p.global); platform != "" && !strings.Contains(platform, runtime.GOARCH) {
+			if platform, _ := p.words.word(written, p.global); platform != "" && !strings.Contains(otherArchNames.Replace(platform), runtime.GOARCH) {
 				return nil, problem.New("it is for %.40q, and this machine is linux/%s", platform, runtime.GOARCH).Hint("Remove --platform")
 			}
 		}
 	}
 	var config v1.Config
 	if s.image != Scratch {
-		if config, err = p.configOf(s.image); err != nil {
+		if !slices.Contains(p.images, s.image) {
+			return nil, problem.New("its ONBUILD needs the image %.200q, which the Dockerfile does not name", s.image).Hint("Start from another image")
+		} else if config, err = p.configOf(s.image); err != nil {
 			return nil, err
 		}
 	}
 	st := &state{
-		Stage: Stage{Image: s.image}, planner: p, env: variables{"PATH": defaultPath}, args: variables{}, labels: variables{},
+		Stage: Stage{Image: s.image}, planner: p, env: variables{"PATH": defaultPath}, variables: variables{}, labels: variables{},
 		user: config.User, dir: path.Join("/", config.WorkingDir), shell: config.Shell,
 	}
 	maps.Copy(st.labels, config.Labels)
@@ -168,7 +178,7 @@ func (p *planner) start(s *section) (_ *state, err error) {
 	return st, nil
 }
 
-func (st *state) word(text string) (string, error) { return st.words.word(text, st.env, st.args) }
+func (st *state) word(text string) (string, error) { return st.words.word(text, st.variables) }
 
 // absolute resolves a path in the image, and keeps what marks it as a folder.
 func (st *state) absolute(written string) string {
@@ -197,11 +207,11 @@ func (st *state) read(node *parser.Node) (err error) {
 	var step Step
 	switch keyword {
 	case "ARG":
-		return st.declare(node, st.args, st.env, st.args)
+		return st.declare(node, st.variables)
 	case "ENV":
-		return st.assign(st.env, words)
+		return st.assign(words, st.env, st.variables)
 	case "LABEL":
-		return st.assign(st.labels, words)
+		return st.assign(words, st.labels)
 	case "USER":
 		st.user, err = st.word(words[0])
 		return err
@@ -230,7 +240,7 @@ func (st *state) read(node *parser.Node) (err error) {
 }
 
 // assign takes triples of a name, a value and what parted them. No value sees another of its line.
-func (st *state) assign(to variables, words []string) error {
+func (st *state) assign(words []string, to ...variables) error {
 	line := variables{}
 	for triple := range slices.Chunk(words, 3) {
 		name, err1 := st.word(triple[0])
@@ -242,6 +252,8 @@ func (st *state) assign(to variables, words []string) error {
 		}
 		line[name] = value
 	}
-	maps.Copy(to, line)
+	for _, scope := range to {
+		maps.Copy(scope, line)
+	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -37,10 +36,17 @@ func content(document parser.Heredoc) string {
 	return document.Content
 }
 
+// withDocuments returns a line followed by its here-documents, as a shell reads them.
+func withDocuments(line string, node *parser.Node) string {
+	parts := []string{line}
+	for _, document := range node.Heredocs {
+		parts = append(parts, document.Content+document.Name)
+	}
+	return strings.Join(parts, "\n")
+}
+
 func (st *state) run(node *parser.Node, words []string) (step Step, err error) {
-	env := maps.Clone(st.args)
-	maps.Copy(env, st.env)
-	run := &buildstep.Run{Argv: words, Env: env.pairs(), Dir: st.dir, User: st.user}
+	run := &buildstep.Run{Argv: words, Env: st.variables.pairs(), Dir: st.dir, User: st.user}
 	if !node.Attributes["json"] {
 		line := words[0]
 		if whole, _ := parser.ParseHeredoc(line); whole != nil && len(node.Heredocs) == 1 {
@@ -48,9 +54,7 @@ func (st *state) run(node *parser.Node, words []string) (step Step, err error) {
 				run.Script = line
 			}
 		} else {
-			for _, document := range node.Heredocs {
-				line += "\n" + document.Content + document.Name
-			}
+			line = withDocuments(line, node)
 		}
 		if run.Argv = append(slices.Clone(st.shell), line); len(st.shell) == 0 {
 			run.Argv = []string{"/bin/sh", "-c", line}
@@ -144,7 +148,7 @@ func (st *state) copies(node *parser.Node, words []string, add bool) (copies []C
 		if marker, _ := parser.ParseHeredoc(word); marker != nil && len(documents) > 0 {
 			c.Stage, c.Inline = nil, &Inline{documents[0].Name, content(documents[0])}
 			if documents[0].Expand {
-				c.Inline.Text, err = st.words.document(c.Inline.Text, st.env, st.args)
+				c.Inline.Text, err = st.words.document(c.Inline.Text, st.variables)
 			}
 			copies, documents = append(copies, c), documents[1:]
 		} else if word, err = st.word(word); add && isRemote(word) {

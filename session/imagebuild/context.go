@@ -161,9 +161,14 @@ func (s selection) place(name string) (above, below bool) {
 	parts := strings.Split(name, "/")
 	for _, source := range s.sources {
 		patterns := strings.FieldsFunc(path.Clean("/"+source), func(c rune) bool { return c == '/' })
+		wanted := true
+		if deep := slices.Index(patterns, "**"); deep >= 0 { // The guest picks from all that has the last name.
+			wanted = slices.ContainsFunc(parts, func(part string) bool { return matches(patterns[len(patterns)-1], part) })
+			patterns = patterns[:deep]
+		}
 		shared := min(len(parts), len(patterns))
 		if slices.EqualFunc(patterns[:shared], parts[:shared], matches) {
-			above, below = above || shared == len(parts), below || shared == len(patterns)
+			above, below = above || shared == len(parts), below || wanted && shared == len(patterns)
 		}
 	}
 	return above, below

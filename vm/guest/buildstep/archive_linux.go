@@ -2,6 +2,7 @@ package buildstep
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -77,12 +78,9 @@ func (p Pack) do(w io.Writer) error {
 	}
 	a := newArchive(w)
 	for _, source := range p.Sources {
-		matches := []string{filepath.Join("/", source)}
-		if strings.ContainsAny(source, "*?[") {
-			var err error
-			if matches, err = filepath.Glob(matches[0]); err != nil {
-				return fmt.Errorf("%.200q: %w", source, err)
-			}
+		matches, err := p.find(filepath.Join("/", source))
+		if err != nil {
+			return fmt.Errorf("%.200q: %w", source, err)
 		}
 		for _, match := range matches {
 			if err := p.addSource(a, source, match); err != nil {
@@ -91,6 +89,42 @@ func (p Pack) do(w io.Writer) error {
 		}
 	}
 	return a.Close()
+}
+
+// find returns the paths that a source stands for. With Parents, ** is any number of folders.
+func (p Pack) find(source string) (matches []string, err error) {
+	above, below, deep := strings.Cut(source, "/**/")
+	if !strings.ContainsAny(source, "*?[") {
+		return []string{source}, nil
+	} else if !deep || !p.Parents {
+		return filepath.Glob(source)
+	}
+	tops, err := filepath.Glob(cmp.Or(above, "/"))
+	patterns, mounted := strings.Split("**/"+below, "/"), mountPoints()
+	for _, top := range tops {
+		_ = fs.WalkDir(os.DirFS(top), ".", func(rest string, entry fs.DirEntry, _ error) error { // As for Glob, what cannot be read has no match.
+			switch path := filepath.Join(top, rest); {
+			case rest == ".":
+			case mounted[path] || path == Folder:
+				return skip(entry)
+			case matchesDeeply(patterns, strings.Split(rest, "/")):
+				matches = append(matches, path)
+				return skip(entry)
+			}
+			return nil
+		})
+	}
+	return matches, err
+}
+
+func matchesDeeply(patterns, names []string) bool {
+	if len(patterns) == 0 || len(names) == 0 {
+		return len(patterns) == len(names)
+	} else if patterns[0] == "**" {
+		return matchesDeeply(patterns[1:], names) || matchesDeeply(patterns, names[1:])
+	}
+	matched, _ := filepath.Match(patterns[0], names[0]) // A bad pattern matches nothing.
+	return matched && matchesDeeply(patterns[1:], names[1:])
 }
 
 // addSource follows a link that is itself the source, and no other.

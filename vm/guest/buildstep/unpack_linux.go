@@ -88,8 +88,13 @@ func (p *unpacker) makeFolders(dir string) error {
 
 func (p *unpacker) put(h *tar.Header, content io.Reader) error {
 	path := p.pathOf(h.Name)
-	if info, err := os.Stat(path); h.Typeflag == tar.TypeDir && (err == nil && info.IsDir() || path == filepath.Clean(p.Dest)) {
-		return p.makeFolders(path)
+	if h.Typeflag == tar.TypeDir {
+		isDest := path == filepath.Clean(p.Dest)
+		if info, err := os.Lstat(path); err == nil && info.IsDir() && !isDest && !p.Lend {
+			return p.describe(path, h)
+		} else if info, err := os.Stat(path); err == nil && info.IsDir() || isDest {
+			return p.makeFolders(path)
+		}
 	}
 	if err := p.makeRoom(path); err != nil {
 		return err
