@@ -37,6 +37,11 @@ COPY <<END document
 $FLAVOUR "quoted"
 END
 COPY --parents --exclude=**/b.c src/*.c parents
+COPY --parents **/*.h headers
+RUN mkdir -p owned/src
+COPY --chown=app . owned
+COPY --from=compile /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+RUN grep -qF "$(sed -n 2p /etc/cohort/ca.pem)" /etc/ssl/certs/ca-certificates.crt
 ADD bundle.tgz bundle
 RUN --mount=type=tmpfs,target=/lent/memory --mount=type=cache,target=cache <<END
 #!/bin/awk -f
@@ -52,17 +57,17 @@ cp /etc/cohort/ca.pem /etc/ssl/certs/ca-certificates.crt; cp /etc/cohort/ca.pem 
 END
 USER app
 WORKDIR /made/by-app
-RUN ["sh", "-c", "echo $(id -un) $HOME $PWD >who"]
+RUN ["sh", "-c", "echo $(id -un) $HOME $PWD | tee ~/who >who"]
 FROM dev AS production
 RUN false
 `
 
 // newBuildProject returns a project whose Dockerfile uses every instruction, from an image in a private registry.
-func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry *it.Registry) {
+func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry *it.Registry, site rig.Upstream) {
 	registry = it.NewRegistry(t, true)
 	u.OwnCache()
 	u.Env = append(u.Env, "DOCKER_CONFIG="+registry.Dir)
-	_, rule := readSite(u)
+	site, rule := readSite(u)
 	base = registry.Push("small:stable", smallSystem(t, "first"))
 	var bundle bytes.Buffer
 	zipped := gzip.NewWriter(&bundle)
@@ -70,25 +75,26 @@ func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry 
 	rig.Must(t, err)
 	rig.Must(t, zipped.Close())
 	project = u.Project("app", "dev/Dockerfile", fmt.Sprintf(everyInstruction, sha256.Sum256([]byte(greeting))),
-		"src/a.c", "a", "src/b.c", "b", "bundle.tgz", bundle.String(), ".env", "KEY=made-up", "notes", "", ".dockerignore", "notes\ncohort.toml\n",
+		"src/a.c", "a", "src/b.c", "b", "top.h", "", "src/[id]/deep.h", "", "bundle.tgz", bundle.String(), ".env", "KEY=made-up", "notes", "", ".dockerignore", "notes\ncohort.toml\n",
 		"cohort.toml", fmt.Sprintf("[env]\nPATH = '/own/bin:${containerEnv:PATH}'\n[build]\ndockerfile = 'dev/Dockerfile'\ntarget = 'dev'\nargs = {BASE = %q, FLAVOUR = 'salty'}\n", base)+
 			"[[credential]]\nsecret = 'site'\nenv = 'SITE_TOKEN'\nhosts = ['files.example.com']\n"+rule)
 	rig.Must(t, os.Symlink("src", filepath.Join(project, "linked")))
 	u.Script(project, "git init -q && git add src && git -c user.name=A -c user.email=a@example.com commit -qm first")
 	rig.Equal(t, "the status of setting a secret", u.Pipe("made-up-secret", "secret", "set", "site").Status, 0)
-	return project, base, registry
+	return project, base, registry, site
 }
 
 func checkBuiltImage(t *testing.T, u *rig.User, sandbox string) {
 	for script, want := range map[string]string{
 		`stat -c '%U %a %F' /opt/own/tool; cat /opt/own/tool`:                "app 750 regular file ab",
-		`cd context; find . ! -type d | sort`:                                "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/a.c ./src/b.c",
+		`cd context; find . ! -type d | sort`:                                "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/[id]/deep.h ./src/a.c ./src/b.c ./top.h",
 		`ls through-link; cat document bundle/inner/file`:                    `a.c b.c salty "quoted" unpacked`,
 		`find parents -type f; cat cache/file`:                               "parents/src/a.c by awk",
+		`find headers -type f | sort; stat -c %U owned owned/src`:            "headers/src/[id]/deep.h headers/top.h root app",
 		`stat -c '%a %s' page`:                                               fmt.Sprint("600 ", len(greeting)),
 		`cat from-mount; stat -c ' %h' hard; ls -d /lent/* /.cohort-b* 2>&-`: "a 2",
 		`ls -d /data/* /renamed /emptied 2>&-`:                               "/data/two /renamed",
-		`cat by-app/who`:                                                     "app /home/app /made/by-app",
+		`cat by-app/who; cmp by-app/who ~/who 2>&1`:                          "app /home/app /made/by-app",
 		`grep -e ^FLAVOUR -e ^HOME -e TOKEN -e ^TERM variables | sort`:       "FLAVOUR=salty HOME=/root",
 		`echo $TOOLS ${FLAVOUR-unset} $GREETING $PATH; sh -lc 'echo $PATH'`:  "/opt/own unset from the image" + strings.Repeat(" /own/bin:/opt/own:/opt/tools:/bin", 2),
 	} {
@@ -104,7 +110,7 @@ func checkBuiltImage(t *testing.T, u *rig.User, sandbox string) {
 func TestADockerfileIsBuiltInASandbox(t *testing.T) {
 	t.Parallel()
 	u := rig.NewUser(t)
-	project, base, registry := newBuildProject(t, u)
+	project, base, registry, site := newBuildProject(t, u)
 	dockerfile := filepath.Join(project, "dev", "Dockerfile")
 	up := func(name string, flags ...string) rig.Result {
 		return u.Try(append([]string{"up", project, "--name", name, "--backend", "container"}, flags...)...)
@@ -132,19 +138,30 @@ func TestADockerfileIsBuiltInASandbox(t *testing.T) {
 			u.Run("reset", "second", "--yes")
 			rig.Equal(t, "the new tool", u.Run("exec", "second", "--", "cat", "/opt/own/tool"), "Ab")
 		}},
+		rig.Step{Name: "an edit waits for consent", Run: func(t *testing.T) {
+			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN echo edited >/var/tmp/edited\n")
+			for _, result := range []rig.Result{up("edited"), u.Try("reset", "second")} {
+				rig.Contains(t, result.Stderr, `to build dev/Dockerfile: "RUN echo edited >/var/tmp/edited"`)
+				rig.Equal(t, "whether it went on", result.Status == 0, false)
+			}
+			rig.Equal(t, "the sandbox that was not reset", u.Run("exec", "second", "--", "cat", "/opt/own/tool"), "Ab")
+			u.Run("reset", "second", "--yes")
+			rig.Equal(t, "the edit", u.Run("exec", "second", "--", "cat", "/var/tmp/edited"), "edited")
+		}},
 		rig.Step{Name: "a failure has the build's own words, and what was denied", Run: func(t *testing.T) {
-			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN printf 'own \\033[2Jwords\\n'; wget -q http://denied.test/file\n")
-			rig.Contains(t, up("app").Stderr, "not made from dev/Dockerfile as it is now", "cohort reset app")
-			result := up("failing")
-			rig.Contains(t, result.Stderr, "dev/Dockerfile:2: RUN printf", "status 1", "own \ufffd[2Jwords", "GET denied.test:80/file: no rule allows this host")
+			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN printf 'own \\033[2Jwords\\n'; wget -q http://model.example.com/file\n")
+			rig.Contains(t, up("app", "--yes").Stderr, "not made from dev/Dockerfile as it is now", "cohort reset app")
+			u.Write(filepath.Join(u.Home, "agents", "own.toml"), "program = 'sh'\n"+strings.ReplaceAll(site.Allow("model.example.com"), "egress.", ""))
+			result := up("failing", "--agent", "own") // whose hosts are not the build's
+			rig.Contains(t, result.Stderr, "dev/Dockerfile:2: RUN printf", "status 1", "own \ufffd[2Jwords", "GET model.example.com:80/file: no rule allows this host")
 			u.Write(dockerfile, "FROM scratch AS dev\nADD https://denied.example.com/file /\n")
-			rig.Contains(t, up("failing").Stderr, "dev/Dockerfile:2: ADD", "The build was denied", "denied.example.com")
+			rig.Contains(t, up("failing", "--yes").Stderr, "dev/Dockerfile:2: ADD", "The build was denied", "denied.example.com")
 			u.Write(dockerfile, "FROM "+base+" AS dev\nCOPY .env /\n")
 			rig.Contains(t, up("failing", "--yes").Stderr, `there is no ".env" to copy`, "only the files that the sandbox would")
 		}},
 		rig.Step{Name: "removing the sandbox ends its build", Run: func(t *testing.T) {
 			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN echo $((6 * 7)) steps; sleep 1000\n")
-			waiting := u.Command("cohort", "up", project, "--name", "failing", "--backend", "container")
+			waiting := u.Command("cohort", "up", project, "--yes", "--name", "failing", "--backend", "container")
 			rig.Must(t, waiting.Start())
 			rig.Eventually(t, func() error {
 				if listed := u.Run("ls", "--json"); !strings.Contains(listed, "42 steps") {
@@ -186,7 +203,9 @@ func TestADevContainerBecomesASandbox(t *testing.T) {
 	u.Run("up", project, "--yes", "--backend", "container")
 	rig.Equal(t, "the sandbox", u.Run("exec", "app", "--", "sh", "-c", "echo $(id -un) $KEY $BIN $(cat created) on-the-*"), "vscode none /home/vscode/bin built on-the-*")
 
-	named := u.Project("named", "cohort.toml", fmt.Sprintf("[sandbox]\nimage = %q\nuser = 'other'\n", base))
+	named := u.Project("named", ".devcontainer.json", `{"image": "`+base+`", "remoteUser": "other", "containerEnv": {"DATA": "/workspaces/named/data"},
+		"onCreateCommand": "echo created >$DATA", "postStartCommand": {"a": "echo started >>data"}}`)
+	u.Run("init", named)
 	u.Run("up", named, "--yes", "--backend", "container")
-	rig.Equal(t, "a user that the image lacks", u.Run("exec", "named", "--", "sh", "-c", "echo $(id -un) $(id -gn) $(stat -c %U . ~)"), "other other other other")
+	rig.Equal(t, "an image, and a user that it lacks", u.Run("exec", "named", "--", "sh", "-c", "echo $(id -un) $(id -gn) $(stat -c %U . ~) $(cat data)"), "other other other other created started")
 }

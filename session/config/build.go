@@ -10,6 +10,7 @@ import (
 	"cohort/session/dockerfile"
 	"cohort/vm/image"
 	"cohort/vm/lazy"
+	"cohort/vm/problem"
 )
 
 // ImageUser is the value of `user` that takes the one whom the image names for development.
@@ -26,10 +27,15 @@ type Build struct {
 // BuildSettings is a Build, with what it may use.
 type BuildSettings struct {
 	Build
-	// Images lists those of the Dockerfile's that the user has accepted.
-	Images []string
+	accepted recipe
 	// Env has the presets' variables, as NAME=value, by which a command finds the mirrors that they allow.
 	Env []string
+}
+
+// A recipe is what the user accepts of a Dockerfile. The host pulls its images with their login.
+type recipe struct {
+	Instructions []string `json:"instructions"`
+	Images       []string `json:"images"`
 }
 
 // Read parses the Dockerfile of the project in dir.
@@ -41,18 +47,32 @@ func (b Build) Read(dir string) (*dockerfile.File, error) {
 	return dockerfile.Parse(text, dockerfile.Options{Name: b.Dockerfile, Target: b.Target, Args: b.Args})
 }
 
-// images lists what the Dockerfile would have the host pull. While it has a
-// mistake, which a build reports, they are the ones that were known.
-func (b Build) images(dir string, known []string) []string {
-	if b.Dockerfile == "" {
-		return nil
+func (b Build) readRecipe(dir string) (*dockerfile.File, recipe, error) {
+	file, err := b.Read(dir)
+	if err != nil {
+		return nil, recipe{}, err
 	}
-	if file, err := b.Read(dir); err == nil {
-		if images, err := file.Images(); err == nil {
-			return images
-		}
+	images, err := file.Images()
+	return file, recipe{file.Instructions(), images}, err
+}
+
+// recipe returns the known one while the Dockerfile has a mistake, which a build reports.
+func (b Build) recipe(dir string, known recipe) recipe {
+	if b.Dockerfile == "" {
+		return recipe{}
+	} else if _, now, err := b.readRecipe(dir); err == nil {
+		return now
 	}
 	return known
+}
+
+// ReadAccepted is Read, and fails unless the Dockerfile is the one that the user has accepted.
+func (b BuildSettings) ReadAccepted(dir string) (*dockerfile.File, error) {
+	file, now, err := b.readRecipe(dir)
+	if err == nil && !(slices.Equal(now.Instructions, b.accepted.Instructions) && slices.Equal(now.Images, b.accepted.Images)) {
+		return nil, problem.New("%q has changed since you accepted it", b.Dockerfile).Hint("Run `cohort trust` on the project's folder")
+	}
+	return file, err
 }
 
 var userSyntax = lazy.Compile(`^([A-Za-z_][\w.-]{0,31}|\d{1,9})$`)
@@ -109,7 +129,7 @@ func (s *Settings) addImage(user User, dir string, trusted Manifest) {
 	switch {
 	case p.Build.Dockerfile != "":
 		s.Image = image.As(p.Sandbox.User, image.BuiltFrom(filepath.Join(dir, p.Build.Dockerfile)))
-		s.Build = BuildSettings{Build: p.Build, Images: trusted.images}
+		s.Build = BuildSettings{Build: p.Build, accepted: trusted.recipe}
 		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 			s.Build.Env = append(s.Build.Env, name+"="+s.Env[name])
 		}
@@ -128,7 +148,10 @@ func (d *diff) image(trusted, proposed Manifest) {
 	altered(d, "the build's context", cmp.Or(before.Build.Context, "."), cmp.Or(after.Build.Context, "."))
 	altered(d, "the build's target", before.Build.Target, after.Build.Target)
 	d.env(before.Build.Args, after.Build.Args, " (for the build)")
-	for _, name := range missingFrom(trusted.images, proposed.images, identity) {
+	for _, name := range missingFrom(trusted.recipe.Images, proposed.recipe.Images, identity) {
 		d.add(alters, "pull the image %s for the build, with your registry login", name)
+	}
+	if before.Build.Dockerfile == after.Build.Dockerfile { // Another file is accepted as a whole, by its name.
+		d.commands("to build "+after.Build.Dockerfile, trusted.recipe.Instructions, proposed.recipe.Instructions)
 	}
 }

@@ -14,12 +14,12 @@ import (
 const manifestVersion = 1
 
 // A Manifest is what the user trusts: the bytes of a cohort.toml, and at that
-// time the rules of its presets and the images of its Dockerfile. It is stored as
+// time the rules of its presets and its Dockerfile. It is stored as
 // JSON. The zero Manifest is a project with no file, which needs no trust.
 type Manifest struct {
 	text    []byte
 	presets preset.Set
-	images  []string
+	recipe  recipe
 	project Project
 }
 
@@ -44,7 +44,7 @@ func NewManifest(ctx context.Context, dir string, data []byte, trusted Manifest,
 	if err != nil {
 		return Manifest{}, err
 	}
-	return Manifest{text: data, presets: presets, images: project.Build.images(dir, trusted.images), project: project}, nil
+	return Manifest{text: data, presets: presets, recipe: project.Build.recipe(dir, trusted.recipe), project: project}, nil
 }
 
 // Digest differs between manifests that differ in a byte or a learnt rule.
@@ -58,12 +58,12 @@ type storedManifest struct {
 	Version int        `json:"version"`
 	Text    []byte     `json:"text,omitempty"`
 	Presets preset.Set `json:"presets,omitempty"`
-	Images  []string   `json:"images,omitempty"`
+	Recipe  recipe     `json:"dockerfile,omitzero"`
 }
 
 // MarshalJSON implements json.Marshaler.
 func (m Manifest) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedManifest{manifestVersion, m.text, m.presets, m.images})
+	return json.Marshal(storedManifest{manifestVersion, m.text, m.presets, m.recipe})
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -80,6 +80,6 @@ func (m *Manifest) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	stored.Presets.Renew()
-	*m = Manifest{text: stored.Text, presets: stored.Presets, images: stored.Images, project: project}
+	*m = Manifest{text: stored.Text, presets: stored.Presets, recipe: stored.Recipe, project: project}
 	return nil
 }

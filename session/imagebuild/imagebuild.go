@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"sync"
 
@@ -20,11 +21,13 @@ import (
 	"cohort/session/config"
 	"cohort/session/dockerfile"
 	"cohort/session/home"
+	"cohort/session/hosts"
 	"cohort/session/sandbox"
 	"cohort/session/trial"
 	"cohort/vm"
 	"cohort/vm/guest/buildstep"
 	"cohort/vm/image"
+	"cohort/vm/pipe"
 	"cohort/vm/problem"
 )
 
@@ -47,6 +50,8 @@ type build struct {
 	plan     dockerfile.Plan
 	bases    map[string]image.Image
 	files    *contextFiles
+	// authority is the CA of every stage, so that one's roots still work when they are copied to another.
+	authority vm.ID
 	// running has the sandboxes of the stages that are still needed, by their number in the plan.
 	running map[int]*stage
 }
@@ -68,7 +73,10 @@ func (b *Builder) Prepare(ctx context.Context, op *sandbox.Operation) (string, e
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	one := build{Builder: b, op: op, settings: settings.Build, cache: image.NewCache(b.Home.Cache), bases: map[string]image.Image{}, running: map[int]*stage{}}
+	one := build{
+		Builder: b, op: op, settings: settings.Build, cache: image.NewCache(b.Home.Cache), authority: vm.NewID(),
+		bases: map[string]image.Image{}, running: map[int]*stage{},
+	}
 	img, err := one.run(ctx, settings.Image)
 	if err != nil {
 		return "", fmt.Errorf("cannot build the image: %w", err)
@@ -77,7 +85,7 @@ func (b *Builder) Prepare(ctx context.Context, op *sandbox.Operation) (string, e
 }
 
 func (b *build) run(ctx context.Context, ref string) (none image.Image, err error) {
-	file, err := b.settings.Read(b.op.Sandbox.Project.Dir)
+	file, err := b.settings.ReadAccepted(b.op.Sandbox.Project.Dir)
 	if err != nil {
 		return none, err
 	}
@@ -98,22 +106,38 @@ func (b *build) run(ctx context.Context, ref string) (none image.Image, err erro
 		}
 	}()
 	target := len(b.plan.Stages) - 1
-	last, err := b.stage(ctx, target)
+	if _, err := b.stage(ctx, target); err != nil {
+		return none, err
+	}
+	return b.save(ctx, target, ref, inputs)
+}
+
+// save takes in the whole layer first, so that no guest can keep the cache locked.
+func (b *build) save(ctx context.Context, target int, ref, inputs string) (none image.Image, err error) {
+	b.op.Step("Saving the image")
+	layer, err := b.scratchFile()
 	if err != nil {
 		return none, err
 	}
-	b.op.Step("Saving the image")
-	return b.cache.Add(ctx, ref, image.Build{
-		Base: b.bases[b.plan.Stages[target].Image], Config: b.plan.Config, Inputs: inputs,
-		Layer: func(w io.Writer) error { return last.do(ctx, buildstep.Step{Export: true}, nil, w) },
+	defer layer.Close()
+	limit := pipe.Limit{To: layer, Left: b.op.Sandbox.Settings().Resources.DiskBytes}
+	if err := b.running[target].do(ctx, buildstep.Step{Export: true}, nil, &limit); limit.Overflowed() {
+		return none, problem.New("its files take more than the sandbox's disk, with sparse ones at their full length").
+			Hint("Raise disk under [sandbox]. useradd needs --no-log-init for a large id")
+	} else if err != nil {
+		return none, err
+	}
+	b.finish(target)
+	img, err := b.cache.Add(ctx, ref, image.Build{
+		Base: b.bases[b.plan.Stages[target].Image], Config: b.plan.Config, Inputs: inputs, Layer: io.NewSectionReader(layer, 0, math.MaxInt64),
 	}, b.op.Progress)
+	if err == nil {
+		_ = hosts.PruneUnpacked(ctx, b.Home) // of the builds that Add has dropped; `cohort image prune` reports a failure
+	}
+	return img, err
 }
 
-// pull gets an image as `image` would, with the user's login, so only one that the user has accepted.
 func (b *build) pull(ctx context.Context, name string) (v1.Config, error) {
-	if !slices.Contains(b.settings.Images, name) {
-		return v1.Config{}, problem.New("the image %.200q has not been accepted", name).Hint("Run `cohort trust` on the project's folder")
-	}
 	img, config, err := b.cache.Base(ctx, name, b.op.Progress)
 	b.bases[name] = img
 	return config, err
@@ -122,7 +146,8 @@ func (b *build) pull(ctx context.Context, name string) (v1.Config, error) {
 // digest changes with whatever a build reads, but for the network.
 func (b *build) digest() string {
 	sum := sha256.New()
-	_ = json.NewEncoder(sum).Encode(b.plan) // It holds nothing that JSON cannot.
+	// A Dockerfile may lie in two projects, whose rules and mirrors differ.
+	_ = json.NewEncoder(sum).Encode([]any{b.op.Sandbox.Project.Dir, b.settings.Env, b.plan}) // It holds nothing that JSON cannot.
 	for _, stage := range b.plan.Stages {
 		fmt.Fprintln(sum, b.bases[stage.Image].ID)
 	}

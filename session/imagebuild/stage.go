@@ -25,8 +25,6 @@ import (
 )
 
 const (
-	// guestProgram is the guest's own, in a process that the guest has just started.
-	guestProgram = "/proc/self/exe"
 	// Every outputPeriod a command's latest line is shown.
 	outputPeriod = time.Second
 	shownLines   = 20
@@ -53,9 +51,11 @@ func (b *build) start(ctx context.Context, name string) (_ *stage, err error) {
 		}
 	}
 	b.op.Step("Starting a sandbox to build on %s", name)
-	// The credentials stay, as they also keep a stranger's from their hosts. No step gets their tokens.
-	t, err := b.Trials.Start(ctx, trial.Options{Purpose: "build", Beside: b.op.Sandbox, Quiet: true, Adjust: func(s *config.Settings) {
-		s.Image, s.Build, s.Bare, s.Agent, s.Mounts = base.Ref(), config.BuildSettings{}, true, "", nil
+	parent := b.op.Sandbox
+	t, err := b.Trials.Start(ctx, trial.Options{Purpose: "build", Beside: parent, Authority: b.authority, Quiet: true, Adjust: func(s *config.Settings) {
+		// The project's own credentials stay, as they also keep a stranger's from their hosts. No step gets their tokens.
+		*s = parent.Project.Trusted() // without an agent's hosts
+		s.Image, s.Build, s.Bare, s.Agent, s.Mounts, s.Ports = base.Ref(), config.BuildSettings{}, true, "", nil, nil
 	}})
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (s *stage) exec(ctx context.Context, step buildstep.Step, cmd link.Command,
 	if cmd.Stdin != nil {
 		input = append(input, cmd.Stdin)
 	}
-	cmd.Argv, cmd.Dir, cmd.Root, cmd.Stdin, cmd.Stderr = []string{guestProgram, buildstep.Command}, "/", true, io.MultiReader(input...), said
+	cmd.Argv, cmd.Dir, cmd.Root, cmd.Stdin, cmd.Stderr = []string{link.GuestProgram, buildstep.Command}, "/", true, io.MultiReader(input...), said
 	status, err := s.link.Exec(ctx, cmd)
 	if err == nil && status != 0 {
 		return failure{status, safetext.Lines(strings.ReplaceAll(said.Lines(shownLines), "cohort-guest: ", ""))}

@@ -47,6 +47,8 @@ type Options struct {
 	// Beside, in place of both, gives a fresh machine the project, host and back end
 	// of a sandbox, which may be in the middle of an operation.
 	Beside *sandbox.Sandbox
+	// Authority, with Beside, names its CA. Trials that name the same one share it.
+	Authority vm.ID
 	// Files is a folder that stands in for the project's: a fresh machine gets
 	// a copy of it, and an apply goes to it.
 	Files string
@@ -121,7 +123,7 @@ func (t *Trial) add(ctx context.Context) (*sandbox.Operation, error) {
 func (ts *Trials) draft(ctx context.Context, options Options) (none sandbox.Draft, err error) {
 	if options.Beside != nil {
 		draft := options.Beside.DraftFork()
-		draft.Record.Authority = string(vm.NewID()) // It has no memory that trusts the other's.
+		draft.Record.Authority = string(options.Authority)
 		return draft, nil
 	} else if options.Sandbox != "" {
 		parent, err := ts.Sandboxes.Get(options.Sandbox)

@@ -5,22 +5,28 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"cohort/vm"
+	"cohort/vm/fault"
 	"cohort/vm/image/rootfs"
 	"cohort/vm/pipe"
 )
+
+// keptBuilds is how many of one Dockerfile the cache keeps, as each edit of a copied file makes another.
+const keptBuilds = 3
 
 // A Build is what a sandbox has made of a Dockerfile. It is no more trusted than a pulled image.
 type Build struct {
 	// Base is the zero Image for one that starts from nothing.
 	Base   Image
 	Config v1.Config
-	// Layer writes what differs from Base.
-	Layer func(io.Writer) error
+	// Layer has what differs from Base.
+	Layer io.Reader
 	// Inputs is a digest of all that went into it.
 	Inputs string
 }
@@ -43,7 +49,7 @@ func (c *Cache) Empty(ctx context.Context, report vm.Progress) (Image, error) {
 	if img, found := c.Built(ref, ""); found {
 		return img, nil
 	}
-	return c.Add(ctx, ref, Build{Layer: func(io.Writer) error { return nil }}, report)
+	return c.Add(ctx, ref, Build{Layer: strings.NewReader("")}, report)
 }
 
 // Built finds what Add has stored for ref from the same inputs, and makes it the current version.
@@ -59,7 +65,7 @@ func (c *Cache) Built(ref, inputs string) (Image, bool) {
 	return Image{}, false
 }
 
-// Add stores a build under a reference from BuiltFrom.
+// Add stores a build under a reference from BuiltFrom, and drops those that were used least lately.
 func (c *Cache) Add(ctx context.Context, ref string, b Build, report vm.Progress) (img Image, err error) {
 	kernel, err := c.Default(ctx, report)
 	if err != nil {
@@ -78,7 +84,7 @@ func (c *Cache) Add(ctx context.Context, ref string, b Build, report vm.Progress
 				err = pipe.Run(func(w io.Writer) error { return b.Base.WriteTar(ctx, w) }, tree.Apply)
 			}
 			if err == nil {
-				err = pipe.Run(b.Layer, tree.Apply)
+				err = tree.Apply(cancellable{ctx, b.Layer})
 			}
 			if err == nil {
 				m.Settings, err = adapt(tree, b.Config, o.user)
@@ -86,9 +92,22 @@ func (c *Cache) Add(ctx context.Context, ref string, b Build, report vm.Progress
 			return err
 		})
 		if err == nil {
+			fault.Point("image.built")
 			img, err = c.store(out, m, kernel, report)
+		}
+		if err == nil {
+			c.dropOldBuilds(o, scratch)
 		}
 		return err
 	})
 	return img, c.hintAtRoom(err)
+}
+
+// dropOldBuilds moves them into a work folder. Machines have their own links to their images.
+func (c *Cache) dropOldBuilds(o origin, scratch string) {
+	versions := c.versions(o)
+	newestFirst := slices.DeleteFunc(c.List(), func(e Entry) bool { return e.ID == "" || !slices.Contains(versions, e.Dir) })
+	for _, entry := range newestFirst[min(keptBuilds, len(newestFirst)):] {
+		_ = os.Rename(entry.Dir, filepath.Join(scratch, filepath.Base(entry.Dir))) // If it stays, it is listed as outdated.
+	}
 }
