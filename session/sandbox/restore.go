@@ -78,7 +78,7 @@ func (op *Operation) haltAndSave(label string) (string, error) {
 		err = op.halt("its disk is being replaced")
 	}
 	if err == nil {
-		_, err = op.snapshot(label, true)
+		_, err = op.snapshot(op, label, true)
 	}
 	return label, err
 }

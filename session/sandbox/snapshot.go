@@ -169,17 +169,38 @@ func (op *Operation) FreeLabel(label string) (string, error) {
 }
 
 // Snapshot saves the sandbox under a label that is free.
-func (op *Operation) Snapshot(label string) (Snapshot, error) { return op.snapshot(label, false) }
+func (op *Operation) Snapshot(label string) (Snapshot, error) { return op.SnapshotOf(op, label) }
 
-func (op *Operation) snapshot(label string, automatic bool) (Snapshot, error) {
+// SnapshotOf is Snapshot with the state of another sandbox of the project, which has no panes.
+func (op *Operation) SnapshotOf(source *Operation, label string) (Snapshot, error) {
+	if op.machineWithID("") != source.machineWithID("") {
+		return Snapshot{}, fmt.Errorf("%s runs on another back end", source.Sandbox.Name)
+	}
+	return op.snapshot(source, label, false)
+}
+
+// CopyIsSlow reports whether a first copy would duplicate so many files that a user would wait for it.
+func (op *Operation) CopyIsSlow(ctx context.Context) bool {
+	const much = 64 << 20
 	sb := op.Sandbox
-	op.Step("Taking the snapshot %s", label)
-	now, err := op.present()
+	if sb.backend.SavesMemory { // A VM's disk is shared, or copied as one file.
+		return false
+	} else if sharer, ok := sb.backend.Driver.(vm.Sharer); ok {
+		own, err := sharer.Frees(ctx, []vm.ID{sb.record.Machine})
+		return err != nil || slices.ContainsFunc(own, func(bytes int64) bool { return bytes > much })
+	}
+	return true
+}
+
+func (op *Operation) snapshot(source *Operation, label string, automatic bool) (Snapshot, error) {
+	sb := op.Sandbox
+	source.Step("Taking the snapshot %s", label)
+	now, err := source.present()
 	if err != nil {
 		return Snapshot{}, err
 	}
 	record := store.Snapshot{Label: label, Time: time.Now(), Automatic: automatic}
-	err = op.withCopy(now, func(clone instant, copied vm.Copied) error {
+	err = source.withCopy(now, func(clone instant, copied vm.Copied) error {
 		record.Disk, record.Bytes, record.HasMemory, record.Pause = clone.Disk, copied.Bytes, copied.HasMemory, copied.Pause
 		return op.commit(sb.record, func(tx *store.Tx) (err error) {
 			for _, p := range clone.panes {
