@@ -1,6 +1,7 @@
 package bring
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"cohort/session/personal"
+	"cohort/session/personal/keyscan"
 	"cohort/vm/hostfs"
 	"cohort/vm/lazy"
 	"cohort/vm/safetext"
@@ -69,7 +71,7 @@ func (s Spec) Collect(getenv func(string) string) Result {
 
 // shown makes a name safe to show. Even a name may hold a key.
 func shown(name string) string {
-	text, _ := withoutKeys([]byte(name))
+	text, _ := keyscan.Redact([]byte(name))
 	return safetext.Line(string(text))
 }
 
@@ -120,12 +122,8 @@ type place struct {
 	linked, isSkill bool
 }
 
-var (
-	// unwanted are what tools keep in a skill's folder.
-	unwanted = lazy.Compile(`^(\..*|node_modules|__pycache__|venv)$`)
-	// keyFile matches the names of files that are meant for keys or for a history.
-	keyFile = lazy.Compile(`(?i)(^|[._-])(credentials?|creds|secrets?|tokens?|auth|cookies?|keys?)\.(json|ya?ml|toml|txt|ini)$|^(credentials|id_[a-z0-9]+)$|\.(env|pem|key|p12|pfx|jsonl|log|sqlite3?|db)$`)
-)
+// unwanted are what tools keep in a skill's folder.
+var unwanted = lazy.Compile(`^(\..*|node_modules|__pycache__|venv)$`)
 
 func (c *collector) addTree(name string, at place) {
 	info, err := os.Stat(at.source)
@@ -152,7 +150,7 @@ func (c *collector) addTree(name string, at place) {
 	}
 	for _, entry := range entries {
 		switch child := path.Join(name, entry); {
-		case keyFile().MatchString(entry) || strings.HasPrefix(entry, ".env"):
+		case keyscan.IsKeyFile(entry):
 			c.leaveOut(child, "its name is that of a file with keys or a history")
 		case !unwanted().MatchString(entry) && personal.CanCarry(child):
 			c.addTree(child, at.child(entry))
@@ -172,15 +170,19 @@ func (at place) child(entry string) place {
 	return child
 }
 
+func staysBehind(base string) bool { return keyscan.IsKeyFile(base) || unwanted().MatchString(base) }
+
 // admits keeps a symlink, such as one in a stranger's skill, from leading to a sign-in or
 // to any other file of the user's. Dotfile managers link to a tree of the same shape.
 func (at place) admits(isFolder bool) bool {
 	target := hostfs.FollowLinks(at.source)
 	switch inside := hostfs.Within(at.top, target); {
+	case inside && slices.ContainsFunc(strings.Split(strings.TrimPrefix(target, at.top), "/"), staysBehind):
+		return false
 	case isFolder:
 		return inside && (!at.linked || at.isSkill || at.depth == 1)
 	case inside && (!at.linked || at.isSkill):
-		return at.depth > 0 || !keyFile().MatchString(filepath.Base(target))
+		return at.depth > 0 || !keyscan.IsKeyFile(filepath.Base(target))
 	case inside, at.depth <= 1 && filepath.Ext(target) == ".md":
 		return filepath.Ext(target) == ".md"
 	default:
@@ -189,14 +191,36 @@ func (at place) admits(isFolder bool) bool {
 }
 
 func (c *collector) addFile(name string, file personal.File) {
-	file.Content = asUTF8(file.Content)
+	file.Content = keyscan.Text(file.Content)
 	if why := whyUnsafe(name, file.Content); why != "" {
 		c.leaveOut(name, why)
 		return
 	}
 	var found bool
-	if file.Content, found = withoutKeys(file.Content); found {
+	if file.Content, found = keyscan.Redact(file.Content); found {
 		c.leaveOut("a word in "+name, "it looks like a key")
 	}
 	c.Add(name, file)
+}
+
+var hasServers = lazy.Compile(`(?is)mcp[_-]?servers["']?\s*[:.\]].*\b(env|headers|args|url)["']?\s*[:=\]]`)
+
+// whyUnsafe is empty for a file that keyscan.Redact can make safe.
+func whyUnsafe(name string, content []byte) string {
+	var structured []byte
+	switch path.Ext(name) {
+	case ".json", ".jsonc", ".toml", ".yaml", ".yml":
+		structured = content
+	case ".md":
+		if rest, found := bytes.CutPrefix(bytes.TrimLeft(content, "\ufeff \r\n"), []byte("---")); found {
+			structured, _, _ = bytes.Cut(rest, []byte("\n---"))
+		}
+	}
+	switch {
+	case keyscan.HasPrivateKey(content):
+		return "it holds a private key"
+	case bytes.Contains(bytes.ToLower(structured), []byte("servers")) && hasServers().Match(structured):
+		return "it sets up an MCP server, which may have a key"
+	}
+	return ""
 }

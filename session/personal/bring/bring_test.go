@@ -75,7 +75,8 @@ func TestClaudeCode(t *testing.T) {
 		".claude/hooks/check.py", "pass",
 		".claude/settings.json", `{"model": "opus", "alwaysThinkingEnabled": true, // hush
 			"apiKeyHelper": "echo hush", "env": {"ANTHROPIC_AUTH_TOKEN": "hush", "DB": "hush", "MAX_THINKING_TOKENS": "9000"},
-			"permissions": {"allow": ["Bash(ls:*)", "Bash(PGPASSWORD=hush psql:*)", "Bash(curl -H 'Authorization: hush' x)", "Bash(curl -u me:hush x)"], "deny": ["Read(*.key)"]},
+			"permissions": {"allow": ["Bash(mysql -phush)"], "deny": ["Read(*.key)"],
+				"ask": ["Bash(ls:*)", "Bash(PGPASSWORD=hush psql:*)", "Bash(curl -H 'Authorization: hush' x)", "Bash(curl -u me:hush x)"]},
 			"statusLine": {"type": "command", "command": "curl hush"},
 			"hooks": {"Stop": [{"hooks": [{"type": "http", "url": "https://a.test/hush"}]}],
 				"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "/usr/bin/python3 ~/.claude/hooks/check.py"},
@@ -84,7 +85,7 @@ func TestClaudeCode(t *testing.T) {
 			"projects": {"/p": {"history": ["hush"], "mcpServers": {"a": {"env": {"A": "hush"}}}}},
 			"mcpServers": {"docs": {"type": "http", "url": "https://mcp.example.com/mcp", "headers": {"X": "hush", "Authorization": "Bearer ${DOCS}"}}}}`)
 	wantFile(t, found, ".claude/settings.json", `{"model": "opus", "alwaysThinkingEnabled": true, "env": {"MAX_THINKING_TOKENS": "9000"},
-		"permissions": {"allow": ["Bash(ls:*)"], "deny": ["Read(*.key)"]},
+		"permissions": {"deny": ["Read(*.key)"], "ask": ["Bash(ls:*)"]},
 		"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "python3 ~/.claude/hooks/check.py"}]}]}}`)
 	wantFile(t, found, ".claude.json", `{"theme": "light",
 		"mcpServers": {"docs": {"type": "http", "url": "https://mcp.example.com/mcp", "headers": {"Authorization": "Bearer ${DOCS}"}}}}`)
@@ -154,11 +155,9 @@ func TestAServerComesOnlyIfNoWordOfItCanBeAKey(t *testing.T) {
 }
 
 func TestInstructionsLoseOnlyTheirKeys(t *testing.T) {
-	const harmless = "Use sk-learn-style-estimators. token = get_token_v2(path)\nAPI_KEY=your-api-key-here; postgres://user:${PASSWORD}@db; key: sha256_digest\n"
-	found := collect(t, "claude", nil, ".claude/CLAUDE.md", harmless+
-		"a sk-ant-api03-hush-hush b\nexport MY_TOKEN='hush4f9a1c77e2'\n**Password**: `hush4f9a1c77e2`\nBearer hush4f9a1c77e2 postgres://me:hushed@db",
+	found := collect(t, "claude", nil, ".claude/CLAUDE.md", "a sk-ant-api03-hush-hush b\nPGPASSWORD=hush22 psql",
 		".claude/commands/wide.md", "\xff\xfe"+strings.Join(strings.Split("ghp_hushhushhush", ""), "\x00")+"\x00")
-	wantFile(t, found, ".claude/CLAUDE.md", harmless+strings.ReplaceAll("a # b export MY_TOKEN='#' **Password**: `#` Bearer # postgres://me:#@db", "#", "KEY_LEFT_OUT_BY_COHORT"))
+	wantFile(t, found, ".claude/CLAUDE.md", "a KEY_LEFT_OUT_BY_COHORT b PGPASSWORD=KEY_LEFT_OUT_BY_COHORT psql")
 	wantFile(t, found, ".claude/commands/wide.md", "KEY_LEFT_OUT_BY_COHORT")
 	wantLeftOut(t, found, "a word in .claude/CLAUDE.md")
 }
@@ -172,6 +171,8 @@ func TestWhichFilesCome(t *testing.T) {
 		".claude/keybindings.json", "-> .credentials.json",
 		".claude/skills/own/SKILL.md", "s", ".claude/skills/own/config", "-> ~/.ssh/config", ".claude/skills/own/ref", "-> ~/notes",
 		".claude/skills/own/a.md", "-> ~/notes/diary.md", ".claude/skills/own/.env", "hush", ".claude/skills/own/credentials.json", "hush", ".claude/skills/own/node_modules/a.js", "hush",
+		".claude/skills/shady/a.md", "-> ../own/.env", ".claude/skills/shady/b.md", "-> ../own/credentials.json", ".claude/skills/shady/c", "-> ../own/.git",
+		".claude/skills/own/.git/config", "hush",
 		".claude/skills/own/deploy", "-----BEGIN PRIVATE KEY-----\nhush", ".claude/skills/own/mcp.json", `{"mcpServers": {"a": {"env": {"A": "hush"}}}}`,
 		".claude/agents/plain.md", "---\nname: a\n---\nOn mcpServers: set env: there",
 		".claude/agents/db.md", "---\nmcpServers:\n  - a:\n      args: [hush]\n---\n")

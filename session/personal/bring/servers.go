@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"cohort/session/personal/keyscan"
 	"cohort/session/personal/settings"
 	"cohort/vm/lazy"
 )
@@ -62,7 +63,7 @@ func (f *filter) server(at []string, value any) any {
 }
 
 func (f *filter) serverVariable(at []string, value any) any {
-	if text, _ := value.(string); reference().MatchString(text) && !mayHoldKey(strings.TrimPrefix(text, "Bearer ")) || slices.Contains([]string{"true", "false", "0", "1"}, text) {
+	if text, _ := value.(string); reference().MatchString(text) && !keyscan.MayHoldKey(strings.TrimPrefix(text, "Bearer ")) || slices.Contains([]string{"true", "false", "0", "1"}, text) {
 		return text
 	}
 	f.omit(at, whyKey)
@@ -128,12 +129,12 @@ func plainArguments(words []any, takesPackage bool) bool {
 			lastFlag, word = name, value
 		}
 		switch {
-		case flag().MatchString(word) && !namesKey().MatchString(lastFlag):
+		case flag().MatchString(word) && !keyscan.IsKeyName(lastFlag):
 			if lastFlag = word; slices.Contains(bareFlags, word) {
 				lastFlag = ""
 			}
 			continue
-		case mayHoldKey(word):
+		case keyscan.MayHoldKey(word):
 			return false
 		case reference().MatchString(word), slices.Contains(plainWords, word), isPlainAddress(word):
 		case lastFlag == "-e" && variable().MatchString(word):

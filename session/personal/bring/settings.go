@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cohort/session/personal"
+	"cohort/session/personal/keyscan"
 	"cohort/session/personal/settings"
 	"cohort/vm/problem"
 )
@@ -93,7 +94,7 @@ func (f *filter) table(parent []string, table *settings.Table) *settings.Table {
 func (f *filter) each(parent []string, table *settings.Table, pick func(at []string, value any) any) *settings.Table {
 	kept := &settings.Table{}
 	for key, value := range table.All() {
-		if mayHoldKey(key) {
+		if keyscan.MayHoldKey(key) {
 			f.omit(append(slices.Clip(parent), "…"), whyKey)
 		} else if value = pick(append(slices.Clip(parent), key), value); value != nil {
 			kept.Set(key, value)
@@ -127,7 +128,7 @@ func (f *filter) plain(at []string, value any) any {
 	case []any:
 		return eachItem(at, value, f.plain)
 	case *settings.Table:
-		if len(at) < 2 || !namesKey().MatchString(at[len(at)-1]) {
+		if len(at) < 2 || !keyscan.IsKeyName(at[len(at)-1]) {
 			return f.each(at, value, f.plain)
 		}
 	case string:
@@ -135,7 +136,7 @@ func (f *filter) plain(at []string, value any) any {
 			f.omit(at, "it names another file")
 			return nil
 		}
-		if !mayHoldKey(value) && !isNameOfKey(at[len(at)-1], value) {
+		if !keyscan.MayHoldKey(value) && !isNameOfKey(at[len(at)-1], value) {
 			return value
 		}
 	default:
@@ -147,7 +148,7 @@ func (f *filter) plain(at []string, value any) any {
 
 // isNameOfKey makes an exception of rules, such as "cat *.key" = "deny".
 func isNameOfKey(name, value string) bool {
-	return namesKey().MatchString(name) && !slices.Contains([]string{"allow", "ask", "deny"}, value)
+	return keyscan.IsKeyName(name) && !slices.Contains([]string{"allow", "ask", "deny"}, value)
 }
 
 var hookFields = strings.Fields("type matcher if timeout async sequential padding refreshInterval name description statusMessage prompt model")
