@@ -9,8 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,8 +21,6 @@ import (
 )
 
 const (
-	// DotfilesFolder, in the config folder, has what each sandbox's home folder gets.
-	DotfilesFolder = "dotfiles"
 	// MaxBytes and MaxFiles bound the dotfiles, and likewise an agent's own files.
 	MaxBytes = 32 << 20
 	MaxFiles = 20_000
@@ -133,49 +129,4 @@ func (r *Reader) Read(source string) (file File, entries []string, isFolder bool
 	file.Mode = info.Mode().Perm() | 0o600 // Some dotfile managers link to read-only files.
 	file.Content, err = io.ReadAll(io.LimitReader(opened, info.Size()))
 	return file, nil, false, err
-}
-
-// AddDotfiles adds the dotfiles in a config folder.
-func (h *Home) AddDotfiles(configDir string) {
-	var reader Reader
-	var dotfiles Home
-	top := filepath.Join(configDir, DotfilesFolder)
-	if err := dotfiles.read(&reader, top, "."); err != nil {
-		dotfiles = Home{}
-		dotfiles.Hold(".", problem.New("Your dotfiles were left out: %w", err).Hint("Keep only settings in %s", top))
-	}
-	for name, file := range dotfiles.Files {
-		h.Add(name, file)
-	}
-	h.Held, h.Problems, h.Sources = append(h.Held, dotfiles.Held...), append(h.Problems, dotfiles.Problems...), append(h.Sources, reader.Sources...)
-}
-
-// read fails only with ErrTooMuch.
-func (h *Home) read(reader *Reader, top, name string) error {
-	source := filepath.Join(top, name)
-	file, entries, isFolder, err := reader.Read(source)
-	switch {
-	case errors.Is(err, ErrTooMuch):
-		return err
-	case errors.Is(err, fs.ErrNotExist):
-		if _, err := os.Lstat(source); err != nil {
-			return nil
-		}
-		err = errors.New("it is a symlink that leads nowhere")
-	case !CanCarry(name):
-		err, entries = errors.New("its name has a backslash or a line break, or is Cohort's own"), nil
-	case err == nil && !isFolder && name == ".":
-		err = errors.New("it is a file, and should be a folder")
-	}
-	if err != nil {
-		h.Hold(name, problem.New("%s was not copied in: %w", safetext.Escaped(source), err).Hint("Mend or remove it"))
-	} else if !isFolder {
-		h.Add(name, file)
-	}
-	for _, entry := range entries {
-		if err := h.read(reader, top, path.Join(name, entry)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -11,11 +11,11 @@ import (
 	"cohort/session/personal/settings"
 )
 
-// maxTextBytes is the size of the largest file whose lines are merged.
-const maxTextBytes = 1 << 20
+// maxMergedBytes is the size of the largest file that is merged. A guest's is parsed on the host.
+const maxMergedBytes = 1 << 20
 
 func isText(content []byte) bool {
-	return len(content) <= maxTextBytes && !bytes.Contains(content, []byte{0})
+	return len(content) <= maxMergedBytes && !bytes.Contains(content, []byte{0})
 }
 
 // merge makes in current the changes that lead from base to next. It fails for
@@ -49,6 +49,18 @@ func mergeSettings(name string, base, current, next []byte) ([]byte, error) {
 	default:
 		return settings.Format(name, merged)
 	}
+}
+
+// halfDone says what is wrong with next, if that alone keeps two settings files from being merged.
+func halfDone(name string, current, next []byte) error {
+	if !settings.Knows(name) || len(current) > maxMergedBytes {
+		return nil
+	}
+	if _, err := settings.Parse(name, current); err != nil {
+		return nil
+	}
+	_, err := settings.Parse(name, next)
+	return err
 }
 
 func wholeLines(content []byte) string {

@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 
-	"cohort/session/personal/settings"
 	"cohort/vm/lazy"
 	"cohort/vm/pipe"
 )
@@ -30,14 +29,18 @@ const (
 	givenFolder = StateFolder + "/given/"
 	// nextFolder has a change until it is made.
 	nextFolder = StateFolder + "/next/"
-	// ReplacedFolder has the sandbox's versions that could not be merged.
+	// ReplacedFolder has the sandbox's versions that could not be merged, in a numbered folder for each time.
 	ReplacedFolder = StateFolder + "/replaced/"
 	// skeleton has the files that the image gave the home folder.
 	skeleton = "etc/skel/"
 )
 
-// statusOutdated is how sync.sh says that a program has written to a file since it was read.
-const statusOutdated = 75
+const (
+	// statusOutdated is how sync.sh says that a program has written to a file since it was read.
+	statusOutdated = 75
+	// One try reads and merges no more of a guest's bytes than these, however often its record names them.
+	maxFetched, maxMerged = 3 * MaxBytes, 16 * maxMergedBytes
+)
 
 var (
 	//go:embed sync.sh
@@ -45,6 +48,7 @@ var (
 	hashSyntax = lazy.Compile(`^[0-9a-f]{64}$`)
 
 	errOutdated = errors.New("one of them cannot be read in the sandbox, or keeps changing there")
+	errTooLarge = errors.New("the sandbox's own versions are too large to merge")
 )
 
 // A Guest runs a command as the sandbox's user. complaint is the end of its standard error.
@@ -74,12 +78,12 @@ func (h *Home) versions() map[string]version {
 }
 
 // Sync makes in a guest's home folder the changes that the Home has had since the last
-// time, and keeps the guest's own. It returns the files that went to ReplacedFolder.
-// atBoot has a guest with no record lose its plain files, which are the image's.
-func (h *Home) Sync(ctx context.Context, guest Guest, atBoot bool) (replaced []string, err error) {
+// time, and keeps the guest's own. It returns the files that went to ReplacedFolder, even with an error.
+// With newDisk the guest's plain files are the image's, and are not merged.
+func (h *Home) Sync(ctx context.Context, guest Guest, newDisk bool) (replaced []string, err error) {
 	const tries = 4
 	for range tries {
-		u := update{home: h, guest: guest, next: h.versions(), atBoot: atBoot}
+		u := update{home: h, guest: guest, next: h.versions(), newDisk: newDisk}
 		if err = u.run(ctx); !errors.Is(err, errOutdated) {
 			return u.replaced, err
 		}
@@ -89,18 +93,22 @@ func (h *Home) Sync(ctx context.Context, guest Guest, atBoot bool) (replaced []s
 
 // An update is one try at Sync.
 type update struct {
-	home   *Home
-	guest  Guest
-	atBoot bool
+	home    *Home
+	guest   Guest
+	newDisk bool
 
-	given, next map[string]version
-	missing     map[string]bool   // in the guest
-	found       map[string][]byte // in the guest, by path
-	replaced    []string
+	given, next  map[string]version
+	missing      map[string]bool   // in the guest
+	found        map[string][]byte // in the guest, by path
+	fetchedBytes int64
+	mergedBytes  int
+	replaced     []string
+	halfDone     []error // the user's files that have to wait
 
-	archive                  *tar.Writer
-	planErr                  error
-	checks, moves, deletions strings.Builder // lists for sync.sh
+	// staged is unpacked at once, and added once nothing is in its way.
+	staged, added archive
+	// These are lists for sync.sh.
+	checks, absent, additions, moves, deletions strings.Builder
 }
 
 func (u *update) run(ctx context.Context) error {
@@ -114,22 +122,25 @@ func (u *update) run(ctx context.Context) error {
 	if err := u.fetch(ctx, changed); err != nil {
 		return err
 	}
-	var packed bytes.Buffer
-	u.archive = tar.NewWriter(&packed)
 	for _, name := range changed {
-		u.plan(name)
+		if err := u.plan(name); err != nil {
+			return err
+		}
 	}
-	u.packLists()
-	if err := errors.Join(u.planErr, u.archive.Close()); err != nil {
+	if err := u.finish(); err != nil {
 		return err
 	}
-	_, err := u.call(ctx, "put", &packed)
-	return err
+	out, err := u.call(ctx, "put", &u.staged.Buffer)
+	if err != nil {
+		return err
+	}
+	u.replaced = strings.FieldsFunc(string(out.Next(4<<10)), func(r rune) bool { return r == '\n' })
+	return errors.Join(u.halfDone...)
 }
 
 func (u *update) call(ctx context.Context, step string, in io.Reader) (*bytes.Buffer, error) {
 	var out bytes.Buffer
-	status, complaint, err := u.guest(ctx, []string{"sh", "-c", syncScript, "cohort", step, StateFolder}, in, &pipe.Limit{To: &out, Left: 3 * MaxBytes})
+	status, complaint, err := u.guest(ctx, []string{"sh", "-c", syncScript, "cohort", step, StateFolder}, in, &pipe.Limit{To: &out, Left: maxFetched})
 	switch {
 	case err != nil:
 		return nil, err
@@ -153,7 +164,7 @@ func (u *update) look(ctx context.Context) error {
 	if len(record) > 400*MaxFiles || json.Unmarshal([]byte(record), &u.given) != nil {
 		u.given = nil
 	}
-	u.atBoot = u.atBoot && u.given == nil
+	u.newDisk = u.newDisk && u.given == nil
 	maps.DeleteFunc(u.given, func(name string, v version) bool { return !CanCarry(name) || !hashSyntax().MatchString(v.Hash) })
 	u.missing = map[string]bool{}
 	for name := range strings.SplitSeq(missing, "\n") {
@@ -189,125 +200,39 @@ func (u *update) fetch(ctx context.Context, names []string) error {
 			paths = append(paths, "./"+name, "/"+skeleton+name, "./"+givenFolder+u.given[name].Hash)
 		}
 	}
-	if u.found = map[string][]byte{}; len(paths) == 0 {
-		return nil
+	u.found = map[string][]byte{}
+	const mostArguments = 5000 // busybox's tar reads no list of names.
+	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(paths))), mostArguments) {
+		out, err := u.call(ctx, "fetch", lines(some))
+		if err == nil {
+			err = u.unpack(tar.NewReader(out))
+		}
+		if err != nil {
+			return err
+		}
 	}
-	out, err := u.call(ctx, "fetch", lines(slices.Compact(slices.Sorted(slices.Values(paths)))))
-	if err != nil {
-		return err
-	}
-	// A sparse member would be larger than the archive.
-	archive, room := tar.NewReader(out), int64(out.Len())
+	return nil
+}
+
+func (u *update) unpack(members *tar.Reader) error {
 	for {
-		header, err := archive.Next()
+		header, err := members.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
-		} else if room -= header.Size; room < 0 {
-			return tar.ErrHeader
 		}
+		// Sparse members and links can stand for more than the archive holds.
+		linked := u.found[path.Clean(header.Linkname)]
+		size := max(header.Size, int64(len(linked)))
+		if size > maxFetched-u.fetchedBytes {
+			return errTooLarge
+		}
+		u.fetchedBytes += size
 		if header.Typeflag == tar.TypeLink { // Two of the names are one file.
-			u.found[path.Clean(header.Name)] = u.found[path.Clean(header.Linkname)]
-		} else if u.found[path.Clean(header.Name)], err = io.ReadAll(archive); err != nil {
+			u.found[path.Clean(header.Name)] = linked
+		} else if u.found[path.Clean(header.Name)], err = io.ReadAll(members); err != nil {
 			return err
 		}
 	}
-}
-
-// plan packs what one file needs.
-func (u *update) plan(name string) {
-	file, wanted := u.home.Files[name]
-	current, exists := u.found[name]
-	if wanted && (settings.Knows(name) || isText(file.Content)) {
-		u.pack(givenFolder+u.next[name].Hash, file.Content, 0o600)
-	} else if !wanted {
-		file = File{Content: u.original(name), Mode: u.given[name].Mode.Perm()}
-	}
-	switch {
-	case u.missing[name]:
-		u.pack(name, file.Content, file.Mode)
-		return
-	case !exists && wanted:
-		u.planErr = errOutdated
-		return
-	case !exists:
-		return
-	}
-	merged, ok := u.merged(name, current, file)
-	if !ok && !wanted {
-		return
-	} else if !ok {
-		merged = file.Content
-		u.pack(ReplacedFolder+name, current, 0o600)
-		u.replaced = append(u.replaced, name)
-	}
-	if !wanted && len(merged) == 0 {
-		fmt.Fprintln(&u.deletions, name)
-	} else if !bytes.Equal(merged, current) || file.Mode != u.given[name].Mode {
-		u.stage(name, merged, file.Mode)
-	} else {
-		return
-	}
-	fmt.Fprintf(&u.checks, "%s  ./%s\n", hashOf(current), name)
-}
-
-// original is what the home folder has of a file without the user's.
-func (u *update) original(name string) []byte {
-	if content, found := u.found[skeleton+name]; found || name != zshrcName {
-		return content
-	}
-	return []byte(zshrc)
-}
-
-func (u *update) merged(name string, current []byte, file File) (merged []byte, ok bool) {
-	old, wasGiven := u.given[name]
-	base, hasBase := u.found[givenFolder+old.Hash]
-	switch original := u.original(name); {
-	case hashOf(current) == old.Hash, bytes.Equal(current, file.Content), !wasGiven && bytes.Equal(current, original):
-		return file.Content, true
-	case hasBase && hashOf(base) == old.Hash:
-	case settings.Knows(name):
-		base = file.Assumed
-	case wasGiven, u.atBoot, file.Mode&0o100 != 0: // Two programs make no third one.
-		return nil, false
-	case len(original) > 0 && bytes.HasPrefix(current, original):
-		base = original
-	default:
-		base = commonLines(current, file.Content)
-	}
-	return merge(name, base, current, file.Content)
-}
-
-// stage has a file replaced in one step, as a program may be reading it.
-func (u *update) stage(name string, content []byte, mode fs.FileMode) {
-	staged := hashOf([]byte(name))
-	u.pack(nextFolder+staged, content, mode)
-	fmt.Fprintln(&u.moves, staged+"/"+name)
-}
-
-func (u *update) packLists() {
-	unused := map[string]bool{}
-	for _, old := range u.given {
-		unused[old.Hash] = true
-	}
-	for _, v := range u.next {
-		delete(unused, v.Hash)
-	}
-	record, err := json.Marshal(u.next)
-	u.planErr = errors.Join(u.planErr, err)
-	for name, text := range map[string]string{
-		"checks": u.checks.String(), "moves": u.moves.String(), "deletions": u.deletions.String(),
-		"unused": strings.Join(slices.Collect(maps.Keys(unused)), "\n") + "\n", "record": string(record),
-	} {
-		u.pack(nextFolder+name, []byte(text), 0o600)
-	}
-}
-
-func (u *update) pack(name string, content []byte, mode fs.FileMode) {
-	err := u.archive.WriteHeader(&tar.Header{Name: "./" + name, Mode: int64(mode), Size: int64(len(content))})
-	if err == nil {
-		_, err = u.archive.Write(content)
-	}
-	u.planErr = errors.Join(u.planErr, err)
 }

@@ -2,6 +2,7 @@ package personal
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -82,7 +83,7 @@ func (p *pair) has(name, want string) {
 
 func TestASaveKeepsWhatTheSandboxWrote(t *testing.T) {
 	for _, c := range []struct{ what, name, first, sandbox, second, want string }{
-		{"an untouched file", "-odd name/rc", "a\n", "a\n", "b", "b"},
+		{"an untouched file", "-odd name/r*c ", "a\n", "a\n", "b", "b"},
 		{"lines added by both", "rc", "a\n", "a\nagent\n", "a\nuser\n", "a\nagent\nuser\n"},
 		{"an edit next to an added line", "rc", "a=1", "a=1\nagent\n", "a=2", "a=2\nagent\n"},
 		{"the same line", "rc", "x\na=1\n", "x\na=2\n", "x\na=3\n", "x\na=2\na=3\n"},
@@ -127,9 +128,105 @@ func TestWhatCannotBeMergedIsSetAside(t *testing.T) {
 		t.Errorf("replaced %q", replaced)
 	}
 	p.has("bin/tool", "\x00two")
-	p.has(ReplacedFolder+"bin/tool", "\x00own")
 	if info, err := os.Stat(p.inHome("bin/tool")); err != nil || info.Mode()&0o700 != 0o700 {
 		t.Errorf("its mode is %v, %v", info, err)
+	}
+	p.write(p.inHome("bin/tool"), "\x00own again")
+	p.write(p.dotfile("bin/tool"), "\x00three")
+	p.sync(p.wanted())
+	p.has(ReplacedFolder+"1/bin/tool", "\x00own")
+	p.has(ReplacedFolder+"2/bin/tool", "\x00own again")
+}
+
+func TestFilesAndFoldersChangePlaces(t *testing.T) {
+	p := newPair(t)
+	p.write(p.dotfile("a"), "one\n")
+	p.write(p.dotfile("b/rc"), "one\n")
+	p.sync(p.wanted())
+	p.write(p.dotfile("a"), "")
+	p.write(p.dotfile("a/rc"), "two\n")
+	p.write(p.dotfile("b"), "two\n")
+	p.write(p.inHome("c/own"), "own\n")
+	p.write(p.dotfile("c"), "two\n")
+	p.write(p.inHome("d"), "own\n")
+	p.write(p.dotfile("d/e/rc"), "two\n")
+	if replaced := p.sync(p.wanted()); !slices.Equal(replaced, []string{"c", "d"}) {
+		t.Errorf("replaced %q", replaced)
+	}
+	for _, name := range []string{"a/rc", "b", "c", "d/e/rc"} {
+		p.has(name, "two\n")
+	}
+	p.has(ReplacedFolder+"1/c/own", "own\n")
+	p.has(ReplacedFolder+"1/d", "own\n")
+}
+
+func TestSettingsThatAreSavedHalfDoneLoseNothing(t *testing.T) {
+	p := newPair(t)
+	p.write(p.dotfile("s.json"), `{"a":1}`)
+	p.sync(p.wanted())
+	p.write(p.inHome("s.json"), `{"a":1,"own":1}`)
+	p.write(p.dotfile("s.json"), `{"a":`)
+	p.write(p.dotfile("other"), "new\n")
+	home := p.wanted()
+	if _, err := home.Sync(t.Context(), p.guest, false); !strings.Contains(fmt.Sprint(err), "s.json: line") {
+		t.Errorf("got the error %v", err)
+	}
+	p.has("other", "new\n")
+	p.write(p.dotfile("s.json"), `{"a":2}`)
+	p.sync(p.wanted())
+	p.has("s.json", `{"a":2,"own":1}`)
+}
+
+func TestDotfilesLoseTheirKeys(t *testing.T) {
+	p := newPair(t)
+	p.write(p.dotfile(".zshrc"), "export ANTHROPIC_API_KEY='sk-ant-api03-hush-hush' # mine\nalias l=ls\n")
+	p.write(p.dotfile("config.fish"), "set -gx GH_TOKEN ghp_hushhushhush\n")
+	p.write(p.dotfile(".claude.json"), `{"primaryApiKey":"sk-ant-api03-hush-hush","theme":"light"}`)
+	p.write(p.dotfile(".claude/.credentials.json"), `{"accessToken":"sk-ant-oat01-hush-hush"}`)
+	p.write(filepath.Join(p.config, "id"), "-----BEGIN OPENSSH PRIVATE KEY-----\nhush")
+	p.must(os.Symlink(filepath.Join(p.config, "id"), p.dotfile("plugin.vim")))
+	home := p.wanted()
+	p.sync(home)
+	p.has(".zshrc", "export ANTHROPIC_API_KEY=\"$ANTHROPIC_API_KEY\" # mine\nalias l=ls\n")
+	p.has("config.fish", "set -gx GH_TOKEN \"$GH_TOKEN\"\n")
+	p.has(".claude.json", `{"primaryApiKey":"KEY_LEFT_OUT_BY_COHORT","theme":"light"}`)
+	p.has(".claude/.credentials.json", "")
+	p.has("plugin.vim", "")
+	if told := fmt.Sprint(home.Problems); !strings.Contains(told, ".claude.json, .claude/.credentials.json, .zshrc and 2 more") {
+		t.Errorf("the user is told %s", told)
+	}
+}
+
+// A guest's record can name one large file any number of times.
+func TestAGuestCannotMultiplyTheWork(t *testing.T) {
+	large := strings.Repeat("a", maxMergedBytes)
+	for what, fill := range map[string]func(p *pair, name string){
+		"as the base": func(p *pair, name string) { p.write(p.inHome(name), "own\n") },
+		"by links": func(p *pair, name string) {
+			p.must(os.Link(p.inHome(givenFolder+hashOf([]byte(large))), p.inHome(name)))
+		},
+	} {
+		p, record := newPair(t), map[string]version{}
+		p.write(p.inHome(givenFolder+hashOf([]byte(large))), large)
+		for i := range maxFetched/len(large) + 1 {
+			record[fmt.Sprint(i)] = version{Hash: hashOf([]byte(large))}
+			fill(p, fmt.Sprint(i))
+		}
+		text, err := json.Marshal(record)
+		p.must(err)
+		p.write(p.inHome(StateFolder+"/record"), string(text))
+		if _, err := new(Home).Sync(t.Context(), p.guest, false); !errors.Is(err, errTooLarge) {
+			t.Errorf("%s: got the error %v", what, err)
+		}
+	}
+}
+
+func TestLargeSettingsOfAGuestAreNotParsed(t *testing.T) {
+	p := newPair(t)
+	p.write(p.inHome("s.json"), `{"a":[`+strings.Repeat("{},", maxMergedBytes/3)+`{}]}`)
+	p.write(p.dotfile("s.json"), `{"b":1}`)
+	if replaced := p.sync(p.wanted()); len(replaced) != 1 {
+		t.Error("they were merged")
 	}
 }
 
@@ -141,6 +238,11 @@ func TestAWriteDuringTheMergeIsNotLost(t *testing.T) {
 	p.write(p.dotfile("s.json"), `{"a":2}`)
 	p.sync(p.wanted())
 	p.has("s.json", `{"a":2,"late":1}`)
+
+	p.beforePut = func() { p.write(p.inHome("new.json"), `{"late":1}`) }
+	p.write(p.dotfile("new.json"), `{"a":1}`)
+	p.sync(p.wanted())
+	p.has("new.json", `{"late":1,"a":1}`)
 }
 
 func TestAFileThatCannotBeReadStaysAsItWas(t *testing.T) {

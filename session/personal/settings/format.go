@@ -20,12 +20,12 @@ import (
 // A guest's files are parsed too, so there are bounds.
 const (
 	maxDepth = 32
-	// maxOpenings protects the parsers that recurse without a limit of their own.
-	maxOpenings = 50_000
+	// maxOpenings protects the parsers that recurse without a limit of their own, and TOML's, which compares each key with all before it.
+	maxOpenings = 20_000
 	maxBytes    = 32 << 20
 )
 
-var errTooDeep = errors.New("it has too many tables, or they are nested too deeply")
+var errTooDeep = errors.New("it has too many keys, or they are nested too deeply")
 
 // Knows reports whether a file's name is that of a settings file.
 func Knows(name string) bool {
@@ -58,7 +58,7 @@ func count(text []byte, marks string) (n int) {
 }
 
 func parseTOML(text []byte) (*Table, error) {
-	if count(text, "[{.") > maxOpenings {
+	if count(text, "[{.=") > maxOpenings {
 		return nil, errTooDeep
 	}
 	tree := map[string]any{}
