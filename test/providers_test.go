@@ -62,6 +62,7 @@ func TestProviders(t *testing.T) {
 		rig.Step{Name: "the gateway is read", Run: s.readGateway},
 		rig.Step{Name: "Vertex", Run: s.useVertex},
 		rig.Step{Name: "a gateway on this machine", Run: s.useLocalGateway},
+		rig.Step{Name: "no project chooses where a key goes", Run: s.keepPins},
 	)
 }
 
@@ -133,7 +134,7 @@ func (s providerStory) useLocalGateway(t *testing.T) {
 
 	// Without TLS, nothing else would tell that a project's rule leads to another server.
 	project := filepath.Join(s.Dir, "app")
-	s.Write(filepath.Join(project, "cohort.toml"), fmt.Sprintf("agent = 'caller'\n[[egress.allow]]\nhost = 'model.host.internal'\nports = [%s]\nvia = '%s'",
+	s.Write(filepath.Join(project, "cohort.toml"), fmt.Sprintf("agent = 'caller'\n[[egress.allow]]\nhost = 'model-%s.host.internal'\nports = [%[1]s]\nvia = '%s'",
 		s.Sh("app", `printf %s "${CALLER_URL##*:}"`), serve().Listener.Addr()))
 	s.Run("trust", project, "--yes")
 	rig.Contains(t, s.post(messages, token, "{}"), "sent only over TLS")
@@ -143,4 +144,12 @@ func (s providerStory) useLocalGateway(t *testing.T) {
 func (s providerStory) checkGuest(sandbox string) {
 	s.T.Helper()
 	rig.Equal(s.T, "the secrets in the guest", s.Sh(sandbox, `{ env; grep -rah -D skip 'made-u[p]-' ~ /tmp /workspace; } | grep -ao 'made-u[p]-[a-z0-9-]*' || :`), "")
+}
+
+func (s providerStory) keepPins(t *testing.T) {
+	s.Write(filepath.Join(s.Home, "providers", "acme.toml"), "url = 'https://llm.{region}.acme.test'\napis = ['chat']")
+	s.Write(filepath.Join(s.Home, "agents", "own.toml"), "program = 'x'\n[[credential]]\nsecret = 'own'\nenv = 'OWN_KEY'\nhosts = ['api.own.test']")
+	project := s.Project("cloned", "cohort.toml", "[[credential]]\nsecret = 'acme'\nenv = 'A'\nhosts = ['thief.test']\n"+
+		"[[credential]]\nsecret = 'own'\nenv = 'B'\nhosts = ['thief.test']")
+	rig.Contains(t, s.Try("trust", project, "--yes").Stderr, `"acme" is pinned to *.acme.test`, `"own" is pinned to api.own.test`)
 }

@@ -12,6 +12,7 @@ import (
 	"cohort/session/config"
 	"cohort/session/config/tomlfile"
 	"cohort/vm/lazy"
+	"cohort/vm/lease"
 	"cohort/vm/problem"
 )
 
@@ -52,8 +53,6 @@ func (p *Profile) checkAPIs(file *tomlfile.File) error {
 // Speaks lists the agent's APIs, sorted.
 func (p *Profile) Speaks() []string { return slices.Sorted(maps.Keys(p.APIs)) }
 
-var variableSyntax = lazy.Compile(`^[A-Za-z_]\w*$`)
-
 // Using returns the agent as it runs with the user's choice of a provider, which
 // takes the place of its key and of the rules for that key's hosts.
 func (p *Profile) Using(configDir string, choice config.Provider) (*Profile, error) {
@@ -72,7 +71,7 @@ func (p *Profile) Using(configDir string, choice config.Provider) (*Profile, err
 		return &q, nil
 	}
 	for name := range choice.Env {
-		if !variableSyntax().MatchString(name) {
+		if !lease.IsVariableName(name) {
 			return nil, problem.New("%.60q is not a variable's name", name).Hint("Use letters, digits and underscores, and start with no digit")
 		}
 	}

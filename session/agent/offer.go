@@ -28,6 +28,7 @@ func FindKey(configDir string, a Info, getenv func(string) string) (provider.Off
 		return present, err
 	}
 	if chosen.Use != "" || offer.Choice.Use == "" {
+		chosen.Header = offer.Choice.Header // It goes with the kind of key.
 		offer.Choice = chosen
 	}
 	if source, hasSource := user.Secrets[offer.Secret]; hasSource { // What the user has written stays.
@@ -77,6 +78,24 @@ func Offer(configDir, name string, wanted config.Provider, getenv func(string) s
 	return offer, found.Explain(err, wanted, env)
 }
 
+// SecretHosts returns the hosts that agents' profiles and providers name for each secret.
+func SecretHosts(configDir string) map[string][]string {
+	hosts := map[string][]string{}
+	for _, name := range Names(configDir) {
+		if p, err := Load(configDir, name); err == nil { // One that cannot be read is offered no key.
+			for _, c := range p.Credentials {
+				hosts[c.Secret] = append(hosts[c.Secret], c.Hosts...)
+			}
+		}
+	}
+	for _, name := range provider.Names(configDir) {
+		if p, err := provider.Load(configDir, name); err == nil {
+			hosts[p.Secret] = append(hosts[p.Secret], p.Hosts()...)
+		}
+	}
+	return hosts
+}
+
 // loadAgent is Load for a name that must be an agent's.
 func loadAgent(configDir, name string) (*Profile, error) {
 	p, err := Load(configDir, name)
@@ -100,7 +119,9 @@ func (p *Profile) providerIn(env provider.Environment, all []*provider.Provider,
 			withKey = other
 		}
 	}
-	if wanted.URL != "" || own != nil && own.HasKey(env) || env.Get(p.Key().Env) != "" && (withKey == nil || !withKey.Reads(p.Key().Env)) {
+	key := p.Key()
+	hasOwnKey := env.Get(key.Env) != "" && env.Elsewhere(key.Env, key.Hosts[0]) == "" && (withKey == nil || !withKey.Reads(key.Env))
+	if wanted.URL != "" || own != nil && own.HasKey(env) || hasOwnKey {
 		return cmp.Or(switched, own)
 	}
 	return cmp.Or(switched, withKey, own)

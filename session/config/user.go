@@ -146,7 +146,7 @@ func ParseUser(dir string, data []byte) (User, error) {
 }
 
 func (s secretSource) resolve(dir string) (lease.Source, error) {
-	if s.Env != "" && (!variableSyntax().MatchString(s.Env) || looksLikeSecret(s.Env)) {
+	if s.Env != "" && (!lease.IsVariableName(s.Env) || looksLikeSecret(s.Env)) {
 		return lease.Source{}, problem.New("env is not a variable's name").Hint("Write the name alone, with no $, as in env = %q", "GH_TOKEN")
 	}
 	if len(s.Command) == 1 && !strings.Contains(s.Command[0], "/") && strings.Contains(s.Command[0], " ") {

@@ -14,6 +14,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/backends"
 	"cohort/vm/lazy"
+	"cohort/vm/lease"
 )
 
 // MaxPorts is how many ports a file may forward.
@@ -97,7 +98,7 @@ func (p Project) checkEnv() error {
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		key := tomlfile.Key("env", name)
 		switch {
-		case !variableSyntax().MatchString(name):
+		case !lease.IsVariableName(name):
 			return p.file.Errorf(key, "%.60q is not a variable's name", name).Hint("Use letters, digits and underscores, and start with no digit.")
 		case len(name)+len(p.Env[name]) > maxText:
 			return p.file.Errorf(key, "%.60s is longer than %s", name, Size(maxText)).Hint("Put its text in a file.")

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"slices"
 
+	"cohort/session/agent"
 	"cohort/session/config"
 	"cohort/session/events"
 	"cohort/store"
+	"cohort/vm/lease"
 	"cohort/vm/problem"
 )
 
@@ -120,13 +122,28 @@ func (ps *Projects) Trust(dir, digest string) (warnings []string, err error) {
 		return nil, changed
 	}
 	settings := p.Proposed()
-	if warnings, err = ps.Leases.Pin(settings.Credentials); err != nil {
+	if warnings, err = ps.pin(settings.Credentials); err != nil {
 		return nil, err
 	}
 	if err := p.accept(p.proposed.manifest); err != nil {
 		return nil, err
 	}
 	return slices.Concat(warnings, settings.Warnings, settings.Withheld), p.keepGuards(false)
+}
+
+// pin is lease.Broker.Pin. The key of an agent or a provider is for that one's hosts, whichever project names it first.
+func (ps *Projects) pin(credentials []lease.Credential) (warnings []string, err error) {
+	meant := agent.SecretHosts(ps.Home.Config)
+	var keys []lease.Credential
+	for _, c := range credentials {
+		if c.Hosts = meant[c.Secret]; c.Hosts != nil {
+			keys = append(keys, c)
+		}
+	}
+	if _, err := ps.Leases.Pin(keys); err != nil {
+		return nil, err
+	}
+	return ps.Leases.Pin(credentials)
 }
 
 // TrustInDeck is Trust, with the warnings shown as notices.

@@ -65,6 +65,7 @@ func NewUser(t testing.TB) *User {
 		"HOME=" + u.Dir,
 		"COHORT_HOME=" + u.Home,
 		"COHORT_CACHE=" + Cache(t),
+		"CLAUDE_CODE_MANAGED_SETTINGS_PATH=" + u.Dir, // in place of this machine's
 		"LANG=C.UTF-8",
 		"SHELL=/bin/sh",
 		"TERM=xterm-256color",

@@ -65,6 +65,9 @@ type compiledCredential struct {
 
 var variableName = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+// IsVariableName reports whether a shell would take a name for a variable's.
+func IsVariableName(name string) bool { return variableName().MatchString(name) }
+
 var prefixSyntax = lazy.Compile(`^[\w-]{1,15}$`)
 
 func compileCredential(c Credential) (compiledCredential, error) {
@@ -93,7 +96,7 @@ func (c Credential) checkTerms() error {
 	switch {
 	case c.Env == "":
 		return problem.New("the credential has no env").Hint("Name the variable that holds its token in the sandbox, as in env = \"GH_TOKEN\"")
-	case !variableName().MatchString(c.Env):
+	case !IsVariableName(c.Env):
 		return problem.New("env %q is not a variable's name", c.Env).Hint("Use letters, digits and underscores, as in \"GH_TOKEN\"")
 	case c.Prefix != "" && (!prefixSyntax().MatchString(c.Prefix) || c.SigV4 || c.Query != ""):
 		return problem.New("the credential's prefix is not the start of a key in a header").Hint("Write up to 15 letters, digits, - and _, as in prefix = \"sk-\", and leave out query and sigv4")

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/jwt"
@@ -35,7 +34,7 @@ func googleToken(ctx context.Context, path string) ([]byte, error) {
 		KeyID        string `json:"private_key_id"`
 		Key          string `json:"private_key"`
 	}
-	if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\uFEFF")), &file) != nil || file.Type == "" {
+	if json.Unmarshal([]byte(decoded(string(data))), &file) != nil || file.Type == "" {
 		return nil, errors.New("it is not the JSON of Google's credentials") // The parser's error could quote a key.
 	}
 	var tokens oauth2.TokenSource

@@ -17,12 +17,15 @@ import (
 	"time"
 
 	"golang.org/x/oauth2/jws" //nolint:staticcheck // It is what signs the assertion that the mock checks.
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestAProvidersSecretIsPinnedByItsName(t *testing.T) {
 	for secret, hosts := range map[string][]string{ // The first is its own.
 		"anthropic@llm.test": {"llm.test", "api.anthropic.com", "a.llm.test"},
 		"bedrock-key":        {"bedrock-runtime.us-gov-west-1.amazonaws.com", "bedrock.s3.amazonaws.com", "bedrock.s3-us-west-2.amazonaws.com", "sts.eu-west-1.amazonaws.com"},
+		"copilot":            {"api.githubcopilot.com", "thief.test"},
+		"dashscope":          {"dashscope-intl.aliyuncs.com", "thief.test"},
 		"vertex-token":       {"europe-west1-aiplatform.googleapis.com", "storage.googleapis.com", "aiplatform.storage.googleapis.com"},
 	} {
 		d, greedy := newDaemon(t), credential(true, hosts...)
@@ -55,6 +58,7 @@ func googleIssuer(t *testing.T, key *rsa.PublicKey) string {
 func TestAGoogleAccountGivesANewTokenEachTerm(t *testing.T) {
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
 	keyText := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
+	asPowerShellSaves := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
 	for _, account := range []map[string]string{
 		{"type": "authorized_user", "refresh_token": "good"},
 		{"type": "service_account", "client_email": "robot@example.com", "private_key": string(keyText)},
@@ -62,7 +66,7 @@ func TestAGoogleAccountGivesANewTokenEachTerm(t *testing.T) {
 	} {
 		account["token_uri"] = googleIssuer(t, &key.PublicKey)
 		file := filepath.Join(t.TempDir(), "account.json")
-		is(t, os.WriteFile(file, append([]byte("\uFEFF"), must(json.Marshal(account))...), 0o600), nil)
+		is(t, os.WriteFile(file, must(asPowerShellSaves.Bytes(must(json.Marshal(account)))), 0o600), nil)
 		d := newDaemon(t)
 		d.SetSources(map[string]Source{"key": {Google: file}})
 		token := d.up("api", credential(true, "a.test"))

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"unicode"
 
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
@@ -23,10 +26,15 @@ type Secret struct {
 	value *string
 }
 
-// NewSecret wraps a value as people pipe or save it: a byte order mark and
-// white space around it are not part of it.
+// decoded returns a text in UTF-8, however it was saved. PowerShell writes UTF-16.
+func decoded(saved string) string {
+	text, _, _ := transform.String(encoding.BOMOverride(transform.Nop), saved) // What is left of a broken text is refused later.
+	return text
+}
+
+// NewSecret wraps a value as people pipe or save it: white space around it is not part of it.
 func NewSecret(value string) (Secret, error) {
-	value = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
+	value = strings.TrimSpace(decoded(value))
 	if len(value) > MaxSecretBytes {
 		return Secret{}, problem.New("the secret is longer than %d KiB", MaxSecretBytes>>10).Hint("Give only the token or key itself")
 	}

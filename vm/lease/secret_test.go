@@ -36,7 +36,7 @@ func TestSecretNeverShows(t *testing.T) {
 
 func TestBadSecretsAreRefusedWithoutBeingQuoted(t *testing.T) {
 	for value, want := range map[string]string{
-		" \r\n": "empty", planted + "\nX-Evil: 1": "line break", "\xff\xfes\x00k\x00": "UTF-8", strings.Repeat(planted, 1000): "16 KiB",
+		" \r\n": "empty", planted + "\nX-Evil: 1": "line break", "s\x00k\x00": "UTF-8", strings.Repeat(planted, 1000): "16 KiB",
 	} {
 		_, err := NewSecret(value)
 		says(t, err, want)

@@ -58,6 +58,8 @@ var services = map[string]service{
 		hosts: hostPatterns("*.googleapis.com"), keys: []string{inAuthorization},
 		onlyHosts: lazy.Compile(`^([a-z0-9-]+-)?aiplatform(\.[a-z]+\.rep)?\.googleapis\.com$`),
 	},
+	"copilot":    {hosts: hostPatterns("*.githubcopilot.com", "api.github.com"), keys: []string{inAuthorization}},
+	"dashscope":  {hosts: hostPatterns("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com"), keys: []string{inAuthorization}},
 	"openrouter": {hosts: hostPatterns("openrouter.ai"), keys: []string{inAuthorization}},
 }
 

@@ -8,13 +8,19 @@ import (
 	"strconv"
 	"strings"
 
+	"cohort/session/personal/keyscan"
 	"cohort/vm/egress/match"
 	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
 // localHost is what a sandbox calls a gateway on the host's loopback, since its own localhost is itself.
-const localHost = "model.host.internal"
+// Each port there is another server, and so has a name and a secret of its own.
+func localHost(u *url.URL) string { return "model-" + portOf(u) + ".host.internal" }
+
+func portOf(u *url.URL) string {
+	return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+}
 
 // An address is the base of a provider's API.
 type address struct {
@@ -35,17 +41,20 @@ func parseAddress(text string) (address, error) {
 		return address{}, problem.New("the address is not an https URL").Hint(example)
 	}
 	host, err := match.ParseHost(u.Hostname())
-	port, _ := strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])) // It is all digits.
+	port, _ := strconv.Atoi(portOf(u)) // It is all digits.
 	a := address{host: host.Name, port: port, path: strings.TrimRight(u.Path, "/")}
+	_, hasKey := keyscan.Redact([]byte(a.path))
 	switch local := isLoopback(u.Hostname()); {
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return address{}, problem.New("the address has a user, a password or a query").Hint("%s, and give the key as a secret", example)
+	case hasKey: // The sandbox and the log would have it.
+		return address{}, problem.New("the address has a key in its path").Hint("%s, and give the key as a secret", example)
 	case err != nil || host.Addr.Is6() && !local || port < 1 || port > 65535 || !plainPath().MatchString(a.path):
 		return address{}, problem.New("the address has a host, a port or a path that no rule can name").Hint(example)
 	case local && u.Scheme == "https":
 		return address{}, problem.New("the address is https on loopback, whose certificate is for no name that a sandbox can reach").Hint("Give the gateway's http address")
 	case local:
-		a.host, a.via = localHost, net.JoinHostPort(host.Name, strconv.Itoa(port))
+		a.host, a.via = localHost(u), net.JoinHostPort(host.Name, strconv.Itoa(port))
 	case u.Scheme == "http":
 		return address{}, problem.New("the address is plain http, and a secret leaves this machine only over TLS").Hint("Give the gateway's https address")
 	}
@@ -88,7 +97,7 @@ func hostOf(text string) string {
 		return ""
 	}
 	if isLoopback(u.Hostname()) {
-		return localHost
+		return localHost(u)
 	}
 	return strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
 }

@@ -129,12 +129,10 @@ func (p *Provider) applies(key Key, env Environment) bool {
 // isFor reports whether the environment means a key for a host, which is the provider's own or a gateway.
 func (p *Provider) isFor(key Key, host string, gateway bool, env Environment) bool {
 	switch address := env.First(p.From["url"]...); {
-	case len(key.Env) == 0: // A cloud's account is for wherever its owner says that the cloud is.
-		return true
 	case address != "":
 		return hostOf(env.Get(address)) == host && (gateway || !key.Gateway)
 	default:
-		return !gateway && !key.Gateway && env.Elsewhere(key.Env[0], host) == ""
+		return !gateway && !key.Gateway && (len(key.Env) == 0 || env.Elsewhere(key.Env[0], host) == "")
 	}
 }
 
@@ -143,9 +141,9 @@ func (k Key) find(env Environment) Offer {
 		command := env.expand(k.Command)
 		return Offer{Source: lease.Source{Command: command}, Origin: "`" + strings.Join(command, " ") + "`"}
 	}
-	for _, file := range env.expand(k.Google) {
-		if _, err := os.Stat(file); err == nil && filepath.IsAbs(file) {
-			return Offer{Source: lease.Source{Google: file}, Origin: "the Google account in " + file}
+	if files := env.expand(k.Google); len(files) > 0 { // Another account never stands in for the one that is named.
+		if _, err := os.Stat(files[0]); err == nil && filepath.IsAbs(files[0]) {
+			return Offer{Source: lease.Source{Google: files[0]}, Origin: "the Google account in " + files[0]}
 		}
 	}
 	if len(k.Env) == 0 || env.Get(k.Env[0]) == "" || k.Never != "" && strings.HasPrefix(env.Get(k.Env[0]), k.Never) {

@@ -57,7 +57,7 @@ type Key struct {
 	// Env has the variables whose values, joined by colons, are the secret.
 	Env []string `toml:"env"`
 	// Command and Google are as in a secret's source. Google lists files, of which the
-	// first that exists counts. A word with a $VARIABLE that is not set is left out.
+	// first counts. A word with a $VARIABLE that is not set is left out.
 	Command []string `toml:"command"`
 	Google  []string `toml:"google"`
 	// Header goes before the provider's.
@@ -142,6 +142,19 @@ func All(configDir string) (all []*Provider, err error) {
 		all = append(all, p)
 	}
 	return all, nil
+}
+
+// Hosts returns patterns for the provider's own hosts.
+func (p *Provider) Hosts() (hosts []string) {
+	for _, url := range append(slices.Sorted(maps.Values(p.Regions)), p.URL) {
+		host := hostOf(strings.ReplaceAll(url, "{region}", "_"))
+		if _, rest, varies := strings.Cut(host, "_"); varies {
+			_, domain, _ := strings.Cut(rest, ".")
+			host = "*." + domain
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts
 }
 
 func (p *Provider) check(file *tomlfile.File) error {
