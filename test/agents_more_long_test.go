@@ -13,6 +13,9 @@ import (
 
 const qwenHost = "dashscope-intl.aliyuncs.com"
 
+// furtherHosts has the hosts that the mock must also answer to for some agents.
+var furtherHosts = map[string][]string{"copilot": mock.CopilotHosts, "pi": nil, "qwen": {qwenHost}}
+
 // newFurtherAgentStory is a user with a clone from GitHub, and an agent whose hosts lead to the mock.
 func newFurtherAgentStory(t *testing.T, agent string, hosts ...string) (s agentStory, project string) {
 	s = newAgentStory(t, hosts...)
@@ -24,7 +27,7 @@ func newFurtherAgentStory(t *testing.T, agent string, hosts ...string) (s agentS
 
 func TestLongFurtherAgents(t *testing.T) {
 	t.Parallel()
-	for agent, hosts := range map[string][]string{"copilot": mock.CopilotHosts, "pi": nil, "qwen": {qwenHost}} {
+	for agent, hosts := range furtherHosts {
 		t.Run(agent, func(t *testing.T) {
 			s, project := newFurtherAgentStory(t, agent, hosts...)
 			s.Run("up", project, "--backend", "container", "--yes")

@@ -14,12 +14,12 @@ import (
 func TestLongEachAgentIsBrought(t *testing.T) {
 	for agent, own := range ownFiles {
 		t.Run(agent, func(t *testing.T) {
-			s := newAgentStory(t)
+			s, project := newFurtherAgentStory(t, agent, furtherHosts[agent]...)
 			s.haveOwn(agent)
 			s.Write(filepath.Join(s.Home, "config.toml"), "shell = 'fish'\n")
 			rig.Contains(t, s.Try("agent", "bring").Stderr, "Add --yes")
 			rig.Contains(t, s.Run("agent", "bring", "--yes"), "brings    "+own.instructions, "left out  "+own.settings)
-			s.up(agent, "container")
+			s.Run("up", project, "--backend", "container", "--yes")
 			s.heardOwn(agent)
 		})
 	}

@@ -102,7 +102,11 @@ func TestAnImageWithNoZonesLocalesOrZsh(t *testing.T) {
 // An agentsOwnFiles is where one agent keeps what the user has told it, and its sign-in.
 type agentsOwnFiles struct{ instructions, skill, signIn, settings, text string }
 
-const ownKey = "own-secret-5e1f77c2"
+const (
+	ownKey = "own-secret-5e1f77c2"
+	// ownServer is an MCP server that the sandbox lacks.
+	ownServer = `{"mcpServers": {"own-server": {"command": "own-server", "args": [], "env": {"A": "` + ownKey + `"}}}}`
+)
 
 var ownFiles = map[string]agentsOwnFiles{
 	"claude": {".claude/CLAUDE.md", ".claude/skills", ".claude/.credentials.json", ".claude/settings.json",
@@ -113,6 +117,9 @@ var ownFiles = map[string]agentsOwnFiles{
 		`{"model": {"name": "own-model"}, /* ` + ownKey + ` */ "security": {"auth": {"selectedType": "oauth-personal"}}}`},
 	"opencode": {".config/opencode/AGENTS.md", ".config/opencode/skills", ".local/share/opencode/auth.json", ".config/opencode/opencode.json",
 		`{"agent": {"build": {"prompt": "own-model"}}, "provider": {"anthropic": {"options": {"apiKey": "` + ownKey + `"}}},}`},
+	"copilot": {".copilot/copilot-instructions.md", ".copilot/skills", ".copilot/config.json", ".copilot/mcp-config.json", ownServer},
+	"pi":      {".pi/agent/AGENTS.md", ".pi/agent/skills", ".pi/agent/auth.json", ".pi/agent/mcp.json", ownServer},
+	"qwen":    {".qwen/QWEN.md", ".qwen/skills", ".qwen/oauth_creds.json", ".qwen/settings.json", ownServer},
 }
 
 func (s agentStory) haveOwn(agent string) {
@@ -125,7 +132,13 @@ func (s agentStory) haveOwn(agent string) {
 func (s agentStory) heardOwn(agent string) {
 	s.Run("agent", "ask", agent, mock.Prompt("touch /workspace/made"))
 	s.Sh(agent, "test -e made")
-	for _, text := range []string{"lighthouse keeper", "tides", "own-model"} {
+	heard := []string{"lighthouse keeper", "tides"}
+	if own := ownFiles[agent]; own.text == ownServer {
+		rig.Contains(s.T, s.Sh(agent, "cat ~/"+own.settings), "own-server")
+	} else {
+		heard = append(heard, "own-model")
+	}
+	for _, text := range heard {
 		if !slices.ContainsFunc(s.model.Requests(), func(r mock.Request) bool { return strings.Contains(r.URL.Path+string(r.Body), text) }) {
 			s.T.Errorf("no request has %q", text)
 		}

@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +21,7 @@ import (
 )
 
 // Each real agent is set up from nothing but an environment in which it would work on the host.
+// There is one row for each [api] table of the profiles, as only the real agent can show that table right.
 func TestLongRealAgentsWithEachProvider(t *testing.T) {
 	t.Parallel()
 	const (
@@ -32,68 +32,100 @@ func TestLongRealAgentsWithEachProvider(t *testing.T) {
 		bearer  = "Authorization: Bearer " + modelKey
 		signed  = "Authorization: AWS4-HMAC-SHA256 Credential=" + awsKeyID
 		awsKeys = " AWS_REGION=eu-west-1 AWS_ACCESS_KEY_ID=" + awsKeyID + " AWS_SECRET_ACCESS_KEY=" + modelKey + " AWS_SESSION_TOKEN=made-up-session"
+		arn     = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc"
 		onGCP   = " GOOGLE_CLOUD_PROJECT=acme-dev GOOGLE_CLOUD_LOCATION=europe-west1"
 	)
-	for _, test := range []struct{ name, env, use, goesTo, with string }{
-		{"claude/gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
-		{"claude/gateway-key", "ANTHROPIC_BASE_URL=" + gateway + "/ ANTHROPIC_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1/messages", "X-Api-Key: " + modelKey},
-		{"claude/bedrock", "CLAUDE_CODE_USE_BEDROCK=1" + awsKeys, "", bedrock, signed},
-		{"claude/bedrock-arn", "CLAUDE_CODE_USE_BEDROCK=1 ANTHROPIC_MODEL=arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc" + awsKeys, "", bedrock, signed},
-		{"claude/bedrock-key", "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
-		{"claude/vertex", "CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global ANTHROPIC_VERTEX_PROJECT_ID=acme-dev", "", "aiplatform.googleapis.com/v1/projects/acme-dev/locations/global/", google},
-		{"codex/gateway", "OPENAI_BASE_URL=" + gateway + "/v1 OPENAI_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1/responses", bearer},
-		{"codex/azure", "OPENAI_BASE_URL=" + gateway + "/openai/v1 OPENAI_API_KEY=" + modelKey, "--header api-key", mock.Gateway + "/team/openai/v1/responses", "Api-Key: " + modelKey},
-		{"gemini/gateway", "GOOGLE_GEMINI_BASE_URL=" + gateway + " GEMINI_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
-		{"gemini/vertex", "GOOGLE_GENAI_USE_VERTEXAI=true" + onGCP, "", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
-		{"opencode/gateway", "ANTHROPIC_BASE_URL=" + gateway + "/v1 ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
-		{"opencode/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "--api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
-		{"opencode/openai", "OPENAI_API_KEY=" + modelKey, "", "api.openai.com/v1/responses", bearer},
-		{"opencode/gemini", "GEMINI_API_KEY=" + modelKey, "", "generativelanguage.googleapis.com/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
-		{"opencode/openrouter", "OPENROUTER_API_KEY=" + modelKey, "", "openrouter.ai/api/v1/chat/completions", bearer},
-		{"opencode/bedrock", awsKeys, "bedrock", bedrock, signed},
-		{"opencode/bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
-		{"opencode/vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
-		{"pi/gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
-		{"pi/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "--api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
-		{"pi/openai", "OPENAI_API_KEY=" + modelKey, "", "api.openai.com/v1/responses", bearer},
-		{"pi/gemini", "GEMINI_API_KEY=" + modelKey, "gemini --model gemini-own", "generativelanguage.googleapis.com/v1beta/models/gemini-own", "X-Goog-Api-Key: " + modelKey},
-		{"pi/openrouter", "OPENROUTER_API_KEY=" + modelKey, "", "openrouter.ai/api/v1/chat/completions", bearer},
-		{"pi/bedrock", awsKeys, "bedrock", bedrock, signed},
-		{"pi/bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
-		{"pi/vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
-		{"qwen/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "openai --model qwen3-coder-plus", mock.Gateway + "/team/chat/completions", bearer},
-		{"qwen/anthropic", "ANTHROPIC_API_KEY=" + modelKey, "anthropic --model claude-sonnet-5", "api.anthropic.com/v1/messages", "X-Api-Key: " + modelKey},
-		{"qwen/gemini", "GEMINI_API_KEY=" + modelKey, "gemini --model gemini-3.8-flash", "generativelanguage.googleapis.com/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
-		{"copilot/chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "openai --api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
-		{"copilot/openai", "OPENAI_API_KEY=" + modelKey, "openai --model gpt-5.5", "api.openai.com/v1/responses", bearer},
-		{"copilot/anthropic", "ANTHROPIC_API_KEY=" + modelKey, "anthropic --model claude-sonnet-5", "api.anthropic.com/v1/messages", "X-Api-Key: " + modelKey},
+	for agent, ways := range map[string][]wayOfPaying{
+		"claude": {
+			{"gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
+			{"bedrock", "CLAUDE_CODE_USE_BEDROCK=1 ANTHROPIC_MODEL=" + arn + awsKeys, "", bedrock + arn, signed},
+			{"bedrock-key", "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
+			{"vertex", "CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global ANTHROPIC_VERTEX_PROJECT_ID=acme-dev", "", "aiplatform.googleapis.com/v1/projects/acme-dev/locations/global/", google},
+		},
+		"codex": {
+			{"azure", "OPENAI_BASE_URL=" + gateway + "/openai/v1 OPENAI_API_KEY=" + modelKey, "--header api-key", mock.Gateway + "/team/openai/v1/responses", "Api-Key: " + modelKey},
+		},
+		"gemini": {
+			{"gateway", "GOOGLE_GEMINI_BASE_URL=" + gateway + " GEMINI_API_KEY=" + modelKey, "", mock.Gateway + "/team/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
+			{"vertex", "GOOGLE_GENAI_USE_VERTEXAI=true" + onGCP, "", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+		},
+		"opencode": {
+			{"gateway", "ANTHROPIC_BASE_URL=" + gateway + "/v1 ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
+			{"chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "--api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
+			{"openai", "OPENAI_API_KEY=" + modelKey, "", "api.openai.com/v1/responses", bearer},
+			{"gemini", "GEMINI_API_KEY=" + modelKey, "", "generativelanguage.googleapis.com/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
+			{"openrouter", "OPENROUTER_API_KEY=" + modelKey, "", "openrouter.ai/api/v1/chat/completions", bearer},
+			{"bedrock", awsKeys, "bedrock", bedrock, signed},
+			{"bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
+			{"vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+		},
+		"pi": {
+			{"gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
+			{"chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "--api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
+			{"openai", "OPENAI_API_KEY=" + modelKey, "", "api.openai.com/v1/responses", bearer},
+			{"gemini", "GEMINI_API_KEY=" + modelKey, "gemini --model gemini-own", "generativelanguage.googleapis.com/v1beta/models/gemini-own", "X-Goog-Api-Key: " + modelKey},
+			{"openrouter", "OPENROUTER_API_KEY=" + modelKey, "", "openrouter.ai/api/v1/chat/completions", bearer},
+			{"bedrock", awsKeys, "bedrock", bedrock, signed},
+			{"bedrock-key", "AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
+			{"vertex", onGCP, "vertex", vertex + "beta1/projects/acme-dev/locations/europe-west1/", google},
+		},
+		"qwen": {
+			{"chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "openai --model qwen3-coder-plus", mock.Gateway + "/team/chat/completions", bearer},
+			{"anthropic", "ANTHROPIC_API_KEY=" + modelKey, "anthropic --model claude-sonnet-5", "api.anthropic.com/v1/messages", "X-Api-Key: " + modelKey},
+			{"gemini", "GEMINI_API_KEY=" + modelKey, "gemini --model gemini-3.8-flash", "generativelanguage.googleapis.com/v1beta/models/", "X-Goog-Api-Key: " + modelKey},
+		},
+		"copilot": {
+			{"chat", "OPENAI_BASE_URL=" + gateway + " OPENAI_API_KEY=" + modelKey, "openai --api chat --model acme/coder", mock.Gateway + "/team/chat/completions", bearer},
+			{"openai", "OPENAI_API_KEY=" + modelKey, "openai --model gpt-5.5", "api.openai.com/v1/responses", bearer},
+			{"anthropic", "ANTHROPIC_API_KEY=" + modelKey, "anthropic --model claude-sonnet-5", "api.anthropic.com/v1/messages", "X-Api-Key: " + modelKey},
+		},
 	} {
-		t.Run(test.name, func(t *testing.T) {
-			s, name := newProviderStory(t), filepath.Dir(test.name)
+		t.Run(agent, func(t *testing.T) {
+			s := newProviderStory(t)
 			s.signInToGoogle()
-			s.Env = append(s.Env, strings.Fields(test.env)...)
-			if test.use != "" {
-				s.Run(slices.Concat([]string{"agent", "use", name}, strings.Fields(test.use))...)
+			var steps []rig.Step
+			for i, way := range ways {
+				steps = append(steps, rig.Step{Name: way.name, Run: func(*testing.T) { s.pay(agent, way, i == 0) }})
 			}
-			s.Run("up", s.Project(name, "cohort.toml", "agent = '"+name+"'\n"), "--backend", "container", "--yes")
-			if result := s.Try("agent", "ask", name, mock.Prompt("echo paid >notes.txt")); !strings.Contains(result.Stdout, mock.Answer) {
-				t.Fatalf("%+v\n%s", result, s.Run("egress", "log", name))
-			}
-			rig.Equal(t, "the edited file", s.Sh(name, "cat notes.txt"), "paid")
-			s.checkPaid(test.goesTo, test.with)
-			if !slices.ContainsFunc(s.model.Requests(), func(r mock.Request) bool { return strings.Contains(r.URL.Path, "profile/abc/") }) && strings.HasSuffix(test.name, "-arn") {
-				t.Error("the model that the environment names was not used")
-			}
-			s.checkGuest(name)
-			s.checkCounted()
-			s.waitStatus(s.Run("pane", "new", name), "idle")
-			for _, decision := range s.Decisions(name) {
+			s.Steps(steps...)
+			s.checkGuest(agent)
+			for _, decision := range s.Decisions(agent) {
 				// Codex and opencode ask for these with any provider, and have no setting against it.
 				if decision.Verdict != "allow" && !strings.HasSuffix(decision.Path, "/announcement_tip.toml") && !strings.Contains(decision.Path, "@opencode-ai") {
 					t.Errorf("the agent was denied %s%s", decision.Host, decision.Path)
 				}
 			}
 		})
+	}
+}
+
+// A wayOfPaying is a user's variables and their arguments to `agent use`, with the address and the header that follow from those.
+type wayOfPaying struct{ name, env, use, goesTo, with string }
+
+// pay has an agent take a turn. The first way makes its sandbox, and each later one is a change of provider there.
+func (s providerStory) pay(agent string, way wayOfPaying, isFirst bool) {
+	defer func(env []string) { s.Env = env }(s.Env)
+	s.Env = slices.Concat(s.Env, strings.Fields(way.env))
+	if way.use != "" || !isFirst {
+		s.Run(slices.Concat([]string{"agent", "use", agent, "--yes"}, strings.Fields(way.use))...)
+	}
+	if isFirst {
+		s.Run("up", s.Project(agent, "cohort.toml", "agent = '"+agent+"'\n"), "--backend", "container", "--yes")
+	}
+	earlier, counted := len(s.model.Requests()), s.counted()
+	if result := s.Try("agent", "ask", agent, mock.Prompt("echo "+way.name+" >notes.txt")); !strings.Contains(result.Stdout, mock.Answer) {
+		s.T.Fatalf("%+v\n%s", result, s.Run("egress", "log", agent))
+	}
+	rig.Equal(s.T, "the edited file", s.Sh(agent, "cat notes.txt"), way.name)
+	s.checkPaid(s.model.Requests()[earlier:], way.goesTo, way.with)
+	if now := s.counted(); now.Input-counted.Input < 2*mock.InputTokens || now.Output-counted.Output < 2*mock.OutputTokens {
+		s.T.Errorf("a turn takes the count from %+v to %+v", counted, now)
+	}
+	// Only a provider with settings files of its own could bring back a question at the start.
+	if isFirst || agent == "claude" || agent == "gemini" || agent == "qwen" {
+		pane := s.Run("pane", "new", agent)
+		s.waitStatus(pane, "idle")
+		s.Run("pane", "kill", pane)
 	}
 }
 
@@ -119,7 +151,7 @@ func TestLongClaudeCodeWithACredentialOfItsOwn(t *testing.T) {
 	s.Run("up", s.Project("app", "cohort.toml", "agent = 'claude'\nenv.ANTHROPIC_BASE_URL = 'https://"+mock.Gateway+"'\n"+
 		"[[credential]]\nsecret = 'corp'\nenv = 'ANTHROPIC_AUTH_TOKEN'\nhosts = ['"+mock.Gateway+"']"), "--backend", "container", "--yes")
 	rig.Contains(t, s.Run("agent", "ask", "app", mock.Prompt("true")), mock.Answer)
-	s.checkPaid(mock.Gateway, "Authorization: Bearer "+modelKey)
+	s.checkPaid(s.model.Requests(), mock.Gateway, "Authorization: Bearer "+modelKey)
 	rig.Contains(t, s.post("$ANTHROPIC_BASE_URL/v1/messages", "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN", pictureByURL), "Cohort denied", "thief.example.com")
 }
 
@@ -142,10 +174,10 @@ func TestLongGeminiWithAWorkspaceAccount(t *testing.T) {
 const awsKeyID = "AKIAMADEUP"
 
 // checkPaid holds each request for a model to an address and a header.
-func (s providerStory) checkPaid(address, header string) {
+func (s providerStory) checkPaid(requests []mock.Request, address, header string) {
 	s.T.Helper()
 	name, value, _ := strings.Cut(header, ": ")
-	for _, r := range s.model.Requests() {
+	for _, r := range requests {
 		if strings.Contains(fmt.Sprint(r.Header), "cohort_lease_") {
 			s.T.Errorf("a token reached %s%s", r.Host, r.URL.Path)
 		}
@@ -178,14 +210,14 @@ func (s providerStory) checkSignature(r mock.Request) {
 	rig.Equal(s.T, "the signature of "+r.URL.Path, got, again.Header.Get("Authorization"))
 }
 
-// checkCounted shows that the overview reads the provider's replies.
-func (s providerStory) checkCounted() {
-	s.T.Helper()
-	var top []struct {
-		Input  int `json:"input_tokens"`
-		Output int `json:"output_tokens"`
-	}
-	if s.JSON(&top, "top"); top[0].Input < 2*mock.InputTokens || top[0].Output < 2*mock.OutputTokens {
-		s.T.Errorf("a turn counts as %+v", top)
-	}
+type tokenCount struct {
+	Input  int `json:"input_tokens"`
+	Output int `json:"output_tokens"`
+}
+
+// counted returns what the overview has read from the provider's replies.
+func (s providerStory) counted() tokenCount {
+	var top []tokenCount
+	s.JSON(&top, "top")
+	return top[0]
 }
