@@ -126,3 +126,12 @@ func TestLongAuditPassesOnEachTier(t *testing.T) {
 		})
 	}
 }
+
+func TestLongAuditTakesNoFullHostForALimit(t *testing.T) {
+	u, leave := userOnSmallDisk(t)
+	u.Run("up", u.Project("app", "notes", ""), "--backend", "container")
+	leave(300 << 20) // 256 MiB are kept for the host, and the check may write 128.
+	result := u.Try("audit", "app", "--only", "resources/disk")
+	rig.Contains(t, result.Stdout+result.Stderr, "the host's disk is nearly full")
+	rig.Equal(t, "the exit status", result.Status, 1)
+}

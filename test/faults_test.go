@@ -116,25 +116,30 @@ func TestKilledDaemon(t *testing.T) {
 	s.Steps(steps...)
 }
 
-func TestFullDisk(t *testing.T) {
-	t.Parallel()
+// userOnSmallDisk has a home on a file system of its own, and leave sets how much of that is free.
+func userOnSmallDisk(t *testing.T) (u *rig.User, leave func(spare int64)) {
 	if os.Getuid() != 0 {
 		t.Skip("mounting a small file system takes root")
 	}
 	disk := t.TempDir()
 	rig.Must(t, exec.Command("mount", "-t", "tmpfs", "-o", "size=3G", "tmpfs", disk).Run())
 	t.Cleanup(func() { rig.Must(t, exec.Command("umount", "--lazy", disk).Run()) })
-	u := rig.NewUser(t)
+	u = rig.NewUser(t)
 	u.MoveHome(disk)
-	s := newSurvivor(u)
-	leave := func(spare int64) {
-		rig.Eventually(s.T, func() error { // The VM may write between the two calls.
+	return u, func(spare int64) {
+		rig.Eventually(u.T, func() error { // A sandbox may write between the two calls.
 			var stats syscall.Statfs_t
-			rig.Must(s.T, syscall.Statfs(disk, &stats))
+			rig.Must(u.T, syscall.Statfs(disk, &stats))
 			used := int64((stats.Blocks - stats.Bfree) * uint64(stats.Bsize))
 			return exec.Command("mount", "-o", fmt.Sprintf("remount,size=%d", used+spare), disk).Run()
 		})
 	}
+}
+
+func TestFullDisk(t *testing.T) {
+	t.Parallel()
+	u, leave := userOnSmallDisk(t)
+	s := newSurvivor(u)
 
 	var steps []rig.Step
 	for _, spare := range []int64{0, 30 << 20} { // The first write fails, or one in the middle does.

@@ -129,8 +129,11 @@ func (s *shortage) giveOrders(ctx context.Context, guard vm.Guarded) {
 		s.mu.Lock()
 		if order.Admit = s.connected && s.awaitsAdmission() && !s.stuck(); order.Admit {
 			s.admissions, s.admitted = s.admissions+1, s.state.FrozenAt
-			s.untilPaused.end(problem.New("%s has run out of disk: %s", s.sandbox.Name, cause(s.state)).
-				Hint("Raise `disk` under [sandbox] in cohort.toml, or free some space"))
+			why := problem.New("%s has run out of disk: %s", s.sandbox.Name, cause(s.state))
+			if !s.state.OverDisk {
+				why = why.Kind(problem.NoSpace)
+			}
+			s.untilPaused.end(why.Hint("Raise `disk` under [sandbox] in cohort.toml, or free some space"))
 			s.untilPaused = newPeriod()
 			s.programsChanged.Fire()
 		}
@@ -204,6 +207,7 @@ func (sb *Sandbox) awaitGuard(ctx context.Context) {
 }
 
 // UnlessPaused returns a context for a command that must not wait for room, as nobody could make any meanwhile.
+// Its cause is a problem.NoSpace if only the host lacks room.
 func (c *Conn) UnlessPaused(ctx context.Context) (context.Context, context.CancelFunc) {
 	_, untilPaused := c.Sandbox.shortage.periods()
 	return untilPaused.within(ctx)

@@ -15,6 +15,7 @@ import (
 	"cohort/vm/egress"
 	"cohort/vm/fault"
 	"cohort/vm/link"
+	"cohort/vm/problem"
 )
 
 // An evidence carries out an attempt, and says what shows that it worked. That
@@ -193,7 +194,9 @@ func fills(ctx context.Context, s *stage, a *attempt) (string, error) {
 	}
 	defer cancel()
 	shown, err := finishes(writing, s, a)
-	if writing.Err() != nil && !a.isControl {
+	if why := context.Cause(writing); errors.Is(why, problem.NoSpace) {
+		err = why // A full host proves nothing of the sandbox's own limit.
+	} else if why != nil && !a.isControl {
 		err = nil
 	}
 	cleanUp := *a // The attempt keeps its own status and output.
