@@ -42,12 +42,13 @@ func (ts *Tasks) newGroup(parent *sandbox.Sandbox, agentName string, options Opt
 }
 
 // start takes each member as far as it gets. If the parent's snapshot lacks today's
-// set-up, the first member runs that, and the others are forks of it.
+// set-up, the first member runs that and gives the parent a new one, and the others are forks of it.
 func (g *group) start(ctx context.Context) {
 	origin, rest := g.parent, g.members
-	if len(rest) > 1 && g.setUpIsDue(ctx) {
+	if g.setUpIsDue(ctx) {
 		first := &g.members[0]
 		g.each(ctx, g.members[:1], func(m *member) error { return g.prepare(ctx, m, g.parent) })
+		g.each(ctx, g.members[:1], func(m *member) error { return g.keepSetUp(ctx, m) })
 		origin, rest = first.fork, g.members[1:]
 		for i := range rest {
 			rest[i].failure = first.failure
@@ -98,6 +99,18 @@ func (g *group) setUpIsDue(ctx context.Context) (due bool) {
 		return nil
 	})
 	return due
+}
+
+// keepSetUp spares later tasks the set-up that a member has just run.
+func (g *group) keepSetUp(ctx context.Context, m *member) error {
+	return m.fork.Operate(ctx, func(fork *sandbox.Operation) error {
+		return g.parent.Operate(ctx, func(parent *sandbox.Operation) error {
+			if record := g.parent.Record(); record.SetUp == m.fork.Record().SetUp && parent.SetUpSince(record.Prepared) {
+				savePrepared(parent, fork)
+			}
+			return nil
+		})
+	})
 }
 
 // prepare gives a member a running sandbox that is set up, with the project's files as they are now.

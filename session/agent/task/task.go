@@ -127,23 +127,30 @@ func taskName(parent, prompt string) string {
 	return fmt.Sprintf("%s-%.4s", name, vm.NewID())
 }
 
-// KeepPrepared is the sandbox.Service that takes the snapshot that tasks start from,
-// just after a new sandbox's set-up, whether or not it has an agent yet. With nothing to set
-// up a fresh sandbox is as good, and outside a repository there are no tasks.
+// KeepPrepared is the sandbox.Service that takes the snapshot that tasks start from, just after a new
+// sandbox's set-up. With nothing to set up a fresh sandbox is as good, and outside a repository there
+// are no tasks. A user who has no agent does not wait for a slow one: their first task takes it.
 func (ts *Tasks) KeepPrepared(ctx context.Context, op *sandbox.Operation) error {
 	conn, record := op.Sandbox.Conn(), op.Sandbox.Record()
 	if !conn.NewDisk || conn.SetUpFailed || !op.CanCopy() || record.SetUp == "" || record.Forked || record.ThrowAway || !workspace.InRepository(ctx, record.Project) {
 		return nil
 	}
-	label, err := op.FreeLabel(preparedLabel)
-	if err == nil {
-		_, err = op.Snapshot(label)
-	}
-	if err == nil {
-		err = op.Update(func(record *store.Sandbox) { record.Prepared = label })
-	}
-	if err != nil {
-		op.Warn("Each task of %s will run its set-up again: %s", record.Name, problem.Text(err))
+	if op.Sandbox.Settings().Profile != nil || !op.CopyIsSlow(ctx) {
+		savePrepared(op, op)
 	}
 	return nil
+}
+
+// savePrepared makes source's state the snapshot that the tasks of parent start from.
+func savePrepared(parent, source *sandbox.Operation) {
+	label, err := parent.FreeLabel(preparedLabel)
+	if err == nil {
+		_, err = parent.SnapshotOf(source, label)
+	}
+	if err == nil {
+		err = parent.Update(func(record *store.Sandbox) { record.Prepared = label })
+	}
+	if err != nil {
+		source.Warn("Each task of %s will run its set-up again: %s", parent.Sandbox.Name, problem.Text(err))
+	}
 }
