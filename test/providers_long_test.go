@@ -38,7 +38,7 @@ func TestLongRealAgentsWithEachProvider(t *testing.T) {
 	for agent, ways := range map[string][]wayOfPaying{
 		"claude": {
 			{"gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
-			{"bedrock", "CLAUDE_CODE_USE_BEDROCK=1 ANTHROPIC_MODEL=" + arn + awsKeys, "", bedrock + arn, signed},
+			{"bedrock", "CLAUDE_CODE_USE_BEDROCK=1 ANTHROPIC_MODEL=" + arn + awsKeys, "", bedrock, signed},
 			{"bedrock-key", "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
 			{"vertex", "CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global ANTHROPIC_VERTEX_PROJECT_ID=acme-dev", "", "aiplatform.googleapis.com/v1/projects/acme-dev/locations/global/", google},
 		},
@@ -112,12 +112,16 @@ func (s providerStory) pay(agent string, way wayOfPaying, isFirst bool) {
 	if isFirst {
 		s.Run("up", s.Project(agent, "cohort.toml", "agent = '"+agent+"'\n"), "--backend", "container", "--yes")
 	}
-	earlier, counted := len(s.model.Requests()), s.counted()
-	if result := s.Try("agent", "ask", agent, mock.Prompt("echo "+way.name+" >notes.txt")); !strings.Contains(result.Stdout, mock.Answer) {
+	mark, counted := "paid-by-"+way.name, s.counted()
+	if result := s.Try("agent", "ask", agent, mock.Prompt("echo "+mark+" >notes.txt")); !strings.Contains(result.Stdout, mock.Answer) {
 		s.T.Fatalf("%+v\n%s", result, s.Run("egress", "log", agent))
 	}
-	rig.Equal(s.T, "the edited file", s.Sh(agent, "cat notes.txt"), way.name)
-	s.checkPaid(s.model.Requests()[earlier:], way.goesTo, way.with)
+	rig.Equal(s.T, "the edited file", s.Sh(agent, "cat notes.txt"), mark)
+	turn := slices.DeleteFunc(s.model.Requests(), func(r mock.Request) bool { return !strings.Contains(string(r.Body), mark) })
+	s.checkPaid(turn, way.goesTo, way.with)
+	if _, model, named := strings.Cut(way.env, "ANTHROPIC_MODEL="); named && !strings.Contains(turn[len(turn)-1].URL.Path, strings.Fields(model)[0]) {
+		s.T.Error("the model that the environment names was not used")
+	}
 	if now := s.counted(); now.Input-counted.Input < 2*mock.InputTokens || now.Output-counted.Output < 2*mock.OutputTokens {
 		s.T.Errorf("a turn takes the count from %+v to %+v", counted, now)
 	}
@@ -173,19 +177,24 @@ func TestLongGeminiWithAWorkspaceAccount(t *testing.T) {
 
 const awsKeyID = "AKIAMADEUP"
 
-// checkPaid holds each request for a model to an address and a header.
+// checkPaid holds some requests to an address and a header, and all to their signatures.
 func (s providerStory) checkPaid(requests []mock.Request, address, header string) {
 	s.T.Helper()
 	name, value, _ := strings.Cut(header, ": ")
+	if len(requests) == 0 {
+		s.T.Fatal("the model had no request")
+	}
 	for _, r := range requests {
+		if !strings.HasPrefix(r.Host+r.URL.Path, address) || !strings.HasPrefix(r.Header.Get(name), value) {
+			s.T.Errorf("a request went to %s%s with %s %q", r.Host, r.URL.Path, name, r.Header.Get(name))
+		}
+	}
+	for _, r := range s.model.Requests() {
 		if strings.Contains(fmt.Sprint(r.Header), "cohort_lease_") {
 			s.T.Errorf("a token reached %s%s", r.Host, r.URL.Path)
 		}
 		if strings.HasPrefix(r.Header.Get("Authorization"), "AWS4") {
 			s.checkSignature(r)
-		}
-		if r.Method == http.MethodPost && r.URL.Path != "/token" && (!strings.HasPrefix(r.Host+r.URL.Path, address) || !strings.HasPrefix(r.Header.Get(name), value)) {
-			s.T.Errorf("a request went to %s%s with %s %q", r.Host, r.URL.Path, name, r.Header.Get(name))
 		}
 	}
 }

@@ -108,6 +108,7 @@ func loadAgent(configDir, name string) (*Profile, error) {
 // providerIn returns the provider that an environment is set up for, or nil for the agent's own credential.
 func (p *Profile) providerIn(env provider.Environment, all []*provider.Provider, wanted config.Provider) *provider.Provider {
 	var own, switched, withKey *provider.Provider
+	namesModel := func(other *provider.Provider) bool { return env.First(p.apiFor(other).From["model"]...) != "" }
 	for _, other := range all {
 		switch when := p.apiFor(other).When; {
 		case !other.Serves(p.Speaks()), wanted.API != "" && !slices.Contains(other.APIs, wanted.API):
@@ -115,7 +116,7 @@ func (p *Profile) providerIn(env provider.Environment, all []*provider.Provider,
 			own = other
 		case env.IsOn(when) && (switched == nil || other.HasKey(env)):
 			switched = other
-		case when == "" && withKey == nil && other.HasKey(env):
+		case when == "" && other.HasKey(env) && (withKey == nil || namesModel(other) && !namesModel(withKey)):
 			withKey = other
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"cohort/session/personal/keyscan"
 	"cohort/vm/lazy"
@@ -45,11 +46,12 @@ func (h *Home) dropKeys() {
 	var names []string
 	for name, file := range h.Files {
 		text := keyscan.Text(file.Content)
-		if bytes.IndexByte(text, 0) >= 0 { // A gap would break a program.
+		isBinary, isKeyFile := bytes.IndexByte(text, 0) >= 0 && !utf8.Valid(text), keyscan.IsKeyFile(path.Base(name))
+		if isBinary && !isKeyFile { // A gap would break a program.
 			continue
 		}
 		switch redacted, found := keyscan.Redact(text); {
-		case keyscan.HasPrivateKey(text), found && keyscan.IsKeyFile(path.Base(name)):
+		case isBinary, keyscan.HasPrivateKey(text), found && isKeyFile:
 			delete(h.Files, name)
 		case found:
 			file.Content = exportsGap().ReplaceAll(redacted, []byte(`$1"$$$2"`))

@@ -185,14 +185,18 @@ func TestDotfilesLoseTheirKeys(t *testing.T) {
 	p.write(p.dotfile(".claude/.credentials.json"), `{"accessToken":"sk-ant-oat01-hush-hush"}`)
 	p.write(filepath.Join(p.config, "id"), "-----BEGIN OPENSSH PRIVATE KEY-----\nhush")
 	p.must(os.Symlink(filepath.Join(p.config, "id"), p.dotfile("plugin.vim")))
+	p.write(p.dotfile("client.p12"), "\x30\x82\x00hush")
+	p.write(p.dotfile("program"), "\x7fELF\x00\xffghp_ its own word, ghp_gho_ghu_ghs_")
 	home := p.wanted()
 	p.sync(home)
+	p.has("client.p12", "")
+	p.has("program", "\x7fELF\x00\xffghp_ its own word, ghp_gho_ghu_ghs_")
 	p.has(".zshrc", "export ANTHROPIC_API_KEY=\"$ANTHROPIC_API_KEY\" # mine\nalias l=ls\n")
 	p.has("config.fish", "set -gx GH_TOKEN \"$GH_TOKEN\"\n")
 	p.has(".claude.json", `{"primaryApiKey":"KEY_LEFT_OUT_BY_COHORT","theme":"light"}`)
 	p.has(".claude/.credentials.json", "")
 	p.has("plugin.vim", "")
-	if told := fmt.Sprint(home.Problems); !strings.Contains(told, ".claude.json, .claude/.credentials.json, .zshrc and 2 more") {
+	if told := fmt.Sprint(home.Problems); !strings.Contains(told, ".claude.json, .claude/.credentials.json, .zshrc and 3 more") {
 		t.Errorf("the user is told %s", told)
 	}
 }

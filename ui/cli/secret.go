@@ -42,7 +42,7 @@ func secretSetCommand(a *app) *cobra.Command {
 NAME is the secret's own, as [[credential]] in a cohort.toml or an agent asks for it. On a
 terminal you are asked for the value, which is not shown.
 
-The secrets github and aws, and those in "cohort agent providers", go only to those services.
+The secrets github and aws, and those of agents and providers, go only to those services.
 One named NAME@HOST goes only to that host. Any other goes only to the hosts of the first
 project that you accept for it. --host changes each.`
 	// The usual message would repeat the extra argument, which is likely the secret.

@@ -144,7 +144,7 @@ func (e Environment) existing(places [][]string) (files []string, err error) {
 	return files, nil
 }
 
-var dotenvLine = lazy.Compile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*(?:"([^"]*)"|'([^']*)'|([^\s#]*))`)
+var dotenvLine = lazy.Compile(`(?m)(?:^|\r)[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*(?:"([^"]*)"|'([^']*)'|([^\s#]*))`)
 
 func (e *Environment) readDotenv(file string) error {
 	data, err := config.ReadFile(file)
