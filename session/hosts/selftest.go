@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"cohort/session/config"
+	"cohort/session/config/preset"
 	"cohort/session/home"
 	"cohort/session/service"
 	"cohort/vm"
 	"cohort/vm/backends"
 	"cohort/vm/hostfs"
-	"cohort/vm/lazy"
 	"cohort/vm/selftest"
 )
 
@@ -52,8 +52,6 @@ func runSelfTest(ctx context.Context, backend backends.Backend) (report selftest
 	return selftest.Run(ctx, driver, selfTestMachine, spec)
 }
 
-var loginInURL = lazy.Compile(`://[^/\s]*@`)
-
 // removePrivate makes the diagnosis fit for a bug report. Only its errors hold text that is
 // not Cohort's own. Those about the user's files can quote them, and so are left out.
 func (d *Diagnosis) removePrivate() {
@@ -61,7 +59,7 @@ func (d *Diagnosis) removePrivate() {
 	for i := range d.Backends {
 		check := &d.Backends[i]
 		for _, text := range []*string{&check.Reason, &check.SelfTest.VMM, &check.SelfTest.CannotBoot, &check.SelfTest.CannotSave} {
-			if *text = loginInURL().ReplaceAllString(*text, "://"); len(userHome) > 1 {
+			if *text = preset.WithoutLogins(*text); len(userHome) > 1 {
 				*text = strings.ReplaceAll(*text, userHome+"/", "~/")
 			}
 		}

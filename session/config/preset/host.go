@@ -20,7 +20,7 @@ import (
 // commandTimeout is for one question to a package manager. Gradle is the slow one.
 const commandTimeout = 90 * time.Second
 
-var errNotInstalled = errors.New("it is not installed on the host")
+var errNotInstalled = errors.New("not installed on the host")
 
 // host is what a Learner may ask.
 type host struct {
@@ -69,11 +69,8 @@ func (h host) with(prefix string, variables ...string) host {
 	return h
 }
 
-// lookPath searches h's PATH, where exec.LookPath would search this process's.
+// lookPath searches h's PATH, where exec.LookPath would search this process's, and then wrapperCopies.
 func (h host) lookPath(program string) (string, error) {
-	if filepath.IsAbs(program) {
-		return program, nil
-	}
 	for _, variable := range h.env {
 		if dirs, ok := strings.CutPrefix(variable, "PATH="); ok {
 			for _, dir := range filepath.SplitList(dirs) {
@@ -83,18 +80,14 @@ func (h host) lookPath(program string) (string, error) {
 			}
 		}
 	}
-	return "", errNotInstalled
-}
-
-// lookPathOr falls back on the last file in the home folder that matches pattern.
-func (h host) lookPathOr(program, pattern string) (string, error) {
-	path, err := h.lookPath(program)
-	if home, homeErr := os.UserHomeDir(); err != nil && homeErr == nil && pattern != "" {
-		if found, _ := fs.Glob(os.DirFS(home), pattern); len(found) > 0 { // The pattern is valid.
-			return filepath.Join(home, found[len(found)-1]), nil
+	if home, err := os.UserHomeDir(); err == nil {
+		for _, pattern := range wrapperCopies[program] {
+			if found, _ := fs.Glob(os.DirFS(home), pattern); len(found) > 0 { // The pattern is valid.
+				return filepath.Join(home, found[len(found)-1]), nil
+			}
 		}
 	}
-	return path, err
+	return "", fmt.Errorf("%s is %w", program, errNotInstalled)
 }
 
 // run starts a program in /, since package managers and their version managers
@@ -115,7 +108,7 @@ func (h host) run(ctx context.Context, program string, args ...string) (stdout, 
 	cmd.WaitDelay = time.Second
 	if err = cmd.Run(); err != nil {
 		// Its output stays out of the error: it can hold a registry's password.
-		err = fmt.Errorf("`%s %s` failed: %w", filepath.Base(program), args[0], cmp.Or(ctx.Err(), err))
+		err = fmt.Errorf("`%s %s` failed: %w", program, args[0], cmp.Or(ctx.Err(), err))
 	}
 	return out.String(), errOut.String(), err
 }

@@ -10,15 +10,18 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"cohort/vm/lazy"
 )
 
-// Many hosts have these two only through a project's mvnw or gradlew.
-const (
-	mavenWrapped  = ".m2/wrapper/dists/*/*/bin/mvn"
-	gradleWrapped = ".gradle/wrapper/dists/*/*/*/bin/gradle"
-)
+// wrapperCopies has patterns below the home folder. Many hosts have these two
+// programs only as a project's mvnw or gradlew has downloaded them.
+var wrapperCopies = map[string][]string{
+	"mvn":    {".m2/wrapper/dists/*/*/bin/mvn", ".m2/wrapper/dists/*/*/*/bin/mvn"},
+	"gradle": {".gradle/wrapper/dists/*/*/*/bin/gradle"},
+}
 
 const orphanPOM = `<project><modelVersion>4.0.0</modelVersion><artifactId>p</artifactId>
 <parent><groupId>cohort</groupId><artifactId>probe</artifactId><version>1</version><relativePath/></parent></project>`
@@ -37,27 +40,43 @@ func askMaven(ctx context.Context, h host) (answer, error) {
 	if err := os.Mkdir(filepath.Join(dir, ".mvn"), 0o700); err != nil {
 		return answer{}, err
 	}
-	mvn, err := h.lookPathOr("mvn", mavenWrapped)
-	if err != nil {
-		return answer{}, err
+	ask := func(options ...string) ([]string, error) {
+		args := []string{"validate", "--batch-mode", "--offline", "--file", dir, "-Dmaven.repo.local=" + filepath.Join(dir, "repository")}
+		out, complaint, err := h.run(ctx, "mvn", append(args, options...)...)
+		return mavenRepository().FindStringSubmatch(out + complaint), err
 	}
-	out, complaint, err := h.run(ctx, mvn, "validate", "--batch-mode", "--offline", "--file", dir, "-Dmaven.repo.local="+filepath.Join(dir, "repository"))
-	found := mavenRepository().FindStringSubmatch(out + complaint)
+	found, err := ask()
 	if found == nil {
 		return answer{}, cmp.Or(err, errors.New("it names no repository"))
 	}
-	a := answer{indexes: found[2:]}
-	if found[1] != "central" {
-		a.mirrorOf = "central"
+	a := answer{indexes: found[2:], mirrorOf: "central"}
+	if found[1] == "central" { // Companies' settings often give their own repository that id.
+		none := filepath.Join(dir, ".mvn", "none.xml")
+		if err := os.WriteFile(none, []byte("<settings/>"), 0o600); err != nil {
+			return answer{}, err
+		}
+		if standard, _ := ask("--settings", none, "--global-settings", none); slices.Equal(found, standard) {
+			a.mirrorOf = ""
+		}
 	}
 	return a, nil
 }
 
-// useMavenMirror leaves alone a settings.xml that came with the user's dotfiles.
+// gradleMirror is an init script, since Gradle has no setting for a mirror. It sends each mavenCentral() to one.
+const gradleMirror = `def mirror = { it.withType(MavenArtifactRepository).all { r ->
+  if (r.url?.toString() == ArtifactRepositoryContainer.MAVEN_CENTRAL_URL) { r.url = "%s"; if (r.hasProperty("allowInsecureProtocol")) r.allowInsecureProtocol = true } } }
+settingsEvaluated { mirror(it.pluginManagement.repositories); if (it.hasProperty("dependencyResolutionManagement")) mirror(it.dependencyResolutionManagement.repositories) }
+allprojects { mirror(buildscript.repositories); mirror(repositories) }`
+
+// useMavenMirror also serves Gradle. It leaves alone a settings.xml that came with the user's dotfiles.
 func useMavenMirror(p *Preset, indexes []*url.URL, a answer) {
+	address := strings.NewReplacer("'", "%27", "$", "%24").Replace(indexes[0].String())
 	settings := fmt.Sprintf("<settings><mirrors><mirror><id>cohort-mirror</id><mirrorOf>%s</mirrorOf><url>%s</url></mirror></mirrors></settings>",
-		a.mirrorOf, html.EscapeString(indexes[0].String()))
-	p.Setup = []string{`f=~/.m2/settings.xml; if [ ! -e "$f" ] || grep -q cohort-mirror "$f"; then mkdir -p ~/.m2 && printf %s '` + settings + `' >"$f"; fi`}
+		a.mirrorOf, html.EscapeString(address))
+	p.Setup = []string{
+		`f=~/.m2/settings.xml; if [ ! -e "$f" ] || grep -q cohort-mirror "$f"; then mkdir -p ~/.m2 && printf %s '` + settings + `' >"$f"; fi`,
+		`mkdir -p ~/.gradle/init.d && printf %s '` + fmt.Sprintf(gradleMirror, address) + `' >~/.gradle/init.d/cohort-mirror.gradle`,
+	}
 }
 
 // The failure spares Gradle the rest of a build.
@@ -67,18 +86,14 @@ throw new GradleException("done")`
 
 var gradleRepository = lazy.Compile(`(?m)^repository (\S+)\s*$`)
 
-// askGradle learns the repositories that a build can name with no URL. Gradle has no setting for a mirror.
+// askGradle learns the repositories that a build can name with no URL.
 func askGradle(ctx context.Context, h host) (answer, error) {
 	dir, err := folderWith("settings.gradle", gradleSettings)
 	if err != nil {
 		return answer{}, err
 	}
 	defer os.RemoveAll(dir)
-	gradle, err := h.lookPathOr("gradle", gradleWrapped)
-	if err != nil {
-		return answer{}, err
-	}
-	out, _, err := h.run(ctx, gradle, "help", "--offline", "--no-daemon", "--quiet", "--project-dir", dir, "--gradle-user-home", filepath.Join(dir, "home"))
+	out, _, err := h.run(ctx, "gradle", "help", "--offline", "--no-daemon", "--quiet", "--project-dir", dir, "--gradle-user-home", filepath.Join(dir, "home"))
 	var urls []string
 	for _, found := range gradleRepository().FindAllStringSubmatch(out, -1) {
 		urls = append(urls, found[1])

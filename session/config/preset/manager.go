@@ -19,9 +19,8 @@ import (
 // A manager is what differs between package managers. Each part may be absent.
 type manager struct {
 	name string
-	// program is what ask runs. wrapped is a pattern, below the home folder, for
-	// the copies of it that projects' wrapper scripts have downloaded.
-	program, wrapped string
+	// program is what ask runs.
+	program string
 	// ask has the host's own copy say what it uses.
 	ask func(context.Context, host) (answer, error)
 	// unconfigured hides the user's settings from ask, to tell a mirror from the default.
@@ -69,16 +68,14 @@ var managers = map[string]manager{
 		name: "cargo", program: "cargo", ask: askCargo, downloads: cargoDownloads, useMirror: useCargoMirror,
 		unconfigured: func(h host) host { return h.with("CARGO_", "CARGO_HOME="+os.DevNull) },
 	},
-	"maven":  {name: "maven", program: "mvn", wrapped: mavenWrapped, ask: askMaven, downloads: mavenDownloads, useMirror: useMavenMirror},
-	"gradle": {name: "gradle", program: "gradle", wrapped: gradleWrapped, ask: askGradle, downloads: mavenDownloads},
+	"maven":  {name: "maven", program: "mvn", ask: askMaven, downloads: mavenDownloads, useMirror: useMavenMirror},
+	"gradle": {name: "gradle", program: "gradle", ask: askGradle, downloads: mavenDownloads},
 	"gem":    {name: "gem", program: "ruby", ask: askRuby, useMirror: useGemMirror},
 	"composer": {
 		name: "composer", program: "composer", ask: askComposer, useMirror: useComposerMirror,
 		unconfigured: func(h host) host { return h.with("COMPOSER", "COMPOSER_HOME="+os.DevNull) },
 	},
 }
-
-func (m manager) locate(h host) (string, error) { return h.lookPathOr(m.program, m.wrapped) }
 
 func npmInImage(r Registries) []string { return strings.Fields(r.NPM) }
 
@@ -107,7 +104,7 @@ func askNPM(ctx context.Context, h host) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	found := npmRegistry().FindStringSubmatch(userinfo().ReplaceAllString(out, "://"))
+	found := npmRegistry().FindStringSubmatch(WithoutLogins(out))
 	if found == nil || strings.Contains(found[1], "***") {
 		return answer{}, errors.New("it keeps the URL secret")
 	}
@@ -150,8 +147,10 @@ func askPip(ctx context.Context, h host) (answer, error) {
 }
 
 func usePipMirror(p *Preset, indexes []*url.URL, _ answer) {
-	p.Env = map[string]string{"PIP_INDEX_URL": indexes[0].String(), "UV_DEFAULT_INDEX": indexes[0].String()}
-	p.Env["PDM_PYPI_URL"], p.Env["PIPENV_PYPI_MIRROR"] = indexes[0].String(), indexes[0].String()
+	p.Env = map[string]string{}
+	for _, name := range []string{"PIP_INDEX_URL", "UV_DEFAULT_INDEX", "PDM_PYPI_URL", "PIPENV_PYPI_MIRROR", "POETRY_PYPI_MIRROR_URL"} {
+		p.Env[name] = indexes[0].String()
+	}
 	add := func(name, word string) { p.Env[name] = strings.TrimSpace(p.Env[name] + " " + word) }
 	for i, index := range indexes {
 		if i > 0 {
@@ -181,7 +180,7 @@ func askGo(ctx context.Context, h host) (answer, error) {
 	switch database := strings.Fields(a.env["GOSUMDB"]); {
 	case len(database) == 2:
 		a.others = database[1:]
-		a.env["GOSUMDB"] = database[0] + " " + userinfo().ReplaceAllString(database[1], "://")
+		a.env["GOSUMDB"] = database[0] + " " + WithoutLogins(database[1])
 	case len(database) == 1 && database[0] != "off":
 		name, _, _ := strings.Cut(database[0], "+")
 		a.others = []string{withScheme(name)}
@@ -189,7 +188,10 @@ func askGo(ctx context.Context, h host) (answer, error) {
 	return a, nil
 }
 
-var userinfo = lazy.Compile(`://[^/\s]*@`)
+var login = lazy.Compile(`://[^/\s]*@`)
+
+// WithoutLogins takes the user and password out of each URL in text. A mirror's often has them.
+func WithoutLogins(text string) string { return login().ReplaceAllString(text, "://") }
 
 func withScheme(address string) string {
 	if strings.Contains(address, "://") {

@@ -1,6 +1,7 @@
 package preset
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -53,7 +54,7 @@ func TestMavenMirror(t *testing.T) {
 	t.Setenv("HOME", home)
 	t.Setenv("MAVEN_OPTS", "-Duser.home="+home)
 	settings := home + "/.m2/settings.xml"
-	write(t, settings, "<settings><mirrors><mirror><id>corp</id><mirrorOf>*</mirrorOf><url>"+url+"/m2</url></mirror></mirrors></settings>")
+	write(t, settings, "<settings><mirrors><mirror><id>central</id><mirrorOf>*</mirrorOf><url>"+url+"/m2</url></mirror></mirrors></settings>")
 	p := learn(t, Learner{}, "maven")
 	wantEqual(t, p.Problem, "")
 	wantRules(t, p, port, "maven.host.internal:P GET,HEAD /m2/** via 127.0.0.1:P", "storage.test:443 GET,HEAD /jars/**")
@@ -95,12 +96,14 @@ func TestComposerMirror(t *testing.T) {
 func TestAWrappersCopyStandsInForAMissingManager(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("PATH", t.TempDir())
-	wantEqual(t, []string{Lacks("gradle", ""), Lacks("gem", ""), Lacks("npm", ""), Lacks("github", "")}, []string{"gradle", "ruby", "", ""})
+	wantEqual(t, fmt.Sprint(Lacks("gem", ""), Lacks("npm", ""), Lacks("github", "")), "cannot learn which registry gem uses: ruby is not installed on the host <nil> <nil>")
+	write(t, os.Getenv("HOME")+"/.m2/wrapper/dists/apache-maven-3-bin/x/apache-maven-3/bin/mvn", "")
+	wantEqual(t, []bool{Lacks("maven", "") == nil, Lacks("gradle", "") == nil}, []bool{true, false})
 
 	portal, port := index(t, map[string]string{"/m2/com/gradle/publish/plugin-publish-plugin/1.2.1/plugin-publish-plugin-1.2.1.jar": "-> https://files.test/a/b.jar"})
 	write(t, os.Getenv("HOME")+"/.gradle/wrapper/dists/gradle-8-bin/x/gradle-8/bin/gradle",
 		"#!/bin/sh\nprintf 'repository %s\\n' "+portal+"/m2 "+portal+"/central/ https://public.test/android/; exit 1")
-	wantEqual(t, Lacks("gradle", ""), "")
+	wantEqual(t, Lacks("gradle", ""), nil)
 	wantRules(t, learn(t, Learner{}, "gradle"), port, "gradle.host.internal:P GET,HEAD /m2/** via 127.0.0.1:P", "files.test:443 GET,HEAD /a/**",
 		"gradle.host.internal:P GET,HEAD /central/** via 127.0.0.1:P", "public.test:443 GET,HEAD /android/**")
 }

@@ -114,17 +114,17 @@ func ForFile(name string) []string {
 	return names
 }
 
-// Lacks names the package manager that the preset would have to ask, if
-// neither the host nor the image has it.
-func Lacks(name, project string) string {
+// Lacks returns the problem that the preset would have, if neither the host nor
+// the image has the package manager that it asks.
+func Lacks(name, project string) error {
 	m := managers[definitions()[name].Manager]
 	if m.ask == nil || m.inImage != nil {
-		return ""
+		return nil
 	}
-	if _, err := m.locate(host{env: environWithout(project)}); err != nil {
-		return m.program
+	if _, err := (host{env: environWithout(project)}).lookPath(m.program); err != nil {
+		return m.cannotLearn(err)
 	}
-	return ""
+	return nil
 }
 
 // A Learner finds what presets stand for on this host.

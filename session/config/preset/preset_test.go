@@ -159,7 +159,7 @@ func TestPipMirrors(t *testing.T) {
 	host := "pip.host.internal:" + port
 	wantEqual(t, p.Env, map[string]string{
 		"PIP_INDEX_URL": "http://" + host + "/simple", "UV_DEFAULT_INDEX": "http://" + host + "/simple",
-		"PDM_PYPI_URL": "http://" + host + "/simple", "PIPENV_PYPI_MIRROR": "http://" + host + "/simple",
+		"PDM_PYPI_URL": "http://" + host + "/simple", "POETRY_PYPI_MIRROR_URL": "http://" + host + "/simple", "PIPENV_PYPI_MIRROR": "http://" + host + "/simple",
 		"PIP_EXTRA_INDEX_URL": "http://" + host + "/extra/simple", "PIP_TRUSTED_HOST": host + " " + host,
 	})
 }

@@ -29,7 +29,7 @@ var readOnly = rule{Methods: []string{http.MethodGet, http.MethodHead}, Paths: [
 func (p *Preset) learnRegistry(ctx context.Context, h host, m manager, templates []rule) error {
 	found, mirrored, err := m.find(ctx, h)
 	if err != nil {
-		return problem.New("cannot learn which registry %s uses: %w", m.name, err).Hint("Set up %s on the host and run `cohort trust`, or allow the registry with [[egress.allow]]", m.name)
+		return m.cannotLearn(err)
 	}
 	var failure error
 	var inGuest []*url.URL
@@ -56,6 +56,11 @@ func (p *Preset) learnRegistry(ctx context.Context, h host, m manager, templates
 		m.useMirror(p, inGuest, found)
 	}
 	return failure
+}
+
+func (m manager) cannotLearn(cause error) error {
+	return problem.New("cannot learn which registry %s uses: %w", m.name, cause).
+		Hint("Set it up there, and run `cohort trust`. Or remove the preset, run a build, and give each host that `cohort egress log` shows as denied an [[egress.allow]] for GET and HEAD")
 }
 
 // find asks the host's copy of m, or else the image's. mirrored means that a
