@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,6 +64,41 @@ func TestLongInitPHPWithAMirror(t *testing.T) {
 	s.Run("init", dir)
 	s.Run("up", dir, "--backend", "container", "--yes")
 	rig.Contains(t, s.Sh("app", `php -r 'require "vendor/autoload.php"; echo WORD;'`), "mirrored")
+}
+
+func TestLongInitGradleWithMavensMirror(t *testing.T) {
+	if _, err := exec.LookPath("gradle"); err == nil {
+		t.Skip("the host's Gradle would have its own portal asked")
+	}
+	s, folder, url := mirrorUser(t, "mvn")
+	s.Write(folder+"/acme/words/1/words-1.pom", "<project><groupId>acme</groupId><artifactId>words</artifactId><version>1</version></project>")
+	s.Write(folder+"/acme/words/1/words-1.jar", "mirrored")
+	s.Write(s.Dir+"/.m2/settings.xml", "<settings><mirrors><mirror><id>corp</id><mirrorOf>*</mirrorOf><url>"+url+"</url></mirror></mirrors></settings>")
+	s.Env = append(s.Env, "MAVEN_OPTS=-Duser.home="+s.Dir)
+
+	dir := s.Project("app", "build.gradle", "repositories { mavenCentral() }\nconfigurations { words }\ndependencies { words 'acme:words:1' }\nprintln configurations.words.singleFile.text\n")
+	s.Run("init", dir)
+	s.Run("up", dir, "--backend", "container", "--yes")
+	rig.Contains(t, s.Sh("app", "gradle --no-daemon --quiet help"), "mirrored")
+}
+
+// The mirror hands on to pip's own index, which no rule then allows.
+func TestLongInitPoetryWithAMirror(t *testing.T) {
+	t.Parallel()
+	s := rig.NewUser(t)
+	reachRegistries(s, nil)
+	address, err := exec.Command("python3", "-c", "from pip._internal.models.index import PyPI; print(PyPI.url, end='')").Output()
+	rig.Must(t, err)
+	index, err := url.Parse(string(address))
+	rig.Must(t, err)
+	mirror := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(index) }})
+	t.Cleanup(mirror.Close)
+	s.Env = append(s.Env, "PIP_INDEX_URL="+mirror.URL+"/simple")
+
+	dir := s.Project("app", "pyproject.toml", "[tool.poetry]\npackage-mode = false\ndependencies = { python = '^3.9', six = '1.16.0' }\n")
+	s.Run("init", dir)
+	s.Run("up", dir, "--backend", "container", "--yes")
+	rig.Contains(t, s.Sh("app", "poetry run python -c 'import six; print(six.__version__)'"), "1.16.0")
 }
 
 // The download is played by a mock, whose JDK is a script.

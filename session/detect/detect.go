@@ -92,8 +92,8 @@ func Propose(ctx context.Context, dir string, options Options) (text string, not
 func (d *draft) checkPresets(dir string) {
 	slices.Sort(d.Presets)
 	for _, name := range d.Presets {
-		if program := preset.Lacks(name, dir); program != "" {
-			d.note("The preset %s learns its registry from %s, which is not on this machine. Install it here, or give the registry an [[egress.allow]].", name, program)
+		if err := preset.Lacks(name, dir); err != nil {
+			d.noteProblem("The preset "+name, err)
 		}
 	}
 }

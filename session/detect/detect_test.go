@@ -247,6 +247,42 @@ func TestAnNPMRCCannotClaimAnotherHostsSecret(t *testing.T) {
 		[]string{"github github.com", "github api.github.com", "github api.github.com", "github api.github.com", "npm-a.test a.test", "npm-b.test b.test", "npm-c.test c.test"})
 }
 
+// The user may have stored a secret of that name for another project.
+func TestASecretsNameStandsForItsHostsAlone(t *testing.T) {
+	hostsOf := map[string]string{}
+	for _, hosts := range []string{"a.test", "a.test b.test", "a.test c.test", "a1234567890123456789012.test", "b1234567890123456789012.test"} {
+		var npmrc string
+		for host := range strings.FieldsSeq(hosts) {
+			npmrc += "//" + host + "/:_authToken=${CORP}\n"
+		}
+		p, _, _ := initProject(t, "", files{".npmrc": npmrc})
+		secret := p.Credentials[0].Secret
+		if hostsOf[secret] != "" {
+			t.Errorf("%s goes to %s, and also to %s", secret, hostsOf[secret], hosts)
+		}
+		hostsOf[secret] = hosts
+	}
+}
+
+func TestAnNPMRCThatStaysOutKeepsItsSwitches(t *testing.T) {
+	p, _, _ := initProject(t, "", files{".npmrc": "legacy-peer-deps = true\nnode-linker=hoisted\npassword=plain\n//a.test/:_authToken=x"})
+	wantEqual(t, p.Env, files{"npm_config_legacy_peer_deps": "true", "npm_config_node_linker": "hoisted"})
+}
+
+// To see whether a branch's commit exists, git would fetch it by the repository's own command.
+func TestInitRunsNoProgramThatTheRepositoryNames(t *testing.T) {
+	dir := t.TempDir()
+	git(dir, "init")
+	for key, value := range map[string]string{
+		"remote.origin.url": "https://github.com/acme/api", "remote.more.url": ".", "remote.more.promisor": "true", "remote.more.uploadpack": "touch ran; false",
+	} {
+		git(dir, "config", key, value)
+	}
+	check(os.WriteFile(dir+"/.git/refs/heads/cohort", []byte(strings.Repeat("1", 40)+"\n"), 0o600))
+	propose(t, dir, Options{})
+	wantEqual(t, len(must(os.ReadDir(dir))), 1)
+}
+
 func FuzzInitAlwaysParses(f *testing.F) {
 	f.Add("web", "@a:registry=https://a.test/$(reboot)\n//a.test/:_auth=x")
 	f.Add("!\"[\x1b\xff", "//a.test:1/:_authToken=${A}\n//b.test/:_password=x\n//c.test/:_authToken=${A}")

@@ -2,11 +2,11 @@ package detect
 
 import (
 	"context"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
+	hostgit "cohort/session/workspace/git"
 	"cohort/vm/lazy"
 )
 
@@ -17,8 +17,8 @@ const gitTimeout = 10 * time.Second
 func askGit(ctx context.Context, dir string, args ...string) []string {
 	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
 	defer cancel()
-	out, _ := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output()
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+	lines, _ := hostgit.Runner{Dir: dir}.Lines(ctx, nil, args...)
+	return lines
 }
 
 // gitRemote returns origin, else the first remote, else nothing.

@@ -1,7 +1,7 @@
 package detect
 
 import (
-	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,11 +14,12 @@ import (
 var (
 	npmrcRegistry = lazy.Compile(`^(@[\w.-]+:)?registry$`)
 	npmrcAuth     = lazy.Compile(`^(?:(//.+):)?(?:_authToken|_auth|_password)$`)
+	npmrcSwitch   = lazy.Compile(`^[a-z][a-z-]{0,40}=(true|false|hoisted)$`)
 	npmrcVariable = lazy.Compile(`^\$\{([A-Za-z_]\w{0,63})\??\}$`)
 )
 
 // addNPMRC notes the registries in one .npmrc. A file that holds a secret is
-// kept out of the sandbox, and commands take the place of its settings.
+// kept out of the sandbox, and commands and variables take the place of its settings.
 func (d *draft) addNPMRC(file, text string) {
 	lines := config.ParseNPMRC(text)
 	holdsSecret := slices.ContainsFunc(lines, func(line config.NPMSetting) bool {
@@ -32,6 +33,8 @@ func (d *draft) addNPMRC(file, text string) {
 	}
 	for _, line := range lines {
 		switch s, ok := parseRegistry(line.Value); {
+		case holdsSecret && file == ".npmrc" && npmrcSwitch().MatchString(line.Key+"="+line.Value):
+			d.Env["npm_config_"+strings.ReplaceAll(line.Key, "-", "_")] = line.Value
 		case !npmrcRegistry().MatchString(line.Key):
 		case ok:
 			d.addRegistrySetting(file, line.Key, s, holdsSecret)
@@ -83,8 +86,7 @@ func (d *draft) addAuthSetting(file string, s site, value string, excluded bool)
 
 // leaseRegistries names a secret and a variable for each registry with a sign-in.
 func (d *draft) leaseRegistries() {
-	secrets := map[string]string{} // by variable
-	for i, r := range d.Registries {
+	for _, r := range d.Registries {
 		if r.needsSignIn && r.plainHTTP {
 			d.note("%s is plain HTTP, over which no secret is sent, so it gets no lease.", r.Host)
 		}
@@ -95,12 +97,7 @@ func (d *draft) leaseRegistries() {
 		if !named {
 			r.Env = d.unusedVariable("NPM_TOKEN")
 		}
-		r.Secret = "npm-" + r.Host
-		if lease.ValidateName(r.Secret) != nil || config.LooksLikeSecret(r.Secret) {
-			r.Secret = fmt.Sprint("npm-", i+1)
-		}
-		r.Secret = cmp.Or(secrets[r.Env], r.Secret)
-		secrets[r.Env] = r.Secret
+		r.Secret = d.secretName(r.Env)
 		if r.authKey != "" {
 			d.Start = append(d.Start, fmt.Sprintf(`npm config set %s:_authToken "$%s"`, r.authKey, r.Env))
 		} else if !named {
@@ -108,6 +105,23 @@ func (d *draft) leaseRegistries() {
 		}
 		d.note("Store the token for %s: cohort secret set %s", r.Host, r.Secret)
 	}
+}
+
+// secretName names the secret in a variable after all the hosts that get it. Secrets
+// are shared between projects, so no other set of hosts may come to the same name.
+func (d *draft) secretName(variable string) string {
+	var hosts []string
+	for _, r := range d.Registries {
+		if r.Env == variable {
+			hosts = appendNew(hosts, r.Host)
+		}
+	}
+	name := "npm-" + strings.Join(hosts, " ")
+	if lease.ValidateName(name) != nil || config.LooksLikeSecret(name) {
+		sum := sha256.Sum256([]byte(name))
+		return fmt.Sprintf("npm_%x-%x", sum[:6], sum[6:12]) // One long word would look like a key.
+	}
+	return name
 }
 
 // unusedVariable numbers name until no registry has it. An .npmrc must not get

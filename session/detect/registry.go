@@ -63,8 +63,12 @@ func hasToken(address string) bool {
 	return err == nil && slices.ContainsFunc(strings.Split(u.Path, "/"), config.LooksLikeSecret)
 }
 
-// registry finds or adds the one at s. It is nil if there are too many.
+// registry finds or adds the one at s. It is nil if there are too many, or if s is private.
 func (d *draft) registry(s site, file string) *registry {
+	if s.host.Name == "localhost" || s.host.Addr.IsValid() && preset.IsPrivate(s.host.Addr) {
+		d.note("%s names %s, a private address, which gets no rule. If you trust it, add an [[egress.allow]].", file, s.host.Name)
+		return nil
+	}
 	// A sign-in's key has no scheme, so with no port it fits either default.
 	if i := slices.IndexFunc(d.Registries, func(r *registry) bool {
 		return r.Host == s.host.Name && (r.Port == s.port || !s.hasPort && r.Port == 80)
@@ -89,14 +93,11 @@ func (d *draft) addNamedRegistries(urls []statement, subdomains bool) {
 		}
 		seen[found.text] = true
 		s, ok := parseRegistry(strings.ReplaceAll(found.text, `\:`, ":")) // as a .properties file has it
-		switch {
-		case !ok:
+		if !ok {
 			d.note(unreadableRegistry, found.file)
 			continue
-		case s.host.Name == "localhost" || s.host.Addr.IsValid() && preset.IsPrivate(s.host.Addr):
-			d.note("%s names %s, a private address, which gets no rule. If you trust it, add an [[egress.allow]].", found.file, s.host.Name)
-			continue
-		case s.hasUser:
+		}
+		if s.hasUser {
 			d.note("%s has a sign-in for %s. To keep it out of the sandbox, move it to a [[credential]].", found.file, s.host.Name)
 		}
 		d.registry(s, found.file)

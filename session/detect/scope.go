@@ -2,7 +2,6 @@ package detect
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"text/template"
@@ -24,11 +23,7 @@ type scope struct {
 func (s scope) functions() template.FuncMap {
 	has := func(patterns ...string) bool { return len(s.tree.find(s.folder, patterns...)) > 0 }
 	hasKey := func(file, key string) bool { return s.tree.value(path.Join(s.folder, file), key) != nil }
-	mentions := func(files, pattern string) bool {
-		return slices.ContainsFunc(s.tree.find(s.folder, files), func(name string) bool {
-			return regexp.MustCompile("(?m)" + pattern).MatchString(s.tree.text(path.Join(s.folder, name)))
-		})
-	}
+	mentions := func(files, pattern string) bool { return s.tree.mentions(s.folder, files, pattern) }
 	those := func(names []string, keep func(string) bool) []string {
 		return slices.DeleteFunc(names, func(name string) bool { return !keep(name) })
 	}
@@ -43,9 +38,18 @@ func (s scope) functions() template.FuncMap {
 		"mentioned": func(files, pattern string, names ...string) []string {
 			return those(names, func(name string) bool { return mentions(files, strings.ReplaceAll(pattern, "%s", name)) })
 		},
+		// inCI returns the first of the versions that a workflow of GitHub's gives for a tool, alone or in a list.
+		"inCI": func(tool string, versions ...string) string {
+			for _, version := range versions {
+				if s.tree.mentions(".", ".github/workflows/*.y*ml", `^[^#\n]*\b`+tool+`(?:[-_]versions?)?:(?:[^:\n]*\n *-)*[^#:\n]*[ "',\[]v?`+version+`\b`) {
+					return version
+				}
+			}
+			return ""
+		},
 		// url returns the first that a pattern's group finds, without a password.
 		"url": func(file, pattern string) string {
-			for _, found := range (source{File: file, Pattern: pattern}).read(s.tree, s.folder) {
+			for _, found := range (source{File: file, Pattern: s.tree.compiled(pattern)}).read(s.tree, s.folder) {
 				if site, ok := parseRegistry(found.text); ok {
 					return site.url
 				}
@@ -53,7 +57,7 @@ func (s scope) functions() template.FuncMap {
 			return ""
 		},
 		// hostLacks reports whether a preset's package manager is missing on this machine.
-		"hostLacks": func(name string) bool { return preset.Lacks(name, s.tree.root.Name()) != "" },
+		"hostLacks": func(name string) bool { return preset.Lacks(name, s.tree.root.Name()) != nil },
 	}
 }
 

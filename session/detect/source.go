@@ -12,10 +12,21 @@ type source struct {
 	// File may have wildcards. Key, which is dotted, picks a value if the file is JSON or TOML.
 	File string `toml:"file"`
 	Key  string `toml:"key"`
-	// Pattern's first group picks from that value, or else from the file's text. ^ and $ match at each line.
-	Pattern string `toml:"pattern" text:"raw"`
+	// Pattern's first group picks from that value, or else from the file's text.
+	Pattern pattern `toml:"pattern"`
 	// Least means that a plain version is the oldest that will do.
 	Least bool `toml:"least"`
+}
+
+// A pattern is a regular expression in which ^ and $ match at each line. It is nil if a data file has none.
+type pattern struct{ *regexp.Regexp }
+
+// compile panics at a mistake, which is Cohort's own.
+func compile(text string) pattern { return pattern{regexp.MustCompile("(?m)" + text)} }
+
+func (p *pattern) UnmarshalText(text []byte) error {
+	*p = compile(string(text))
+	return nil
 }
 
 // A statement is a text, and the file that has it.
@@ -31,11 +42,11 @@ func (s source) read(t *tree, folder string) (all []statement) {
 		} else {
 			text = versionText(t.value(file, s.Key))
 		}
-		if s.Pattern == "" {
+		if s.Pattern.Regexp == nil {
 			all = append(all, statement{file, text})
 			continue
 		}
-		for _, found := range regexp.MustCompile("(?m)"+s.Pattern).FindAllStringSubmatch(text, most) {
+		for _, found := range s.Pattern.FindAllStringSubmatch(text, most) {
 			all = append(all, statement{file, found[1]})
 		}
 	}

@@ -139,6 +139,7 @@ func (d *draft) addToolchain(t *tree, tc toolchain, container *devcontainer.Conf
 func (tc toolchain) chooseVersions(t *tree, folders []string, container *devcontainer.Config) map[string]string {
 	featureVersion, isFeature := container.Toolchains[tc.name]
 	versions := map[string]string{}
+	s := scope{t, folders[0], versions, container.HasImage()}
 	for i, tl := range tc.Tools {
 		var first []statement
 		if i == 0 {
@@ -147,12 +148,15 @@ func (tc toolchain) chooseVersions(t *tree, folders []string, container *devcont
 		if container.HasImage() {
 			tl.Have = nil
 		}
+		for word, meaning := range tl.Aliases {
+			tl.Aliases[word] = s.expand(meaning)
+		}
 		if versions[tl.Name] = ""; isFeature || !container.HasImage() {
 			versions[tl.Name] = tl.chooseForAll(t, folders, first)
 		}
 	}
 	for _, tl := range slices.Backward(tc.Tools) {
-		versions[tl.Name] = cmp.Or(versions[tl.Name], scope{t, folders[0], versions, container.HasImage()}.expand(tl.Default))
+		versions[tl.Name] = cmp.Or(versions[tl.Name], s.expand(tl.Default))
 	}
 	return versions
 }

@@ -37,9 +37,10 @@ type tree struct {
 	// files are the project's own, shallowest first.
 	files []string
 	note  func(format string, args ...any)
-	// What has been parsed, by file and by folder.
+	// What has been parsed, by file, by folder and by its text.
 	documents map[string]any
 	managed   map[string]map[string]statement
+	patterns  map[string]pattern
 }
 
 // openTree lists the project in dir. It follows no symlink to a folder.
@@ -48,7 +49,7 @@ func openTree(ctx context.Context, dir string, note func(string, ...any)) (*tree
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{root: root, note: note, documents: map[string]any{}, managed: map[string]map[string]statement{}}
+	t := &tree{root: root, note: note, documents: map[string]any{}, managed: map[string]map[string]statement{}, patterns: map[string]pattern{}}
 	folders := []string{"."}
 	for i := 0; i < min(len(folders), surveyFolders) && ctx.Err() == nil; i++ {
 		entries, _ := fs.ReadDir(root.FS(), folders[i]) // One that cannot be read is not copied in either.
@@ -78,14 +79,25 @@ func (t *tree) find(folder string, patterns ...string) (found []string) {
 			}
 			continue
 		}
-		for _, file := range t.files {
-			name, inside := strings.CutPrefix(file, strings.TrimPrefix(folder+"/", "./"))
-			if inside && len(found) < most && matchesAny(name, pattern) {
-				found = append(found, name)
-			}
-		}
+		inFolder, _ := fs.Sub(t.root.FS(), folder) // The name is clean.
+		matches, _ := fs.Glob(inFolder, pattern)   // The pattern is valid.
+		found = append(found, matches[:min(len(matches), most)]...)
 	}
 	return found
+}
+
+// mentions reports whether a regular expression matches in one of those files.
+func (t *tree) mentions(folder, files, expression string) bool {
+	return slices.ContainsFunc(t.find(folder, files), func(name string) bool {
+		return t.compiled(expression).MatchString(t.text(path.Join(folder, name)))
+	})
+}
+
+func (t *tree) compiled(expression string) pattern {
+	if _, known := t.patterns[expression]; !known {
+		t.patterns[expression] = compile(expression)
+	}
+	return t.patterns[expression]
 }
 
 func matchesAny(name string, patterns ...string) bool {

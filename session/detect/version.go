@@ -2,7 +2,6 @@ package detect
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,10 +23,10 @@ type tool struct {
 	// Default is a template for when nothing is stated, or Have will do. It sees the tools after this one.
 	Default string `toml:"default" text:"raw"`
 
-	// Aliases has the meaning of words such as "lts". Plain is a pattern whose first group
+	// Aliases has the meaning of words such as "lts", as templates. Plain's first group
 	// is the version in a text such as "temurin-17". Tilde is the operator that ~ stands for.
 	Aliases map[string]string `toml:"aliases"`
-	Plain   string            `toml:"plain"`
+	Plain   pattern           `toml:"plain"`
 	Tilde   string            `toml:"tilde"`
 	// Have lists what a sandbox may have without a download. A range that excludes
 	// one of them gets the first of Choices that it includes.
@@ -41,15 +40,14 @@ var (
 	anyNumber    = lazy.Compile(`\d{1,9}(?:\.\d{1,9}){0,2}`)
 	// To Python and Ruby, ~=3.1 and ~>3.1 allow 3.2.
 	compatibleMinor = lazy.Compile(`~[=>]\s*(\d+\.\d+)([^.\d]|$)`)
+	// firstLine skips comments.
+	firstLine = lazy.Compile(`(?m)^[ \t]*([^#\s][^#\n]*)`)
 )
-
-// firstLine skips comments.
-const firstLine = `^[ \t]*([^#\s][^#\n]*)`
 
 // pins returns what folder's version files and version managers state.
 func (tl tool) pins(t *tree, folder string) (all []statement) {
 	for _, file := range tl.Files {
-		lines := source{File: file, Pattern: firstLine}.read(t, folder)
+		lines := source{File: file, Pattern: pattern{firstLine()}}.read(t, folder)
 		all = append(all, lines[:min(1, len(lines))]...)
 	}
 	managed := t.managedTools(folder)
@@ -102,8 +100,8 @@ func (tl tool) understand(text string) (version string, ok bool) {
 	if text == "system" || text == "*" {
 		return "", true
 	}
-	if tl.Plain != "" {
-		if found := regexp.MustCompile(tl.Plain).FindStringSubmatch(text); found != nil {
+	if tl.Plain.Regexp != nil {
+		if found := tl.Plain.FindStringSubmatch(text); found != nil {
 			text = found[1]
 		}
 	}
