@@ -26,7 +26,7 @@ func TestLongInit(t *testing.T) {
 		}, "go mod tidy && go test -vet=off . && go build . && go version service", "go1.26.0"},
 		"python": {[]string{
 			"pyproject.toml", pyproject + "[project.optional-dependencies]\ntest = [\"pytest\"]\n", "tool.py", "one = 1\n", "tests/test_tool.py", pythonTest,
-		}, ".venv/bin/pytest", "1 passed"},
+		}, "pytest", "1 passed"},
 		"rust": {[]string{
 			"Cargo.toml", "[package]\nname = \"tool\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\nitoa = \"1\"\n",
 			"src/lib.rs", "#[test]\nfn one() { assert_eq!(itoa::Buffer::new().format(1), \"1\") }\n",

@@ -7,6 +7,7 @@
 package detect
 
 import (
+	"cmp"
 	"context"
 	_ "embed" // for the template
 	"fmt"
@@ -45,6 +46,7 @@ type draft struct {
 	DefaultBranches []string // what is not the agent's among them
 	GitHubEnv       string
 
+	path  []string // what goes before the rest of PATH
 	notes []string
 }
 
@@ -77,6 +79,9 @@ func Propose(ctx context.Context, dir string, options Options) (text string, not
 	d.noteUnhandled(t, container.HasImage())
 	d.addServices(t, container)
 	d.addDevcontainer(container)
+	if len(d.path) > 0 {
+		d.Env["PATH"] = strings.Join(append(d.path, cmp.Or(d.Env["PATH"], "${containerEnv:PATH}")), ":")
+	}
 	d.addRemote(ctx, dir)
 	d.checkPresets(dir)
 

@@ -44,6 +44,8 @@ type step struct {
 	Install []string          `toml:"install" text:"raw"`
 	Setup   []string          `toml:"setup" text:"raw"`
 	Env     map[string]string `toml:"env" text:"raw"`
+	// Path is a folder of programs, below the step's folder or below ~.
+	Path string `toml:"path"`
 
 	Exclude   []string   `toml:"exclude"`
 	Presets   []string   `toml:"presets"`
@@ -115,7 +117,7 @@ func (d *draft) addToolchain(t *tree, tc toolchain, container *devcontainer.Conf
 	}
 	if container.HasImage() && isFeature {
 		d.Sandbox.Packages = appendNew(d.Sandbox.Packages, tc.Needs...)
-		d.Env["PATH"] = "${containerEnv:HOME}/.local/bin:${containerEnv:PATH}"
+		d.addToPath(".", "~/.local/bin")
 	}
 	versions := tc.chooseVersions(t, folders, container)
 	for _, folder := range folders {
@@ -177,6 +179,7 @@ func (d *draft) addStep(s scope, st step) {
 	d.Sandbox.Packages = appendNew(d.Sandbox.Packages, s.expandAll(st.Packages)...)
 	d.Setup = appendNew(d.Setup, s.expandAll(st.Install)...)
 	d.Presets, d.Exclude = appendNew(d.Presets, st.Presets...), appendNew(d.Exclude, st.Exclude...)
+	d.addToPath(s.folder, st.Path)
 	for name, value := range st.Env {
 		if value = s.expand(value); value != "" && d.Env[name] == "" {
 			d.Env[name] = value
@@ -192,6 +195,14 @@ func (d *draft) addStep(s scope, st step) {
 	}
 	if note := s.expand(st.Note); note != "" {
 		d.note("%s", note)
+	}
+}
+
+func (d *draft) addToPath(folder, programs string) {
+	if inHome, ok := strings.CutPrefix(programs, "~"); ok {
+		d.path = appendNew(d.path, "${containerEnv:HOME}"+inHome)
+	} else if programs != "" {
+		d.path = appendNew(d.path, path.Join("/workspace", folder, programs))
 	}
 }
 

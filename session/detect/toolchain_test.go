@@ -16,7 +16,7 @@ import (
 	"cohort/session/config/preset"
 )
 
-var shorter = strings.NewReplacer("npm install --global --prefix ~/.local ", "+", "PIP_BREAK_SYSTEM_PACKAGES=1 pip install --user ", "+", "uv tool install ", "+",
+var shorter = strings.NewReplacer("npm install --global --prefix ~/.local ", "+", "/usr/bin/pip3 install --user --break-system-packages ", "+", "uv tool install ", "+",
 	" ${POETRY_PYPI_MIRROR_URL:+--with poetry-plugin-pypi-mirror}", "")
 
 // plan lists the packages and the set-up, with "+" for "install this tool".
@@ -162,6 +162,19 @@ func TestNodeFollowsCIWhereNoNumberIsPinned(t *testing.T) {
 	} {
 		got := plan(t, files{"web/package.json": "{}", "web/package-lock.json": "", ".nvmrc": c.nvmrc, ".github/workflows/test.yaml": c.workflow})
 		wantEqual(t, got, c.want+"cd web && npm ci")
+	}
+}
+
+func TestWhatIsInstalledIsOnThePath(t *testing.T) {
+	for want, contents := range map[string]files{
+		"":                            {"pyproject.toml": "[tool.ruff]"},
+		"/workspace/api/.venv/bin:$P": {"api/requirements.txt": ""},
+		"/workspace/.venv/bin:$P":     {"uv.lock": ""},
+		"$H/.local/bin:/opt/bin:$P": {".devcontainer.json": `{"image": "example.com/dev", "features": {"example.com/features/node:1": {}},
+			"remoteEnv": {"PATH": "/opt/bin:${containerEnv:PATH}"}}`},
+	} {
+		p, _, _ := initProject(t, "", contents)
+		wantEqual(t, p.Env["PATH"], strings.NewReplacer("$P", "${containerEnv:PATH}", "$H", "${containerEnv:HOME}").Replace(want))
 	}
 }
 
