@@ -52,11 +52,6 @@ func (d *draft) addNPMRC(file, text string) {
 }
 
 func (d *draft) addRegistrySetting(file, key string, s site, excluded bool) {
-	r := d.registry(s, file)
-	if r == nil {
-		return
-	}
-	r.needsSignIn = r.needsSignIn || key != "registry" || s.hasUser
 	switch {
 	case s.url == "":
 	case key == "registry" && file == ".npmrc":
@@ -65,6 +60,11 @@ func (d *draft) addRegistrySetting(file, key string, s site, excluded bool) {
 	case key != "registry" && excluded && len(d.Start) < maxRegistries:
 		d.Start = append(d.Start, fmt.Sprintf("npm config set %.200s %s", key, s.url))
 	}
+	r := d.registry(s, file)
+	if r == nil {
+		return
+	}
+	r.needsSignIn = r.needsSignIn || key != "registry" || s.hasUser
 	if s.hasUser && s.url != "" {
 		r.authKey = strings.TrimSuffix(strings.TrimPrefix(s.url, "https:"), "/") + "/"
 	}
