@@ -16,17 +16,19 @@ import (
 	it "cohort/vm/image/imagetest"
 )
 
+// In composeFile, web serves only once its health has been checked, and client asks it only once.
 const composeFile = `services:
   web:
     build: .
-    command: httpd -f -h /site
+    command: sh -c 'until [ -e /checked ]; do sleep 1; done; exec httpd -f -h /site'
     ports: ["8080:80"]
     restart: always
+    healthcheck: {test: "wget -O /dev/null 127.0.0.1/page || ! touch /checked", interval: 3s, timeout: 2m, retries: 100}
   client:
     image: registry.example.com/small:1
-    depends_on: [web]
+    depends_on: {web: {condition: service_healthy}}
     volumes: [".:/project"]
-    command: sh -c 'until wget -O /project/from-web web/page; do sleep 1; done; wget -O- compose.test 2>/project/refusal; true'
+    command: sh -c 'wget -O /project/from-web web/page; wget -O- compose.test 2>/project/refusal; true'
 `
 
 // TestLongDockerObeysThePolicy installs docker from Debian's mirror, which takes minutes under emulation.
@@ -77,6 +79,8 @@ func TestLongDockerObeysThePolicy(t *testing.T) {
 		rig.Step{Name: "compose", Run: func(t *testing.T) {
 			sh("docker compose up -d; docker wait workspace-client-1")
 			rig.Contains(t, sh("cat from-web refusal; curl -sS 127.0.0.1:8080/page"), "served\n", "403 Forbidden\nserved")
+			rig.Equal(t, "its health", sh("docker inspect -f '{{.State.Health.Status}}' workspace-web-1"), "healthy")
+			rig.Equal(t, "a command beside it", sh("docker compose exec -T web cat /site/page"), "served")
 		}},
 		rig.Step{Name: "after a stop, the daemon and its services come back", Run: func(t *testing.T) {
 			patiently("stop", "app")
