@@ -40,9 +40,11 @@ COPY --parents --exclude=**/b.c src/*.c parents
 COPY --parents **/*.h headers
 RUN mkdir -p owned/src
 COPY --chown=app . owned
-COPY --from=compile /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-RUN grep -qF "$(sed -n 2p /etc/cohort/ca.pem)" /etc/ssl/certs/ca-certificates.crt
+COPY --from=compile /etc/ssl/certs/ca-certificates.crt roots
+RUN grep -qF "$(sed -n 2p /etc/cohort/ca.pem)" roots
 ADD bundle.tgz bundle
+ADD system.tar /
+RUN test -c /dev/null && grep -q nameserver /etc/resolv.conf && grep -qF "$(sed -n 2p /etc/cohort/ca.pem)" /etc/ssl/certs/ca-certificates.crt
 RUN --mount=type=tmpfs,target=/lent/memory --mount=type=cache,target=cache <<END
 #!/bin/awk -f
 BEGIN { print "by awk" >"cache/file"; print "" >"/lent/memory/file" }
@@ -74,7 +76,8 @@ func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry 
 	_, err := zipped.Write(it.Tar(t, it.File("inner/file", "unpacked")))
 	rig.Must(t, err)
 	rig.Must(t, zipped.Close())
-	project = u.Project("app", "dev/Dockerfile", fmt.Sprintf(everyInstruction, sha256.Sum256([]byte(greeting))),
+	system := it.Tar(t, it.Dir("proc"), it.File("dev/null", ""), it.File("etc/resolv.conf", ""), it.File("etc/ssl/certs/ca-certificates.crt", ""))
+	project = u.Project("app", "system.tar", string(system), "dev/Dockerfile", fmt.Sprintf(everyInstruction, sha256.Sum256([]byte(greeting))),
 		"src/a.c", "a", "src/b.c", "b", "top.h", "", "src/[id]/deep.h", "", "bundle.tgz", bundle.String(), ".env", "KEY=made-up", "notes", "", ".dockerignore", "notes\ncohort.toml\n",
 		"cohort.toml", fmt.Sprintf("[env]\nPATH = '/own/bin:${containerEnv:PATH}'\n[build]\ndockerfile = 'dev/Dockerfile'\ntarget = 'dev'\nargs = {BASE = %q, FLAVOUR = 'salty'}\n", base)+
 			"[[credential]]\nsecret = 'site'\nenv = 'SITE_TOKEN'\nhosts = ['files.example.com']\n"+rule)
@@ -87,7 +90,7 @@ func newBuildProject(t *testing.T, u *rig.User) (project, base string, registry 
 func checkBuiltImage(t *testing.T, u *rig.User, sandbox string) {
 	for script, want := range map[string]string{
 		`stat -c '%U %a %F' /opt/own/tool; cat /opt/own/tool`:                "app 750 regular file ab",
-		`cd context; find . ! -type d | sort`:                                "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/[id]/deep.h ./src/a.c ./src/b.c ./top.h",
+		`cd context; find . ! -type d | sort`:                                "./.dockerignore ./bundle.tgz ./dev/Dockerfile ./linked ./src/[id]/deep.h ./src/a.c ./src/b.c ./system.tar ./top.h",
 		`ls through-link; cat document bundle/inner/file`:                    `a.c b.c salty "quoted" unpacked`,
 		`find parents -type f; cat cache/file`:                               "parents/src/a.c by awk",
 		`find headers -type f | sort; stat -c %U owned owned/src`:            "headers/src/[id]/deep.h headers/top.h root app",

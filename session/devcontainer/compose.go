@@ -2,6 +2,7 @@ package devcontainer
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"path"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"cohort/session/config"
+	"cohort/session/workspace/git"
 	"cohort/vm/lazy"
 )
 
@@ -91,7 +93,11 @@ func (r *reader) addService(files []string, name string) error {
 		var compose struct{ Services map[string]yaml.Node }
 		err = yaml.Unmarshal(text, &compose)
 		if node, found := compose.Services[name]; found && err == nil {
-			err = node.Decode(&own) // A later file goes over an earlier one.
+			env, args := maps.Clone(own.Environment), maps.Clone(own.Build.Args)
+			if err = node.Decode(&own); r.isIgnored(files[i]) { // A later file goes over an earlier one.
+				own.Environment, own.Build.Args = env, args
+				r.note("git ignores %.100s, so its variables and arguments are left out. They may be secret", files[i])
+			}
 		}
 		if err != nil {
 			return r.mistake("%s: %.200s", files[i], err).Hint("Correct it")
@@ -117,8 +123,15 @@ func (r *reader) addService(files []string, name string) error {
 	for arg, value := range sorted(build.Args) {
 		r.addArg(arg, interpolate(value))
 	}
-	context := r.resolve(path.Dir(files[0]), interpolate(build.Context))
-	return r.setBuildPaths(r.resolve(context, cmp.Or(interpolate(build.Dockerfile), "Dockerfile")), context)
+	folder := r.resolve(path.Dir(files[0]), interpolate(build.Context))
+	return r.setBuildPaths(r.resolve(folder, cmp.Or(interpolate(build.Dockerfile), "Dockerfile")), folder)
+}
+
+// isIgnored reports whether git ignores the file that a name leads to.
+func (r *reader) isIgnored(name string) bool {
+	file, _ := filepath.EvalSymlinks(filepath.Join(r.dir, name)) // It has just been read.
+	ignored, _ := git.Runner{Dir: r.dir}.Line(context.Background(), "check-ignore", "--", file)
+	return ignored != "" // Outside a repository, nothing is.
 }
 
 func (r *reader) noteService(name string, own service, others []string) {

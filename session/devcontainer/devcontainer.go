@@ -1,5 +1,5 @@
 // Package devcontainer reads a project's devcontainer.json, and says what a cohort.toml
-// needs to give the same environment. The file is hostile: nothing here runs anything,
+// needs to give the same environment. The file is hostile: nothing here runs any of it,
 // reads a file outside the project, or looks at the host's variables.
 //
 // The package holds no state and starts no goroutines.

@@ -1,6 +1,8 @@
 package devcontainer
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -154,6 +156,21 @@ func TestAComposeServiceGivesItsImage(t *testing.T) {
 	equal(t, "the variables", c.Env, map[string]string{"A": "1", "B": "2$", "C": "3"})
 	equal(t, "the user", c.User, "app")
 	contains(t, strings.Join(c.Notes, "\n"), "left out: privileged, volumes", "not started: db", "$FROM_HOST is not taken")
+}
+
+func TestAnIgnoredComposeFileKeepsItsValues(t *testing.T) {
+	dir := project(t, usual, `{"dockerComposeFile": ["../compose.yml", "../override.yml", "link.yml"], "service": "app"}`, ".gitignore", "override.yml",
+		"compose.yml", "services: {app: {build: {context: ., args: [V=1]}, environment: [KEY=none]}}",
+		"override.yml", "services: {app: {user: me, build: {args: [TOKEN=precious]}, environment: [KEY=precious]}}")
+	if err := errors.Join(exec.Command("git", "init", "-q", dir).Run(), os.Symlink("../override.yml", filepath.Join(dir, ".devcontainer", "link.yml"))); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Read(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "what was taken", fmt.Sprint(c.User, " ", c.Env, c.Build.Args), "me map[KEY:none] map[V:1]")
+	contains(t, strings.Join(c.Notes, "\n"), "git ignores override.yml")
 }
 
 func TestMistakesAreNamed(t *testing.T) {

@@ -33,6 +33,9 @@ type Build struct {
 
 // Base is Get for an image that a Dockerfile names, and also returns its settings.
 func (c *Cache) Base(ctx context.Context, name string, report vm.Progress) (Image, v1.Config, error) {
+	if name == DefaultName { // To `cohort image`, that is the default image.
+		name += ":latest"
+	}
 	img, err := c.get(ctx, name, false, report)
 	if err == nil && img.stored.Config == nil {
 		img, err = c.get(ctx, name, true, report)

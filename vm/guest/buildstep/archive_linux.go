@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -45,6 +46,7 @@ func (a archive) add(name, path string, info fs.FileInfo) (err error) {
 	if err != nil {
 		return err
 	}
+	h.ModTime = h.ModTime.Truncate(time.Second) // The writer would round it, which outdates Python's compiled files.
 	if h.Name = name; !info.Mode().IsRegular() {
 		return a.WriteHeader(h)
 	}

@@ -21,8 +21,11 @@ import (
 // markList has a name and a version for each file, each ended by a NUL.
 const markList = Folder + "/marks"
 
-// ownPaths are the sandbox's, and would be hidden or replaced in the next one.
-var ownPaths = []string{Folder, "/.cohort", "/workspace", "/tmp", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", trust.CAFile}
+// systemPaths are what an engine would mount over each step. No copy changes them, and no layer has them.
+var systemPaths = []string{"/proc", "/sys", "/dev", "/.cohort", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", trust.CAFile}
+
+// ownPaths would be hidden or replaced in the next sandbox.
+var ownPaths = append([]string{Folder, "/workspace", "/tmp"}, systemPaths...)
 
 // walkRoot visits each file of the image, a folder before what it holds.
 // version changes whenever the file does, as no program can set its ctime.
@@ -87,16 +90,37 @@ func export(w io.Writer) error {
 	return errors.Join(err, layer.Close())
 }
 
-// removeCA takes this sandbox's CA out of a bundle that the build has written again.
-func removeCA(bundle string) (fs.FileInfo, error) {
-	own, _ := os.ReadFile(trust.CAFile) // The build may have deleted it.
-	if ca, _ := pem.Decode(own); ca != nil {
-		roots, err := os.ReadFile(bundle)
-		if err != nil {
-			return nil, err
-		} else if err := os.WriteFile(bundle, bytes.ReplaceAll(roots, pem.EncodeToMemory(ca), nil), 0); err != nil {
-			return nil, err
+// ownCA is nil if the build has deleted it.
+func ownCA() []byte {
+	text, _ := os.ReadFile(trust.CAFile)
+	if ca, _ := pem.Decode(text); ca != nil {
+		return pem.EncodeToMemory(ca)
+	}
+	return nil
+}
+
+// restoreCA adds this sandbox's CA to each bundle that an earlier step has replaced.
+func restoreCA() (err error) {
+	ca := ownCA()
+	for _, bundle := range trust.Bundles {
+		if info, _ := os.Lstat(bundle); info == nil || !info.Mode().IsRegular() {
+			continue
 		}
+		roots, readErr := os.ReadFile(bundle)
+		if err = errors.Join(err, readErr); readErr == nil && !bytes.Contains(roots, ca) {
+			err = errors.Join(err, os.WriteFile(bundle, slices.Concat(bytes.TrimSuffix(roots, []byte("\n")), []byte("\n"), ca), 0))
+		}
+	}
+	return err
+}
+
+// removeCA takes it out of a bundle that the build has written again.
+func removeCA(bundle string) (fs.FileInfo, error) {
+	roots, err := os.ReadFile(bundle)
+	if err != nil {
+		return nil, err
+	} else if err := os.WriteFile(bundle, bytes.ReplaceAll(roots, ownCA(), nil), 0); err != nil {
+		return nil, err
 	}
 	return os.Lstat(bundle)
 }

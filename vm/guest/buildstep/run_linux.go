@@ -37,7 +37,7 @@ func (r Run) do() error {
 		r.Argv = []string{Folder + "/script"}
 		err = errors.Join(err, os.WriteFile(r.Argv[0], []byte(r.Script), 0o755))
 	}
-	if err := errors.Join(err, os.MkdirAll(r.Dir, 0o755), os.Chdir(r.Dir)); err != nil {
+	if err := errors.Join(err, restoreCA(), os.MkdirAll(r.Dir, 0o755), os.Chdir(r.Dir)); err != nil {
 		return err
 	}
 	_ = os.Stdout.Chown(user.uid, -1) // so that it can open /dev/stdout

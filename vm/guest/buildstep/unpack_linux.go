@@ -88,7 +88,10 @@ func (p *unpacker) makeFolders(dir string) error {
 
 func (p *unpacker) put(h *tar.Header, content io.Reader) error {
 	path := p.pathOf(h.Name)
-	if h.Typeflag == tar.TypeDir {
+	isSystems := slices.ContainsFunc(systemPaths, func(own string) bool { return strings.HasPrefix(path+"/", own+"/") })
+	if isSystems || h.Typeflag == tar.TypeChar || h.Typeflag == tar.TypeBlock { // Every tier brings its own devices.
+		return nil
+	} else if h.Typeflag == tar.TypeDir {
 		isDest := path == filepath.Clean(p.Dest)
 		if info, err := os.Lstat(path); err == nil && info.IsDir() && !isDest && !p.Lend {
 			return p.describe(path, h)
@@ -116,7 +119,7 @@ func (p *unpacker) put(h *tar.Header, content io.Reader) error {
 			err = errors.Join(err, file.Close())
 		}
 	default:
-		return nil // Every tier brings its own devices.
+		return nil
 	}
 	if err != nil {
 		return err
