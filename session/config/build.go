@@ -80,9 +80,6 @@ var userSyntax = lazy.Compile(`^([A-Za-z_][\w.-]{0,31}|\d{1,9})$`)
 // IsUserName reports whether `user` can be name.
 func IsUserName(name string) bool { return userSyntax().MatchString(name) }
 
-// IsVariableName reports whether [env] can have name.
-func IsVariableName(name string) bool { return variableSyntax().MatchString(name) }
-
 // IsPackageName reports whether `packages` can have name.
 func IsPackageName(name string) bool { return packageSyntax().MatchString(name) }
 

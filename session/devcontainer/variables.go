@@ -11,6 +11,7 @@ import (
 
 	"cohort/session/config"
 	"cohort/vm/lazy"
+	"cohort/vm/lease"
 )
 
 // workspace is where every sandbox has its project.
@@ -111,7 +112,7 @@ func (r *reader) setEnv(name, written string, known map[string]string) {
 		}
 		return whole
 	})
-	if !config.IsVariableName(name) {
+	if !lease.IsVariableName(name) {
 		r.note("%.60q is left out, as it is not a variable's name", name)
 	} else if value != "" || written == "" {
 		r.Env[name] = value

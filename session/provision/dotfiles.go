@@ -44,7 +44,7 @@ func (p *Provisioner) attachHome(ctx context.Context, op *sandbox.Operation) {
 	h := &homeFolder{Provisioner: p, conn: conn, stale: events.NewSignal()}
 	homeFolders.Set(conn, h)
 	if wanted := h.wanted(); len(wanted.Files)+len(wanted.Problems) > 0 {
-		h.give(ctx, wanted, conn.FreshBoot, warnIn(op))
+		h.give(ctx, wanted, conn.NewDisk, warnIn(op))
 	} else if conn.NewDisk { // Another disk may have files to take back, which need not hold up the start.
 		h.digest = wanted.Digest()
 	}
@@ -116,9 +116,9 @@ func (h *homeFolder) wanted() (home personal.Home) {
 }
 
 // give syncs the guest, unless it has all that is wanted, and reports the problems that are new.
-func (h *homeFolder) give(ctx context.Context, wanted personal.Home, atBoot bool, report func(error)) {
+func (h *homeFolder) give(ctx context.Context, wanted personal.Home, newDisk bool, report func(error)) {
 	if digest := wanted.Digest(); digest != h.digest {
-		replaced, err := wanted.Sync(ctx, guestOf(h.conn, false), atBoot)
+		replaced, err := wanted.Sync(ctx, guestOf(h.conn, false), newDisk)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, link.ErrDown):
 			return
@@ -127,7 +127,7 @@ func (h *homeFolder) give(ctx context.Context, wanted personal.Home, atBoot bool
 		case len(wanted.Files) > 0: // An image may have no shell.
 			wanted.Problems = append(wanted.Problems, problem.New("Your dotfiles and settings could not all be copied in: %s", problem.Text(err)))
 		}
-		if err == nil && len(replaced) > 0 && !atBoot {
+		if len(replaced) > 0 && !newDisk {
 			h.Events.Notify(events.Notice{Sandbox: h.conn.Sandbox.Name, Text: "The sandbox's own " + safetext.Line(strings.Join(replaced[:min(len(replaced), 3)], ", ")) +
 				" could not be merged with yours, and is now in ~/" + personal.ReplacedFolder})
 		}
