@@ -37,10 +37,10 @@ func TestLongRealAgentsWithEachProvider(t *testing.T) {
 	)
 	for agent, ways := range map[string][]wayOfPaying{
 		"claude": {
-			{"gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
 			{"bedrock", "CLAUDE_CODE_USE_BEDROCK=1 ANTHROPIC_MODEL=" + arn + awsKeys, "", bedrock, signed},
 			{"bedrock-key", "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK=" + modelKey, "", bedrock, bearer},
 			{"vertex", "CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global ANTHROPIC_VERTEX_PROJECT_ID=acme-dev", "", "aiplatform.googleapis.com/v1/projects/acme-dev/locations/global/", google},
+			{"gateway", "ANTHROPIC_BASE_URL=" + gateway + " ANTHROPIC_AUTH_TOKEN=" + modelKey, "", mock.Gateway + "/team/v1/messages", bearer},
 		},
 		"codex": {
 			{"azure", "OPENAI_BASE_URL=" + gateway + "/openai/v1 OPENAI_API_KEY=" + modelKey, "--header api-key", mock.Gateway + "/team/openai/v1/responses", "Api-Key: " + modelKey},
@@ -88,6 +88,7 @@ func TestLongRealAgentsWithEachProvider(t *testing.T) {
 				steps = append(steps, rig.Step{Name: way.name, Run: func(*testing.T) { s.pay(agent, way, i == 0) }})
 			}
 			s.Steps(steps...)
+			s.waitStatus(s.Run("pane", "new", agent), "idle")
 			s.checkGuest(agent)
 			for _, decision := range s.Decisions(agent) {
 				// Codex and opencode ask for these with any provider, and have no setting against it.
@@ -124,12 +125,6 @@ func (s providerStory) pay(agent string, way wayOfPaying, isFirst bool) {
 	}
 	if now := s.counted(); now.Input-counted.Input < 2*mock.InputTokens || now.Output-counted.Output < 2*mock.OutputTokens {
 		s.T.Errorf("a turn takes the count from %+v to %+v", counted, now)
-	}
-	// Only a provider with settings files of its own could bring back a question at the start.
-	if isFirst || agent == "claude" || agent == "gemini" || agent == "qwen" {
-		pane := s.Run("pane", "new", agent)
-		s.waitStatus(pane, "idle")
-		s.Run("pane", "kill", pane)
 	}
 }
 

@@ -70,7 +70,7 @@ func (h *Home) dropKeys() {
 	if len(names) > shown {
 		list += fmt.Sprintf(" and %d more", len(names)-shown)
 	}
-	h.Problems = append(h.Problems, problem.New("What looks like a key stays on the host, in your dotfiles %s", safetext.Line(list)).
+	h.Problems = append(h.Problems, problem.New("Sandboxes do not get what looks like a key in your %s", safetext.Line(list)).
 		Hint("Move it out of %s/. A [[credential]] lends a key to a sandbox", DotfilesFolder))
 }
 

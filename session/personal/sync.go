@@ -91,7 +91,7 @@ func (h *Home) Sync(ctx context.Context, guest Guest, newDisk bool) (replaced []
 	return nil, err
 }
 
-// An update is one try at Sync.
+// An update is one try at Sync. plan.go has the part that decides.
 type update struct {
 	home    *Home
 	guest   Guest

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -130,8 +131,9 @@ func (e Environment) existing(places [][]string) (files []string, err error) {
 			continue
 		}
 		if !filepath.IsAbs(paths[0]) { // It would lead into a cloned repository, which could then ask for any variable.
+			variable, _, _ := strings.Cut(alternatives[0], "/")
 			return nil, problem.New("the agent's settings are at the relative path %s, so it is not known which host your key is for", paths[0]).
-				Hint("Give the full path in %s", alternatives[0])
+				Hint("Set %s to a full path", variable)
 		}
 		dir, pattern := filepath.Split(paths[0])
 		names, _ := fs.Glob(os.DirFS(dir), pattern) // A missing folder has none.
