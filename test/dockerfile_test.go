@@ -55,7 +55,7 @@ RUN <<END
 test ! -e /proc/$(cat /tmp/pid) || exit 1
 env >variables; date +%%s >built; cat /proc/sys/kernel/random/uuid >>built
 rm /data/one; mv /emptied /renamed; ln from-mount hard
-cp /etc/cohort/ca.pem /etc/ssl/certs/ca-certificates.crt; cp /etc/cohort/ca.pem builders-ca
+cp /etc/cohort/ca.pem /etc/ssl/certs/ca-certificates.crt
 END
 USER app
 WORKDIR /made/by-app
@@ -97,17 +97,15 @@ func checkBuiltImage(t *testing.T, u *rig.User, sandbox string) {
 		`stat -c '%a %s' page`:                                               fmt.Sprint("600 ", len(greeting)),
 		`cat from-mount; stat -c ' %h' hard; ls -d /lent/* /.cohort-b* 2>&-`: "a 2",
 		`ls -d /data/* /renamed /emptied 2>&-`:                               "/data/two /renamed",
-		`cat by-app/who; cmp by-app/who ~/who 2>&1`:                          "app /home/app /made/by-app",
+		`cat by-app/who; cmp by-app/who /home/app/who 2>&1`:                  "app /home/app /made/by-app",
 		`grep -e ^FLAVOUR -e ^HOME -e TOKEN -e ^TERM variables | sort`:       "FLAVOUR=salty HOME=/root",
 		`echo $TOOLS ${FLAVOUR-unset} $GREETING $PATH; sh -lc 'echo $PATH'`:  "/opt/own unset from the image" + strings.Repeat(" /own/bin:/opt/own:/opt/tools:/bin", 2),
 	} {
 		got := u.Run("exec", sandbox, "--", "sh", "-c", "cd /made; "+script+"; true")
 		rig.Equal(t, script, strings.Join(strings.Fields(got), " "), want)
 	}
-	ca, _, _ := strings.Cut(u.Run("exec", sandbox, "--", "cat", "/made/builders-ca"), "-----END")
-	if strings.Contains(u.Run("exec", sandbox, "--", "cat", "/etc/ssl/certs/ca-certificates.crt"), ca) {
-		t.Error("the image trusts the CA of the sandbox that built it")
-	}
+	read := func(file string) string { return u.Run("exec", sandbox, "--", "cat", file) }
+	rig.Equal(t, "the roots, with none of the sandbox that built the image", read("/etc/ssl/certs/ca-certificates.crt"), read("/etc/cohort/ca.pem"))
 }
 
 func TestADockerfileIsBuiltInASandbox(t *testing.T) {

@@ -3,7 +3,6 @@ package buildstep
 import (
 	"archive/tar"
 	"bytes"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -90,13 +89,10 @@ func export(w io.Writer) error {
 	return errors.Join(err, layer.Close())
 }
 
-// ownCA is nil if the build has deleted it.
+// ownCA has the sandbox's CA and the host's own roots. It is empty if the build has deleted it.
 func ownCA() []byte {
 	text, _ := os.ReadFile(trust.CAFile)
-	if ca, _ := pem.Decode(text); ca != nil {
-		return pem.EncodeToMemory(ca)
-	}
-	return nil
+	return text
 }
 
 // restoreCA adds this sandbox's CA to each bundle that an earlier step has replaced.
@@ -119,7 +115,12 @@ func removeCA(bundle string) (fs.FileInfo, error) {
 	roots, err := os.ReadFile(bundle)
 	if err != nil {
 		return nil, err
-	} else if err := os.WriteFile(bundle, bytes.ReplaceAll(roots, ownCA(), nil), 0); err != nil {
+	}
+	roots = bytes.ReplaceAll(roots, ownCA(), nil)
+	if all := trust.Parse(ownCA()); len(all) > 0 { // A tool may have sorted them.
+		roots = bytes.ReplaceAll(roots, trust.PEM(all[0]), nil)
+	}
+	if err := os.WriteFile(bundle, roots, 0); err != nil {
 		return nil, err
 	}
 	return os.Lstat(bundle)
