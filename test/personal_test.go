@@ -61,7 +61,9 @@ func TestASandboxIsLikeTheUsersMachine(t *testing.T) {
 			rig.Contains(t, u.Try("up", "--yes", u.Project("pushy", "cohort.toml", "shell = 'zsh'")).Stderr, "each person's choice")
 		}},
 		rig.Step{Name: "dotfiles follow", Run: func(t *testing.T) {
+			u.Run("stop", "app") // The first dotfile is merged at a boot too.
 			u.Write(filepath.Join(dotfiles, ".bashrc"), "# mine\n")
+			u.Run("resume", "app")
 			waitPrints(u, "app", "cat ~/.bashrc", "# mine\n# from setup")
 
 			real := filepath.Join(u.Dir, "dots", "tool")
@@ -78,6 +80,8 @@ func TestASandboxIsLikeTheUsersMachine(t *testing.T) {
 			rig.Must(t, os.RemoveAll(dotfiles))
 			u.Run("resume", "app")
 			waitPrints(u, "app", "cat ~/.rc; ls -d ~/.tool; grep -c -e 'from setup' -e HISTSIZE ~/.bashrc", "agent\n2")
+			u.Write(filepath.Join(dotfiles, ".new"), "four\n")
+			waitPrints(u, "app", "cat ~/.new", "four")
 		}},
 	)
 }

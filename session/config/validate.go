@@ -32,8 +32,7 @@ const (
 )
 
 var (
-	agentSyntax    = lazy.Compile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
-	variableSyntax = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	agentSyntax = lazy.Compile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
 	// A name with an optional :architecture, and =version or /release. It must
 	// not pass for an option, nor end in the hyphen that makes apt remove it.
 	packageSyntax = lazy.Compile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?([=/][\w.+~:*-]*[\w+~*])?$`)
