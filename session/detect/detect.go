@@ -63,7 +63,9 @@ func Propose(ctx context.Context, dir string, options Options) (text string, not
 	}
 	defer t.root.Close()
 	for _, file := range t.files {
-		d.Presets = appendNew(d.Presets, preset.ForFile(path.Base(file))...)
+		if !sideFolder().MatchString(path.Dir(file)) {
+			d.Presets = appendNew(d.Presets, preset.ForFile(path.Base(file))...)
+		}
 		if path.Base(file) == ".npmrc" {
 			d.addNPMRC(file, t.text(file))
 		}

@@ -102,7 +102,7 @@ func changes(t *testing.T, text string) []string {
 func TestInitFindsPresetsInAMonorepo(t *testing.T) {
 	p, _, _ := initProject(t, "", files{
 		"apps/web/package.json": "", "services/api/go.mod": "", "tools/requirements-dev.txt": "",
-		"apps/web/node_modules/x/Cargo.toml": "", ".cache/Cargo.toml": "",
+		"apps/web/node_modules/x/Cargo.toml": "", ".cache/Cargo.toml": "", "examples/shop/composer.json": "",
 	})
 	wantEqual(t, p.Egress.Presets, []string{"go", "npm", "pip"})
 
