@@ -239,6 +239,8 @@ func TestOnlyPlainFilesInsideTheProjectAreRead(t *testing.T) {
 	outside, dir := project(t, files{"version": "16"}), project(t, files{"package.json": "{}"})
 	check(os.Symlink(filepath.Join(outside, "version"), filepath.Join(dir, ".nvmrc")))
 	check(syscall.Mkfifo(filepath.Join(dir, ".node-version"), 0o600))
+	check(os.Mkdir(filepath.Join(dir, ".github"), 0o700))
+	check(syscall.Mkfifo(filepath.Join(dir, ".github/workflows"), 0o600))
 	p, _, notes := propose(t, dir, Options{})
 	wantEqual(t, p.Setup, []string{"npm install --no-package-lock"})
 	wantIn(t, notes, ".nvmrc was skipped", ".node-version was skipped")

@@ -79,8 +79,8 @@ func (t *tree) find(folder string, patterns ...string) (found []string) {
 			}
 			continue
 		}
-		inFolder, _ := fs.Sub(t.root.FS(), folder) // The name is clean.
-		matches, _ := fs.Glob(inFolder, pattern)   // The pattern is valid.
+		inFolder, _ := fs.Sub(t, folder)         // The name is clean.
+		matches, _ := fs.Glob(inFolder, pattern) // The pattern is valid.
 		found = append(found, matches[:min(len(matches), most)]...)
 	}
 	return found
@@ -123,8 +123,13 @@ func (t *tree) text(name string) string {
 	return text
 }
 
+// Open makes a tree an fs.FS, and one in which a FIFO does not block.
+func (t *tree) Open(name string) (fs.File, error) {
+	return t.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+}
+
 func (t *tree) read(name string) ([]byte, error) {
-	file, err := t.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // A FIFO would block the open.
+	file, err := t.Open(name)
 	if err != nil {
 		return nil, err
 	}
