@@ -69,7 +69,7 @@ func (b Build) recipe(dir string, known recipe) recipe {
 // ReadAccepted is Read, and fails unless the Dockerfile is the one that the user has accepted.
 func (b BuildSettings) ReadAccepted(dir string) (*dockerfile.File, error) {
 	file, now, err := b.readRecipe(dir)
-	if err == nil && !(slices.Equal(now.Instructions, b.accepted.Instructions) && slices.Equal(now.Images, b.accepted.Images)) {
+	if err == nil && (!slices.Equal(now.Instructions, b.accepted.Instructions) || !slices.Equal(now.Images, b.accepted.Images)) {
 		return nil, problem.New("%q has changed since you accepted it", b.Dockerfile).Hint("Run `cohort trust` on the project's folder")
 	}
 	return file, err
