@@ -54,7 +54,8 @@ func TestLongABuildStaysInBounds(t *testing.T) {
 			rig.Equal(t, "what was copied", u.Run("exec", "links", "--", "sh", "-c", "find /all /mounted /some -type f | xargs grep -l -e precious -e harmless"), "/all/plain\n/mounted/plain")
 			for _, source := range []string{"away/file", "../outside/file", outside + "/file", "alias", "up/outside/file"} {
 				u.Write(filepath.Join(dir, "Dockerfile"), from+"COPY "+source+" /\n")
-				rig.Contains(t, u.Try("reset", "--yes", "links").Stderr, "there is no")
+				u.Run("trust", "--yes", dir)
+				rig.Contains(t, u.Try("reset", "links").Stderr, "there is no")
 			}
 		}},
 		rig.Step{Name: "a project inside another gets no image of that one's", Run: func(t *testing.T) {

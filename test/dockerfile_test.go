@@ -141,12 +141,11 @@ func TestADockerfileIsBuiltInASandbox(t *testing.T) {
 		}},
 		rig.Step{Name: "an edit waits for consent", Run: func(t *testing.T) {
 			u.Write(dockerfile, "FROM "+base+" AS dev\nRUN echo edited >/var/tmp/edited\n")
-			for _, result := range []rig.Result{up("edited"), u.Try("reset", "second")} {
-				rig.Contains(t, result.Stderr, `to build dev/Dockerfile: "RUN echo edited >/var/tmp/edited"`)
-				rig.Equal(t, "whether it went on", result.Status == 0, false)
-			}
+			rig.Contains(t, up("edited").Stderr, `to build dev/Dockerfile: "RUN echo edited >/var/tmp/edited"`, "--yes")
+			rig.Contains(t, u.Try("reset", "second", "--yes").Stderr, "has changed since you accepted it", "cohort trust")
 			rig.Equal(t, "the sandbox that was not reset", u.Run("exec", "second", "--", "cat", "/opt/own/tool"), "Ab")
-			u.Run("reset", "second", "--yes")
+			u.Run("trust", project, "--yes")
+			u.Run("reset", "second")
 			rig.Equal(t, "the edit", u.Run("exec", "second", "--", "cat", "/var/tmp/edited"), "edited")
 		}},
 		rig.Step{Name: "a failure has the build's own words, and what was denied", Run: func(t *testing.T) {

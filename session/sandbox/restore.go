@@ -35,6 +35,11 @@ func (s *Sandboxes) Reset(ctx context.Context, name string) (undo string, err er
 	s.interrupt(name, "reset")
 	err = s.Operate(ctx, name, func(op *Operation) (err error) {
 		sb := op.Sandbox
+		if build := sb.ReadSettings(ctx).Build; build.Dockerfile != "" { // A build would refuse it only once the disk has gone.
+			if _, err := build.ReadAccepted(sb.Project.Dir); err != nil {
+				return err
+			}
+		}
 		old := sb.record.Machine
 		if undo, err = op.replace(instant{panes: s.Parts.Screens.Blank(sb)}, "before-reset"); sb.record.Machine != old {
 			err = errors.Join(err, s.Parts.SignIns.Lost(sb))

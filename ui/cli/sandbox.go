@@ -141,13 +141,6 @@ func resumeCommand(a *app) *cobra.Command {
 
 func resetCommand(a *app) *cobra.Command {
 	cmd := command("reset NAME", "Make a sandbox fresh, after saving it as a snapshot", func(ctx context.Context, args []string) error {
-		sandbox, err := call(ctx, a, daemon.Sandbox, args[0])
-		if err == nil { // before its disk goes, as the new one is made from the files as they are
-			_, err = a.ensureTrusted(ctx, sandbox.Project)
-		}
-		if err != nil {
-			return err
-		}
 		undo, err := call(ctx, a, daemon.Reset, args[0])
 		if err == nil && undo != "" {
 			tell("%s is fresh. To undo: cohort restore %[1]s %s", args[0], undo)
