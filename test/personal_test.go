@@ -49,6 +49,7 @@ func TestASandboxIsLikeTheUsersMachine(t *testing.T) {
 		rig.Step{Name: "tools", Run: func(t *testing.T) {
 			rig.Equal(t, "the program's output", u.Sh("app", `cd /tmp; echo 'int main() { __builtin_puts("[42]"); }' >a.cc; make -s a
 				type gcc unzip wget gh git-lfs rsync >/dev/null; fd -e cc -x rg -q puts; ./a | jq '.[0]'`), "42")
+			rig.Equal(t, "an alias", u.Sh("app", `echo "alias hi='echo hello'" >~/.bash_aliases; bash -ic hi 2>/dev/null`), "hello")
 		}},
 		rig.Step{Name: "time zone and locale", Run: func(t *testing.T) {
 			rig.Equal(t, "the date", u.Sh("app", `exec 2>&1; date -d @0 '+%A %z'; locale >/dev/null; perl -e 1; echo $LANG`), "Donnerstag +0900\nen_US.UTF-8")
