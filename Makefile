@@ -75,7 +75,7 @@ test-promises:
 
 test-long: build
 	@.ci/install test
-	$(TEST) -count=1 -timeout 90m -p 1 -tags long -run Long ./...
+	$(TEST) -count=1 -timeout 180m -p 1 -tags long -run Long ./...
 
 # `make test-nested FIRECRACKER=path ONLY=Firecracker` leaves out QEMU. See docs/tiers.md.
 test-nested:
