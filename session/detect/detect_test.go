@@ -116,7 +116,7 @@ func TestInitProposesServers(t *testing.T) {
 	for want, files := range map[string]files{
 		"postgresql postgresql://shop@localhost:5432/orders":       {"compose.yaml": "  db:\r\n    image: postgres:17\r\n    environment:\r\n      POSTGRES_USER: shop\r\n      POSTGRES_DB: 'orders'\r\n"},
 		"postgresql redis-server postgres://me@localhost:5432/app": {"api/.env.example": "DATABASE_URL=postgres://me:hunter2@db:5433/app\nCACHE=redis://cache"},
-		"postgresql postgresql://postgres@localhost:5432/postgres": {"docker-compose.yml": "image: postgres\n- POSTGRES_USER=$(id)"},
+		"postgresql postgresql://postgres@localhost:5432/postgres": {"docker-compose.yml": "db:\n  image: postgres\n  environment:\n  - POSTGRES_USER=$(id)"},
 		"mariadb-server mysql://shop@127.0.0.1:3306/orders":        {"compose.yml": "services:\n  db:\n    image: 'mysql:8.4'\n    environment:\n      - MYSQL_USER=shop\n      - MYSQL_PASSWORD=hunter2\n      - MYSQL_DATABASE=${DB:-orders} # ours\n"},
 		"mariadb-server mysql+pymysql://me@127.0.0.1:3306/app":     {".env.example": "REDIS_URL=\nDATABASE_URL=mysql+pymysql://me:hunter2@db/app"},
 		"mariadb-server mysql://root@127.0.0.1:3306/blog":          {".env.example": "DB_CONNECTION=mysql\nDB_DATABASE=blog\nDB_USERNAME=root\n"},
@@ -126,6 +126,30 @@ func TestInitProposesServers(t *testing.T) {
 		wantEqual(t, strings.Join(append(p.Sandbox.Packages, p.Env["DATABASE_URL"]), " "), want)
 		wantEqual(t, strings.Contains(text, "hunter2"), false)
 	}
+}
+
+func TestInitFindsADatabaseHoweverItIsWritten(t *testing.T) {
+	const db = "services:\n  db:\n    image: postgres\n    environment:"
+	for _, files := range []files{
+		{"compose.yaml": db + "\n      POSTGRES_USER:   shop\n      \"POSTGRES_DB\":\n        orders\n"},
+		{"compose.yaml": db + ` ["POSTGRES_USER=shop", "POSTGRES_DB=orders"]`},
+		{"compose.yaml": db + "\n      - \"DATABASE_URL=postgresql://${U:-shop}:hunter2@db/orders?sslmode=disable\"\n"},
+		{"compose.yaml": `services: {db: {image: "${DB:-library/postgres:17}", environment: {POSTGRES_USER: shop, POSTGRES_DB: orders}}}`},
+		{"compose.yaml": "x-user: &user shop\nx-db: &db {POSTGRES_DB: orders}\n" + db + "\n      <<: *db\n      POSTGRES_USER: *user\n"},
+		{"compose.yaml": db + " {POSTGRES_USER: '${POSTGRES_USER}'}", ".env.example": "POSTGRES_USER=shop\nPOSTGRES_DB=orders"},
+		{".env.example": "\ufeffexport  DATABASE_URL  =  'postgresql://shop:hunter2@db/orders' # ours\r\n"},
+		{".env.example": "DB_USER=shop\nDATABASE_URL=postgresql://${DB_USER}:a/hunter2@db/orders"},
+		{".env.example": "DB_USER=shop\nDATABASE_URL=postgresql://localhost/orders"},
+		{".env.example": "DB_CONNECTION=\"pgsql\"\nDB_USERNAME=\"shop\"\nDB_DATABASE=\"orders\""},
+		{".env.example": "DB_USER=shop\nDB_DATABASE=orders", "prisma/schema.prisma": "datasource db {\n  provider = \"postgresql\"\n}"},
+		{".env.example": "DB_USER=shop\nDB_DATABASE=orders", "config/database.yml": "<% x %>\ndefault: &default\n  adapter: postgresql\n"},
+	} {
+		if p, text, _ := initProject(t, "", files); p.Env["DATABASE_URL"] != "postgresql://shop@localhost:5432/orders" || strings.Contains(text, "hunter2") {
+			t.Errorf("%q gives:\n%s", files, text)
+		}
+	}
+	_, _, notes := initProject(t, "", files{"compose.yaml": "services:\n\tdb: {}"})
+	wantIn(t, notes, "compose.yaml cannot be parsed", "line 2")
 }
 
 func TestInitScopesGitHubToTheRepository(t *testing.T) {

@@ -2,61 +2,31 @@ package detect
 
 import (
 	"cmp"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"cohort/session/devcontainer"
 	"cohort/vm/lazy"
 )
 
-const maxServiceFiles = 32
-
+// These match in serviceFiles.settings. Only plain names are taken, as they go into commands.
 var (
-	// serviceFiles say what a project runs beside itself. A real .env is never read.
-	serviceFiles = lazy.Compile(`^((docker-)?compose[\w.-]*\.ya?ml|\.env\.(example|sample|template|dist)|schema\.prisma|database\.yml)$`)
-	serviceImage = lazy.Compile(`(?m)^[ \t-]*image: *["']?(?:\S*/)?([a-z][\w.-]{0,60})`)
-	usesPostgres = lazy.Compile(`(?m)^[^#\n]*(postgres(ql)?(\+\w+)?://|provider *= *"postgresql"|adapter: *postgresql|DB_CONNECTION=pgsql)`)
-	usesMySQL    = lazy.Compile(`(?m)^[^#\n]*((mysql2?|mariadb)(\+\w+)?://|provider *= *"mysql"|adapter: *(mysql2|trilogy)|DB_CONNECTION=(mysql|mariadb))`)
-	usesRedis    = lazy.Compile(`(?m)^[^#\n]*redis://`)
-	// Only plain names are taken, as they go into commands.
-	plainHostname   = lazy.Compile(`^\w[\w.-]{0,62}$`)
-	databaseURL     = lazy.Compile(`(?m)^\s*(?:- |export )?([A-Z][A-Z0-9_]{0,40}_URL) ?[=:] ?["']?([a-z2]{1,10}(?:\+\w{1,20})?)://(\w{1,32})(?::[^@\s]*)?@[^/\s]+/(\w[\w-]{0,31})`)
-	databaseSetting = lazy.Compile(`(?m)^[^#\n]*?\b([A-Z]+_(?:USER|USERNAME|DB|DATABASE)) ?[=:] ?["']?(?:\$\{\w+:?-)?(\w[\w-]{0,31})\}?["']?[ \t]*(?:#.*)?$`)
+	usesPostgres    = lazy.Compile(`(?m)postgres(ql)?(\+\w+)?://|^(provider|adapter)=postgresql$|^DB_CONNECTION=pgsql$`)
+	usesMySQL       = lazy.Compile(`(?m)(mysql2?|mariadb)(\+\w+)?://|^(provider|adapter|DB_CONNECTION)=(mysql2?|mariadb|trilogy)$`)
+	databaseURL     = lazy.Compile(`(?m)^([A-Z][A-Z0-9_]{0,40}_URL)=([a-z2]{1,10}(?:\+\w{1,20})?)://(?:(?:(\w[\w-]{0,31})(?::\S*)?|\S*)@)?[^/\s]*(?:/(\w[\w-]{0,31})(?:\?|$))?`)
+	databaseSetting = lazy.Compile(`(?m)^([A-Z]+_(?:USER|USERNAME|DB|DATABASE))=(\w[\w-]{0,31})$`)
 )
 
 // addServices proposes Debian's packages for the servers that the project's compose and example files name.
 func (d *draft) addServices(t *tree, container *devcontainer.Config) {
-	files := slices.Clone(t.files)
-	if folder := path.Dir(container.File); folder != "." {
-		entries, _ := fs.ReadDir(t.root.FS(), folder) // The devcontainer was read from there.
-		for _, entry := range entries {
-			files = append(files, path.Join(folder, entry.Name()))
-		}
-	}
-	files = slices.DeleteFunc(files, func(file string) bool {
-		return !serviceFiles().MatchString(path.Base(file)) || strings.Contains(file, "example") && sideFolder().MatchString(file)
-	})
-	var text string
-	var others, hostnames []string
-	namesOf := map[string][]string{} // the services that run each image
-	for _, file := range files[:min(len(files), maxServiceFiles)] {
-		content := t.text(file)
-		text += content + "\n"
-		for _, found := range serviceImage().FindAllStringSubmatch(content, 100) {
-			others = appendNew(others, found[1])
-		}
-		if container.HasImage() {
-			addServiceNames(namesOf, content)
-		}
-	}
+	found := readServiceFiles(t, path.Dir(container.File))
+	text, others := found.settings.String(), found.images
+	var hostnames []string
 	runs := func(images ...string) bool {
 		before := len(others)
 		for _, image := range images {
-			others, hostnames = slices.DeleteFunc(others, func(other string) bool { return other == image }), appendNew(hostnames, namesOf[image]...)
+			others, hostnames = slices.DeleteFunc(others, func(other string) bool { return other == image }), appendNew(hostnames, found.namesOf[image]...)
 		}
 		return len(others) < before
 	}
@@ -67,7 +37,7 @@ func (d *draft) addServices(t *tree, container *devcontainer.Config) {
 	if runs("mysql", "mysql-server", "mariadb") || usesMySQL().MatchString(text) {
 		d.addMySQL(text)
 	}
-	if runs("redis", "valkey") || usesRedis().MatchString(text) {
+	if runs("redis", "valkey") || strings.Contains(text, "redis://") {
 		d.addServer("redis-server", "redis-server")
 	}
 	if runs("memcached") {
@@ -76,26 +46,13 @@ func (d *draft) addServices(t *tree, container *devcontainer.Config) {
 	if container.HasImage() && len(d.Start) > servers {
 		d.Sandbox.Packages = appendNew(d.Sandbox.Packages, "sudo")
 	}
-	if len(hostnames) > 0 { // A devcontainer's settings reach a server by its service's name.
+	if container.HasImage() && len(hostnames) > 0 { // A devcontainer's settings reach a server by its service's name.
 		line := "127.0.0.1 " + strings.Join(slices.Sorted(slices.Values(hostnames)), " ")
 		command := "grep -qxF '" + line + "' /etc/hosts || echo '" + line + "' | sudo tee -a /etc/hosts"
 		d.Setup, d.Start = slices.Insert(d.Setup, 0, command), slices.Insert(d.Start, 0, command)
 	}
 	if others = slices.DeleteFunc(others, func(image string) bool { return strings.HasPrefix(path.Base(container.Image)+":", image+":") }); len(others) > 0 {
 		d.note("Nothing is set up for these images in the compose files: %.300s. In a VM, add \"docker\" to packages and run `docker compose up` there.", strings.Join(others, ", "))
-	}
-}
-
-// addServiceNames adds those of a compose file, by their images.
-func addServiceNames(namesOf map[string][]string, text string) {
-	var compose struct {
-		Services map[string]struct{ Image string }
-	}
-	_ = yaml.Unmarshal([]byte(text), &compose) // Other files have no services.
-	for name, service := range compose.Services {
-		if found := serviceImage().FindStringSubmatch("image: " + service.Image); found != nil && plainHostname().MatchString(name) {
-			namesOf[found[1]] = append(namesOf[found[1]], name)
-		}
 	}
 }
 
@@ -110,11 +67,6 @@ type database struct{ variable, scheme, user, name string }
 
 // findDatabase prefers a URL whose scheme starts with one of schemes to the settings that start with one of prefixes.
 func findDatabase(text string, schemes, prefixes []string) database {
-	for _, found := range databaseURL().FindAllStringSubmatch(text, -1) {
-		if slices.ContainsFunc(schemes, func(scheme string) bool { return strings.HasPrefix(found[2], scheme) }) {
-			return database{found[1], found[2], found[3], found[4]}
-		}
-	}
 	settings := map[string]string{}
 	for _, found := range databaseSetting().FindAllStringSubmatch(text, -1) {
 		settings[found[1]] = cmp.Or(settings[found[1]], found[2])
@@ -123,6 +75,11 @@ func findDatabase(text string, schemes, prefixes []string) database {
 	for _, prefix := range prefixes {
 		db.user = cmp.Or(db.user, settings[prefix+"_USER"], settings[prefix+"_USERNAME"])
 		db.name = cmp.Or(db.name, settings[prefix+"_DB"], settings[prefix+"_DATABASE"])
+	}
+	for _, found := range databaseURL().FindAllStringSubmatch(text, -1) {
+		if slices.ContainsFunc(schemes, func(scheme string) bool { return strings.HasPrefix(found[2], scheme) }) {
+			return database{found[1], found[2], cmp.Or(found[3], db.user), cmp.Or(found[4], db.name)}
+		}
 	}
 	return db
 }

@@ -140,6 +140,8 @@ func (t *tree) read(name string) ([]byte, error) {
 	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxTextBytes), unicode.BOMOverride(transform.Nop)))
 }
 
+const unparsedFile = "%s cannot be parsed, so what it states is left out: %.100s."
+
 // value returns what a JSON or TOML file has under a dotted key, or nil.
 func (t *tree) value(name, key string) any {
 	value, known := t.documents[name]
@@ -153,7 +155,7 @@ func (t *tree) value(name, key string) any {
 		} else if strings.TrimSpace(text) != "" {
 			if err := unmarshal([]byte(text), &value); err != nil {
 				value = nil
-				t.note("%s cannot be parsed, so what it states is left out: %.100s.", name, err)
+				t.note(unparsedFile, name, err)
 			}
 		}
 		t.documents[name] = value

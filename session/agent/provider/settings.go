@@ -15,7 +15,6 @@ import (
 
 	"cohort/session/config"
 	"cohort/session/personal/settings"
-	"cohort/vm/lazy"
 	"cohort/vm/problem"
 )
 
@@ -146,8 +145,6 @@ func (e Environment) existing(places [][]string) (files []string, err error) {
 	return files, nil
 }
 
-var dotenvLine = lazy.Compile(`(?m)(?:^|\r)[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*(?:"([^"]*)"|'([^']*)'|([^\s#]*))`)
-
 func (e *Environment) readDotenv(file string) error {
 	data, err := config.ReadFile(file)
 	if err != nil {
@@ -156,9 +153,9 @@ func (e *Environment) readDotenv(file string) error {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil || slices.Contains(data, 0) {
 		return errUnknownHost(file, "it is not UTF-8 text")
 	}
-	for _, line := range dotenvLine().FindAllStringSubmatch(string(data), -1) {
-		if e.getenv(line[1]) == "" { // The shell's variables go first.
-			e.settings[line[1]] = setting{line[2] + line[3] + line[4], line[1] + " in " + file}
+	for name, value := range config.ParseDotenv(string(data)) {
+		if e.getenv(name) == "" { // The shell's variables go first.
+			e.settings[name] = setting{value, name + " in " + file}
 		}
 	}
 	return nil
