@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"cohort/test/rig"
 )
@@ -38,6 +39,17 @@ func userInMnt(t *testing.T) *rig.User {
 func tarInMnt(u *rig.User, args ...string) {
 	if out, err := u.Command("tar", append([]string{"-C", "/mnt", "--numeric-owner"}, args...)...).CombinedOutput(); err != nil {
 		u.T.Fatalf("tar: %v\n%s", err, out)
+	}
+}
+
+// unpackHome dates the stored applies to now. Else they would be past undo_days a week
+// after their release.
+func unpackHome(u *rig.User, archive string) {
+	tarInMnt(u, "-xpf", archive)
+	applies, err := filepath.Glob("/mnt/home/workspaces/undo/*/*/steps")
+	rig.Must(u.T, err)
+	for _, steps := range applies {
+		rig.Must(u.T, os.Chtimes(steps, time.Time{}, time.Now()))
 	}
 }
 
@@ -144,13 +156,13 @@ func TestEveryReleasesHomeStillWorks(t *testing.T) {
 	for _, archive := range archives {
 		t.Run(strings.TrimSuffix(archive.Name(), ".tar.gz"), func(t *testing.T) {
 			u := userInMnt(t)
-			tarInMnt(u, "-xpf", filepath.Join(folder, archive.Name()))
+			unpackHome(u, filepath.Join(folder, archive.Name()))
 			rig.Must(t, os.Truncate("/mnt/home/cohort.db", 0))
 			u.Run("daemon", "repair")
 			rig.Equal(t, "the sandboxes in the spare", len(u.Sandboxes()), 3)
 			u.Run("daemon", "stop")
 
-			tarInMnt(u, "-xpf", filepath.Join(folder, archive.Name()))
+			unpackHome(u, filepath.Join(folder, archive.Name()))
 			checkHome(u)
 			checkVM(u)
 		})
