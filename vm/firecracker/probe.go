@@ -87,7 +87,7 @@ func inspect(ctx context.Context, program string) (vmm.Host, error) {
 	if crashesOnShadowStacks(v) {
 		format += hiddenSuffix
 	}
-	return vmm.Host{Isolation: vm.Isolation{Tier: vm.TierMicroVM}, Program: program, Version: v, Format: format, TracksPages: true}, nil
+	return vmm.Host{Isolation: vm.Isolation{Tier: vm.TierMicroVM}, Program: program, Version: v, Format: format, KernelArgs: kernelArgs, TracksPages: true}, nil
 }
 
 const usePinned = "Install Firecracker " + pinnedVersion + ", or take this one off PATH and Cohort downloads that"

@@ -33,6 +33,8 @@ type cpu struct {
 	machine              string
 	emulatedCPU, hostCPU string
 	kernelArgs           string
+	// oldEmulatorArgs keep the kernel from what QEMU before 8.0 emulates wrongly.
+	oldEmulatorArgs string
 	// readsHostCounter means that an emulated guest's clock is the host's time-stamp counter.
 	readsHostCounter bool
 	// bootArgs make QEMU load a kernel.
@@ -51,6 +53,10 @@ var amd64 = cpu{
 	// Told of ERMS or FSRM, a guest clears and copies memory with instructions that are emulated a byte at a time.
 	emulatedCPU: "max,la57=off,erms=off,fsrm=off", hostCPU: "host,vmx=off,svm=off", // nested virtualization is attack surface
 	kernelArgs: "reboot=t", readsHostCounter: true,
+	// Its CMPXCHG16B can leave an earlier operand in the flags register. The kernel runs one
+	// for most allocations, and panics if an interrupt comes just then. Programs keep the
+	// instruction, since those built for x86-64-v2 do not start without it.
+	oldEmulatorArgs: "clearcpuid=cx16",
 	// The default firmware keeps ACPI's tables at the top of memory, where an
 	// initramfs of an unlucky size overwrites them.
 	bootArgs: []string{"-bios", "qboot.rom"},

@@ -93,6 +93,10 @@ func (b board) probe(ctx context.Context, program string, tryKVM bool) (vmm.Host
 	if err := b.checkConfinement(ctx, confine.Run, b.firmwareCommand(host, dir)); err != nil {
 		return vmm.Host{}, err
 	}
+	host.KernelArgs = vmm.KernelArgs + " " + b.kernelArgs + " cohort.link=serial"
+	if host.Isolation.Emulated && version.Before(8, 0) {
+		host.KernelArgs += " " + b.oldEmulatorArgs
+	}
 	// An older emulator can miss a write to a page that it has already sent.
 	host.SavesLive = !host.Isolation.Emulated || !version.Before(9, 0)
 	// Patch releases keep the format of saved memory.

@@ -78,7 +78,7 @@ func (d *driver) Command(spec vmm.Spec) (vmm.Command, error) {
 	board := boards[d.platform]
 	c := board.baseCommand(spec.Host)
 	c.Args = append(c.Args, board.bootArgs...)
-	kernelArgs := vmm.KernelArgs + " " + board.kernelArgs + " cohort.link=serial"
+	kernelArgs := spec.KernelArgs
 	if board.readsHostCounter && spec.Isolation.Emulated && spec.Memory == "" {
 		// An emulated guest reads the host's counter, and is too unsteady to time it.
 		kernelArgs += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", counterKHz())

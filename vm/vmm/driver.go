@@ -88,6 +88,8 @@ type Host struct {
 	// Format names the VMM and its virtual hardware. Saved memory is offered only
 	// to the Format that wrote it.
 	Format string
+	// KernelArgs is the guest's command line, without what is measured at each boot.
+	KernelArgs string
 	// SavesLive means that it tracks a running guest's writes well enough for Chainer.SaveLive.
 	SavesLive bool
 	// TracksPages means that a Save can write only the pages that have changed since the last.

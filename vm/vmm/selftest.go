@@ -33,8 +33,10 @@ type verdict struct {
 	selftest.Report
 }
 
-// hostKey changes with the host's kernel, its CPU and the VMM.
-func hostKey(host Host) string { return digest(DescribeHost(), host.Format, host.Version) }
+// hostKey changes with the host's kernel, its CPU, the VMM and how that boots a guest.
+func hostKey(host Host) string {
+	return digest(DescribeHost(), host.Format, host.Version, host.KernelArgs)
+}
 
 func (b *Backend) verdictPath() string { return filepath.Join(b.options.Dir, "self-test.json") }
 
@@ -100,7 +102,7 @@ func (s *starter) selfTestOnce(ctx context.Context, spec vm.Spec) error {
 }
 
 // selfTest runs the test and stores its result. A failure counts only if it comes twice,
-// since an emulated kernel crashes now and then. The second try makes no template, so
+// since it costs the host its tier. The second try makes no template, so
 // that a VMM which dies of saving one is not taken for one that cannot boot. It is also of a
 // plain size, so that one project's settings cannot cost the others their tier.
 func (s *starter) selfTest(ctx context.Context, spec vm.Spec) (selftest.Report, error) {
