@@ -37,6 +37,8 @@ type Spec struct {
 	// ThrowAway means that the machine is removed once it ends, so nothing of it
 	// need survive a power cut.
 	ThrowAway bool
+	// Sandbox names whose machine it is, for a back end that keeps each sandbox's machines apart.
+	Sandbox string
 }
 
 // A Volume is a folder of the host's that not even the guest's root can change.
@@ -47,6 +49,8 @@ type Volume struct {
 	Dir string
 	// At is where the guest sees it.
 	At string
+	// Public means that it holds nothing of the user's, so that a registry may keep it.
+	Public bool
 }
 
 // Errors that Backend.Adopt returns for a machine that is not running.
@@ -151,6 +155,13 @@ type Copier interface {
 type Sharer interface {
 	// Frees says how much space removing each of the machines would give back, if all the others stayed.
 	Frees(ctx context.Context, machines []ID) ([]int64, error)
+}
+
+// An Importer is a Copier that can take a copy over from another state folder of its kind.
+type Importer interface {
+	// Import makes the copy id in dir, which has never been started, an independent machine
+	// here, under the same id. It only reads dir. After an error, id must be removed here.
+	Import(ctx context.Context, dir string, id ID) error
 }
 
 // Copied describes the result of Copier.Copy.

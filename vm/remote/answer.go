@@ -13,7 +13,7 @@ import (
 func (x *exchange) answer(call string) (result reply, err error) {
 	switch call {
 	case callBuild:
-		return reply{Text: digest(x.Binaries)}, nil
+		return reply{Text: Digest(x.Binaries)}, nil
 	case callRegistries:
 		img, err := x.Images.Default(x.ctx, x.report)
 		return reply{Registries: img.Registries}, err

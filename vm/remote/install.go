@@ -44,7 +44,7 @@ func (h *Host) Check(ctx context.Context) (Installation, error) {
 	} else if err != nil {
 		return "", err
 	}
-	if dir, err := h.binaries(); err == nil && digest(dir) != there.Text {
+	if dir, err := h.binaries(); err == nil && Digest(dir) != there.Text {
 		return Different, nil
 	}
 	return Current, nil
@@ -62,8 +62,8 @@ func (h *Host) binaries() (string, error) {
 	return dir, nil
 }
 
-// digest is empty if a program cannot be read.
-func digest(dir string) string {
+// Digest names the build of the programs in dir. It is empty if one cannot be read.
+func Digest(dir string) string {
 	sum := sha256.New()
 	for _, name := range programs {
 		file, err := os.Open(filepath.Join(dir, name))
