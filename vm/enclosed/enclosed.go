@@ -26,7 +26,8 @@ func NewGVisor(options statedir.Options) *Backend {
 // NewKata returns the back end for a pod in a Kata VM. It touches no file.
 func NewKata(options statedir.Options) *Backend { return &Backend{options, "kata", vm.TierVM} }
 
-var errUnbuilt = problem.New("this back end cannot run a sandbox yet")
+var errUnbuilt = problem.New("this back end cannot run a sandbox yet").
+	Hint("It will need a newer runsc than Debian 12 has: see vm/enclosed/podtest/runsc.sh")
 
 // Name implements vm.Backend.
 func (b *Backend) Name() string { return b.name }
