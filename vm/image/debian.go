@@ -2,7 +2,6 @@ package image
 
 import (
 	"archive/zip"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"embed"
@@ -18,7 +17,6 @@ import (
 	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
 
 	"cohort/vm"
-	"cohort/vm/pipe"
 )
 
 // debianRecipe decides all that the default image holds. Any edit to it makes
@@ -75,17 +73,7 @@ func bootstrap(ctx context.Context, scratch string, layer *os.File, log io.Write
 	if err := copyRecipe(scratch); err != nil {
 		return err
 	}
-	var convertErr error
-	runErr := pipe.Run(func(w io.Writer) error {
-		return unshared(ctx, scratch, "KEYRING="+debianKeyring+" sh /tmp/debian/bootstrap.sh", w, log)
-	}, func(r io.Reader) error {
-		if convertErr = tar2ext4.Convert(r, layer); convertErr == nil {
-			_, convertErr = io.Copy(io.Discard, r) // the tar's padding
-		}
-		return convertErr
-	})
-	// Whichever side failed first, the conversion ends with that error.
-	return cmp.Or(convertErr, runErr)
+	return runScript(ctx, scratch, "debian/bootstrap.sh", func(r io.Reader) error { return tar2ext4.Convert(r, layer) }, log)
 }
 
 // copyRecipe puts the recipe where the build's root, who is another user on the

@@ -35,12 +35,7 @@ func writeVolume(w io.ReadWriteSeeker, files fs.FS, at string) error {
 		if err := addEntry(archive, &tar.Header{Name: link.VolumePath, Mode: 0o644, Size: int64(len(place))}, strings.NewReader(place)); err != nil {
 			return err
 		}
-		return fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-			if err != nil {
-				return err
-			}
-			return addShared(archive, files, name, entry)
-		})
+		return AddShared(archive, files, link.VolumeFiles)
 	})
 	if err != nil {
 		return fmt.Errorf("cannot make a disk for %s: %w", at, err)
@@ -48,13 +43,22 @@ func writeVolume(w io.ReadWriteSeeker, files fs.FS, at string) error {
 	return nil
 }
 
-// addShared adds one entry of a volume.
-func addShared(archive *tar.Writer, files fs.FS, name string, entry fs.DirEntry) error {
+// AddShared adds files to an archive as the folder top, in the form that WriteVolume gives them.
+func AddShared(archive *tar.Writer, files fs.FS, top string) error {
+	return fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return addSharedEntry(archive, files, top, name, entry)
+	})
+}
+
+func addSharedEntry(archive *tar.Writer, files fs.FS, top, name string, entry fs.DirEntry) error {
 	info, err := entry.Info()
 	if err != nil {
 		return err
 	}
-	h := &tar.Header{Name: path.Join(link.VolumeFiles, name), Mode: 0o755, ModTime: info.ModTime().Truncate(time.Second)}
+	h := &tar.Header{Name: path.Join(top, name), Mode: 0o755, ModTime: info.ModTime().Truncate(time.Second)}
 	switch info.Mode().Type() {
 	case fs.ModeDir:
 		h.Typeflag = tar.TypeDir
