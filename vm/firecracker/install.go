@@ -49,6 +49,16 @@ func published(arch, sha256 string) release {
 	return release{"https://github.com/firecracker-microvm/firecracker/releases/download/v" + pinnedVersion + "/firecracker" + suffix + ".tgz", sha256, suffix}
 }
 
+// Download returns the path in dir of the pinned firecracker for a GOARCH, and
+// downloads it if it is not there. The file's name holds its version.
+func Download(ctx context.Context, arch, dir string) (string, error) {
+	r, known := pinned[arch]
+	if !known {
+		return "", fmt.Errorf("there is no Firecracker for %s", arch)
+	}
+	return (&installer{release: r, dir: dir}).install(ctx)
+}
+
 // installer keeps a release's firecracker and jailer in dir.
 type installer struct {
 	release release
