@@ -5,6 +5,8 @@ package test
 import (
 	"debug/buildinfo"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -36,7 +38,7 @@ func expectPlatform(t *testing.T, program, want string) {
 
 func TestLongDist(t *testing.T) {
 	u := rig.NewUser(t)
-	rig.Make(t, "dist", "DIST="+u.Dir)
+	rig.Make(t, "dist", "DIST="+u.Dir, "NO_POD=1")
 	rig.Equal(t, "files with a right checksum", strings.Count(inShell(u, "sha256sum -c SHA256SUMS"), ": OK"), 5)
 	for _, platform := range []string{"linux-amd64", "linux-arm64", "darwin-arm64"} {
 		inShell(u, "mkdir "+platform+"; tar -xzf cohort-*-"+platform+".tar.gz --strip-components=1 -C "+platform)
@@ -59,12 +61,22 @@ func TestLongDist(t *testing.T) {
 	rig.Contains(t, inShell(u, "zcat "+usr+"/share/man/man1/cohort-egress-allow.1.gz"), "--for")
 }
 
+func TestLongDistWritesThePodsImage(t *testing.T) {
+	u := rig.NewUser(t)
+	// It refuses the download of Firecracker, which the image can do without.
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	rig.Make(t, "dist", "DIST="+u.Dir, "NO_DEB=1", "PLATFORMS=linux-"+runtime.GOARCH, "HTTPS_PROXY="+proxy.URL)
+	rig.Contains(t, inShell(u, "sha256sum -c SHA256SUMS"), "-pod-linux-"+runtime.GOARCH+".tar: OK")
+	rig.Contains(t, inShell(u, "grep -a -m1 -o 'has_default[^,]*' cohort-*-pod-*.tar"), "true")
+}
+
 // A Mac has bsdtar and shasum, and neither dpkg-deb nor GNU's tar and sha256sum.
 func TestLongDistWithAMacsTools(t *testing.T) {
 	u := rig.NewUser(t)
 	tools := onlyTools(t, "go", "git", "bsdtar", "shasum", "mkdir", "dirname", "mktemp", "rm", "install", "find", "date", "touch", "sort", "gzip", "cat", "cp")
 	inShell(u, "mv "+tools+"/bsdtar "+tools+"/tar")
-	target := []string{"dist", "NO_DEB=1", "PLATFORMS=linux-" + runtime.GOARCH}
+	target := []string{"dist", "NO_DEB=1", "NO_POD=1", "PLATFORMS=linux-" + runtime.GOARCH}
 	rig.Make(t, append(target, "DIST="+u.Dir+"/mac", "PATH="+tools)...)
 	rig.Make(t, append(target, "DIST="+u.Dir+"/gnu")...)
 	const list = "; sha256sum -c SHA256SUMS; tar --full-time -tvzf *.tar.gz"

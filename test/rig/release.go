@@ -21,7 +21,7 @@ func Make(t testing.TB, args ...string) {
 func (u *User) InstallArchive() {
 	u.T.Helper()
 	downloads := filepath.Join(u.Dir, "Downloads")
-	Make(u.T, "dist", "DIST="+downloads, "PLATFORMS=linux-"+runtime.GOARCH, "NO_DEB=1")
+	Make(u.T, "dist", "DIST="+downloads, "PLATFORMS=linux-"+runtime.GOARCH, "NO_DEB=1", "NO_POD=1")
 	u.Script(downloads, "sha256sum -c SHA256SUMS; mkdir -p ~/.local; tar -xzf cohort-*-linux-*.tar.gz -C ~/.local --strip-components=1")
 	u.bin = filepath.Join(u.Dir, ".local", "bin")
 	u.Env = append(u.Env, "PATH="+u.bin+":"+os.Getenv("PATH"))
