@@ -5,7 +5,7 @@ TEST := .ci/permit go test
 # The binaries are static. With the same setting, tests and checks share their build cache.
 export CGO_ENABLED := 0
 
-.PHONY: run build all install uninstall dist test test-race test-race-quick soak test-promises test-long test-nested lint bench clean
+.PHONY: run build all install uninstall dist test test-race test-race-quick soak test-promises test-long test-nested test-cluster lint bench clean
 
 # Open the deck. `make run DIRS="~/api ~/web"` names the projects.
 run:
@@ -83,9 +83,18 @@ test-nested:
 	@.ci/install test
 	FIRECRACKER="$(abspath $(FIRECRACKER))" $(TEST) -v -count=1 -timeout 120m -tags nested ./test/nested -run '/$(ONLY)'
 
+# `make test-cluster RUN=Evict` runs some. It takes root. With COHORT_TEST_CLUSTER naming a cluster
+# that `test/kube/cluster up` has started, it uses that one. Packages take turns, since tests restart the API server.
+RUN := .
+test-cluster:
+	@[ "$$(id -u)" = 0 ] || { echo 'The test cluster makes namespaces and cgroups, which takes root.' >&2; exit 2; }
+	@$(MAKE) --no-print-directory build
+	@test/kube/cluster install
+	test/kube/cluster run $(TEST) -count=1 -timeout 0 -p 1 -tags cluster -run '$(RUN)' ./test/kube/... ./test/cluster/...
+
 lint:
-	go vet -tags faults,long,nested,picture ./...
-	go run $(GOLANGCI_LINT) run --build-tags faults,long,nested,picture ./...
+	go vet -tags cluster,faults,long,nested,picture ./...
+	go run $(GOLANGCI_LINT) run --build-tags cluster,faults,long,nested,picture ./...
 
 # `make bench BENCH=Echo` runs some. The machine must be otherwise idle.
 BENCH := .

@@ -34,6 +34,6 @@ join_cgroups() {
 remove_cgroups() {
 	local dir
 	while read -r dir; do
-		[ ! -d "$dir" ] || wait_for find "$dir" -depth -type d -exec rmdir {} +
+		[ ! -d "$dir" ] || find "$dir" -depth -type d -exec rmdir {} + || return
 	done <"$state/cgroups"
 }

@@ -75,11 +75,16 @@ enter() {
 down() {
 	[ -e "$state" ] || return 0
 	[ -e "$state/cgroups" ] || fail "$state is not a cluster's folder, so it stays."
+	wait_for end_node
+	rm -rf --one-file-system "$state"
+}
+
+# Fails until the cgroups are empty. A node that is only starting has no first process yet, and gets its kill at a later try.
+end_node() {
 	local pid
 	if pid=$(node_pid); then
 		kill -KILL "$pid"
-		wait_for test ! -e "/proc/$pid"
+		return 1
 	fi
 	remove_cgroups
-	rm -rf --one-file-system "$state"
 }

@@ -24,9 +24,10 @@ make_network() {
 }
 
 # Makes a port on this machine's loopback lead to one on the node's.
+# socat's buffer must stay small: a write that blocks stops both directions, and a busy exec stream then hangs.
 publish_port() {
-	local outer=$1 inner=$2 socket=/run/port-$1.sock socat=(socat -b 262144)
-	start relay "${socat[@]}" "UNIX-LISTEN:$socket,fork,backlog=128" "TCP:127.0.0.1:$inner,nodelay"
+	local outer=$1 inner=$2 socket=/run/port-$1.sock
+	start relay socat "UNIX-LISTEN:$socket,fork,backlog=128" "TCP:127.0.0.1:$inner,nodelay"
 	start relay nsenter --net=/run/outside \
-		"${socat[@]}" "TCP-LISTEN:$outer,bind=127.0.0.1,reuseaddr,fork,nodelay,backlog=128" "UNIX:$socket"
+		socat "TCP-LISTEN:$outer,bind=127.0.0.1,reuseaddr,fork,nodelay,backlog=128" "UNIX:$socket"
 }
