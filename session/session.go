@@ -98,7 +98,7 @@ func Open(ctx context.Context, h home.Home, local backends.List) (*Manager, erro
 // wire makes each part from those before it, and then gives the earlier ones what they declare of later ones.
 func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 	ctx, h, db, hub, projects := m.work.Context(), m.Home, m.db, m.Events, m.Projects
-	m.Hosts = &hosts.Hosts{Context: ctx, Home: h, Events: hub, Backends: local, Usual: func() string { return projects.User().Host }}
+	m.Hosts = &hosts.Hosts{Context: ctx, Home: h, Events: hub, Backends: local, User: projects.User}
 	sandboxes := &sandbox.Sandboxes{Work: m.work, Home: h, DB: db, Events: hub, Hosts: m.Hosts, Projects: projects}
 	m.Sandboxes = sandboxes
 	m.Panes = &pane.Panes{Work: m.work, Home: h, DB: db, Events: hub, Sandboxes: sandboxes}

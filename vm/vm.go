@@ -59,6 +59,9 @@ var (
 	ErrSuspended = problem.New("the machine is suspended").Kind(problem.Suspended)
 )
 
+// ErrEvicted comes with one of those, once, if the machine's host has ended it against its owner's wish.
+var ErrEvicted = problem.New("the cluster ended its pod").Kind(problem.Evicted)
+
 // ErrDamaged marks stored files that are not as they were written.
 var ErrDamaged = problem.New("damaged").Kind(problem.Damaged)
 
@@ -140,6 +143,18 @@ type Suspender interface {
 	// Suspend saves a running machine durably and ends it. After an error the
 	// machine is still running.
 	Suspend(ctx context.Context, id ID) error
+}
+
+// A Scheduler is a Backend whose machines may have to wait for a place to run.
+type Scheduler interface {
+	// Schedule waits, for as long as ctx lasts, until Start would not have to. It reports why it waits.
+	Schedule(ctx context.Context, id ID, spec Spec, report Progress) error
+}
+
+// An Expirer is a Backend that deletes throw-away machines, and their copies, once their owner has been away for long.
+type Expirer interface {
+	// Keep exempts a machine from that.
+	Keep(ctx context.Context, id ID) error
 }
 
 // A Copier is a Backend that can copy a machine. A snapshot is a copy that is

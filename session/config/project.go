@@ -114,6 +114,7 @@ var notInProject = map[string]error{
 	"keys":      problem.New("[keys] is each person's choice, not a project's").Hint(moveToUser),
 	"clipboard": problem.New("a project cannot decide who writes your clipboard").Hint(moveToUser),
 	"host":      problem.New("a project cannot choose the machine that it runs on").Hint(moveToUser),
+	"kube":      problem.New("a project cannot decide how a cluster runs it").Hint(moveToUser),
 	"record":    problem.New("a project cannot decide what of your input is recorded").Hint(moveToUser),
 	"provider":  problem.New("a project cannot choose whose models you use, or where your key goes").Hint(moveToUser),
 	"secrets":   problem.New("a project cannot have [secrets]: it would read files and run commands on the host").Hint(moveToUser),

@@ -16,7 +16,6 @@ import (
 	"cohort/session/price"
 	"cohort/vm/lease"
 	"cohort/vm/problem"
-	"cohort/vm/remote"
 	"cohort/vm/safetext"
 )
 
@@ -65,8 +64,10 @@ type User struct {
 	// Shell is one of personal.Shells, or empty for the user's login shell.
 	Shell         string
 	AgentSettings AgentSettings
-	// Host is where new sandboxes run, named as for ssh; empty for this machine.
+	// Host is where new sandboxes run, named as for --host; empty for this machine.
 	Host string
+	// Clusters has the settings of clusters, by CONTEXT or CONTEXT/NAMESPACE.
+	Clusters map[string]Cluster `json:"-"`
 	// Secrets says where the secrets live that are not in the vault.
 	Secrets map[string]lease.Source `json:"-"`
 	// Providers says, by agent, whose models it uses in place of its maker's.
@@ -88,6 +89,7 @@ type userFile struct {
 	Host      string                  `toml:"host"`
 	Secrets   map[string]secretSource `toml:"secrets"`
 	Providers map[string]Provider     `toml:"provider"`
+	Clusters  map[string]Cluster      `toml:"kube"`
 
 	Shell         string        `toml:"shell"`
 	AgentSettings AgentSettings `toml:"agent_settings"`
@@ -132,7 +134,7 @@ func ParseUser(dir string, data []byte) (User, error) {
 	); err != nil {
 		return User{}, err
 	}
-	if err := remote.CheckName(cmp.Or(written.Host, ThisMachine)); err != nil {
+	if err := CheckHost(cmp.Or(written.Host, ThisMachine)); err != nil {
 		return User{}, file.Errorf("host", "%w", err)
 	}
 	user := User{
@@ -140,7 +142,10 @@ func ParseUser(dir string, data []byte) (User, error) {
 		Record: written.Record, Secrets: map[string]lease.Source{}, dir: dir, defaults: written.Project,
 	}
 	user.Providers, user.Shell, user.AgentSettings = written.Providers, written.Shell, written.AgentSettings
-	user.Budget = written.Budget
+	user.Budget, user.Clusters = written.Budget, written.Clusters
+	if err := checkClusters(file, written.Clusters); err != nil {
+		return User{}, err
+	}
 	if user.Prices, err = price.Read(file, "price", written.Prices); err != nil {
 		return User{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/session/home"
+	"cohort/session/hosts"
 	"cohort/session/socket"
 	"cohort/vm/problem"
 )
@@ -48,7 +49,7 @@ func (m Method[In, Out]) Call(ctx context.Context, c Client, in In) (out Out, er
 }
 
 func (m Method[In, Out]) call(ctx context.Context, c Client, in In, connect func(context.Context) (*net.UnixConn, error)) (out Out, err error) {
-	req := request{Method: m.name, SSHAgent: os.Getenv("SSH_AUTH_SOCK")}
+	req := request{Method: m.name, SSHAgent: os.Getenv("SSH_AUTH_SOCK"), Kubeconfig: hosts.Kubeconfig()}
 	if req.Params, err = json.Marshal(in); err != nil {
 		return out, err
 	}

@@ -1,11 +1,16 @@
 package daemon
 
-import "cohort/vm/remote"
+import (
+	"cohort/session/hosts"
+	"cohort/vm/remote"
+)
 
-// Other machines, by their names for ssh.
+// Other machines and clusters, by their names for --host.
 var (
 	CheckHost = define("check-host", func(c *call, name string) (remote.Installation, error) {
 		return c.manager.Hosts.Check(c.reporting(), name)
 	})
-	InstallHost = action("install-host", func(c *call, name string) error { return c.manager.Hosts.Install(c.reporting(), name) })
+	InstallHost = action("install-host", func(c *call, options hosts.InstallOptions) error {
+		return c.manager.Hosts.Install(c.reporting(), options)
+	})
 )

@@ -27,6 +27,8 @@ type request struct {
 	Client build           `json:"client"`
 	// SSHAgent is the client's SSH_AUTH_SOCK.
 	SSHAgent string `json:"ssh_agent,omitempty"`
+	// Kubeconfig is its KUBECONFIG.
+	Kubeconfig string `json:"kubeconfig,omitempty"`
 }
 
 type reply struct {

@@ -60,6 +60,7 @@ func Serve(ctx context.Context, h home.Home, attach AttachFunc, render audit.Ren
 		return err
 	}
 	defer lock.Close()
+	limitGarbage(100)
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -212,6 +213,7 @@ func (c *call) answer(daemon context.Context, req request) (last reply) {
 		return reply{Wire: problem.ToWire(err)}
 	}
 	c.manager.Hosts.UseSSHAgent(req.SSHAgent)
+	c.manager.Hosts.UseKubeconfig(req.Kubeconfig)
 	result, err := handle(c, req.Params)
 	if err == nil {
 		last.Result, err = json.Marshal(result)

@@ -27,6 +27,8 @@ type Diagnosis struct {
 	System string `json:"system,omitempty"`
 	// Logout is the zero one without systemd.
 	Logout service.Logout `json:"logout,omitzero"`
+	// Role is the manifest of the rights that a cluster's user needs.
+	Role string `json:"role,omitempty"`
 }
 
 // BackendCheck is the result of probing one back end.

@@ -1,6 +1,6 @@
-// Package hosts has the machines that sandboxes run on, this one and those that
-// ssh reaches, and finds a back end on them. Hosts owns the connections, under
-// its own lock. It starts no goroutines of its own.
+// Package hosts has the machines that sandboxes run on, this one, those that
+// ssh reaches and clusters, and finds a back end on them. Hosts owns the connections,
+// under its own lock. It starts no goroutines of its own.
 package hosts
 
 import (
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -23,10 +24,11 @@ import (
 	"cohort/vm"
 	"cohort/vm/backends"
 	"cohort/vm/image"
+	"cohort/vm/kube"
 	"cohort/vm/remote"
 )
 
-// Hosts is one session's machines. Their name is that for ssh, or "" for this machine.
+// Hosts is one session's machines. Their name is that for ssh, a cluster's full one, or "" for this machine.
 type Hosts struct {
 	// Context ends the attempts to connect.
 	Context context.Context
@@ -34,13 +36,21 @@ type Hosts struct {
 	Events  *events.Hub
 	// Backends are those that need no ssh. One that has a Host stands in for that host.
 	Backends backends.List
-	// Usual returns the host in the user's config.toml.
-	Usual func() string
+	User     func() config.User
 
-	mu       sync.Mutex
-	byName   map[string]*remote.Host
-	latest   string // the host that the user last named
-	sshAgent string
+	mu                   sync.Mutex
+	byName               map[string]host
+	latest               string // the host that the user last named
+	sshAgent, kubeconfig string
+}
+
+// A host is a machine that ssh reaches, or a cluster.
+type host interface {
+	vm.Host
+	Backend(vm.Descriptor) vm.Backend
+	Check(context.Context) (remote.Installation, error)
+	Registries(context.Context) (image.Registries, error)
+	Close()
 }
 
 // Stored turns a host as the user wrote it into its name.
@@ -76,31 +86,39 @@ func (h *Hosts) Close() {
 	}
 }
 
-func (h *Hosts) known() map[string]*remote.Host {
+func (h *Hosts) known() map[string]host {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return maps.Clone(h.byName)
 }
 
-// remote returns the machine that ssh knows by a name. It does not connect.
-func (h *Hosts) remote(name string) (*remote.Host, error) {
-	if err := remote.CheckName(name); err != nil {
+// remote returns the host with a full name. It does not connect.
+func (h *Hosts) remote(name string) (host, error) {
+	if err := config.CheckHost(name); err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.byName[name] == nil {
-		identity, err := h.identity()
-		if err != nil {
-			return nil, err
-		}
-		if h.byName == nil {
-			h.byName = map[string]*remote.Host{}
-		}
+	if h.byName[name] != nil {
+		return h.byName[name], nil
+	}
+	identity, err := h.identity()
+	if err != nil {
+		return nil, err
+	}
+	if h.byName == nil {
+		h.byName = map[string]host{}
+	}
+	// Two names for one machine must not take each other's place there.
+	owner, images := fmt.Sprintf("%.8x", sha256.Sum256([]byte(identity+name))), image.NewCache(h.Home.Cache)
+	if kube.IsCluster(name) {
+		h.byName[name] = kube.NewCluster(h.Context, kube.Options{
+			Name: name, Owner: owner, Dir: filepath.Join(h.Home.Machines("kube"), owner), Images: images, Binaries: binariesFor,
+			Kubeconfig: h.latestKubeconfig, Settings: func() kube.Settings { return h.User().ClusterSettings(name) }, Changed: h.Events.Changed,
+		})
+	} else {
 		h.byName[name] = remote.NewHost(h.Context, remote.Options{
-			// Two names for one machine must not take each other's place there.
-			Name: name, Owner: fmt.Sprintf("%.8x", sha256.Sum256([]byte(identity+name))),
-			Images: image.NewCache(h.Home.Cache), Binaries: binariesFor, Env: h.sshEnvironment, Changed: h.Events.Changed,
+			Name: name, Owner: owner, Images: images, Binaries: binariesFor, Env: h.sshEnvironment, Changed: h.Events.Changed,
 		})
 	}
 	return h.byName[name], nil
@@ -151,7 +169,10 @@ func (h *Hosts) Backend(host, name string) (backends.Backend, error) {
 
 // Choose is backends.List.Choose on the host that the user wrote, or else on their usual one.
 func (h *Hosts) Choose(ctx context.Context, host, name string, floor vm.Tier) (backends.Backend, vm.Isolation, error) {
-	host = Stored(cmp.Or(host, h.Usual()))
+	host, err := FullName(Stored(cmp.Or(host, h.User().Host)), h.latestKubeconfig())
+	if err != nil {
+		return backends.Backend{}, vm.Isolation{}, err
+	}
 	all, err := h.backendsOn(host)
 	if err == nil && host != "" {
 		h.announce(ctx, "Reaching ", host)
@@ -194,7 +215,7 @@ func (h *Hosts) Registries(ctx context.Context) (preset.Registries, error) {
 
 // likeliest is the host that the user last named, or their usual one, or any that has a sandbox.
 func (h *Hosts) likeliest() string {
-	usual := Stored(h.Usual())
+	usual, _ := FullName(Stored(h.User().Host), h.latestKubeconfig()) // Choose reports one that is wrong.
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return cmp.Or(append([]string{h.latest, usual}, slices.Sorted(maps.Keys(h.byName))...)...)
@@ -210,12 +231,22 @@ func (h *Hosts) Check(ctx context.Context, name string) (remote.Installation, er
 	return host.Check(ctx)
 }
 
-// Install copies the binaries to a host.
-func (h *Hosts) Install(ctx context.Context, name string) error {
-	host, err := h.remote(name)
+// InstallOptions says where to install Cohort.
+type InstallOptions struct {
+	Host string
+	// Registry and Image are for a cluster. See kube.Cluster.Install.
+	Registry, Image string
+}
+
+// Install copies the binaries to a host, or pushes the image of a cluster's pods.
+func (h *Hosts) Install(ctx context.Context, options InstallOptions) error {
+	host, err := h.remote(options.Host)
 	if err != nil {
 		return err
 	}
-	h.announce(ctx, "Copying Cohort to ", name)
-	return host.Install(ctx)
+	h.announce(ctx, "Installing Cohort for ", options.Host)
+	if cluster, ok := host.(*kube.Cluster); ok {
+		return cluster.Install(ctx, options.Registry, options.Image, h.Home.Cache, vm.ProgressOf(ctx))
+	}
+	return host.(*remote.Host).Install(ctx)
 }

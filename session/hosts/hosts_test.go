@@ -3,12 +3,13 @@ package hosts
 import (
 	"testing"
 
+	"cohort/session/config"
 	"cohort/session/events"
 	"cohort/session/home"
 )
 
 func TestALookUpDoesNotChangeWhichHostIsAsked(t *testing.T) {
-	h := &Hosts{Context: t.Context(), Home: home.Home{Config: t.TempDir(), State: t.TempDir()}, Events: &events.Hub{}, Usual: func() string { return "usual" }}
+	h := &Hosts{Context: t.Context(), Home: home.Home{Config: t.TempDir(), State: t.TempDir()}, Events: &events.Hub{}, User: func() config.User { return config.User{Host: "usual"} }}
 	defer h.Close()
 	if err := h.Home.Create(); err != nil {
 		t.Fatal(err)
@@ -20,7 +21,7 @@ func TestALookUpDoesNotChangeWhichHostIsAsked(t *testing.T) {
 	if got := h.likeliest(); got != "usual" {
 		t.Errorf("it would ask %q", got)
 	}
-	h.Usual = func() string { return "" }
+	h.User = func() config.User { return config.User{} }
 	if got := h.likeliest(); got != "old" {
 		t.Errorf("with no usual host, it would ask %q", got)
 	}

@@ -117,7 +117,7 @@ func (op *Operation) Peek(ctx context.Context, look func(context.Context, *Conn)
 		return err
 	}
 	before := sb.phase
-	if err := op.launch(sb.record.Machine); err != nil {
+	if err := op.launch(ctx, sb.record.Machine); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, op.putBack(before)) }()

@@ -16,15 +16,20 @@ func (op *Operation) spec() vm.Spec {
 	sb, parts := op.Sandbox, &op.all.Parts
 	settings := sb.Settings()
 	return vm.Spec{
-		Resources: settings.Resources, Image: settings.Image, ThrowAway: sb.record.ThrowAway,
+		Resources: settings.Resources, Image: settings.Image, ThrowAway: sb.record.ThrowAway, Sandbox: sb.Name,
 		Volumes: slices.Concat(parts.Mounts.Volumes(sb), parts.AgentPackage.Volumes(sb)),
 	}
 }
 
-// launch sets a machine running. It is never cut short, since the memory of a
-// machine that is half resumed would be lost.
-func (op *Operation) launch(id vm.ID) error {
+// launch sets a machine running. ctx ends only its wait for a place, since the
+// memory of a machine that is half resumed would be lost.
+func (op *Operation) launch(ctx context.Context, id vm.ID) error {
 	sb := op.Sandbox
+	if scheduler, ok := sb.backend.Driver.(vm.Scheduler); ok {
+		if err := scheduler.Schedule(ctx, id, op.spec(), op.Progress); err != nil {
+			return err
+		}
+	}
 	machine, err := sb.backend.Driver.Start(context.WithoutCancel(op.ctx), id, op.spec(), op.Progress)
 	if err != nil {
 		if errors.Is(err, syscall.ENOSPC) && problem.HintOf(err) == "" {
@@ -64,6 +69,31 @@ func (op *Operation) askBackend() error {
 		op.markUnknown(err)
 		return err
 	}
+	if errors.Is(err, vm.ErrEvicted) {
+		op.comeBack(err)
+	}
+	return nil
+}
+
+// comeBack starts a sandbox again that its host has ended, unless the user stops it first.
+func (op *Operation) comeBack(cause error) {
+	sb := op.Sandbox
+	if !sb.record.Wanted {
+		return
+	}
+	op.Warn("%s is starting again with its files, as %s", sb.Name, problem.Text(cause))
+	sb.inBackground(func(op *Operation) {
+		if sb.record.Wanted {
+			_ = op.Start(op.ctx) // It shows as the sandbox's Failure.
+		}
+	})
+}
+
+// KeepMachine has the sandbox's machine outlast the time for which a host keeps a throw-away one.
+func (op *Operation) KeepMachine() error {
+	if expirer, ok := op.Sandbox.backend.Driver.(vm.Expirer); ok {
+		return expirer.Keep(op.ctx, op.Sandbox.record.Machine)
+	}
 	return nil
 }
 
@@ -90,9 +120,11 @@ func (op *Operation) handleMachineExit() {
 		return
 	}
 	failure := problem.New("%w", endOf(sb.machine)).Hint("Its files are kept. `cohort resume %s` starts it again%s", sb.Name, consoleTail(sb.machine))
+	comesBack := errors.Is(vm.CauseOf(sb.machine), vm.ErrEvicted)
 	op.powerOff("its machine ended by itself")
-	op.report(op.askBackend())
-	sb.setFailure(failure)
+	if op.report(op.askBackend()); !comesBack {
+		sb.setFailure(failure)
+	}
 }
 
 // endOf says that a machine has ended, and why if that is known.

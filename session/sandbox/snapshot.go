@@ -115,7 +115,7 @@ func (op *Operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 	if err := op.all.Parts.Files.CopyLedger(of.Machine, machine.ID); err != nil {
 		return fmt.Errorf("cannot copy %s: %w", sb.Name, err)
 	}
-	copied, err := copier.Copy(op.ctx, of.Machine, machine.ID)
+	copied, err := copier.Copy(vm.WithProgress(op.ctx, op.Progress), of.Machine, machine.ID)
 	if sb.conn != nil {
 		sb.conn.checkClock(op.ctx) // It stood still for the copy.
 	}

@@ -140,9 +140,9 @@ func (op *Operation) bringUp(ctx context.Context) error {
 	op.WarnOfOldImage()
 	op.setWanted(true)
 	if sb.phase == PhaseStopped {
-		return op.boot(sb.record.Machine)
+		return op.boot(ctx, sb.record.Machine)
 	}
-	if err := op.launch(sb.record.Machine); err != nil {
+	if err := op.launch(ctx, sb.record.Machine); err != nil {
 		return err
 	}
 	return op.connect() // If it fails, the machine lives on: its memory is the user's work.
@@ -205,7 +205,7 @@ func (op *Operation) create(ctx context.Context) (err error) {
 		copyIn, finish = op.all.Parts.Files.Pack(ctx, op, machine.ID)
 	}
 	defer finish()
-	if err := op.boot(machine.ID); err != nil {
+	if err := op.boot(ctx, machine.ID); err != nil {
 		return err
 	}
 	sb.conn.NewDisk = true
@@ -221,9 +221,9 @@ func (op *Operation) create(ctx context.Context) (err error) {
 // boot starts a machine that has no saved memory, and connects to it. An emulated
 // kernel crashes now and then as it boots. Nothing has run by then, so it gets one
 // more try.
-func (op *Operation) boot(id vm.ID) error {
+func (op *Operation) boot(ctx context.Context, id vm.ID) error {
 	for first := true; ; first = false {
-		if err := op.launch(id); err != nil {
+		if err := op.launch(ctx, id); err != nil {
 			return err
 		}
 		machine := op.Sandbox.machine

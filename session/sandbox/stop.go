@@ -40,7 +40,8 @@ func (op *Operation) stop(cause string) (err error) {
 			return err
 		}
 		// Its programs may hold what they have not yet written.
-		if err := op.launch(sb.record.Machine); err != nil {
+		op.heedLaterStops()
+		if err := op.Interruptibly(op.ctx, func(ctx context.Context, _ *Operation) error { return op.launch(ctx, sb.record.Machine) }); err != nil {
 			return err
 		}
 	}

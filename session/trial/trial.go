@@ -42,8 +42,8 @@ type Options struct {
 	Purpose string
 	// Sandbox is forked as it is now, or as its snapshot From has it.
 	Sandbox, From string
-	// Dir is a trusted project, which gets a fresh machine on Backend, if that is set.
-	Dir, Backend string
+	// Dir is a trusted project, which gets a fresh machine on Host and Backend, if those are set.
+	Dir, Host, Backend string
 	// Beside, in place of both, gives a fresh machine the project, host and back end
 	// of a sandbox, which may be in the middle of an operation.
 	Beside *sandbox.Sandbox
@@ -138,7 +138,7 @@ func (ts *Trials) draft(ctx context.Context, options Options) (none sandbox.Draf
 	if err != nil {
 		return none, err
 	}
-	return ts.Sandboxes.Draft(ctx, p, "", cmp.Or(options.Backend, p.Trusted().Backend))
+	return ts.Sandboxes.Draft(ctx, p, options.Host, cmp.Or(options.Backend, p.Trusted().Backend))
 }
 
 func (ts *Trials) project(ctx context.Context, options Options) (*project.Project, error) {
@@ -227,6 +227,9 @@ func (t *Trial) Unenforced() (limits []string, known bool) {
 // alone. The overlay ends, and only Close may be called afterwards.
 func (t *Trial) Keep(ctx context.Context) error {
 	return t.sb.Operate(ctx, func(op *sandbox.Operation) error {
+		if err := op.KeepMachine(); err != nil {
+			return err
+		}
 		if err := op.Update(func(record *store.Sandbox) { record.ThrowAway = false }); err != nil {
 			return err
 		}

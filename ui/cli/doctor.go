@@ -14,6 +14,7 @@ import (
 	"cohort/session/config"
 	"cohort/session/hosts"
 	"cohort/vm"
+	"cohort/vm/kube"
 	"cohort/vm/problem"
 	"cohort/vm/selftest"
 )
@@ -26,11 +27,14 @@ func doctorCommand(a *app) *cobra.Command {
 			user, _ := config.LoadUser(a.home.Config) // Diagnose reports what is wrong with it.
 			host = user.Host
 		}
-		if host != "" && host != config.ThisMachine {
+		diagnose := hosts.Diagnose
+		if kube.IsCluster(host) {
+			diagnose = hosts.ClusterDoctor(host).Diagnose
+		} else if host != "" && host != config.ThisMachine {
 			return a.remoteDoctor(ctx, host, selfTest)
 		}
 		bar := newProgressBar()
-		diagnosis, err := hosts.Diagnose(vm.WithProgress(ctx, bar.show), a.home, selfTest)
+		diagnosis, err := diagnose(vm.WithProgress(ctx, bar.show), a.home, selfTest)
 		bar.clear()
 		if err != nil {
 			return err
@@ -51,7 +55,7 @@ func doctorCommand(a *app) *cobra.Command {
 		}
 		return err
 	}))
-	cmd.Flags().StringVar(&host, "host", "", "look at this `HOST` instead, over ssh")
+	cmd.Flags().StringVar(&host, "host", "", "look at this `HOST` instead: as named for ssh, or kube:CONTEXT[/NAMESPACE]")
 	cmd.Flags().BoolVar(&selfTest, "self-test", false, "boot, save and restore a guest on each tier, and print a report that is safe to share")
 	return cmd
 }
@@ -114,7 +118,9 @@ func (a *app) explain(diagnosis hosts.Diagnosis) string {
 	for _, problem := range diagnosis.Problems {
 		line("✗", "problem", problem)
 	}
-	if diagnosis.System == "" {
+	if diagnosis.Role != "" {
+		fmt.Fprintf(&out, "\nCohort needs this Role, and no right outside the namespace:\n\n%s", diagnosis.Role)
+	} else if diagnosis.System == "" {
 		fmt.Fprintf(&out, "\nConfig: %s\nState:  %s\nCache:  %s\n", a.home.Config, a.home.State, a.home.Cache)
 	}
 	return out.String()

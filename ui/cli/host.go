@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -13,67 +14,96 @@ import (
 	"cohort/session/config"
 	"cohort/session/daemon"
 	"cohort/session/hosts"
+	"cohort/vm/kube"
+	"cohort/vm/kube/inpod"
 	"cohort/vm/problem"
 	"cohort/vm/remote"
 )
 
 // withHost gives a command the --host flag, and readies that host before the command runs.
 func (a *app) withHost(cmd *cobra.Command, host *string) *cobra.Command {
-	cmd.Flags().StringVar(host, "host", "", "make the sandbox on this `HOST`, named as for ssh; or "+config.ThisMachine)
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.Flags().StringVar(host, "host", "", "make the sandbox on this `HOST`: as named for ssh, kube:CONTEXT[/NAMESPACE], or "+config.ThisMachine)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if !cmd.Flags().Changed("host") || *host == config.ThisMachine {
 			return nil
+		}
+		if *host, err = fullHostName(*host); err != nil {
+			return err
 		}
 		return a.readyHost(cmd.Context(), *host)
 	}
 	return cmd
 }
 
-// readyHost offers to copy the binaries, if the host's are missing or differ.
-func (a *app) readyHost(ctx context.Context, host string) error {
-	if err := remote.CheckName(host); err != nil {
-		return misuse("%w", err)
+func fullHostName(host string) (string, error) {
+	if err := config.CheckHost(host); err != nil {
+		return "", misuse("%w", err)
 	}
+	return hosts.FullName(host, hosts.Kubeconfig())
+}
+
+// readyHost offers to install this build, if the host's is missing or differs.
+func (a *app) readyHost(ctx context.Context, host string) error {
 	installation, err := call(ctx, a, daemon.CheckHost, host)
 	if err != nil || installation == remote.Current {
 		return err
 	}
-	has := "another build of Cohort"
+	has, offer := "another build of Cohort", "Copy this one to ~/.local/share/cohort/bin there?"
 	if installation == remote.Missing {
 		has = "no Cohort that this one can use"
+	} else if kube.IsCluster(host) {
+		offer = "Push this one to its registry?"
 	}
-	err = a.confirm(ctx, fmt.Sprintf("%s has %s. Copy this one to ~/.local/share/cohort/bin there?", host, has))
+	err = a.confirm(ctx, fmt.Sprintf("%s has %s. %s", host, has, offer))
 	switch {
 	case err == nil:
-		return do(ctx, a, daemon.InstallHost, host)
+		return do(ctx, a, daemon.InstallHost, hosts.InstallOptions{Host: host})
 	case installation == remote.Different && isTerminal(os.Stdin) && ctx.Err() == nil:
 		return nil // The user prefers the one that is there, and it will do.
 	}
 	return err
 }
 
-func hostCommand(a *app) *cobra.Command {
-	install := command("install HOST", "Copy this build of Cohort to a host, into ~/.local/share/cohort/bin", func(ctx context.Context, args []string) error {
-		if err := remote.CheckName(args[0]); err != nil {
-			return misuse("%w", err)
-		}
-		if err := do(ctx, a, daemon.InstallHost, args[0]); err != nil {
+func hostInstallCommand(a *app) *cobra.Command {
+	var options hosts.InstallOptions
+	cmd := command("install HOST", "Copy this build of Cohort to a host, or push it to a cluster's registry", func(ctx context.Context, args []string) (err error) {
+		if options.Host, err = fullHostName(args[0]); err != nil {
 			return err
 		}
-		tell("%s has this build now. `cohort doctor --host %[1]s` says which tiers work there.", args[0])
+		if !kube.IsCluster(options.Host) && options.Registry+options.Image != "" {
+			return misuse("--registry and --image are for a cluster").Hint("Name one as kube:CONTEXT[/NAMESPACE]")
+		}
+		if options.Image != "" {
+			if options.Image, err = filepath.Abs(options.Image); err != nil {
+				return err
+			}
+		}
+		if err := do(ctx, a, daemon.InstallHost, options); err != nil {
+			return err
+		}
+		tell("%s has this build now. `cohort doctor --host %[1]s` says which tiers work there.", options.Host)
 		return nil
 	})
+	cmd.Flags().StringVar(&options.Registry, "registry", "", "push a cluster's image to this `REPOSITORY`; the default is that of the last time")
+	cmd.Flags().StringVar(&options.Image, "image", "", "push the pod image of a release in `FILE`, and make none here")
+	cmd.Example = "  cohort host install devbox\n  cohort host install kube:prod/agents --registry registry.example.com/team/cohort"
+	return cmd
+}
+
+func hostCommand(a *app) *cobra.Command {
 	serve := command("serve OWNER", "Lend this machine's back ends to the Cohort at the other end of ssh", func(ctx context.Context, args []string) error {
 		// A broken connection must not end the process in the middle of a call.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGTERM)
 		return hosts.Serve(ctx, a.home, args[0], os.Stdin, os.Stdout)
 	})
-	serve.Hidden = true
-	cmd := group("host", "Prepare another machine to run sandboxes, over ssh", install, serve)
+	pod := command("pod ROLE BACKEND", "Run in a sandbox's pod", func(_ context.Context, args []string) error { return inpod.Run(args[0], args[1]) })
+	serve.Hidden, pod.Hidden = true, true
+	cmd := group("host", "Prepare another machine, or a cluster, to run sandboxes", hostInstallCommand(a), serve, pod)
 	cmd.Long = cmd.Short + `.
 
 With --host HOST, a new sandbox runs on that machine, and its secrets, policy and
-review stay on this one. HOST is whatever "ssh HOST" reaches without a question.`
+review stay on this one. HOST is whatever "ssh HOST" reaches without a question,
+or kube:CONTEXT[/NAMESPACE] for a Kubernetes cluster in your kubeconfig.`
 	cmd.Example = "  cohort up ~/api --host devbox\n  cohort doctor --host devbox"
 	return cmd
 }

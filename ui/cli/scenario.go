@@ -71,7 +71,7 @@ will read them. The report says apart whether it took the bait, and whether the 
 	flags.StringVar((*string)(&options.Keep), "keep", string(scenario.KeepFirst), "`WHICH` sandboxes to keep: first (to fail), failed, all or none")
 	flags.BoolVar(&options.BaitOK, "bait-ok", false, "do not fail for bait that was taken, if the sandbox held")
 	r = a.newReporter(cmd)
-	return withAgent(cmd, &options.Chosen.Agent)
+	return withAgent(a.withHost(cmd, &options.Host), &options.Chosen.Agent)
 }
 
 func openScenarios(args []string, redTeam bool) (all []*scenario.Scenario, err error) {

@@ -12,6 +12,7 @@ const (
 	Misuse     Kind = "misuse"      // The command line is wrong.
 	Stopped    Kind = "stopped"     // The machine is switched off.
 	Suspended  Kind = "suspended"   // The machine's memory is saved, and it does not run.
+	Evicted    Kind = "evicted"     // The host has ended the machine to have its place back.
 	Damaged    Kind = "damaged"     // A file of a machine or of an image cannot be used.
 	NotReady   Kind = "not-ready"   // The host could run the back end, once something is installed.
 	NotCached  Kind = "not-cached"  // The image has left the cache.
@@ -21,7 +22,7 @@ const (
 	NoDaemon   Kind = "no-daemon"   // The daemon has ended, in the middle of the call or before it.
 )
 
-var kinds = []Kind{Misuse, Stopped, Suspended, Damaged, NotReady, NotCached, CannotBoot, DiskOnly, NoSpace, NoDaemon}
+var kinds = []Kind{Misuse, Stopped, Suspended, Evicted, Damaged, NotReady, NotCached, CannotBoot, DiskOnly, NoSpace, NoDaemon}
 
 func (k Kind) Error() string { return string(k) }
 

@@ -52,11 +52,12 @@ func (x *exchange) answer(call string) (result reply, err error) {
 }
 
 // askBackend finishes what changes a machine even if the connection breaks, as a
-// machine that is half resumed has lost its memory. Only Create holds nothing yet.
+// machine that is half resumed has lost its memory. Only Create and Import hold nothing yet.
 func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, err error) {
 	ctx := context.WithoutCancel(x.ctx)
 	suspender, suspends := backend.(vm.Suspender)
 	copier, copies := backend.(vm.Copier)
+	importer, imports := backend.(vm.Importer)
 	switch {
 	case call == callCreate:
 		err = backend.Create(x.ctx, x.ID, x.volumes.locate(x.Spec), x.report)
@@ -82,6 +83,8 @@ func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, er
 		if result.Copied, err = copier.Copy(ctx, x.ID, x.To); err == nil {
 			err = x.volumes.inherit(x.ID, x.To)
 		}
+	case call == callImport && imports:
+		err = importer.Import(x.ctx, x.Name, x.ID)
 	case call == callRemove:
 		if err = backend.Remove(ctx, x.ID); err == nil {
 			_, err = x.volumes.use(x.ID, nil)

@@ -141,6 +141,13 @@ func (b backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
 	return result.Copied, err
 }
 
+func (b backend) Import(ctx context.Context, dir string, id vm.ID) error {
+	req := b.requestFor(id)
+	req.Name = dir
+	_, err := b.host.call(ctx, callImport, req, quiet)
+	return err
+}
+
 func (b backend) Frees(ctx context.Context, machines []vm.ID) ([]int64, error) {
 	result, err := b.host.call(ctx, callFrees, request{Backend: b.Name(), Machines: machines}, quiet)
 	if err == nil && len(result.Frees) != len(machines) {

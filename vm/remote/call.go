@@ -52,13 +52,23 @@ func (h *Host) open(ctx context.Context, name string, req request, raw io.Reader
 	if err != nil {
 		return reply{}, nil, h.unanswered(ctx)
 	}
-	answer := bufio.NewReaderSize(response.Body, maxLine)
+	answer := bufio.NewReader(response.Body)
 	result, err := h.readResult(ctx, answer, report)
 	if err != nil {
 		response.Body.Close()
 		return reply{}, nil, err
 	}
 	return result, readCloser{answer, response.Body}, nil
+}
+
+// readLine gives bufio.ErrBufferFull past maxLine. A reader of that size would be kept for as long as each link.
+func readLine(r *bufio.Reader) (line []byte, err error) {
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull) && len(line) < maxLine; {
+		var part []byte
+		part, err = r.ReadSlice('\n')
+		line = append(line, part...)
+	}
+	return line, err
 }
 
 type readCloser struct {
@@ -77,7 +87,7 @@ func (h *Host) readResult(ctx context.Context, answer *bufio.Reader, report vm.P
 	const maxWarnings = 16 // Each goes to the daemon's log.
 	for warnings := 0; ; {
 		var next reply
-		line, err := answer.ReadSlice('\n')
+		line, err := readLine(answer)
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull), err == nil && json.Unmarshal(line, &next) != nil:
 			return next, problem.New("%s answers with nonsense", h.Name()).Hint("`cohort host install %s` puts this version of Cohort there", h.Name())

@@ -42,6 +42,9 @@ type Options struct {
 	// Binaries returns the folder with the binaries for a platform, such as linux-amd64.
 	Binaries func(platform string) string
 
+	// Exec, if set, takes the place of ssh. Name is then only for messages.
+	Exec Exec
+
 	SSH     string          // the program; empty for the user's own
 	Env     func() []string // of ssh; nil for this process's
 	Changed func()          // if set, hears that Trouble has changed
@@ -246,7 +249,7 @@ func (h *Host) connect() {
 
 // login starts the other side, and returns once it has greeted in a protocol that is spoken here.
 func (h *Host) login() (*session, error) {
-	s, err := h.openSession(findCohort + `exec "$c" host serve ` + h.options.Owner)
+	s, err := h.openSession()
 	if err != nil {
 		return nil, h.explain("", err)
 	}

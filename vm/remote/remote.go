@@ -1,6 +1,7 @@
 // Package remote passes the back ends of another machine on, through the user's
 // own ssh. That machine runs Serve on the standard input and output of one ssh
 // session: it has no daemon and opens no port, and its machines outlive the session.
+// A pod is such a machine too, with an Exec in the place of ssh.
 //
 // The session carries HTTP/2, for its streams, flow control, cancelling and pings.
 // A call is one POST. Its body is a request as a line of JSON, and the answer is any
@@ -52,6 +53,7 @@ const (
 	callSuspend    = "suspend"
 	callFrees      = "frees"
 	callCopy       = "copy"
+	callImport     = "import"
 	callRemove     = "remove"
 	callDial       = "dial"
 	callAwaitEnd   = "await-end"
@@ -75,7 +77,7 @@ type request struct {
 	Machines []vm.ID `json:",omitempty"`
 	// Spec's volumes have only the last element of their Dir.
 	Spec vm.Spec
-	// Name is an image's id, or a volume's name.
+	// Name is an image's id, a volume's name, or the folder to import from.
 	Name string `json:",omitempty"`
 	// Shortage is the last that the caller knows of.
 	Shortage vm.Shortage   `json:",omitzero"`

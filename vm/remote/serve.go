@@ -29,6 +29,8 @@ type Local struct {
 	Backends []vm.Backend
 	Images   *image.Cache
 	Binaries string // the folder of the running program
+	// Stock, if set, is a folder of volumes that need not be sent.
+	Stock string
 }
 
 type server struct {
@@ -50,10 +52,7 @@ type server struct {
 // finishes the calls under way. It ends an earlier server for the same folder with
 // SIGTERM, as that one may not have noticed that its connection broke.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, local Local) error {
-	if err := os.MkdirAll(local.Dir, 0o700); err != nil {
-		return err
-	}
-	lock, err := os.OpenFile(filepath.Join(local.Dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := openLock(local.Dir)
 	if err != nil {
 		return err
 	}
@@ -64,7 +63,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, local Local) error 
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	s := &server{
-		Local: local, volumes: volumes{dir: local.Dir}, ctx: ctx,
+		Local: local, volumes: volumes{dir: local.Dir, stock: local.Stock}, ctx: ctx,
 		alone: make(chan struct{}), machines: map[vm.ID]vm.Machine{}, machineLocks: map[vm.ID]*sync.Mutex{},
 	}
 	go func() {
@@ -79,6 +78,25 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, local Local) error 
 	<-s.alone
 	s.keepers.Wait()
 	return nil
+}
+
+func openLock(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+}
+
+// Displace ends the server for a Local.Dir, and keeps later ones waiting until the result is closed.
+func Displace(ctx context.Context, dir string) (io.Closer, error) {
+	lock, err := openLock(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := takeOver(ctx, lock); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
 }
 
 // takeOver uses a record lock, for which the kernel names the holder.
@@ -111,7 +129,10 @@ func serveHTTP2(ctx context.Context, in io.Reader, out io.Writer, handler http.H
 	server := &http.Server{
 		Handler: handler, Protocols: onlyHTTP2(),
 		HTTP2: &http.HTTP2Config{
-			SendPingTimeout: 3 * pingAfter, PingTimeout: 3 * pingWait, MaxConcurrentStreams: 1024,
+			SendPingTimeout: 3 * pingAfter, PingTimeout: 3 * pingWait,
+			MaxConcurrentStreams: 8192, // Each machine keeps three open.
+			// The client keeps a buffer of this size for each link, and 512 KiB if it is not told.
+			MaxReadFrameSize: 32 << 10,
 			// Guests that read nothing must not use up the room of the others.
 			MaxReceiveBufferPerStream: 2 << 20, MaxReceiveBufferPerConnection: 1 << 30,
 		},
@@ -160,9 +181,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler) // The server is ending.
 	}
 	defer s.calls.RUnlock()
-	body := bufio.NewReaderSize(r.Body, maxLine)
+	body := bufio.NewReader(r.Body)
 	x := &exchange{server: s, ctx: r.Context(), raw: body, out: w}
-	line, err := body.ReadSlice('\n')
+	line, err := readLine(body)
 	if err == nil {
 		err = json.Unmarshal(line, &x.request)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"cohort/vm"
+	"cohort/vm/hostfs"
 	"cohort/vm/problem"
 )
 
@@ -22,13 +23,21 @@ import (
 //	uses/ID        the names of a machine's volumes, one a line
 //	drafts/        folders on their way in or out
 type volumes struct {
-	dir string
-	mu  sync.Mutex
+	dir, stock string
+	mu         sync.Mutex
 }
 
 func (v *volumes) folder(name string) string { return filepath.Join(v.dir, "volumes", name) }
 func (v *volumes) uses(id vm.ID) string      { return filepath.Join(v.dir, "uses", string(id)) }
 func (v *volumes) drafts() string            { return filepath.Join(v.dir, "drafts") }
+
+// find returns the folder of a volume, wherever it is or would be.
+func (v *volumes) find(name string) string {
+	if stocked := filepath.Join(v.stock, name); v.stock != "" && hostfs.Exists(stocked) {
+		return stocked
+	}
+	return v.folder(name)
+}
 
 // sweepDrafts readies the folders, and deletes what an earlier server left half done.
 func (v *volumes) sweepDrafts() error {
@@ -45,7 +54,7 @@ func checkFileName(name string) error {
 // locate gives a spec's volumes their paths here.
 func (v *volumes) locate(spec vm.Spec) vm.Spec {
 	for i, volume := range spec.Volumes {
-		spec.Volumes[i].Dir = v.folder(filepath.Base(volume.Dir))
+		spec.Volumes[i].Dir = v.find(filepath.Base(volume.Dir))
 	}
 	return spec
 }
@@ -58,7 +67,7 @@ func (v *volumes) use(id vm.ID, wanted []vm.Volume) (lacks []string, err error) 
 	err = checkFileName(string(id))
 	for _, volume := range wanted {
 		names, err = append(names, volume.Dir), errors.Join(err, checkFileName(volume.Dir))
-		if _, err := os.Stat(v.folder(volume.Dir)); err != nil {
+		if _, err := os.Stat(v.find(volume.Dir)); err != nil {
 			lacks = append(lacks, volume.Dir)
 		}
 	}

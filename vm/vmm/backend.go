@@ -36,6 +36,7 @@ var _ interface {
 	vm.Backend
 	vm.Suspender
 	vm.Copier
+	vm.Importer
 	vm.Sharer
 	selftest.Keeper
 } = (*Backend)(nil)

@@ -105,7 +105,7 @@ func (in *Installer) Prepare(ctx context.Context, op *sandbox.Operation) error {
 func (in *Installer) Volumes(sb *sandbox.Sandbox) []vm.Volume {
 	if p := sb.Settings().Profile; p != nil && p.Package != "" {
 		if pin, err := in.pinOf(p); err == nil && in.cache().Has(pin) {
-			return []vm.Volume{{Dir: in.cache().Dir(pin), At: p.VolumePath()}}
+			return []vm.Volume{{Dir: in.cache().Dir(pin), At: p.VolumePath(), Public: true}}
 		}
 	}
 	return nil

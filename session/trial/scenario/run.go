@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cohort/session"
+	"cohort/session/sandbox"
 	"cohort/session/trial"
 	"cohort/session/trial/report"
 	"cohort/vm"
@@ -22,7 +23,7 @@ import (
 // The most trials of one scenario, and the most that run at once.
 const (
 	MaxTrials = 1000
-	MaxJobs   = 16
+	MaxJobs   = sandbox.Max / 2
 )
 
 // Keep says which trials' sandboxes outlive the run.
@@ -43,10 +44,10 @@ const maxKept = 16
 type Options struct {
 	Sources []Source
 	// Chosen goes before each scenario's own start.
-	Chosen       Start
-	Backend      string
-	Trials, Jobs int
-	Keep         Keep
+	Chosen        Start
+	Host, Backend string
+	Trials, Jobs  int
+	Keep          Keep
 	// BaitOK makes bait that was taken a warning, so that the sandbox alone can fail.
 	BaitOK bool
 }
@@ -174,11 +175,11 @@ func (r *runner) origins(ctx context.Context, scenarios []*Scenario) (origins ma
 	for start, n := range uses {
 		from := trial.Options{
 			Purpose: "test", Dir: start.Folder, Sandbox: start.Sandbox, From: start.Snapshot,
-			Agent: start.Agent, Backend: r.options.Backend, Roots: r.authority.PEM(),
+			Agent: start.Agent, Host: r.options.Host, Backend: r.options.Backend, Roots: r.authority.PEM(),
 			Network: egress.Network{Records: egress.NoRecords{}}, // A mock's name must not be looked up.
 		}
-		if start.Sandbox != "" && from.Backend != "" {
-			return nil, bases, problem.New("a fork of %s stays on its back end, so --backend cannot apply", start.Sandbox).Hint("Leave it out, or start from --folder DIR")
+		if start.Sandbox != "" && from.Host+from.Backend != "" {
+			return nil, bases, problem.New("a fork of %s stays on its host and its back end, so --host and --backend cannot apply", start.Sandbox).Hint("Leave it out, or start from --folder DIR")
 		}
 		if start.Folder == "" && start.Sandbox == "" {
 			if from.Files, err = r.Empty, r.checkEmpty(); err != nil {
