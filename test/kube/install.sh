@@ -4,13 +4,14 @@ kubernetes_version=1.34
 conda=$programs/kubernetes-$kubernetes_version
 containerd=$programs/containerd
 
-installed() { [ -e "$conda/complete" ] && [ -e "$containerd/complete" ]; }
+installed() { [ -e "$conda/complete" ] && [ -e "$containerd/complete" ] && [ -e "$containerd/usr/bin/runsc" ]; }
 
 install_programs() {
 	"$here/../../.ci/install" cluster
 	mkdir -p "$programs"
 	[ -e "$conda/complete" ] || install_kubernetes
 	[ -e "$containerd/complete" ] || install_containerd
+	[ -e "$containerd/usr/bin/runsc" ] || ln -sf "$("$here/../../vm/enclosed/podtest/runsc.sh" "$programs/runsc")" "$containerd/usr/bin/runsc"
 }
 
 install_kubernetes() {
