@@ -61,7 +61,7 @@ func (c *carrier) wake() {
 // awaitFirstByte closes the carrier and fails with errSilent if none comes in time.
 func (c *carrier) awaitFirstByte(limit time.Duration) error {
 	hangUp := time.AfterFunc(limit, c.close)
-	_, err := c.frames.in.Peek(1)
+	_, err := c.frames.in.peek(1)
 	if !hangUp.Stop() {
 		return errSilent
 	}
@@ -142,7 +142,7 @@ func (c *carrier) drain() (goesOn bool) {
 	for {
 		if len(c.unwritten) == 0 {
 			var finishing bool
-			if c.buf, finishing = c.due(c.buf[:0]); len(c.buf) == 0 {
+			if c.buf, finishing = c.due(emptied(c.buf)); len(c.buf) == 0 {
 				return !finishing
 			}
 			c.unwritten = c.buf
@@ -163,7 +163,7 @@ func (c *carrier) flush() {
 	}
 	defer c.writing.Unlock()
 	if c.direct != nil && len(c.unwritten) == 0 {
-		c.buf = c.buf[:0]
+		c.buf = emptied(c.buf)
 		for had := -1; had < len(c.buf) && len(c.buf) < MaxBatch+maxFrame; {
 			had = len(c.buf)
 			c.buf, _ = c.due(c.buf)

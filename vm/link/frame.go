@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -65,22 +64,22 @@ func (f frame) appendTo(b []byte) []byte {
 
 // frameReader finds frames among padding and junk.
 type frameReader struct {
-	in *bufio.Reader
+	in readBuffer
 	// skipped counts the bytes that were in no frame. The caller may reset it.
 	skipped int
 }
 
 func newFrameReader(r io.Reader) *frameReader {
-	return &frameReader{in: bufio.NewReaderSize(r, 4*maxFrame)}
+	return &frameReader{in: readBuffer{from: r}}
 }
 
 // next returns a frame whose payload is good until the next call. After
 // errPadding or errDamaged it has skipped some bytes and may be called again.
 func (r *frameReader) next() (frame, error) {
-	if _, err := r.in.Peek(1); err != nil {
+	if _, err := r.in.peek(1); err != nil {
 		return frame{}, err
 	}
-	held, _ := r.in.Peek(r.in.Buffered())
+	held := r.in.held
 	switch held[0] {
 	case 0:
 		return r.skip(len(held)-len(bytes.TrimLeft(held, "\x00")), errPadding)
@@ -94,7 +93,7 @@ func (r *frameReader) next() (frame, error) {
 }
 
 func (r *frameReader) decode() (frame, error) {
-	b, err := r.in.Peek(headerSize)
+	b, err := r.in.peek(headerSize)
 	if err != nil {
 		return frame{}, err
 	}
@@ -102,16 +101,16 @@ func (r *frameReader) decode() (frame, error) {
 	if string(b[:4]) != magic || size > maxFrame || crc32.Checksum(b[:36], castagnoli) != be.Uint32(b[36:]) {
 		return r.skip(1, errDamaged)
 	}
-	if b, err = r.in.Peek(size); err != nil {
+	if b, err = r.in.peek(size); err != nil {
 		return frame{}, err
 	}
 	if crc32.Checksum(b[headerSize:], castagnoli) != be.Uint32(b[32:]) {
 		// The frame may have been cut short, so the next may begin inside it.
-		_, _ = r.in.Discard(headerSize)
+		r.in.discard(headerSize)
 		r.skipped += size // the checksum was paid for in full
 		return frame{}, errDamaged
 	}
-	_, _ = r.in.Discard(size)
+	r.in.discard(size)
 	return frame{
 		kind: frameKind(b[4]), version: b[5],
 		epoch: be.Uint64(b[8:]), offset: be.Uint64(b[16:]), ack: be.Uint64(b[24:]),
@@ -120,7 +119,7 @@ func (r *frameReader) decode() (frame, error) {
 }
 
 func (r *frameReader) skip(n int, why error) (frame, error) {
-	_, _ = r.in.Discard(n)
+	r.in.discard(n)
 	r.skipped += n
 	return frame{}, why
 }

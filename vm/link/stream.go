@@ -148,6 +148,10 @@ func (s *stream) acknowledge(ack uint64) error {
 	}
 	if s.err == nil && ack > s.acked {
 		s.kept.Next(int(ack - s.acked))
+		// The room that a burst took goes back once the link is quiet.
+		if s.kept.Len() == 0 && ack-s.acked <= smallWrite && s.kept.Cap() > quietSize {
+			s.kept = bytes.Buffer{}
+		}
 		s.acked, s.sent = ack, max(s.sent, ack)
 		s.consumer.roomFreed()
 	}
