@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"strings"
@@ -47,25 +48,48 @@ func thisBoot() string {
 	return string(bytes.TrimSpace(id))
 }
 
-func (db *DB) encodeSpare(tx *Tx) ([]byte, error) {
-	s := spare{Boot: db.boot, Tables: map[string]map[string]json.RawMessage{}}
-	if err := tx.bolt.ForEach(func(name []byte, bucket *bolt.Bucket) error {
-		table := string(name)
-		if !isSpared(Blobs(table)) {
+// An encodedSpare keeps the JSON of each table, as a transaction changes few of them.
+type encodedSpare struct {
+	whole  []byte
+	tables map[Blobs][]byte
+}
+
+// encodeSpare needs db.writing.
+func (db *DB) encodeSpare(tx *Tx) (encodedSpare, error) {
+	boot, _ := json.Marshal(db.boot) // A string always can be.
+	s := encodedSpare{fmt.Appendf(make([]byte, 0, len(db.spare.whole)+4096), `{"boot":%s,"tables":{`, boot), map[Blobs][]byte{}}
+	err := tx.bolt.ForEach(func(name []byte, bucket *bolt.Bucket) (err error) {
+		table := Blobs(name)
+		if !isSpared(table) {
 			return nil
 		}
-		s.Tables[table] = map[string]json.RawMessage{}
-		return bucket.ForEach(func(key, record []byte) (err error) {
-			if table == string(Panes) {
-				record, err = withoutOffset(key, record)
-			}
-			s.Tables[table][string(key)] = record
-			return err
-		})
+		encoded := db.spare.tables[table]
+		if encoded == nil || tx.touched[table] {
+			encoded, err = encodeTable(table, bucket)
+		}
+		if len(s.tables) > 0 {
+			s.whole = append(s.whole, ',')
+		}
+		quoted, _ := json.Marshal(table)
+		s.tables[table], s.whole = encoded, append(append(append(s.whole, quoted...), ':'), encoded...)
+		return err
+	})
+	s.whole = append(s.whole, "}}"...)
+	return s, err
+}
+
+func encodeTable(table Blobs, bucket *bolt.Bucket) ([]byte, error) {
+	records := map[string]json.RawMessage{}
+	if err := bucket.ForEach(func(key, record []byte) (err error) {
+		if table == Blobs(Panes) {
+			record, err = withoutOffset(key, record)
+		}
+		records[string(key)] = record
+		return err
 	}); err != nil {
 		return nil, err
 	}
-	return json.Marshal(s)
+	return json.Marshal(records)
 }
 
 // withoutOffset keeps a busy pane from changing the spare. Without its screen, a
@@ -81,13 +105,10 @@ func withoutOffset(key, record []byte) ([]byte, error) {
 
 // writeSpare leaves no spare rather than an old one, which could bring back a
 // revoked lease. The next transaction tries again. The caller holds db.writing.
-func (db *DB) writeSpare(data []byte) {
-	if bytes.Equal(data, db.spare) {
-		return
-	}
-	path := SparePath(db.path)
-	if db.spare = data; hostfs.WriteUnsynced(path, data) != nil {
-		db.spare = nil
+func (db *DB) writeSpare(spare encodedSpare) {
+	path, same := SparePath(db.path), bytes.Equal(spare.whole, db.spare.whole)
+	if db.spare = spare; !same && hostfs.WriteUnsynced(path, spare.whole) != nil {
+		db.spare = encodedSpare{}
 		os.Remove(path)
 	}
 }
@@ -145,5 +166,7 @@ func (s spare) rebuild(path string) error {
 
 // touch notes a change to a table.
 func (tx *Tx) touch(table Blobs) {
-	tx.outdatesSpare = tx.outdatesSpare || isSpared(table)
+	if isSpared(table) {
+		tx.touched[table] = true
+	}
 }

@@ -136,3 +136,20 @@ func TestRepairLeavesANewerDatabaseAlone(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTheSpareFollowsEachTableAndNoFailedTransaction(t *testing.T) {
+	path := filled(t, busySession)
+	db := reopen(t, path)
+	refused := errors.New("refused")
+	if err := db.Update(func(tx *Tx) error { return errors.Join(Sandboxes.Delete(tx, "app-3"), refused) }); !errors.Is(err, refused) {
+		t.Fatal(err)
+	}
+	must(t, db.Update(func(tx *Tx) error { return Garbage.Clear(tx) }))
+	must(t, db.Update(func(tx *Tx) error { return Panes.Delete(tx, "7") }))
+	must(t, db.Update(func(tx *Tx) error { return pins.Put(tx, "codex", "2.0.0") }))
+	want := readRecords(t, db)
+	must(t, errors.Join(db.Close(), os.Remove(path), Repair(path)))
+	if got := readRecords(t, reopen(t, path)); !reflect.DeepEqual(got, want) {
+		t.Errorf("the repair gave %+v, want %+v", got, want)
+	}
+}

@@ -21,14 +21,14 @@ type DB struct {
 	boot string
 	size atomic.Int64 // the most that the file has had
 
-	writing sync.Mutex // makes the spare change in the order of the transactions
-	spare   []byte     // as it was last written, or nil
+	writing sync.Mutex   // makes the spare change in the order of the transactions
+	spare   encodedSpare // as it was last written, or the zero one
 }
 
 // Tx is one transaction: its changes are all made, durably, or none is.
 type Tx struct {
-	bolt          *bolt.Tx
-	outdatesSpare bool
+	bolt    *bolt.Tx
+	touched map[Blobs]bool // the tables in the spare that it has changed
 }
 
 // Open opens or creates the database and brings its schema up to date. A file
@@ -42,11 +42,9 @@ func Open(path string) (*DB, error) {
 		return nil, fmt.Errorf("cannot open %s: %w", path, err)
 	}
 	db := &DB{bolt: file, path: path, boot: thisBoot()}
-	db.spare, _ = os.ReadFile(SparePath(path)) // If there is none, it is written next.
-	if err := db.Update(func(tx *Tx) error {
-		tx.outdatesSpare = true // The last daemon may have died before writing it.
-		return migrate(tx, migrations)
-	}); err != nil {
+	// Its tables are all encoded again, since the last daemon may have died before writing it.
+	db.spare.whole, _ = os.ReadFile(SparePath(path))
+	if err := db.Update(func(tx *Tx) error { return migrate(tx, migrations) }); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot upgrade %s: %w", path, err), db.Close())
 	}
 	return db, nil
@@ -95,7 +93,7 @@ func (db *DB) Update(write func(*Tx) error) error {
 	}
 	spare := db.spare
 	if err := update(db.bolt, func(tx *Tx) (err error) {
-		if err = write(tx); err == nil && (tx.outdatesSpare || spare == nil) {
+		if err = write(tx); err == nil && (len(tx.touched) > 0 || spare.tables == nil) {
 			if spare, err = db.encodeSpare(tx); err != nil {
 				return damaged(db.path, err)
 			}
@@ -111,7 +109,7 @@ func (db *DB) Update(write func(*Tx) error) error {
 
 func update(file *bolt.DB, write func(*Tx) error) error {
 	err := file.Update(func(tx *bolt.Tx) error {
-		if err := write(&Tx{bolt: tx}); err != nil {
+		if err := write(&Tx{bolt: tx, touched: map[Blobs]bool{}}); err != nil {
 			return err
 		}
 		// bbolt makes a node of each page that changes, and would sync twice even for none.
