@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -16,8 +17,9 @@ import (
 	"cohort/vm/problem"
 )
 
-// useDelay is how long uses are counted before they are shown and saved.
-const useDelay = 250 * time.Millisecond
+// useDelay is how long uses are counted before they are shown and saved. The ledger
+// is saved whole, so each sandboxesPerDelay add as much again.
+const useDelay, sandboxesPerDelay = 250 * time.Millisecond, 50
 
 // A Broker holds the leases of every sandbox, by the sandbox's name.
 //
@@ -32,7 +34,9 @@ type Broker struct {
 	close   context.CancelFunc
 	timers  sync.WaitGroup // timers that have fired and are at work
 
-	saving sync.Mutex // orders saves, which run outside mu
+	saving sync.Mutex   // orders saves, which run outside mu
+	asked  atomic.Int64 // counts the calls of Flush
+	saved  int64        // how many of those the stored ledger covers; guarded by saving
 
 	mu        sync.Mutex
 	sandboxes map[string]*sandbox
@@ -208,7 +212,7 @@ func (b *Broker) List() []Lease {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	leases := []Lease{}
+	leases := make([]Lease, 0, len(b.sandboxes))
 	for l := range b.leases {
 		if len(l.credentials) > 0 {
 			leases = append(leases, b.describe(l, now))
@@ -222,11 +226,17 @@ func (b *Broker) List() []Lease {
 
 // Flush saves the counts of uses now. They are also saved soon after each use.
 func (b *Broker) Flush() error {
+	own := b.asked.Add(1)
 	b.saving.Lock()
 	defer b.saving.Unlock()
+	if b.saved >= own {
+		return nil // Callers that have waited together share one save.
+	}
+	covered := b.asked.Load()
 	if err := b.storage.SaveLeases(b.ledger()); err != nil {
 		return fmt.Errorf("cannot save the leases: %w", err)
 	}
+	b.saved = covered
 	return nil
 }
 
@@ -335,7 +345,7 @@ func (b *Broker) after(delay time.Duration, work func()) *time.Timer {
 
 func (b *Broker) saveSoon() {
 	if b.useTimer == nil {
-		b.useTimer = b.after(useDelay, func() {
+		b.useTimer = b.after(useDelay*time.Duration(1+len(b.sandboxes)/sandboxesPerDelay), func() {
 			// If this save fails, the next one has these counts too.
 			_ = b.update(func() error {
 				b.useTimer = nil

@@ -245,12 +245,13 @@ func (b *Broker) endTerm(l *lease) {
 	if renew {
 		_ = b.read(l.Secret) // a failure shows as the lease's problem
 	}
-	// A term that fails to be saved only ends sooner for the next daemon.
-	_ = b.update(func() error {
-		l.stopTimer()
-		if renew && l.Expires.Equal(ended) {
-			l.Expires = time.Time{}
-		}
-		return nil
-	})
+	defer b.changed()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l.stopTimer()
+	if renew && l.Expires.Equal(ended) {
+		l.Expires = time.Time{}
+	}
+	b.updateTerms(time.Now())
+	b.saveSoon() // A term that is not saved only ends sooner for the next daemon.
 }
