@@ -45,7 +45,9 @@ func (m *Manager) State() State {
 	}
 	// The panes come first, so that none is of a sandbox too new to be listed.
 	state.Panes, state.Layout = m.Panes.All()
-	for _, sb := range m.Sandboxes.All() {
+	sandboxes := m.Sandboxes.All()
+	state.Sandboxes = slices.Grow(state.Sandboxes, len(sandboxes))
+	for _, sb := range sandboxes {
 		state.Sandboxes = append(state.Sandboxes, m.describe(sb))
 		request := sb.Project.Question()
 		if request != nil && !slices.ContainsFunc(state.Trust, func(r project.TrustRequest) bool { return r.Project == request.Project }) {

@@ -145,8 +145,9 @@ func (a *Access) Hide(sb *sandbox.Sandbox, on bool) { a.of(sb).hidden.Store(on) 
 
 // shownNames leaves out the sandboxes that are hidden, and those that are being removed.
 func (a *Access) shownNames() map[string]bool {
-	shown := map[string]bool{}
-	for _, sb := range a.Sandboxes.All() {
+	sandboxes := a.Sandboxes.All()
+	shown := make(map[string]bool, len(sandboxes))
+	for _, sb := range sandboxes {
 		shown[sb.Name] = !a.of(sb).hidden.Load()
 	}
 	return shown

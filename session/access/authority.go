@@ -30,10 +30,14 @@ func (a *Access) collectAuthorities() error {
 	a.caMu.Lock()
 	defer a.caMu.Unlock()
 	entries, err := os.ReadDir(a.Home.Keys())
+	trusted := map[string]bool{}
+	for _, sb := range a.Sandboxes.All() {
+		trusted[a.authorityFile(sb.Record().Authority)] = true
+	}
 	for _, entry := range entries {
 		path := filepath.Join(a.Home.Keys(), entry.Name())
 		isAuthority, _ := filepath.Match(filepath.Base(a.authorityFile("*")), entry.Name())
-		if isAuthority && len(a.Sandboxes.Where(func(sb *sandbox.Sandbox) bool { return a.authorityFile(sb.Record().Authority) == path })) == 0 {
+		if isAuthority && !trusted[path] {
 			err = errors.Join(err, os.Remove(path))
 		}
 	}

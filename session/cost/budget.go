@@ -3,6 +3,7 @@ package cost
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"cohort/session/config"
@@ -111,7 +112,9 @@ func (c *Costs) Summary() Summary {
 	for dir, t := range today.Projects {
 		s.Projects[dir], _ = t.total(c.Projects.User().Prices)
 	}
-	for _, sb := range c.Sandboxes.All() {
+	sandboxes := c.Sandboxes.All()
+	s.Sandboxes = slices.Grow(s.Sandboxes, len(sandboxes))
+	for _, sb := range sandboxes {
 		s.Sandboxes = append(s.Sandboxes, c.budget(sb))
 	}
 	return s

@@ -27,10 +27,8 @@ func (ps *Panes) Attach(_ context.Context, op *sandbox.Operation) error {
 	}
 	ps.edit(func() {
 		ps.behind.Set(conn, map[*pane]bool{})
-		for _, p := range ps.sorted() {
-			if p.sandbox == op.Sandbox {
-				ps.follow(conn, p)
-			}
+		for _, p := range ps.sorted(func(p *pane) bool { return p.sandbox == op.Sandbox }) {
+			ps.follow(conn, p)
 		}
 	})
 	conn.Go(func() {

@@ -10,7 +10,6 @@ package pane
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,7 +25,7 @@ import (
 	"cohort/vm/problem"
 )
 
-const maxPanes = 256
+const maxPanes = 4000
 
 // Agents is the agent that each guest is ready to run.
 type Agents interface {
@@ -89,22 +88,28 @@ func (ps *Panes) get(id layout.PaneID) (*pane, error) {
 	return nil, problem.New("there is no pane %d", id).Hint("`cohort pane ls` lists them")
 }
 
-// sorted lists the panes by id. The caller holds ps.mu.
-func (ps *Panes) sorted() []*pane {
-	return slices.SortedFunc(maps.Values(ps.byID), func(a, b *pane) int { return cmp.Compare(a.id, b.id) })
+// sorted lists the panes that match, by id. The caller holds ps.mu.
+func (ps *Panes) sorted(match func(*pane) bool) (panes []*pane) {
+	for _, p := range ps.byID {
+		if match(p) {
+			panes = append(panes, p)
+		}
+	}
+	slices.SortFunc(panes, func(a, b *pane) int { return cmp.Compare(a.id, b.id) })
+	return panes
 }
 
 // all returns the panes and their layout at one instant.
 func (ps *Panes) all() ([]*pane, deckRecord) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	return ps.sorted(), deckRecord{Layout: ps.deck.Layout.Clone(), LastPane: ps.deck.LastPane}
+	return ps.sorted(func(*pane) bool { return true }), deckRecord{Layout: ps.deck.Layout.Clone(), LastPane: ps.deck.LastPane}
 }
 
 func (ps *Panes) of(sb *sandbox.Sandbox) []*pane {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	return slices.DeleteFunc(ps.sorted(), func(p *pane) bool { return p.sandbox != sb })
+	return ps.sorted(func(p *pane) bool { return p.sandbox == sb })
 }
 
 // All describes the panes, by id, and says where they are.
@@ -117,6 +122,7 @@ func (ps *Panes) All() ([]Info, layout.Layout) {
 func (ps *Panes) Of(sb *sandbox.Sandbox) []Info { return describeAll(ps.of(sb)) }
 
 func describeAll(panes []*pane) (infos []Info) {
+	infos = slices.Grow(infos, len(panes))
 	for _, p := range panes {
 		infos = append(infos, p.describe())
 	}

@@ -100,7 +100,8 @@ func (ps *Panes) Save() error {
 	if err == nil {
 		err = ps.DB.Update(func(tx *store.Tx) error {
 			gone := func(stored store.Pane) bool {
-				return !slices.ContainsFunc(panes, func(p *pane) bool { return int(p.id) == stored.ID })
+				_, found := slices.BinarySearchFunc(panes, stored.ID, func(p *pane, id int) int { return cmp.Compare(int(p.id), id) })
+				return !found
 			}
 			return cmp.Or(store.ReplacePanes(tx, gone, saved), storedDeck.Put(tx, deck))
 		})

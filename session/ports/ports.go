@@ -96,6 +96,9 @@ func (ps *Ports) List(conn *sandbox.Conn) (ports []Port) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	listening, forwards := ps.listening.Get(conn), ps.forwards.Get(conn)
+	if len(listening.ports)+len(forwards) == 0 {
+		return nil
+	}
 	numbers := slices.AppendSeq(slices.Clone(listening.ports), maps.Keys(forwards))
 	slices.Sort(numbers)
 	for _, number := range slices.Compact(numbers) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"time"
+	"unique"
 
 	"cohort/session/events"
 	"cohort/vm"
@@ -21,8 +22,8 @@ const (
 // A guest with a kernel of its own has a clock of its own, which stands still while its
 // VM is paused, and while the host sleeps. That may be another host than the daemon's.
 type clock struct {
-	checking sync.Mutex // Two corrections at once would add up.
-	setup    link.Setup
+	checking sync.Mutex            // Two corrections at once would add up.
+	roots    unique.Handle[string] // for a guest whose clock only a Setup sets. They can be large, and forks have the same.
 	woke     events.Signal
 }
 
@@ -70,7 +71,7 @@ func (c *Conn) keepClock() {
 			active, rested = nil, time.After(clockPeriod)
 		case <-c.clock.woke:
 			if !c.checkClock(ctx) {
-				_, _ = c.Link.Setup(ctx, c.clock.setup) // That sets it too. A failure ends the link.
+				_, _ = c.Link.Setup(ctx, link.Setup{Hostname: c.Sandbox.Name, CA: []byte(c.clock.roots.Value())}) // That sets it too. A failure ends the link.
 			}
 		}
 	}

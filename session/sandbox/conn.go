@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"cohort/session/background"
 	"cohort/session/callback"
@@ -95,9 +96,9 @@ func (op *Operation) connectThrough(gateway *egress.Gateway, roots []byte) error
 	sb := op.Sandbox
 	op.Step("Waiting for the guest")
 	conn := &Conn{Sandbox: sb, Machine: sb.machine, Written: map[string]int64{}, Printed: events.NewSignal(), Active: events.NewSignal(), gateway: gateway, work: background.New(op.ctx)}
-	conn.clock.setup, conn.clock.woke = link.Setup{Hostname: sb.Name, CA: roots}, events.NewSignal()
+	conn.clock.roots, conn.clock.woke = unique.Make(string(roots)), events.NewSignal()
 	sb.shortage.edit(func() { sb.shortage.connected = true })
-	status, err := conn.greet(conn.clock.setup)
+	status, err := conn.greet(link.Setup{Hostname: sb.Name, CA: roots})
 	if err != nil {
 		conn.close()
 		return cmp.Or(sb.checkAnswers(), fmt.Errorf("the guest did not come up: %w%s", err, consoleTail(sb.machine)))

@@ -11,8 +11,12 @@ func (s *Sandboxes) CheckFree(names ...string) error {
 			return problem.New("there is already a sandbox %s", name).Hint("Choose another name, or remove it with `cohort rm %s`", name)
 		}
 	}
-	if len(s.All())+len(names) > maxSandboxes {
-		return problem.New("a session has at most %d sandboxes", maxSandboxes).Hint("`cohort rm NAME` removes one")
+	return checkRoom(len(s.All()) + len(names))
+}
+
+func checkRoom(wanted int) error {
+	if wanted > Max {
+		return problem.New("a session has at most %d sandboxes", Max).Hint("`cohort rm NAME` removes one")
 	}
 	return nil
 }

@@ -35,6 +35,15 @@ func NameAfter(text string) string {
 	return name
 }
 
+// listNames keeps a message short, however many sandboxes there are.
+func listNames(names []string) string {
+	const most = 12
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more, which `cohort ls` shows", strings.Join(names[:most], ", "), len(names)-most)
+}
+
 // firstFree returns name, or else the first of name-2, name-3… that is not taken.
 func firstFree(name string, taken func(string) bool) string {
 	candidate := name

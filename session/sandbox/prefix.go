@@ -51,7 +51,7 @@ func (s *Sandboxes) FullName(typed string) (string, error) {
 	}); err != nil {
 		return "", err
 	}
-	switch all := strings.Join(names, ", "); {
+	switch all := listNames(names); {
 	case slices.Contains(removed, typed):
 		return "", problem.New("there is no sandbox %q: it has been removed", typed).Hint("To mean another, type more of its name: %s", all)
 	case isProject:

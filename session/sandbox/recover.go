@@ -22,7 +22,7 @@ func (s *Sandboxes) Load() error {
 		if err := errors.Join(backendErr, err); err != nil {
 			return err
 		}
-		s.byName[record.Name] = s.newSandbox(Draft{Record: record, Project: p, Backend: backend})
+		s.insert(s.newSandbox(Draft{Record: record, Project: p, Backend: backend}))
 	}
 	return nil
 }

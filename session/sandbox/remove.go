@@ -71,6 +71,6 @@ func (op *Operation) forget() {
 		s.Events.Report("", forget(sb))
 	}
 	s.Events.Mute(sb.Name, false)
-	s.Events.Edit(&s.mu, func() { delete(s.byName, sb.Name) })
+	s.Events.Edit(&s.mu, func() { s.drop(sb) })
 	s.Projects.UpdateWatch()
 }

@@ -3,10 +3,8 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +19,8 @@ import (
 	"cohort/vm/problem"
 )
 
-const maxSandboxes = 64
+// Max is the most sandboxes that a session has.
+const Max = 1000
 
 // Sandboxes is one session's sandboxes.
 type Sandboxes struct {
@@ -36,6 +35,7 @@ type Sandboxes struct {
 	mu sync.Mutex
 	// byName keeps a removed sandbox until all that went by its name is gone.
 	byName map[string]*Sandbox
+	byAge  []*Sandbox // the same, oldest first
 }
 
 // Get returns the sandbox with the name.
@@ -50,7 +50,7 @@ func (s *Sandboxes) Get(name string) (*Sandbox, error) {
 	if slices.Sort(names); len(names) == 0 {
 		return nil, problem.New("there is no sandbox %q", name).Hint("`cohort up DIR` makes one")
 	}
-	return nil, problem.New("there is no sandbox %q", name).Hint("The sandboxes are: %s", strings.Join(names, ", "))
+	return nil, problem.New("there is no sandbox %q", name).Hint("The sandboxes are: %s", listNames(names))
 }
 
 func (s *Sandboxes) lookUp(name string) *Sandbox {
@@ -72,10 +72,20 @@ func (s *Sandboxes) IsThrowAway(name string) bool {
 func (s *Sandboxes) All() []*Sandbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all := slices.SortedFunc(maps.Values(s.byName), func(a, b *Sandbox) int {
+	return slices.DeleteFunc(slices.Clone(s.byAge), func(sb *Sandbox) bool { return sb.Phase() == PhaseRemoved })
+}
+
+// insert needs s.mu, as does drop.
+func (s *Sandboxes) insert(sb *Sandbox) {
+	at, _ := slices.BinarySearchFunc(s.byAge, sb, func(a, b *Sandbox) int {
 		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.Name, b.Name))
 	})
-	return slices.DeleteFunc(all, func(sb *Sandbox) bool { return sb.Phase() == PhaseRemoved })
+	s.byName[sb.Name], s.byAge = sb, slices.Insert(s.byAge, at, sb)
+}
+
+func (s *Sandboxes) drop(sb *Sandbox) {
+	delete(s.byName, sb.Name)
+	s.byAge = slices.DeleteFunc(s.byAge, func(other *Sandbox) bool { return other == sb })
 }
 
 // Where lists the sandboxes that match, oldest first.
@@ -143,15 +153,15 @@ func (s *Sandboxes) Add(ctx context.Context, draft Draft) (*Operation, error) {
 	if taken(name) {
 		return nil, problem.New("there is already a sandbox %s", name).Hint("Choose another name, such as %s", firstFree(name, taken))
 	}
-	if len(s.byName) >= maxSandboxes {
-		return nil, problem.New("a session has at most %d sandboxes", maxSandboxes).Hint("`cohort rm NAME` removes one")
+	if err := checkRoom(len(s.byName) + 1); err != nil {
+		return nil, err
 	}
 	draft.Record.Name, draft.Record.Created = name, time.Now()
 	sb := s.newSandbox(draft)
 	op, err := sb.enqueue(ctx)
 	if err == nil {
 		sb.operating <- struct{}{}
-		s.byName[name] = sb
+		s.insert(sb)
 	}
 	return op, err
 }

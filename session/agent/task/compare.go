@@ -147,8 +147,7 @@ func (ts *Tasks) Attempt(ctx context.Context, name string) Attempt {
 	if attempt.Changes, err = ts.Workspaces.OwnChanges(ctx, name); err != nil {
 		attempt.Problem = problem.Text(cmp.Or(context.Cause(ctx), err))
 	}
-	panes, _ := ts.Panes.All()
-	attempt.Status = StatusOf(name, sb.Status().State, panes)
+	attempt.Status = StatusOf(name, sb.Status().State, ts.Panes.Of(sb))
 	return attempt
 }
 

@@ -47,7 +47,7 @@ func (g *group) start(ctx context.Context) {
 	g.each(ctx, rest, func(m *member) error { return g.prepare(ctx, m, origin) })
 	g.each(ctx, g.members, func(m *member) error { return g.checkOut(ctx, m.Task) })
 
-	// Several tasks get a window of their own, in which they stand in order.
+	// Several tasks get a window of their own, in which they stand in order. Those that do not fit get more of that name.
 	place := layout.Place{NewWindow: len(g.members) > 1}
 	if place.NewWindow {
 		place.Name = g.Group
@@ -55,7 +55,7 @@ func (g *group) start(ctx context.Context) {
 	for i := range g.members {
 		g.each(ctx, g.members[i:i+1], func(m *member) (err error) {
 			if m.Pane, err = g.session.Panes.Add(m.Sandbox, nil, &store.AgentRun{Prompt: g.Prompt}, place); err == nil {
-				place = layout.Place{With: m.Pane}
+				place = layout.Place{With: m.Pane, Name: place.Name}
 			}
 			return err
 		})

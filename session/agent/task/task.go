@@ -31,8 +31,8 @@ import (
 )
 
 const (
-	// MaxAtOnce is how many times one prompt can be tried.
-	MaxAtOnce      = 16
+	// MaxAtOnce is how many times one prompt can be tried. It leaves room for the user's other sandboxes.
+	MaxAtOnce      = sandbox.Max / 2
 	maxPromptBytes = 100 << 10 // The kernel refuses a longer argument.
 	preparedLabel  = "after-setup"
 )
