@@ -23,8 +23,12 @@ import (
 	"cohort/vm/pipe"
 )
 
-// glanceWait is how long one guest may hold up the overview.
-const glanceWait = 10 * time.Second
+const (
+	// glanceWait is how long one guest may hold up the overview.
+	glanceWait = 10 * time.Second
+	// talliesAtOnce bounds the runs of git on this machine.
+	talliesAtOnce = 64
+)
 
 // Info is what a sandbox is doing. Command, Branch, Changes, CPU and
 // MemoryBytes are the guest's own account, and are zero unless Answered.
@@ -61,8 +65,8 @@ type Monitor struct {
 	Workspaces *changes.Workspaces
 }
 
-// List describes each sandbox. It starts none.
-func (m *Monitor) List(ctx context.Context) []Info {
+// List describes each sandbox, or only those that are named. It starts none.
+func (m *Monitor) List(ctx context.Context, only ...string) []Info {
 	ctx, cancel := context.WithTimeout(ctx, glanceWait)
 	defer cancel()
 	denials := map[string]int64{}
@@ -72,7 +76,8 @@ func (m *Monitor) List(ctx context.Context) []Info {
 		}
 	}
 	var asking sync.WaitGroup
-	sandboxes := m.Sandboxes.All()
+	tallies := make(chan struct{}, talliesAtOnce)
+	sandboxes := m.Sandboxes.Where(func(sb *sandbox.Sandbox) bool { return len(only) == 0 || slices.Contains(only, sb.Name) })
 	all := make([]Info, len(sandboxes))
 	for i, sb := range sandboxes {
 		a := &all[i]
@@ -85,6 +90,8 @@ func (m *Monitor) List(ctx context.Context) []Info {
 			asking.Go(func() {
 				defer fault.Recover("the overview", m.Events.Reporter(sb.Name))
 				a.glance(ctx, conn.Link)
+				tallies <- struct{}{}
+				defer func() { <-tallies }()
 				a.Changes, _ = m.Workspaces.Pair(conn).Tally(ctx) // A count that cannot be had shows as none.
 			})
 		}

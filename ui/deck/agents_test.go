@@ -53,7 +53,7 @@ func (w *world) UndoTurn(_ context.Context, sandbox string, redo bool) (int, err
 	return 1, w.record("undo", sandbox, redo)
 }
 
-func (w *world) Overview(context.Context) []activity.Info {
+func (w *world) Overview(context.Context, ...string) []activity.Info {
 	return []activity.Info{{Sandbox: "api", Answered: true, Command: "go\x1b[2J", CPU: 87, InputTokens: 12_000, OutputTokens: 34}}
 }
 
@@ -143,7 +143,7 @@ func TestSwitchingAgentsAsksFirst(t *testing.T) {
 // watched also records each look at the sandboxes.
 type watched struct{ *world }
 
-func (w watched) Overview(ctx context.Context) []activity.Info {
+func (w watched) Overview(ctx context.Context, _ ...string) []activity.Info {
 	_ = w.record("overview")
 	return w.world.Overview(ctx)
 }

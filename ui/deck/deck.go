@@ -28,8 +28,12 @@ import (
 	"cohort/vm/fault"
 )
 
-// changePeriod is the least time between two looks at the session's state.
-const changePeriod = 40 * time.Millisecond
+// The time between two looks at the session's state is restPerLook times what the
+// last one took, within these bounds. A look at a thousand sandboxes takes milliseconds.
+const (
+	minChangePeriod, maxChangePeriod = 40 * time.Millisecond, 250 * time.Millisecond
+	restPerLook                      = 20
+)
 
 // shared serves all the decks of this process, which has one session.
 var shared view.Shared
@@ -114,6 +118,7 @@ type driver struct {
 	alarm    *time.Timer
 	events   chan view.PaneEventsMsg
 	route    atomic.Pointer[route]
+	lookTime atomic.Int64 // how long the last read of the state took
 	// handled tells the reading goroutine, if it waits, that its event has had its effect.
 	handled     chan struct{}
 	readerWaits bool
@@ -131,7 +136,11 @@ func (d *driver) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case inputMsg:
 		d.readerWaits = true
 	}
-	cmd := d.model.update(time.Now(), msg)
+	now := time.Now()
+	cmd := d.model.update(now, msg)
+	if _, looked := msg.(changedMsg); looked {
+		d.lookTime.Store(int64(time.Since(now)))
+	}
 	if d.ui.Awaited > 0 {
 		return d, cmd
 	}
@@ -206,6 +215,6 @@ func (d *driver) relayChanges(ctx context.Context, watcher *events.Subscriber) {
 		case <-ctx.Done():
 			return
 		}
-		time.Sleep(changePeriod)
+		time.Sleep(min(max(restPerLook*time.Duration(d.lookTime.Load()), minChangePeriod), maxChangePeriod))
 	}
 }

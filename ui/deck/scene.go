@@ -97,15 +97,6 @@ func (m *model) title() string {
 	return "cohort"
 }
 
-// Windows' names get shorter, within these widths, before any tab is left out.
-const minTabName, maxTabName = 8, 20
-
-// A tab is a window's label in the top bar.
-type tab struct {
-	window, x int
-	text      string
-}
-
 func (m *model) brand() string {
 	if m.prefixed {
 		return m.ui.Look.Pill(m.ui.Look.Warning, look.Fit(" "+keys.Label(m.ui.Keys.Prefix), len("cohort")))
@@ -119,66 +110,6 @@ func (m *model) topBar() string {
 		line += t.text
 	}
 	return look.OnBackground(look.Spread(line, alerts, m.ui.Size.X), m.ui.Look.Theme.Surface)
-}
-
-// allTabs returns a tab for each window, with names of at most a width, and their width together.
-func (m *model) allTabs(nameWidth int) (tabs []tab, width int) {
-	l, windows := &m.ui.Look, m.ui.State.Layout.Windows
-	names := make([]string, len(windows))
-	for i := range windows {
-		names[i] = m.grid.WindowName(&windows[i])
-	}
-	for i := range windows {
-		w := &windows[i]
-		text := fmt.Sprintf("%d:%s", i+1, look.Distinct(names[i], names, nameWidth))
-		if i == m.ui.State.Layout.Current {
-			text += "*"
-		}
-		if w.Zoomed {
-			text += "Z"
-		}
-		switch {
-		case i == m.ui.State.Layout.Current:
-			text = look.OnBackground(l.Strong.Render(look.Spaced(text)), l.Theme.Selection)
-		case slices.ContainsFunc(w.Panes(), m.grid.NeedsUser):
-			text = l.Warning.Render(look.Spaced(text + " ▲"))
-		default:
-			text = l.Muted.Render(look.Spaced(text))
-			if signs, _ := m.grid.StatusCounts(w.Panes()); len(signs) > 0 {
-				text += signs[0] + " "
-			}
-		}
-		tabs, width = append(tabs, tab{window: i, text: text}), width+ansi.StringWidth(text)
-	}
-	return tabs, width
-}
-
-// tabs returns those that fit beside the alerts, the current one among them.
-func (m *model) tabs(alerts string) []tab {
-	start, end := ansi.StringWidth(m.brand())+1, m.ui.Size.X-ansi.StringWidth(alerts)-1
-	tabs, width := m.allTabs(maxTabName)
-	for nameWidth := maxTabName - 4; start+width > end && nameWidth >= minTabName; nameWidth -= 4 {
-		tabs, width = m.allTabs(nameWidth)
-	}
-	for {
-		x, fits := start, true
-		for i := range tabs {
-			tabs[i].x = x
-			x += ansi.StringWidth(tabs[i].text)
-			fits = fits && (x <= end || tabs[i].window != m.ui.State.Layout.Current || i == 0)
-		}
-		if fits {
-			return tabs
-		}
-		tabs = tabs[1:]
-	}
-}
-
-func (m *model) clickTab(x int) {
-	t := view.Find(m.tabs(m.alerts()), func(t tab) bool { return x >= t.x && x < t.x+ansi.StringWidth(t.text) })
-	if t.text != "" && m.ui.MayChange() {
-		m.grid.Focus(m.ui.State.Layout.Windows[t.window].Focus)
-	}
 }
 
 // alerts is the right end of the top bar, with the most urgent first.
@@ -215,9 +146,10 @@ func (m *model) alerts() string {
 }
 
 // fitAlerts adds the counts of statuses, the costs and the clock to what is urgent. That gives way, but for its
-// first part, to the current tab and the shortest form of the costs. The counts and the longer forms give way to any tab.
+// first part, to the current tab and the shortest form of the costs. The counts and the longer forms give way to any tab,
+// unless most tabs are off the bar anyway: then only the counts tell of those windows.
 func (m *model) fitAlerts(urgent []string) string {
-	const forBrand, forOneTab = 10, 20
+	const forBrand, forOneTab, crowded = 10, 20, 2
 	var statuses, spent []string
 	clock := []string{m.ui.Look.Muted.Render(m.ui.Now.Format("15:04") + " ")}
 	line := func(spent []string) string { return strings.Join(slices.Concat(urgent, statuses, spent, clock), "  ") }
@@ -232,11 +164,15 @@ func (m *model) fitAlerts(urgent []string) string {
 	if fits(shortest, 0) {
 		spent = shortest
 	}
-	_, forAll := m.allTabs(minTabName)
+	bar := m.tabBar()
+	forAll := bar.width(minTabName, crowded*m.ui.Size.X)
+	if forAll > crowded*m.ui.Size.X {
+		forAll = m.ui.Size.X / 2
+	}
 	for _, statuses = m.grid.StatusCounts(m.ui.State.Layout.Panes()); len(statuses) > 0 && !fits(spent, forBrand+forAll); {
 		statuses = statuses[:len(statuses)-1]
 	}
-	_, forWhole := m.allTabs(maxTabName)
+	forWhole := bar.width(maxTabName, m.ui.Size.X)
 	if i := slices.IndexFunc(forms, func(form string) bool { return fits([]string{form}, forBrand+forWhole) }); i >= 0 {
 		spent = forms[i : i+1]
 	}

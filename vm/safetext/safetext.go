@@ -14,7 +14,7 @@ import (
 // a terminal would obey, or that reorders text, becomes U+FFFD.
 func Rune(r rune) rune {
 	switch {
-	case r == '\t' || r == '\n':
+	case ' ' <= r && r <= '~', r == '\t' || r == '\n':
 		return r
 	case r < ' ':
 		return '␀' + r

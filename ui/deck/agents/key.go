@@ -18,9 +18,7 @@ import (
 
 // missingKey returns the lease of a sandbox's agent if its secret is missing, or else the zero one.
 func missingKey(ui *view.Common, sb session.Sandbox) lease.Lease {
-	return view.Find(ui.State.Leases, func(l lease.Lease) bool {
-		return l.Sandbox == sb.Name && l.Secret == sb.Agent.Secret && l.State == lease.Missing
-	})
+	return ui.MissingLease(sb.Name, sb.Agent.Secret)
 }
 
 // LacksKey reports whether the secret of a sandbox's agent is missing.

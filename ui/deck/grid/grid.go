@@ -147,18 +147,27 @@ func (m *Model) editWindow(edit func(*layout.Layout, *layout.Window)) {
 	m.ui.Refresh()
 }
 
-// fitPanes gives each pane the size of its tile, in every window.
+// fitPanes gives each pane the size of its tile, in every window. A new size wraps a pane's whole
+// history again, so hidden ones get theirs a few at a time. Each is a change, which brings the next SyncMsg.
 func (m *Model) fitPanes() {
-	leads := m.ui.Leads()
-	for _, w := range m.ui.State.Layout.Windows {
-		for _, tile := range w.Tiles(m.area(&w)) {
+	const hiddenAtOnce = 32
+	leads, hidden := m.ui.Leads(), 0
+	for i := range m.ui.State.Layout.Windows {
+		w := &m.ui.State.Layout.Windows[i]
+		for _, tile := range w.Tiles(m.area(w)) {
 			size, p := tile.Inset(1).Size(), m.ui.Pane(tile.Pane)
 			if c := m.copies[tile.Pane]; c != nil {
 				c.mode.Resize(size)
 			}
-			if leads && size.X > 0 && size.Y > 0 && size != image.Pt(p.Cols, p.Rows) {
-				m.ui.Session.Panes.Resize(tile.Pane, size.X, size.Y)
+			if !leads || size.X <= 0 || size.Y <= 0 || size == image.Pt(p.Cols, p.Rows) {
+				continue
 			}
+			if i != m.ui.State.Layout.Current {
+				if hidden++; hidden > hiddenAtOnce {
+					continue
+				}
+			}
+			m.ui.Session.Panes.Resize(tile.Pane, size.X, size.Y)
 		}
 	}
 }

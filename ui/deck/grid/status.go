@@ -96,12 +96,14 @@ func (m *Model) ring(events view.PaneEventsMsg) {
 	}
 }
 
+var newsOfStatus = map[string]string{"blocked": "needs you", "done": "is done", "error": "has failed"}
+
 // announceStatuses calls the user, through the outer terminal, to an agent that
 // has stopped working while they look elsewhere.
 func (m *Model) announceStatuses(old session.State) {
 	for _, was := range old.Panes {
 		p := m.ui.Pane(was.ID)
-		news := map[string]string{"blocked": "needs you", "done": "is done", "error": "has failed"}[p.Status]
+		news := newsOfStatus[p.Status]
 		if news == "" || p.Since.Equal(was.Since) || m.hasFocus(p.ID) && !m.Blurred || m.ui.Now.Sub(m.lastNotify) < alertGap {
 			continue
 		}

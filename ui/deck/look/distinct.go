@@ -46,6 +46,7 @@ func Distinct(name string, others []string, width int) string {
 // partingsOf lists where a name first differs from each of the others. The last comes
 // first, as it tells the name from those that are most like it.
 func partingsOf(chars []rune, others []string) (partings []int) {
+	partsAt := make([]bool, len(chars)+1)
 	for _, other := range others {
 		at := 0
 		for _, r := range other {
@@ -54,13 +55,15 @@ func partingsOf(chars []rune, others []string) (partings []int) {
 			}
 			at++
 		}
-		if at < len(chars) { // Otherwise the other is the same, or has more that tells it apart.
+		partsAt[at] = true
+	}
+	// One that reaches the end is the same, or has more that tells it apart.
+	for at, parts := range slices.Backward(partsAt[:len(chars)]) {
+		if parts {
 			partings = append(partings, at)
 		}
 	}
-	slices.Sort(partings)
-	slices.Reverse(partings)
-	return slices.Compact(partings)
+	return partings
 }
 
 // wordAround lists the places of a word and of the sign before it, outwards from one of them.

@@ -138,6 +138,9 @@ func (m *Model) follow(notices []events.Notice) {
 // announcePorts tells of the ports that have started to listen since the state old.
 func (m *Model) announcePorts(old session.State) {
 	for _, sb := range m.ui.State.Sandboxes {
+		if len(sb.Ports) == 0 {
+			continue
+		}
 		before := view.Find(old.Sandboxes, func(s session.Sandbox) bool { return s.Name == sb.Name }).Ports
 		for _, port := range sb.Ports {
 			switch {

@@ -1,5 +1,5 @@
 // Package overview is the dialog with a table of what each sandbox is doing.
-// It asks the sandboxes only while it is open. Bubble Tea's goroutine owns the model.
+// It asks only those in or near view, and only while it is open. Bubble Tea's goroutine owns the model.
 package overview
 
 import (
@@ -71,10 +71,20 @@ func (m *model) Update(msg tea.Msg) tea.Cmd {
 		m.selected = max(min(m.selected, len(m.ui.State.Sandboxes)-1), 0)
 		if m.ui.WakeAt(m.due); !m.due.IsZero() && !m.ui.Now.Before(m.due) {
 			m.due = time.Time{}
-			return func() tea.Msg { return activitiesMsg(m.ui.Session.Overview(context.Background())) }
+			near := m.near()
+			return func() tea.Msg { return activitiesMsg(m.ui.Session.Overview(context.Background(), near...)) }
 		}
 	}
 	return nil
+}
+
+// near names the sandboxes within a screen of the selected one. Asking runs a command in each.
+func (m *model) near() (names []string) {
+	all, rows := m.ui.State.Sandboxes, m.ui.Body().Dy()
+	for _, sb := range all[max(m.selected-rows, 0):min(m.selected+rows+1, len(all))] {
+		names = append(names, sb.Name)
+	}
+	return names
 }
 
 func (m *model) press(key string) {
@@ -97,13 +107,16 @@ func (m *model) press(key string) {
 func (m *model) leadingPane(sandbox string) pane.Info {
 	best, rank := pane.Info{Sandbox: sandbox}, 0
 	for _, p := range m.ui.State.Panes {
+		if p.Sandbox != sandbox {
+			continue
+		}
 		r := 1
 		if m.grid.NeedsUser(p.ID) {
 			r = 3
 		} else if p.Status != "" || p.Agent != "" {
 			r = 2
 		}
-		if p.Sandbox == sandbox && r > rank {
+		if r > rank {
 			best, rank = p, r
 		}
 	}
@@ -151,21 +164,27 @@ func (m *model) View() look.Box {
 	}
 	fitted := slices.Clone(columns[:n])
 	fitted[1].Width += spare
-	var rows []table.Row
-	for _, sb := range m.ui.State.Sandboxes {
-		rows = append(rows, m.row(sb))
-	}
 	var totals []string
 	if sandboxes := m.ui.State.Sandboxes; len(sandboxes) > 0 {
 		if line := budget.Totals(m.ui, sandboxes[m.selected].Project); line != "" {
 			totals = []string{look.Divider, "  " + look.Clip(line, width-3)}
 		}
 	}
+	// Only the rows that show are made. The selected one is the last of them, unless it is on the first page.
+	height := max(min(len(m.ui.State.Sandboxes), m.ui.Body().Dy()-4-len(totals)), 0)
+	first := max(m.selected+1-max(height, 1), 0)
+	var rows []table.Row
+	for _, sb := range m.ui.State.Sandboxes[first : first+height] {
+		rows = append(rows, m.row(sb))
+	}
+	if height < len(m.ui.State.Sandboxes) {
+		b.FootCorner = l.Muted.Render(fmt.Sprintf(" %d/%d ", m.selected+1, len(m.ui.State.Sandboxes)))
+	}
 	mark := func(row string) string { return l.Row(row[1:], true, width) }
 	styles := table.Styles{Header: l.Muted.PaddingRight(1), Cell: lipgloss.NewStyle().PaddingRight(1), Selected: lipgloss.NewStyle().Transform(mark)}
-	t := table.New(table.WithColumns(fitted), table.WithStyles(styles), table.WithWidth(width), table.WithHeight(max(min(len(rows), m.ui.Body().Dy()-4-len(totals)), 0)+1))
+	t := table.New(table.WithColumns(fitted), table.WithStyles(styles), table.WithWidth(width), table.WithHeight(height+1))
 	table.WithRows(rows)(&t) // New and SetRows would draw them all once more.
-	t.SetCursor(m.selected)
+	t.SetCursor(m.selected - first)
 	b.Lines = slices.Insert(strings.Split(strings.TrimSuffix(t.View(), "\n"), "\n"), 1, look.Divider)
 	b.Lines = append(b.Lines, totals...)
 	return b

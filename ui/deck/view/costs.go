@@ -14,7 +14,7 @@ type Costs interface {
 
 // Budget says how a sandbox stands, or is the zero one.
 func (c *Common) Budget(sandbox string) cost.Budget {
-	return Find(c.State.Costs.Sandboxes, func(b cost.Budget) bool { return b.Sandbox == sandbox })
+	return lookUp(c.State.Costs.Sandboxes, c.index.budgets, sandbox)
 }
 
 // Today says how all sandboxes stand today, and what a project has spent. Nothing wakes the session at midnight.

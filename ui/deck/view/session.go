@@ -83,7 +83,7 @@ type Session struct {
 	SignIn     func(ctx context.Context, sandbox string, on bool) (layout.PaneID, error)
 	UndoTurn   func(ctx context.Context, sandbox string, redo bool) (files int, err error)
 	ForkBefore func(ctx context.Context, sandbox, newName string, turn int) (string, error)
-	Overview   func(context.Context) []activity.Info
+	Overview   func(ctx context.Context, only ...string) []activity.Info
 	// Audit runs an audit that ends with ctx, or with the deck.
 	Audit     func(ctx context.Context, sandbox string, observer audit.Observer) error
 	ConfigDir string

@@ -21,7 +21,6 @@ import (
 	"cohort/session"
 	"cohort/session/events"
 	"cohort/session/layout"
-	"cohort/session/pane"
 	"cohort/ui/deck/keys"
 	"cohort/ui/deck/look"
 	"cohort/vm"
@@ -108,6 +107,8 @@ type Common struct {
 	NextWake   time.Time
 	Refreshed  bool
 	Awaited    int
+
+	index index
 }
 
 // Open shows a dialog.
@@ -161,7 +162,10 @@ func (c *Common) WakeAt(at time.Time) {
 func (c *Common) WakeEvery(period time.Duration) { c.WakeAt(c.Now.Truncate(period).Add(period)) }
 
 // Refresh reads the session's state again. A StateMsg follows.
-func (c *Common) Refresh() { c.State, c.Refreshed = c.Session.State(), true }
+func (c *Common) Refresh() {
+	c.State, c.Refreshed = c.Session.State(), true
+	c.index.build(&c.State)
+}
 
 // Do runs an action, if there is one and this client may.
 func (c *Common) Do(a *keys.Action) tea.Cmd {
@@ -221,28 +225,6 @@ func Find[T any](items []T, match func(T) bool) (found T) {
 		found = items[i]
 	}
 	return found
-}
-
-// Pane returns a pane, or the zero one.
-func (c *Common) Pane(id layout.PaneID) pane.Info {
-	return Find(c.State.Panes, func(p pane.Info) bool { return p.ID == id })
-}
-
-// Focused returns the focused pane, or the zero one.
-func (c *Common) Focused() pane.Info { return c.Pane(c.State.Layout.Focused()) }
-
-// Sandbox returns a sandbox, or the zero one.
-func (c *Common) Sandbox(name string) session.Sandbox {
-	return Find(c.State.Sandboxes, func(s session.Sandbox) bool { return s.Name == name })
-}
-
-// ShortName fits a sandbox's name into a width, and keeps what tells it from the others.
-func (c *Common) ShortName(sandbox string, width int) string {
-	names := make([]string, len(c.State.Sandboxes))
-	for i, sb := range c.State.Sandboxes {
-		names[i] = sb.Name
-	}
-	return look.Distinct(safetext.Line(sandbox), names, width)
 }
 
 // StepLines lists the latest steps of a sandbox's operation, with a bar if their progress is known.
