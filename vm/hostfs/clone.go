@@ -54,11 +54,7 @@ func CloneContent(ctx context.Context, dst, src *os.File) error {
 // it stopped.
 func copyExtent(dst, src *os.File, offset int64) (int64, error) {
 	const most = 32 << 20 // between looks at the context
-	start, err := src.Seek(offset, unix.SEEK_DATA)
-	if err != nil {
-		return 0, err
-	}
-	end, err := src.Seek(start, unix.SEEK_HOLE)
+	start, end, err := findExtent(src, offset)
 	if err != nil {
 		return 0, err
 	}
@@ -69,4 +65,17 @@ func copyExtent(dst, src *os.File, offset int64) (int64, error) {
 	}
 	n, err := io.CopyN(dst, src, min(end-start, most))
 	return start + n, err
+}
+
+// findExtent returns unix.ENXIO if there is none.
+func findExtent(f *os.File, offset int64) (start, end int64, err error) {
+	if start, err = f.Seek(offset, unix.SEEK_DATA); err == nil {
+		end, err = f.Seek(start, unix.SEEK_HOLE)
+	} else if errors.Is(err, unix.EINVAL) { // gVisor's tmpfs does not tell data from holes.
+		start = offset
+		if end, err = f.Seek(0, io.SeekEnd); err == nil && end <= start {
+			err = unix.ENXIO
+		}
+	}
+	return start, end, err
 }
