@@ -48,6 +48,8 @@ func (p Process) open() (handle, error) {
 	fd, err := unix.PidfdOpen(p.PID, unix.PIDFD_NONBLOCK)
 	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 		return nil, os.ErrProcessDone // the pid is free, or now a thread's
+	} else if errors.Is(err, unix.ENOSYS) {
+		return p.openPolled()
 	} else if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
