@@ -16,3 +16,6 @@ var workloadCallsOnArch = []uint32{
 	unix.SYS_LINK, unix.SYS_SYMLINK, unix.SYS_CHMOD, unix.SYS_CHOWN, unix.SYS_LCHOWN, unix.SYS_UTIME, unix.SYS_UTIMES, unix.SYS_GETDENTS,
 	unix.SYS_ALARM, unix.SYS_PAUSE, unix.SYS_EPOLL_CREATE, unix.SYS_EVENTFD, unix.SYS_SIGNALFD, unix.SYS_INOTIFY_INIT,
 }
+
+// ownerCallsOnArch are older spellings of calls in ownerCalls.
+var ownerCallsOnArch = []uint32{unix.SYS_CHOWN, unix.SYS_LCHOWN}

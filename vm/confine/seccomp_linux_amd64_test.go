@@ -48,7 +48,7 @@ func TestWhatX86MayDoARM64MayDoToo(t *testing.T) {
 		calls   []uint32
 	}{
 		"a VMM":      {filter(false, anyPID), allowedOnArch},
-		"a workload": {workloadFilter(), slices.Concat(allowedOnArch, workloadCallsOnArch)},
+		"a workload": {workloadFilter(nil), slices.Concat(allowedOnArch, workloadCallsOnArch)},
 	} {
 		for _, call := range c.calls {
 			if instead, known := onARM64[call]; !known || !permits(c.program, instead) {

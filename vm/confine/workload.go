@@ -63,11 +63,13 @@ func Workload(writable []string) error {
 	if err != nil {
 		return fmt.Errorf("cannot confine the sandbox: %w", err)
 	}
-	return errors.Join(rules.enforce(), installFilter(workloadFilter()))
+	return errors.Join(rules.enforce(), installFilter(workloadFilter(nil)))
 }
 
-func workloadFilter() []unix.SockFilter {
+// workloadFilter looks at the rules in first before its own.
+func workloadFilter(first []unix.SockFilter) []unix.SockFilter {
 	p := []unix.SockFilter{load(offsetArch), skipIfEqual(auditArch, 1, 0), ret(unix.SECCOMP_RET_KILL_PROCESS), load(offsetCall)}
+	p = append(p, first...)
 	for _, call := range slices.Concat(allowed, allowedOnArch, workloadCalls, workloadCallsOnArch) {
 		p = append(p, allow(call)...)
 	}
