@@ -210,7 +210,7 @@ func (l *Launch) mount(stage *os.Root, m Mount) error {
 		if err := unix.Mount(m.Kind, target, m.Kind, 0, strings.TrimSuffix(options, ",")); err != nil {
 			return err
 		}
-		return pinWorkspace(target)
+		return PinWorkspace(target)
 	case "sysfs": // Where the host's is read-only, the kernel refuses any other.
 		return unix.Mount(m.Kind, target, m.Kind, unix.MS_NOSUID|unix.MS_RDONLY, m.Options)
 	default:
@@ -218,10 +218,10 @@ func (l *Launch) mount(stage *os.Root, m Mount) error {
 	}
 }
 
-// pinWorkspace keeps `rm -rf /workspace` from taking the folder in which programs
+// PinWorkspace keeps `rm -rf /workspace` from taking the folder in which programs
 // start, and which the guest watches. The kernel neither removes nor renames a folder
 // that is a mount point in any view of it. This view ends up under the sandbox's /tmp.
-func pinWorkspace(root string) error {
+func PinWorkspace(root string) error {
 	view := filepath.Join(root, "tmp")
 	if err := upper.MakeFolder(view); err != nil {
 		return err

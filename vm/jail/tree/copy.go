@@ -36,7 +36,7 @@ func Copy(from, to *os.File, list *Entry) (err error) {
 		return os.NewSyscallError("mkdir", err)
 	}
 	var c copier
-	if c.links, err = openAt(to, linksName, folderFlags); err != nil {
+	if c.links, err = OpenAt(to, linksName, folderFlags); err != nil {
 		return err
 	}
 	defer c.links.Close()
@@ -112,9 +112,9 @@ func openEntry(dir *os.File, e *Entry) (*os.File, *unix.Stat_t, error) {
 	}
 	var f *os.File
 	if err == nil {
-		f, err = openAt(dir, e.Name, flags)
+		f, err = OpenAt(dir, e.Name, flags)
 	}
-	if isGone(err) {
+	if IsGone(err) {
 		return nil, nil, errReplaced
 	} else if err != nil {
 		return nil, nil, err
@@ -139,7 +139,7 @@ func (c copier) content(src, to *os.File, e *Entry, stat *unix.Stat_t) error {
 		}
 		flags = folderFlags
 	}
-	dst, err := openAt(to, e.Name, flags)
+	dst, err := OpenAt(to, e.Name, flags)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func foldEntry(top, lower *os.File, name string, bottom bool) error {
 		return failed(name, err)
 	}
 	if covers && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-		from, err := openAt(top, name, folderFlags)
+		from, err := OpenAt(top, name, folderFlags)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func foldEntry(top, lower *os.File, name string, bottom bool) error {
 // foldFolder folds from, which is in top and has the stat, into its namesake in lower.
 func foldFolder(top, lower, from *os.File, stat *unix.Stat_t, bottom bool) error {
 	name := from.Name()
-	to, err := openAt(lower, name, folderFlags)
+	to, err := OpenAt(lower, name, folderFlags)
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func removeEntry(parent *os.File, name string) error {
 	if err := unix.Unlinkat(fd(parent), name, 0); !errors.Is(err, unix.EISDIR) {
 		return failed(name, err)
 	}
-	dir, err := openAt(parent, name, folderFlags)
+	dir, err := OpenAt(parent, name, folderFlags)
 	if err != nil {
 		return err
 	}

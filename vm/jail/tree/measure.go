@@ -20,7 +20,7 @@ func Measure(ctx context.Context, dir *os.File, least int64) (int64, error) {
 
 func measure(ctx context.Context, dir *os.File, least int64, depth int) (space int64, err error) {
 	if depth > measureDepth {
-		return 0, errTooDeep
+		return 0, ErrTooDeep
 	}
 	err = eachName(dir, func(name string) error {
 		var stat unix.Stat_t
@@ -29,14 +29,14 @@ func measure(ctx context.Context, dir *os.File, least int64, depth int) (space i
 			space += max(stat.Blocks*512, least) / int64(max(stat.Nlink, 1)) // Each name has its share.
 		} else if err == nil {
 			var inner *os.File
-			if inner, err = openAt(dir, name, folderFlags); err == nil {
+			if inner, err = OpenAt(dir, name, folderFlags); err == nil {
 				defer inner.Close()
 				var within int64
 				within, err = measure(ctx, inner, least, depth+1)
 				space += max(stat.Blocks*512, least) + within
 			}
 		}
-		if isGone(err) {
+		if IsGone(err) {
 			err = nil
 		}
 		if err == nil {

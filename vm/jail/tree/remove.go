@@ -45,7 +45,7 @@ func remove(top, parent *os.File, name string, depth int) error {
 	case depth == removeDepth:
 		err = unix.Renameat(fd(parent), name, fd(top), rand.Text())
 	default:
-		dir, openErr := openAt(parent, name, folderFlags)
+		dir, openErr := OpenAt(parent, name, folderFlags)
 		if openErr != nil {
 			return openErr
 		}

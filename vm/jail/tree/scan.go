@@ -14,7 +14,7 @@ import (
 
 // A scanner is one look at a tree.
 type scanner struct {
-	walkers
+	Walkers
 	// began is a ctime that no later change can precede.
 	began int64
 	// stampsWrites is false on a file system that may not stamp a write through a mapping.
@@ -37,7 +37,7 @@ func Changes(dir *os.File, known Entry, names ...string) (Entry, error) {
 		return Entry{}, err
 	}
 	const zfs = 0x2fc12fc1
-	s := scanner{walkers: newWalkers(), began: now.Nano(), stampsWrites: slices.Contains(
+	s := scanner{Walkers: NewWalkers(), began: now.Nano(), stampsWrites: slices.Contains(
 		[]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC, zfs}, uint32(disk.Type))}
 	for {
 		s.unseen = map[uint64]int64{}
@@ -81,7 +81,7 @@ func (s *scanner) settled(stat *unix.Stat_t) Stamp {
 
 // compare returns what differs between the known entries of dir and those that it lists now.
 func (s *scanner) compare(dir *os.File, known, listed []Entry, depth int) (changed []Entry, err error) {
-	inner := s.group()
+	inner := s.Group()
 	var found []*Entry
 	var stat unix.Stat_t
 	for old, now := range pairs(known, listed) {
@@ -96,7 +96,7 @@ func (s *scanner) compare(dir *os.File, known, listed []Entry, depth int) (chang
 				found = append(found, &Entry{Name: old.Name, Kind: Whiteout})
 			}
 		case err != nil:
-			return nil, errors.Join(failed(now.Name, err), inner.wait())
+			return nil, errors.Join(failed(now.Name, err), inner.Wait())
 		case kind == unix.S_IFCHR || kind == unix.S_IFSOCK: // A socket is of no use in a copy, but it hides what is under it.
 			if !hidden {
 				found = append(found, &Entry{Name: now.Name, Kind: Whiteout})
@@ -104,13 +104,13 @@ func (s *scanner) compare(dir *os.File, known, listed []Entry, depth int) (chang
 		case kind == unix.S_IFDIR:
 			e := &Entry{Name: now.Name, Kind: Folder, Stamp: s.settled(&stat)}
 			found = append(found, e)
-			inner.run(func() error { return s.folder(dir, e, old, depth) })
+			inner.Run(func() error { return s.folder(dir, e, old, depth) })
 		case old == nil || !old.Stamp.matches(s.settled(&stat)) || s.forced[stat.Ino]:
 			found = append(found, &Entry{Name: now.Name, Stamp: s.settled(&stat), Space: stat.Blocks * 512})
 			s.noteName(&stat)
 		}
 	}
-	if err := inner.wait(); err != nil {
+	if err := inner.Wait(); err != nil {
 		return nil, err
 	}
 	for _, e := range found {
@@ -135,10 +135,10 @@ func (s *scanner) noteName(stat *unix.Stat_t) {
 // folder completes e, or makes it the zero Entry if nothing in it has changed.
 func (s *scanner) folder(parent *os.File, e, old *Entry, depth int) error {
 	if depth > MaxDepth {
-		return errTooDeep
+		return ErrTooDeep
 	}
-	dir, err := openAt(parent, e.Name, folderFlags)
-	if isGone(err) {
+	dir, err := OpenAt(parent, e.Name, folderFlags)
+	if IsGone(err) {
 		*e = Entry{}
 		return nil
 	} else if err != nil {
@@ -163,7 +163,7 @@ func (s *scanner) folder(parent *os.File, e, old *Entry, depth int) error {
 		e.Stamp = Stamp{} // It is another folder by now.
 	}
 	names, err := dir.Readdirnames(0)
-	if err != nil && !isGone(err) {
+	if err != nil && !IsGone(err) {
 		return err
 	}
 	e.Entries, err = s.compare(dir, old.Entries, sortedEntries(names), depth+1)

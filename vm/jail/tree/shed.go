@@ -39,7 +39,7 @@ func Unlink(dir *os.File, list *Entry) (err error) {
 		e := &list.Entries[i]
 		if !e.IsFolder() {
 			err = errors.Join(err, failed(e.Name, unix.Unlinkat(fd(dir), e.Name, 0)))
-		} else if folder, failure := openAt(dir, e.Name, folderFlags); failure != nil {
+		} else if folder, failure := OpenAt(dir, e.Name, folderFlags); failure != nil {
 			err = errors.Join(err, failure)
 		} else {
 			err = errors.Join(err, Unlink(folder, e), folder.Close())

@@ -23,12 +23,13 @@ import (
 // MaxDepth is how deeply the folders that Changes takes may nest.
 const MaxDepth = 400
 
-var errTooDeep = problem.New("its folders nest more than %d deep", MaxDepth).Hint("Remove or flatten them in the sandbox, and try again")
+// ErrTooDeep is about a tree that is deeper.
+var ErrTooDeep = problem.New("its folders nest more than %d deep", MaxDepth).Hint("Remove or flatten them in the sandbox, and try again")
 
 const folderFlags = unix.O_RDONLY | unix.O_DIRECTORY
 
-// openAt opens one entry of dir, unless it is a symlink. It never waits for a FIFO.
-func openAt(dir *os.File, name string, flags int) (*os.File, error) {
+// OpenAt opens one entry of dir, unless it is a symlink. It never waits for a FIFO.
+func OpenAt(dir *os.File, name string, flags int) (*os.File, error) {
 	fd, err := unix.Openat(fd(dir), name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
@@ -62,7 +63,7 @@ func failed(name string, err error) error {
 	return nil
 }
 
-// isGone reports whether an entry has been deleted or replaced since it was listed.
-func isGone(err error) bool {
+// IsGone reports whether an entry has been deleted or replaced since it was listed.
+func IsGone(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENXIO)
 }

@@ -11,16 +11,16 @@ import (
 )
 
 // Verify names an entry of the manifest that dir lacks, or has with another length.
-func Verify(dir *os.File, manifest *Entry) error { return newWalkers().verify(dir, manifest) }
+func Verify(dir *os.File, manifest *Entry) error { return NewWalkers().verify(dir, manifest) }
 
-func (w walkers) verify(dir *os.File, manifest *Entry) (err error) {
-	inner := w.group()
+func (w Walkers) verify(dir *os.File, manifest *Entry) (err error) {
+	inner := w.Group()
 	var stat unix.Stat_t
 	for i := 0; i < len(manifest.Entries) && err == nil; i++ {
 		switch e := &manifest.Entries[i]; {
 		case e.IsFolder():
-			inner.run(func() error {
-				folder, err := openAt(dir, e.Name, folderFlags)
+			inner.Run(func() error {
+				folder, err := OpenAt(dir, e.Name, folderFlags)
 				if err != nil {
 					return err
 				}
@@ -34,5 +34,5 @@ func (w walkers) verify(dir *os.File, manifest *Entry) (err error) {
 			err = failed(e.Name, err)
 		}
 	}
-	return errors.Join(err, inner.wait())
+	return errors.Join(err, inner.Wait())
 }

@@ -9,27 +9,29 @@ import (
 	"sync/atomic"
 )
 
-// walkers lets a walk of a tree use several CPUs. It counts the goroutines that may still be started.
-type walkers struct{ spare *atomic.Int32 }
+// Walkers lets a walk of a tree use several CPUs. It counts the goroutines that may still be started.
+type Walkers struct{ spare *atomic.Int32 }
 
-func newWalkers() walkers {
-	w := walkers{new(atomic.Int32)}
+// NewWalkers allows as many as there are CPUs, up to eight.
+func NewWalkers() Walkers {
+	w := Walkers{new(atomic.Int32)}
 	w.spare.Store(int32(min(runtime.GOMAXPROCS(0), 8)))
 	return w
 }
 
-// A group is the work on one folder's subfolders.
-type group struct {
-	walkers
+// A Group is the work on one folder's subfolders.
+type Group struct {
+	Walkers
 	running sync.WaitGroup
 	mu      sync.Mutex
 	err     error
 }
 
-func (w walkers) group() *group { return &group{walkers: w} }
+// Group returns one that has no work yet.
+func (w Walkers) Group() *Group { return &Group{Walkers: w} }
 
-// run does the work at once if no goroutine is to be had, so a walk never waits for itself.
-func (g *group) run(work func() error) {
+// Run does the work at once if no goroutine is to be had, so a walk never waits for itself.
+func (g *Group) Run(work func() error) {
 	do := func() {
 		err := work()
 		g.mu.Lock()
@@ -44,8 +46,8 @@ func (g *group) run(work func() error) {
 	do()
 }
 
-// wait lets another goroutine work in the caller's place.
-func (g *group) wait() error {
+// Wait returns the first error, and lets another goroutine work in the caller's place.
+func (g *Group) Wait() error {
 	g.spare.Add(1)
 	g.running.Wait()
 	g.spare.Add(-1)

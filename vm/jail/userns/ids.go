@@ -40,6 +40,9 @@ func One(id int) IDs {
 	return IDs{First: id, Count: 1, UID: os.Geteuid(), GID: os.Getegid()}
 }
 
+// CallerAsRoot returns a namespace's only user, which is its root. On the host that is the caller.
+func CallerAsRoot() IDs { return IDs{Count: 1, UID: os.Geteuid(), GID: os.Getegid()} }
+
 // System returns the users of a whole system. None of them is the caller on the
 // host, or anyone else who owns a file there.
 func System() (IDs, error) {
@@ -91,6 +94,9 @@ func (ids IDs) isCaller() bool { return ids.Count == 1 && ids.UID == os.Geteuid(
 
 // apply gives the namespace of a new process its users.
 func (ids IDs) apply(pid int) error {
+	if ids == CallerAsRoot() {
+		return nil // It has had them since before its exec.
+	}
 	proc := "/proc/" + strconv.Itoa(pid)
 	if ids.isCaller() {
 		if err := os.WriteFile(proc+"/setgroups", []byte("deny"), 0); err != nil {

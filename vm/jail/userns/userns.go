@@ -130,6 +130,12 @@ func (t Task[A]) command(ctx context.Context, c Command) *exec.Cmd {
 	if c.Isolated {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 	}
+	// Root keeps its capabilities through an exec without ambient ones, which gVisor lacks.
+	if c.IDs == CallerAsRoot() {
+		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: c.IDs.UID, Size: 1}}
+		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: c.IDs.GID, Size: 1}}
+		return cmd
+	}
 	// The caller is nobody in the namespace, and would lose these as the helper starts.
 	for capability := range uintptr(unix.CAP_CHECKPOINT_RESTORE + 1) {
 		cmd.SysProcAttr.AmbientCaps = append(cmd.SysProcAttr.AmbientCaps, capability)
