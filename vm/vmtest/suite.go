@@ -22,7 +22,9 @@ import (
 // Run checks the contracts of package vm. Each call of open returns a new back
 // end on the same state, as a new daemon would have. A back end that shares the
 // host's kernel has only its disk's limit checked here, as each enforces the others in its own way.
-func Run(t *testing.T, open func() vm.Backend) {
+func Run(t *testing.T, open func() vm.Backend) { runSuite(t, open, false) }
+
+func runSuite(t *testing.T, open func() vm.Backend, inPod bool) {
 	backend := open()
 	s := Boot(t, backend, Small)
 	run := func(name string, test func(*Sandbox)) {
@@ -34,9 +36,12 @@ func Run(t *testing.T, open func() vm.Backend) {
 	run("Exec", testExec)
 	run("PTY", testPTY)
 	run("Egress", testEgress)
-	if s.ownsKernel() {
+	switch {
+	case inPod:
+		run("Pause", testPausesEndNoProgram)
+	case s.ownsKernel():
 		run("Limits", testLimits)
-	} else {
+	default:
 		run("DiskLimit", testDiskLimit)
 	}
 	run("Adopt", func(s *Sandbox) { testAdopt(s, open()) })

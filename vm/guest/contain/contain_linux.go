@@ -48,6 +48,8 @@ type kind struct {
 	engine bool
 	// layered means that the sandbox's own files lie in lower layers of an overlay.
 	layered bool
+	// rootAlone means that its namespace has no other user.
+	rootAlone bool
 }
 
 var kinds = map[string]kind{
@@ -56,6 +58,9 @@ var kinds = map[string]kind{
 	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true, pauseByTracing: true},
 	"process":   {hostTools: true, cgrouped: true},
 	"engine":    {socket: engineSocket, socketMode: 0o600, engine: true},
+	// These two are in a pod.
+	"enclosed":        {asRoot: true, rootAlone: true},
+	"enclosed-gvisor": {asRoot: true, rootAlone: true, pauseByTracing: true},
 }
 
 // Run is the life of the sandbox, given the program's arguments after its name. With

@@ -61,6 +61,9 @@ func (s *sandbox) prepare(name string) error {
 	if !s.hostTools && !s.asRoot {
 		err = errors.Join(err, os.Chown(workspace, userID, userID))
 	}
+	if s.rootAlone && exists("/etc/apt") { // apt checks that it has become _apt, and gives up otherwise.
+		err = errors.Join(err, etc.Provide("/etc/apt/apt.conf.d/00cohort-root", "APT::Sandbox::User \"root\";\n", 0o644))
+	}
 	if s.hostTools {
 		s.env = []string{"PATH=" + os.Getenv("PATH")}
 	} else {
@@ -73,6 +76,11 @@ func (s *sandbox) prepare(name string) error {
 		err = errors.Join(err, fmt.Errorf("only programs that obey HTTPS_PROXY reach the network, as this kernel cannot redirect connections: %w", s.uncaptured))
 	}
 	return err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // raiseFileLimit gives programs what they have in a VM, as far as the host allows.

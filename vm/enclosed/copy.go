@@ -1,0 +1,147 @@
+//go:build linux
+
+package enclosed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"cohort/vm"
+	"cohort/vm/enclosed/pack"
+	"cohort/vm/fault"
+	"cohort/vm/hostfs"
+	"cohort/vm/jail/guard"
+	"cohort/vm/jail/untrusted"
+	"cohort/vm/jail/userns"
+	"cohort/vm/statedir"
+)
+
+// Copy implements vm.Copier. It copies the disk alone, and of that only what differs from
+// the latest copy. A running machine stands still for a last look at every file.
+func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, err error) {
+	src, err := b.open(from)
+	if err != nil {
+		return copied, err
+	}
+	dst, err := b.create(to)
+	if err != nil {
+		return copied, err
+	}
+	if src.isSnapshot() {
+		err = src.snapshot().LinkTo(dst.snapshot())
+	} else {
+		copied.Pause, err = b.capture(ctx, src, dst.snapshot())
+	}
+	if err != nil {
+		return copied, fmt.Errorf("cannot copy the disk: %w", err)
+	}
+	fault.Point("enclosed.copy.filled")
+	copied.Bytes = dst.snapshot().Space()
+	return copied, dst.commit()
+}
+
+func (b *Backend) capture(ctx context.Context, src folder, into pack.Snapshot) (pause time.Duration, err error) {
+	if err := into.Begin(latestSnapshot(into)); err != nil {
+		return 0, err
+	}
+	m, err := b.attach(src)
+	if err == nil {
+		defer m.Release()
+		pause, err = captureRunning(ctx, m.record.First.PID, src, into)
+	} else if errors.Is(err, vm.ErrStopped) {
+		err = into.Update(ctx, pack.Source{Tree: src.root(), Still: true})
+	}
+	if err != nil {
+		return 0, err
+	}
+	return pause, into.Finish()
+}
+
+// captureRunning copies ahead, so that little is left to copy while the machine stands still.
+func captureRunning(ctx context.Context, first int, src folder, into pack.Snapshot) (pause time.Duration, err error) {
+	source := pack.Source{Tree: src.root(), Mapped: func() []uint64 { return guard.SharedMappings(first) }}
+	if err := into.Update(ctx, source); err != nil {
+		return 0, err
+	}
+	frozen, since := &guard.Freezer{First: first}, time.Now()
+	if err := frozen.Hold(); err != nil {
+		return 0, err
+	}
+	fault.Point("enclosed.copy.paused")
+	source.Still = true
+	err = errors.Join(into.Update(ctx, source), frozen.LetGo())
+	return time.Since(since), err
+}
+
+// latestSnapshot is the whole one that is likely to have most in common with a new one, or else that itself. A claim has one sandbox's machines.
+func latestSnapshot(fresh pack.Snapshot) pack.Snapshot {
+	latest, made := fresh, time.Time{}
+	for _, dir := range hostfs.Children(filepath.Dir(string(fresh))) {
+		f := folder(dir)
+		if info, err := os.Stat(f.snapshot().Manifest()); err == nil && info.ModTime().After(made) && f.checkWhole() == nil {
+			latest, made = f.snapshot(), info.ModTime()
+		}
+	}
+	return latest
+}
+
+// unpackCopy gives a copy its root, at its first start.
+func (f folder) unpackCopy(ctx context.Context, report vm.Progress) error {
+	if !f.isSnapshot() {
+		return nil
+	}
+	report(vm.Step{Text: "Copying the disk"})
+	// A crash may have left a part.
+	if err := removeAll(ctx, f.root(), f.scratch()); err != nil {
+		return err
+	}
+	if err := f.snapshot().Extract(ctx, f.root(), f.scratch()); err != nil {
+		return errors.Join(fmt.Errorf("cannot copy the disk: %w", err), removeAll(context.WithoutCancel(ctx), f.root(), f.scratch()))
+	}
+	fault.Point("enclosed.start.filled")
+	if err := untrusted.SyncAll(string(f)); err != nil {
+		return err
+	}
+	return f.snapshot().Delete()
+}
+
+// Import implements vm.Importer. A copy's files never change, so it needs no lock against their owner.
+func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
+	src, err := (&Backend{options: statedir.Options{Dir: dir}}).open(id)
+	if err != nil {
+		return err
+	}
+	if !src.isSnapshot() {
+		return fmt.Errorf("the machine in %s has been started, so it is no longer a copy", src)
+	}
+	dst, err := b.create(id)
+	if err != nil {
+		return err
+	}
+	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch()); err != nil {
+		return fmt.Errorf("cannot copy the disk: %w", err)
+	}
+	fault.Point("enclosed.import.filled")
+	return dst.commitRoot(true)
+}
+
+// Frees implements vm.Sharer.
+func (b *Backend) Frees(ctx context.Context, machines []vm.ID) ([]int64, error) {
+	frees := make([]int64, len(machines))
+	for i, id := range machines {
+		f, err := b.open(id)
+		if err != nil {
+			continue // One that is damaged must not keep the others off a list.
+		}
+		if f.isSnapshot() {
+			frees[i] = f.snapshot().Space()
+		} else if frees[i], err = untrusted.Measure(ctx, userns.CallerAsRoot(), f.root(), 0); err != nil {
+			return nil, fmt.Errorf("cannot measure %s: %w", f.root(), err)
+		}
+	}
+	return frees, nil
+}
