@@ -12,7 +12,6 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/enclosed/pack"
-	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/jail/guard"
 	"cohort/vm/jail/untrusted"
@@ -39,7 +38,6 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 	if err != nil {
 		return copied, fmt.Errorf("cannot copy the disk: %w", err)
 	}
-	fault.Point("enclosed.copy.filled")
 	copied.Bytes = dst.snapshot().Space()
 	return copied, dst.commit()
 }
@@ -71,7 +69,6 @@ func captureRunning(ctx context.Context, first int, src folder, into pack.Snapsh
 	if err := frozen.Hold(); err != nil {
 		return 0, err
 	}
-	fault.Point("enclosed.copy.paused")
 	source.Still = true
 	err = errors.Join(into.Update(ctx, source), frozen.LetGo())
 	return time.Since(since), err
@@ -102,7 +99,6 @@ func (f folder) unpackCopy(ctx context.Context, report vm.Progress) error {
 	if err := f.snapshot().Extract(ctx, f.root(), f.scratch()); err != nil {
 		return errors.Join(fmt.Errorf("cannot copy the disk: %w", err), removeAll(context.WithoutCancel(ctx), f.root(), f.scratch()))
 	}
-	fault.Point("enclosed.start.filled")
 	if err := untrusted.SyncAll(string(f)); err != nil {
 		return err
 	}
@@ -125,7 +121,6 @@ func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
 	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch()); err != nil {
 		return fmt.Errorf("cannot copy the disk: %w", err)
 	}
-	fault.Point("enclosed.import.filled")
 	return dst.commitRoot(true)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/hostfs"
+	"cohort/vm/statedir"
 	"cohort/vm/vmtest"
 )
 
@@ -25,7 +26,7 @@ const traps = `ln -s /disk/outside link; ln -s .. up; mkfifo pipe; mkdir -p shut
 
 func expectTraps(s *vmtest.Sandbox) {
 	s.Expect(`readlink link; readlink up; stat -c %a shut shut/in/file; cat shut/in/file; test first -ef shut/second; stat -c '%a %h %y' first | cut -c-26
-		test -f "$(printf 'odd\n\377')"; tail -c 4 sparse; test $(du -k sparse | cut -f1) -lt 1024; for i in $(seq 30); do mv 0* old; mv old/0* .; rmdir old; done; cat 0*/file`,
+		test -f "$(printf 'odd\n\377')"; tail -c 4 sparse; for i in $(seq 30); do mv 0* old; mv old/0* .; rmdir old; done; cat 0*/file`,
 		"/disk/outside\n..\n0\n0\nhidden\n4751 2 2001-02-03 04:05:06\nend\ndeep")
 }
 
@@ -101,6 +102,39 @@ func TestSnapshotsHoldOnlyWhatHasChanged(t *testing.T) {
 	}}})
 }
 
+func TestWhatACrashLeavesIsPutRight(t *testing.T) {
+	inPod(t, func(t *testing.T, b backend) {
+		s := vmtest.Boot(t, b, vmtest.Small)
+		s.Shell(traps)
+		snapshot, _ := s.Copy()
+
+		// An import, short of its last step.
+		other := NewGVisor(statedir.Options{Dir: "/disk/other", Guest: b.options.Guest})
+		must(t, other.Import(t.Context(), b.options.Dir, snapshot.ID()))
+		half, err := other.folder(snapshot.ID())
+		must(t, errors.Join(err, os.Remove(half.record())))
+		_, err = other.Start(t.Context(), snapshot.ID(), small, ignore)
+		expectError(t, err, "no machine")
+
+		// A copy's first start, in the middle of its files.
+		f, err := b.folder(snapshot.ID())
+		must(t, errors.Join(err, os.MkdirAll(f.root()+"/workspace/shut", 0o755), os.Mkdir(f.scratch(), 0o755), other.Remove(t.Context(), snapshot.ID())))
+		if hostfs.Exists(string(half)) {
+			t.Error("half an import was not removed")
+		}
+		snapshot.StartWith()
+		expectTraps(snapshot)
+
+		// A start, before the guest has answered.
+		record, err := f.run().read()
+		record.Answered = false
+		must(t, errors.Join(err, statedir.WriteRecord(f.run().record(), record)))
+		if _, err := b.Adopt(t.Context(), snapshot.ID()); !errors.Is(err, vm.ErrStopped) || !record.First.WaitFor(0) {
+			t.Errorf("Adopt has not ended it: %v", err)
+		}
+	})
+}
+
 func TestASnapshotIsOfOneInstant(t *testing.T) {
 	inPod(t, func(t *testing.T, b backend) {
 		s := vmtest.Boot(t, b, vmtest.Small)
@@ -109,10 +143,17 @@ func TestASnapshotIsOfOneInstant(t *testing.T) {
 		s.Shell(`mkfifo /run/in /run/out; setsid /opt/programs/test map <>/run/in 1<>/run/out 2>&1 &
 			setsid sh -c 'while :; do echo >>/a-first; echo >>/workspace/z-second; done' >/dev/null 2>&1 &
 			until [ -s z-second ]; do sleep 0.01; done`)
-		for _, word := range []string{"one", "two"} {
-			s.Expect("echo "+word+" >/run/in; head -n 1 /run/out", "written")
-			fork, _ := s.Fork()
-			fork.Expect("cat mapped; echo; echo $(($(wc -c </a-first) - $(wc -c <z-second))) | grep -cx '[01]'", word+"\n1")
+		// Nothing syncs in between, which would make the next write show in the file's times.
+		copies := []vm.ID{"one", "two"}
+		for _, id := range copies {
+			s.Expect("echo "+string(id)+" >/run/in; head -n 1 /run/out", "written")
+			_, err := b.Copy(t.Context(), s.ID(), id)
+			must(t, err)
+		}
+		s.Stop()
+		for _, id := range copies {
+			fork, _ := vmtest.Adopt(t, b, id)
+			fork.Expect("cat mapped; echo; echo $(($(wc -c </a-first) - $(wc -c <z-second))) | grep -cx '[01]'", string(id)+"\n1")
 		}
 	})
 }

@@ -22,7 +22,6 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/enclosed/pack"
-	"cohort/vm/fault"
 	"cohort/vm/jail/stage"
 	"cohort/vm/problem"
 	"cohort/vm/statedir"
@@ -93,7 +92,6 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 	if err := pack.ExtractImage(ctx, img.Layers[0], filepath.Base(stage.Workspace), f.root(), f.scratch()); err != nil {
 		return problem.New("cannot unpack the image: %w", err).Hint("The sandbox's `disk` must have room for the whole image")
 	}
-	fault.Point("enclosed.create.filled")
 	return f.commitRoot(!spec.ThrowAway)
 }
 

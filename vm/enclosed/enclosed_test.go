@@ -86,7 +86,9 @@ func TestAPodThatCannotHoldASandboxSaysWhy(t *testing.T) {
 			expectError(t, err, why)
 		}}
 	}
-	pods := []pod{{runtime: runc, masked: []string{"/proc/meminfo"}, steps: refusal(func() backend { return openBackend().onLinux() }, "procMount: Unmasked")}}
+	pods := []pod{{runtime: runc, masked: true, steps: refusal(func() backend { return openBackend().onLinux() }, "procMount: Unmasked")}}
+	// There a new network has no stack at all.
+	pods = append(pods, pod{hostNetwork: true, steps: refusal(openBackend, "--network=host")})
 	if version, _ := exec.Command("runsc", "--version").Output(); os.Getenv(stepEnv) != "" || strings.Contains(string(version), "~2022") {
 		pods = append(pods, pod{runtime: []string{"runsc", "--ignore-cgroups", "--network=none"}, steps: refusal(openBackend, "gVisor of July 2024 or later")})
 	}

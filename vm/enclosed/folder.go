@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"cohort/vm/enclosed/pack"
-	"cohort/vm/fault"
 	"cohort/vm/hostfs"
 	"cohort/vm/jail/untrusted"
 	"cohort/vm/jail/userns"
@@ -73,7 +72,6 @@ func (f folder) remove(ctx context.Context) error {
 	if err := os.RemoveAll(f.record()); err != nil {
 		return err
 	}
-	fault.Point("enclosed.remove.unmarked")
 	return removeAll(ctx, string(f))
 }
 

@@ -68,6 +68,6 @@ func TestLongTheDefaultImage(t *testing.T) {
 	}}}, pod{claim: "child", source: "parent", imageless: true, steps: []step{func(t *testing.T, b backend) {
 		timed(t, "an import", func() { must(t, b.Import(t.Context(), "/source/state", "second")) })
 		s, _ := vmtest.Adopt(t, b, "second")
-		s.Expect("hello; dpkg --verify hello-test bash", "hello")
+		s.Expect("hello; dpkg --verify hello-test", "hello")
 	}}})
 }

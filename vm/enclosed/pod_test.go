@@ -22,15 +22,16 @@ const (
 	// stepEnv tells this program that it is in a pod, and which step of its test to take.
 	stepEnv  = "COHORT_TEST_STEP"
 	imageEnv = "COHORT_TEST_IMAGE"
-	// runscEnv names another runsc to test on.
-	runscEnv = "COHORT_TEST_RUNSC"
-	podUser  = 1000
+	// runscEnv names a later runsc to test on, which gets the pod's interface.
+	runscEnv   = "COHORT_TEST_RUNSC"
+	podUser    = 1000
+	podAddress = "192.0.2.1"
 )
 
 // A step is one process in a pod, as each `cohort host serve` is.
 type step func(*testing.T, backend)
 
-// A pod passes Pod Security's `restricted` level. It has a network with nothing in it but a loopback.
+// A pod passes Pod Security's `restricted` level. Its network leads nowhere.
 type pod struct {
 	// claim names what it has at /disk, and source what it may read at /source.
 	claim, source string
@@ -40,9 +41,16 @@ type pod struct {
 	fullImage bool
 	// runtime is the command that runs it, by default a runsc with mount namespaces.
 	runtime []string
-	masked  []string
-	steps   []step
+	// hostNetwork means that runsc uses the sockets of the pod's network namespace, in place of a stack of its own.
+	hostNetwork bool
+	// masked hides parts of /proc and /sys as Kubernetes does. Every pod on runsc has that.
+	masked bool
+	steps  []step
 }
+
+// inOwnNetwork starts a command with podAddress on an interface, and keeps its mounts from the host.
+var inOwnNetwork = []string{"unshare", "--net", "--mount", "sh", "-ec", `PATH=$PATH:/usr/sbin:/sbin; ip link add eth0 type veth peer name other
+	ip address add ` + podAddress + `/24 dev eth0; for name in lo eth0 other; do ip link set $name up; done; exec "$@"`, "sh"}
 
 func inPod(t *testing.T, steps ...step) { inPods(t, pod{steps: steps}) }
 
@@ -61,31 +69,35 @@ func inPods(t *testing.T, pods ...pod) {
 		for j := range p.steps {
 			script = append(script, fmt.Sprintf("%s=%d.%d /cohort/test -test.v -test.timeout=20m -test.run='^%s$'", stepEnv, i, j, t.Name()))
 		}
+		if p.runtime == nil {
+			p.runtime, p.masked = p.runsc(t), true
+		}
 		bundle := t.TempDir()
 		// The shell stays, to reap orphans.
 		config, err := json.Marshal(p.spec(t, dir, bundle, strings.Join(script, " && ")+" && true"))
 		must(t, err)
 		must(t, os.WriteFile(bundle+"/config.json", config, 0o644))
-		if p.runtime == nil {
-			p.runtime = runsc(t, "--network=none")
-		}
-		out := execute(t, asRoot(slices.Concat(p.runtime, []string{"--root", bundle + "/state", "run", "--bundle", bundle, "cohort-test-" + string(vm.NewID())})...)...)
+		out := execute(t, asRoot(slices.Concat(inOwnNetwork, p.runtime, []string{"--root", bundle + "/state", "run", "--bundle", bundle, "cohort-test-" + string(vm.NewID())})...)...)
 		if t.Log(out); strings.Count(out, "--- PASS: "+t.Name()+" ") != len(p.steps) {
 			t.Fatal("not every step has passed")
 		}
 	}
 }
 
-func runsc(t *testing.T, network string) []string {
-	program := os.Getenv(runscEnv)
+func (p pod) runsc(t *testing.T) []string {
+	program, network := os.Getenv(runscEnv), "sandbox"
 	if program == "" {
 		cache, err := vmtest.CacheDir()
 		must(t, err)
 		out, err := exec.Command("podtest/runsc.sh", filepath.Join(cache, "runsc")).Output()
 		must(t, err)
-		program = strings.TrimSpace(string(out))
+		// On a recent Linux, Debian's takes every network namespace for the host's, and refuses its interfaces.
+		program, network = strings.TrimSpace(string(out)), "none"
 	}
-	return []string{program, "--ignore-cgroups", network}
+	if p.hostNetwork {
+		network = "host"
+	}
+	return []string{program, "--ignore-cgroups", "--network=" + network}
 }
 
 // asRoot gives an ordinary user the ids that a container runtime needs.
@@ -138,14 +150,20 @@ func (p pod) spec(t *testing.T, dir, bundle, script string) specs.Spec {
 	if p.fullImage {
 		ref = files.full
 	}
+	linux := &specs.Linux{Namespaces: []specs.LinuxNamespace{
+		{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+		{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"},
+	}}
+	if p.masked {
+		linux.MaskedPaths = []string{"/proc/acpi", "/proc/kcore", "/proc/keys", "/proc/timer_list", "/sys/firmware"}
+		linux.ReadonlyPaths = []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
+	}
 	return specs.Spec{
 		Version: "1.0.2", Root: &specs.Root{Path: root, Readonly: true}, Mounts: mounts,
 		Process: &specs.Process{
 			Args: []string{"/bin/sh", "-c", script}, Cwd: "/", Env: []string{"PATH=/usr/bin", imageEnv + "=" + ref},
 			User: specs.User{UID: podUser, GID: podUser}, NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{},
 		},
-		Linux: &specs.Linux{MaskedPaths: p.masked, Namespaces: []specs.LinuxNamespace{
-			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
-		}},
+		Linux: linux,
 	}
 }

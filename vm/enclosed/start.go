@@ -15,7 +15,6 @@ import (
 
 	"cohort/vm"
 	"cohort/vm/enclosed/enter"
-	"cohort/vm/fault"
 	"cohort/vm/guest/reserve"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
@@ -143,7 +142,6 @@ func (b *Backend) boot(ctx context.Context, r run, order enter.Order) (*machine,
 	if err != nil {
 		return nil, err
 	}
-	fault.Point("enclosed.start.spawned")
 	m, err := b.watch(r, record)
 	if err != nil {
 		return nil, errEnded

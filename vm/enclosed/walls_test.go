@@ -62,6 +62,9 @@ func testWalls(t *testing.T, b backend) {
 	if dial("tcp", fmt.Sprint("127.0.0.1:", port)) != "reached" || dial("unix", "@"+podSecret) != "reached" {
 		t.Fatal("the pod cannot reach its own listeners")
 	}
+	if _, err := net.InterfaceByName("eth0"); err == nil && dial("tcp", fmt.Sprint(podAddress, ":", port)) != "reached" {
+		t.Fatal("the pod cannot reach its own address")
+	}
 	// A server may have inherited anything.
 	inherited, err := unix.Open("/disk", unix.O_RDONLY, 0)
 	must(t, err)
@@ -84,7 +87,7 @@ func testWalls(t *testing.T, b backend) {
 	s.Expect("id -u; grep : /proc/net/dev | grep -v ' lo:' | wc -l", "0\n0")
 	s.Expect("/opt/programs/test abstract; /opt/programs/test vsock", "refused\nfunction not implemented")
 	refused(fmt.Sprintf("bash -c 'echo >/dev/tcp/127.0.0.1/%d'", port), "ip link set lo down", "echo 1 2 >/proc/sys/net/ipv4/ip_local_port_range")
-	s.Expect(fmt.Sprintf("bash -c 'head -n 1 </dev/tcp/192.0.2.1/%d'", port), fmt.Sprint("192.0.2.1:", port)) // Any other address leads to the link.
+	s.Expect(fmt.Sprintf("timeout 60 bash -c 'head -n 1 </dev/tcp/%s/%d'", podAddress, port), fmt.Sprint(podAddress, ":", port)) // The link answers that.
 
 	s.Expect("/opt/programs/test climb; /opt/programs/test trace-guest", "<nil>\noperation not permitted")
 	s.Expect("cat /proc/[0-9]*/cmdline | grep -c 'test[.]run' || true", "0")

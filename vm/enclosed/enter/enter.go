@@ -17,6 +17,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/confine"
 	"cohort/vm/jail/userns"
+	"cohort/vm/problem"
 )
 
 const guestPath = "/.cohort/cohort-guest"
@@ -46,6 +47,10 @@ var Task = userns.Define("enter", func(_ userns.Helper, o Order) error {
 	runtime.LockOSThread() // Capabilities and filters are a thread's.
 	if err := o.mountAll(); err != nil {
 		return err
+	}
+	// The socket ends with the exec.
+	if _, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); errors.Is(err, unix.EAFNOSUPPORT) {
+		return problem.New("the pod's kernel gives the sandbox no network of its own").Hint("It needs a gVisor that runs without --network=host")
 	}
 	// The old root ends up on top of the new one, and is then let go.
 	if err := errors.Join(os.Chdir(o.Root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/")); err != nil {
