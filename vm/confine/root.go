@@ -18,7 +18,7 @@ var ownerCalls = []uint32{
 // RootAlone is Workload's filter for a namespace whose only user is root, and needs no Landlock.
 // Changes of owner and of user succeed and do nothing, as package managers and tar give up otherwise.
 func RootAlone() error {
-	const success = unix.SECCOMP_RET_ERRNO | 0
+	const success = unix.SECCOMP_RET_ERRNO // with an errno of 0
 	var first []unix.SockFilter
 	for _, call := range slices.Concat(ownerCalls, ownerCallsOnArch) {
 		first = append(first, skipIfEqual(call, 0, 1), ret(success))

@@ -136,26 +136,29 @@ func TestWhatACrashLeavesIsPutRight(t *testing.T) {
 }
 
 func TestASnapshotIsOfOneInstant(t *testing.T) {
-	inPod(t, func(t *testing.T, b backend) {
-		s := vmtest.Boot(t, b, vmtest.Small)
-		s.Stop()
-		s.StartWith(programs)
-		s.Shell(`mkfifo /run/in /run/out; setsid /opt/programs/test map <>/run/in 1<>/run/out 2>&1 &
-			setsid sh -c 'while :; do echo >>/a-first; echo >>/workspace/z-second; done' >/dev/null 2>&1 &
-			until [ -s z-second ]; do sleep 0.01; done`)
-		// Nothing syncs in between, which would make the next write show in the file's times.
-		copies := []vm.ID{"one", "two"}
-		for _, id := range copies {
-			s.Expect("echo "+string(id)+" >/run/in; head -n 1 /run/out", "written")
-			_, err := b.Copy(t.Context(), s.ID(), id)
-			must(t, err)
-		}
-		s.Stop()
-		for _, id := range copies {
-			fork, _ := vmtest.Adopt(t, b, id)
-			fork.Expect("cat mapped; echo; echo $(($(wc -c </a-first) - $(wc -c <z-second))) | grep -cx '[01]'", string(id)+"\n1")
-		}
-	})
+	onLinux := func(t *testing.T, b backend) { testOneInstant(t, b.onLinux()) }
+	inPods(t, pod{steps: []step{testOneInstant}}, pod{claim: "linux", runtime: runc, steps: []step{onLinux}})
+}
+
+func testOneInstant(t *testing.T, b backend) {
+	s := vmtest.Boot(t, b, vmtest.Small)
+	s.Stop()
+	s.StartWith(programs)
+	s.Shell(`mkfifo /run/in /run/out; setsid /opt/programs/test map <>/run/in 1<>/run/out 2>&1 &
+		setsid sh -c 'while :; do echo >>/a-first; echo >>/workspace/z-second; done' >/dev/null 2>&1 &
+		until [ -s z-second ]; do sleep 0.01; done`)
+	// Nothing syncs in between, which would make the next write show in the file's times.
+	copies := []vm.ID{"one", "two"}
+	for _, id := range copies {
+		s.Expect("echo "+string(id)+" >/run/in; head -n 1 /run/out", "written")
+		_, err := b.Copy(t.Context(), s.ID(), id)
+		must(t, err)
+	}
+	s.Stop()
+	for _, id := range copies {
+		fork, _ := vmtest.Adopt(t, b, id)
+		fork.Expect("cat mapped; echo; echo $(($(wc -c </a-first) - $(wc -c <z-second))) | grep -cx '[01]'", string(id)+"\n1")
+	}
 }
 
 // writeThroughMemory puts each word of its input into one file. Only the first write changes the file's times.
