@@ -137,7 +137,7 @@ func (t *traffic) roundTrip(via http.RoundTripper, host string, req *http.Reques
 	// Such a request, as from an MCP client, listens for as long as its program runs.
 	subscribes := req.Method == http.MethodGet && strings.Contains(req.Header.Get("Accept"), "text/event-stream")
 	f := t.begin(host, true)
-	resp, err := via.RoundTrip(req)
+	resp, err := via.RoundTrip(inSmallFrames(req))
 	if err != nil {
 		f.end()
 		return nil, err

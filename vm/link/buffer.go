@@ -19,7 +19,7 @@ type readBuffer struct {
 	held  []byte // read and not yet discarded, in burst or else in quiet
 	burst *burstBuffer
 	quiet [quietSize]byte
-	busy  bool  // the last read would have filled quiet
+	busy  bool  // the last read filled its buffer, so more is likely to wait
 	err   error // of the last read, until it has been returned
 }
 
@@ -34,7 +34,7 @@ func (b *readBuffer) peek(n int) ([]byte, error) {
 		var got int
 		got, b.err = b.from.Read(room[len(b.held):])
 		b.held = room[:len(b.held)+got]
-		b.busy = len(b.held) >= quietSize
+		b.busy = len(b.held) == len(room)
 	}
 	return b.held[:n], nil
 }
@@ -60,10 +60,17 @@ func (b *readBuffer) makeRoom(large bool) []byte {
 
 func (b *readBuffer) discard(n int) { b.held = b.held[n:] }
 
-// emptied returns a buffer that has been written, for the next write. After a small write, it gives up a burst's room.
-func emptied(written []byte) []byte {
-	if len(written) > 0 && len(written) <= smallWrite && cap(written) > quietSize {
-		return nil
+var writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// borrowBuffer and returnBuffer need c.writing, and that nothing is unwritten.
+func (c *carrier) borrowBuffer() []byte {
+	if c.buf == nil {
+		c.buf = writeBuffers.Get().(*[]byte)
 	}
-	return written[:0]
+	return (*c.buf)[:0]
+}
+
+func (c *carrier) returnBuffer() {
+	writeBuffers.Put(c.buf)
+	c.buf, c.unwritten = nil, nil
 }

@@ -19,8 +19,8 @@ func TestAQuietLinkGivesBackABurstsRoom(t *testing.T) {
 		}
 		synctest.Wait()
 		s := client.mux.stream
-		if kept, out, in := s.kept.Cap(), cap(s.carrier.buf), s.carrier.frames.in.burst; kept > quietSize || out > quietSize || in != nil {
-			t.Errorf("it has room for %d bytes to keep and %d to write, and a large buffer to read: %v", kept, out, in != nil)
+		if kept, out, in := s.kept.Cap(), s.carrier.buf, s.carrier.frames.in.burst; kept > quietSize || out != nil || in != nil {
+			t.Errorf("it has room for %d bytes to keep, a buffer to write: %v, and a large one to read: %v", kept, out != nil, in != nil)
 		}
 	})
 }

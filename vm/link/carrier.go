@@ -25,8 +25,8 @@ type carrier struct {
 
 	writing   sync.Mutex // taken before mu, by the pump or by flush
 	direct    DirectFile // conn, if it is one and the pump has not returned
-	buf       []byte
-	unwritten []byte // what flush has left of buf
+	buf       *[]byte    // borrowed while there is something to write
+	unwritten []byte     // what flush has left of buf
 
 	mu        sync.Mutex // taken before a stream's
 	notices   []frame    // handshake frames, which go out before any more data
@@ -141,11 +141,12 @@ func (c *carrier) drain() (goesOn bool) {
 	defer c.writing.Unlock()
 	for {
 		if len(c.unwritten) == 0 {
-			var finishing bool
-			if c.buf, finishing = c.due(emptied(c.buf)); len(c.buf) == 0 {
+			buf, finishing := c.due(c.borrowBuffer())
+			if len(buf) == 0 {
+				c.returnBuffer()
 				return !finishing
 			}
-			c.unwritten = c.buf
+			*c.buf, c.unwritten = buf, buf
 		}
 		if _, err := c.conn.Write(c.unwritten); err != nil {
 			return false
@@ -163,12 +164,13 @@ func (c *carrier) flush() {
 	}
 	defer c.writing.Unlock()
 	if c.direct != nil && len(c.unwritten) == 0 {
-		c.buf = emptied(c.buf)
-		for had := -1; had < len(c.buf) && len(c.buf) < MaxBatch+maxFrame; {
-			had = len(c.buf)
-			c.buf, _ = c.due(c.buf)
+		buf := c.borrowBuffer()
+		for had := -1; had < len(buf) && len(buf) < MaxBatch+maxFrame; {
+			had = len(buf)
+			buf, _ = c.due(buf)
 		}
-		if c.unwritten = c.buf[c.direct.TryWrite(c.buf):]; len(c.unwritten) == 0 {
+		if *c.buf, c.unwritten = buf, buf[c.direct.TryWrite(buf):]; len(c.unwritten) == 0 {
+			c.returnBuffer()
 			return
 		}
 	}
