@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -17,7 +18,7 @@ import (
 
 // The spare is a second copy of every record but screens and logs, as JSON
 // beside the database. It follows each transaction before that is acknowledged,
-// so Repair can rebuild a damaged database and lose no sandbox.
+// so Repair can rebuild a damaged database and lose no sandbox. See Tx.OnlyCounts for the exception.
 //
 // It is not synced, which would double the cost of every change. So a power cut
 // can leave it behind, and its Garbage may then name a machine that has an owner.
@@ -52,12 +53,17 @@ func thisBoot() string {
 type encodedSpare struct {
 	whole  []byte
 	tables map[Blobs][]byte
+	due    time.Time // Counts alone have it written again no sooner.
 }
+
+// Each call to a model changes counts. For those, a spare of more than smallSpare bytes
+// is written at no more than spareRate bytes a second.
+const smallSpare, spareRate = 128 << 10, 512 << 10
 
 // encodeSpare needs db.writing.
 func (db *DB) encodeSpare(tx *Tx) (encodedSpare, error) {
 	boot, _ := json.Marshal(db.boot) // A string always can be.
-	s := encodedSpare{fmt.Appendf(make([]byte, 0, len(db.spare.whole)+4096), `{"boot":%s,"tables":{`, boot), map[Blobs][]byte{}}
+	s := encodedSpare{whole: fmt.Appendf(make([]byte, 0, len(db.spare.whole)+4096), `{"boot":%s,"tables":{`, boot), tables: map[Blobs][]byte{}}
 	err := tx.bolt.ForEach(func(name []byte, bucket *bolt.Bucket) (err error) {
 		table := Blobs(name)
 		if !isSpared(table) {
@@ -74,7 +80,9 @@ func (db *DB) encodeSpare(tx *Tx) (encodedSpare, error) {
 		s.tables[table], s.whole = encoded, append(append(append(s.whole, quoted...), ':'), encoded...)
 		return err
 	})
-	s.whole = append(s.whole, "}}"...)
+	if s.whole = append(s.whole, "}}"...); len(s.whole) > smallSpare {
+		s.due = time.Now().Add(time.Duration(len(s.whole)) * time.Second / spareRate)
+	}
 	return s, err
 }
 

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"cohort/vm/egress"
 	"cohort/vm/problem"
@@ -152,4 +154,34 @@ func TestTheSpareFollowsEachTableAndNoFailedTransaction(t *testing.T) {
 	if got := readRecords(t, reopen(t, path)); !reflect.DeepEqual(got, want) {
 		t.Errorf("the repair gave %+v, want %+v", got, want)
 	}
+}
+
+func TestALargeSpareFollowsCountsLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filled(t, busySession)
+		db := reopen(t, path)
+		put := func(key, value string, onlyCounts bool) {
+			must(t, db.Update(func(tx *Tx) error { tx.OnlyCounts = onlyCounts; return pins.Put(tx, key, value) }))
+		}
+		expect := func(value string, want bool) {
+			t.Helper()
+			data, err := os.ReadFile(SparePath(path))
+			if must(t, err); strings.Contains(string(data), value) != want {
+				t.Fatalf("whether the spare has %q: want %v", value, want)
+			}
+		}
+		put("count", "while small", true)
+		expect("while small", true)
+		put("ballast", strings.Repeat("x", spareRate), false)
+		put("count", "too soon", true)
+		expect("too soon", false)
+		must(t, db.Update(func(tx *Tx) error { return CutOff.Put(tx, "app-2", "app-2") }))
+		expect("too soon", true)
+		time.Sleep(2 * time.Second)
+		put("count", "in time", true)
+		expect("in time", true)
+		put("count", "the last", true)
+		must(t, db.Close())
+		expect("the last", true)
+	})
 }

@@ -6,6 +6,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -21,14 +22,17 @@ type DB struct {
 	boot string
 	size atomic.Int64 // the most that the file has had
 
-	writing sync.Mutex   // makes the spare change in the order of the transactions
-	spare   encodedSpare // as it was last written, or the zero one
+	writing sync.Mutex     // makes the spare change in the order of the transactions
+	spare   encodedSpare   // as it was last written, or the zero one
+	behind  map[Blobs]bool // the tables that have changed since
 }
 
 // Tx is one transaction: its changes are all made, durably, or none is.
 type Tx struct {
 	bolt    *bolt.Tx
 	touched map[Blobs]bool // the tables in the spare that it has changed
+	// OnlyCounts lets a large spare follow this transaction some seconds late.
+	OnlyCounts bool
 }
 
 // Open opens or creates the database and brings its schema up to date. A file
@@ -57,7 +61,16 @@ func openFile(path string) (*bolt.DB, error) {
 }
 
 // Close waits for open transactions and closes the file.
-func (db *DB) Close() error { return db.bolt.Close() }
+func (db *DB) Close() error {
+	db.writing.Lock()
+	behind := len(db.behind) > 0
+	db.spare.due = time.Time{}
+	db.writing.Unlock()
+	if behind {
+		_ = db.Update(func(*Tx) error { return nil }) // Only the spare's counts are at stake.
+	}
+	return db.bolt.Close()
+}
 
 // checkSize notices a file that is cut short while it is open. Reading that
 // would crash, and writing would hide the cut behind a run of zeros.
@@ -91,17 +104,24 @@ func (db *DB) Update(write func(*Tx) error) error {
 	if err := db.checkSize(); err != nil {
 		return err
 	}
-	spare := db.spare
+	spare, behind := db.spare, db.behind
 	if err := update(db.bolt, func(tx *Tx) (err error) {
-		if err = write(tx); err == nil && (len(tx.touched) > 0 || spare.tables == nil) {
+		if err := write(tx); err != nil {
+			return err
+		}
+		urgent := len(tx.touched) > 0 && !tx.OnlyCounts || spare.tables == nil
+		maps.Copy(tx.touched, db.behind)
+		if behind = tx.touched; urgent || len(behind) > 0 && !time.Now().Before(spare.due) {
 			if spare, err = db.encodeSpare(tx); err != nil {
 				return damaged(db.path, err)
 			}
+			behind = nil
 		}
-		return err
+		return nil
 	}); err != nil {
 		return err
 	}
+	db.behind = behind
 	db.writeSpare(spare)
 	_ = db.checkSize() // This notes that it has grown. The next transaction reports a cut.
 	return nil

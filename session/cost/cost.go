@@ -146,6 +146,7 @@ func (c *Costs) retryStore() error {
 func (c *Costs) store(sb *sandbox.Sandbox) error {
 	changed := c.Sandboxes.Where(func(other *sandbox.Sandbox) bool { return other == sb || c.failure != nil })
 	err := c.DB.Update(func(tx *store.Tx) error {
+		tx.OnlyCounts = true
 		err := errors.Join(storedDay.Put(tx, c.day), addToHistory(tx, c.unstored))
 		for _, sb := range changed {
 			a := c.accounts.Get(sb)
