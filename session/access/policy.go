@@ -138,9 +138,9 @@ func (a *Access) Check(ctx context.Context, name, method, url string) (egress.De
 // Answer allows what a question holds, this once, or denies it.
 func (a *Access) Answer(question int, allow bool) error { return a.Approvals.Answer(question, allow) }
 
-// Decisions returns the latest decisions of all sandboxes, oldest first, with repeats folded.
-func (a *Access) Decisions() []egress.Decision {
-	recent, shown := a.Log.Recent(), a.shownNames()
+// Decisions is egress.Log.Recent without the sandboxes that are hidden.
+func (a *Access) Decisions(whole ...string) []egress.Decision {
+	recent, shown := a.Log.Recent(whole...), a.shownNames()
 	return slices.DeleteFunc(recent, func(d egress.Decision) bool { return !shown[d.Sandbox] })
 }
 

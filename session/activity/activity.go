@@ -17,7 +17,6 @@ import (
 	"cohort/session/pane"
 	"cohort/session/sandbox"
 	"cohort/session/workspace"
-	"cohort/vm/egress"
 	"cohort/vm/fault"
 	"cohort/vm/link"
 	"cohort/vm/pipe"
@@ -69,19 +68,13 @@ type Monitor struct {
 func (m *Monitor) List(ctx context.Context, only ...string) []Info {
 	ctx, cancel := context.WithTimeout(ctx, glanceWait)
 	defer cancel()
-	denials := map[string]int64{}
-	for _, d := range m.Access.Log.Recent() {
-		if d.Verdict == egress.Deny {
-			denials[d.Sandbox] += d.Count
-		}
-	}
 	var asking sync.WaitGroup
 	tallies := make(chan struct{}, talliesAtOnce)
 	sandboxes := m.Sandboxes.Where(func(sb *sandbox.Sandbox) bool { return len(only) == 0 || slices.Contains(only, sb.Name) })
 	all := make([]Info, len(sandboxes))
 	for i, sb := range sandboxes {
 		a := &all[i]
-		*a = Info{Sandbox: sb.Name, Agent: sb.Settings().Profile.Describe().Name, Status: m.statusOf(sb), Denials: denials[sb.Name]}
+		*a = Info{Sandbox: sb.Name, Agent: sb.Settings().Profile.Describe().Name, Status: m.statusOf(sb), Denials: m.Access.Log.Denials(sb.Name)}
 		m.Access.SettleModels(ctx, sb)
 		spent := m.Costs.Of(sb)
 		a.InputTokens, a.OutputTokens = spent.PromptTokens(), spent.Output

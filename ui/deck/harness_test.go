@@ -162,7 +162,7 @@ func (w *world) Send(id layout.PaneID, input []byte)     { w.typed[id] += string
 func (w *world) Resize(id layout.PaneID, cols, rows int) { w.screens[id].Resize(cols, rows) }
 func (w *world) SetOuter(outer term.Outer)               { w.outer = outer }
 func (w *world) EditLayout(edit func(*layout.Layout))    { edit(&w.state.Layout) }
-func (w *world) Decisions() []egress.Decision            { return slices.Clone(w.decisions) }
+func (w *world) Decisions(...string) []egress.Decision   { return slices.Clone(w.decisions) }
 func (w *world) Answer(id int, allow bool) error         { return w.record("answer", id, allow) }
 func (w *world) CutOff(sandbox string, on bool) error    { return w.record("cut off", sandbox, on) }
 func (w *world) Revoke(id string) error                  { return w.record("revoke", id) }

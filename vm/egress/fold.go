@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -72,11 +73,33 @@ func (f *folder) take() []Decision {
 }
 
 func sortByTime(decisions []Decision) {
-	slices.SortStableFunc(decisions, func(a, b Decision) int { return a.Time.Compare(b.Time) })
+	// Moving the large rows about would take most of the time.
+	unsorted, order := slices.Clone(decisions), make([]int, len(decisions))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(unsorted[a].Time.Compare(unsorted[b].Time), a-b) })
+	for to, from := range order {
+		decisions[to] = unsorted[from]
+	}
 }
 
-// maxRecent bounds one sandbox's rows in the panel.
-const maxRecent = 200
+// maxRecent bounds one sandbox's rows in the panel, and maxShown roughly those of all.
+const maxRecent, maxShown = 200, 2000
+
+// appendLatest appends a sandbox's last rows, and its latest denial and leak however old they are.
+func appendLatest(to, rows []Decision, count int) []Decision {
+	first, from := max(len(rows)-count, 0), len(to)
+	var hasDenial, hasLeak bool
+	for i := len(rows) - 1; i >= 0; i-- {
+		d := &rows[i]
+		if i >= first || d.Verdict == Deny && !hasDenial || d.Leak && !hasLeak {
+			to, hasDenial, hasLeak = append(to, *d), hasDenial || d.Verdict == Deny, hasLeak || d.Leak
+		}
+	}
+	slices.Reverse(to[from:])
+	return to
+}
 
 // foldRecent adds decisions to the panel's rows, where a repeat joins its row
 // and brings it to the end.

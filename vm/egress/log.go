@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -112,14 +111,36 @@ func (l *Log) flushIn(delay time.Duration) {
 	})
 }
 
-// Recent returns the latest decisions of every sandbox, oldest first. Repeats
-// are folded into one row, at the time of the last.
-func (l *Log) Recent() []Decision {
+// Recent returns the latest decisions of every sandbox, oldest first. Repeats are folded into one
+// row, at the time of the last. Past maxShown rows, each sandbox but those named gets an equal share.
+func (l *Log) Recent(whole ...string) (rows []Decision) {
 	l.mu.Lock()
-	rows := slices.Concat(slices.Collect(maps.Values(l.recent))...)
+	total := 0
+	for _, own := range l.recent {
+		total += len(own)
+	}
+	for sandbox, own := range l.recent {
+		if total <= maxShown || slices.Contains(whole, sandbox) {
+			rows = append(rows, own...)
+		} else {
+			rows = appendLatest(rows, own, max(maxShown/len(l.recent), 1))
+		}
+	}
 	l.mu.Unlock()
 	sortByTime(rows)
 	return rows
+}
+
+// Denials counts those among a sandbox's latest decisions.
+func (l *Log) Denials(sandbox string) (count int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range l.recent[sandbox] {
+		if d.Verdict == Deny {
+			count += d.Count
+		}
+	}
+	return count
 }
 
 // Flush shows and stores everything that has been recorded.

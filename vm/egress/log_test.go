@@ -126,3 +126,29 @@ func TestStalledFollowerHoldsNothingUpAndMissesNothing(t *testing.T) {
 	equal(t, "end", <-ended, context.Canceled)
 	equal(t, "followed", followed.Load(), 1000)
 }
+
+func TestManySandboxesShareThePanel(t *testing.T) {
+	const sandboxes, each = 100, 50
+	log := NewLog(&memory{}, func() {})
+	defer log.Close()
+	leak := denial("app7", 0)
+	leak.Leak = true
+	denied := denial("app7", 1)
+	log.Record(leak)
+	log.Record(denied)
+	for n := range sandboxes * each {
+		d := denial(fmt.Sprint("app", n%sandboxes), n+2)
+		d.Verdict, d.Reason, d.Path = Allow, ReasonRule, fmt.Sprint("/", n)
+		log.Record(d)
+	}
+	check(t, log.Flush())
+	rows := log.Recent("app3")
+	of := func(sandbox string) int {
+		return len(slices.DeleteFunc(slices.Clone(rows), func(d Decision) bool { return d.Sandbox != sandbox }))
+	}
+	equal(t, "a share", of("app4"), maxShown/sandboxes)
+	equal(t, "the one that is named", of("app3"), each)
+	equal(t, "an old leak and denial are shown", slices.Contains(rows, leak) && slices.Contains(rows, denied), true)
+	equal(t, "in order", slices.IsSortedFunc(rows, func(a, b Decision) int { return a.Time.Compare(b.Time) }), true)
+	equal(t, "denials", log.Denials("app7"), 2)
+}

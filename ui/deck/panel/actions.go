@@ -68,6 +68,8 @@ func (m *Model) filterNextSandbox() {
 		names = append(names, sb.Name)
 	}
 	m.sandbox = layout.Step(names, m.sandbox, 1)
+	m.reload()
+	slices.SortStableFunc(m.all, func(a, b egress.Decision) int { return a.Time.Compare(b.Time) }) // Its older rows may only now have come.
 	m.refilter()
 }
 

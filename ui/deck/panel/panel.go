@@ -155,7 +155,7 @@ func (m *Model) Unreviewed() (leak, denial egress.Decision) {
 // reload takes the latest decisions. While the user is in the panel its rows keep
 // their order, and the selected one stays even if a flood has pushed it out.
 func (m *Model) reload() {
-	latest, paths := foldDownloads(m.ui.Session.Access.Decisions())
+	latest, paths := foldDownloads(m.ui.Session.Access.Decisions(m.sandbox, m.ui.Focused().Sandbox))
 	if m.paths = paths; !m.focused {
 		m.all = latest
 		return

@@ -35,7 +35,7 @@ type Session struct {
 		KillPane(layout.PaneID) error
 	}
 	Access interface {
-		Decisions() []egress.Decision
+		Decisions(whole ...string) []egress.Decision
 
 		Answer(question int, allow bool) error
 		Grant(access.Grant) error
