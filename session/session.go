@@ -109,7 +109,7 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 	}
 	m.Journal = journal.Open(m.work, journal.Config{
 		Dir: h.Journals(), Events: hub, Enabled: func() bool { return projects.User().Record != config.RecordOff },
-		Exists: sandboxes.Has, IsThrowAway: sandboxes.IsThrowAway, Conceal: broker.Conceal, UnreadConcealer: broker.UnreadConcealer, SecretOf: m.Access.SecretOf,
+		Exists: sandboxes.Has, IsThrowAway: sandboxes.IsThrowAway, Conceal: broker.Conceal, UnreadConcealer: broker.UnreadConcealer, SecretOf: broker.SecretOf,
 	})
 	m.Costs = &cost.Costs{Work: m.work, Home: h, DB: db, Events: hub, Projects: projects, Sandboxes: sandboxes, Panes: m.Panes}
 	m.Workspaces = &changes.Workspaces{Home: h, Events: hub, Sandboxes: sandboxes}

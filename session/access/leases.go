@@ -120,13 +120,3 @@ func notALease(id string) error {
 	}
 	return nil
 }
-
-// SecretOf names the secret of a lease, or is empty if that has gone.
-func (a *Access) SecretOf(id string) string {
-	for _, l := range a.Broker.List() {
-		if l.ID == id {
-			return l.Secret
-		}
-	}
-	return ""
-}

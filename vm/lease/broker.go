@@ -17,10 +17,6 @@ import (
 	"cohort/vm/problem"
 )
 
-// useDelay is how long uses are counted before they are shown and saved. The ledger
-// is saved whole, so each sandboxesPerDelay add as much again.
-const useDelay, sandboxesPerDelay = 250 * time.Millisecond, 50
-
 // A Broker holds the leases of every sandbox, by the sandbox's name.
 //
 // A method that changes something has saved it when it returns. One that may
@@ -224,20 +220,14 @@ func (b *Broker) List() []Lease {
 	return leases
 }
 
-// Flush saves the counts of uses now. They are also saved soon after each use.
-func (b *Broker) Flush() error {
-	own := b.asked.Add(1)
-	b.saving.Lock()
-	defer b.saving.Unlock()
-	if b.saved >= own {
-		return nil // Callers that have waited together share one save.
+// SecretOf names the secret of a lease, or is empty if that has gone.
+func (b *Broker) SecretOf(id string) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if l, err := b.find(id); err == nil {
+		return l.Secret
 	}
-	covered := b.asked.Load()
-	if err := b.storage.SaveLeases(b.ledger()); err != nil {
-		return fmt.Errorf("cannot save the leases: %w", err)
-	}
-	b.saved = covered
-	return nil
+	return ""
 }
 
 // Close stops the timers and saves. The leases stay as they are, for the next daemon.
@@ -267,30 +257,6 @@ func (b *Broker) update(change func() error) error {
 	}
 	b.changed()
 	return b.Flush()
-}
-
-func (b *Broker) ledger() Ledger {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	ledger := Ledger{Version: ledgerVersion, Sandboxes: map[string]SandboxRecord{}, Pins: map[string][]string{}}
-	for secret, hosts := range b.pins {
-		if _, isDecoy := b.decoys[secret]; !isDecoy {
-			ledger.Pins[secret] = hostTexts(hosts)
-		}
-	}
-	for name, s := range b.sandboxes {
-		stored := SandboxRecord{
-			Running: s.running, Revoked: slices.Clone(s.revoked),
-			KeptGuards: hostTexts(s.keptGuards), SignIn: slices.Clone(s.signIn), Issued: slices.Clone(s.issued),
-		}
-		for _, l := range s.leases {
-			stored.Leases = append(stored.Leases, l.Record)
-		}
-		if len(s.leases)+len(s.signIn)+len(s.issued) > 0 {
-			ledger.Sandboxes[name] = stored
-		}
-	}
-	return ledger
 }
 
 // The methods below need mu.
@@ -341,16 +307,4 @@ func (b *Broker) after(delay time.Duration, work func()) *time.Timer {
 		defer b.timers.Done()
 		work()
 	})
-}
-
-func (b *Broker) saveSoon() {
-	if b.useTimer == nil {
-		b.useTimer = b.after(useDelay*time.Duration(1+len(b.sandboxes)/sandboxesPerDelay), func() {
-			// If this save fails, the next one has these counts too.
-			_ = b.update(func() error {
-				b.useTimer = nil
-				return nil
-			})
-		})
-	}
 }
