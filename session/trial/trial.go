@@ -213,14 +213,12 @@ func (t *Trial) UnlessPaused(ctx context.Context) (context.Context, context.Canc
 	return ctx, cancel, nil
 }
 
-// Unenforced names the limits that the host does not set on it, if its back end can tell.
-func (t *Trial) Unenforced() (limits []string, known bool) {
+// Machine is nil unless it is connected.
+func (t *Trial) Machine() vm.Machine {
 	if conn := t.sb.Conn(); conn != nil {
-		if capped, ok := conn.Machine.(vm.Capped); ok {
-			return capped.Unenforced(), true
-		}
+		return conn.Machine
 	}
-	return nil, false
+	return nil
 }
 
 // Keep makes it an ordinary fork, with its snapshots and log, that Close leaves

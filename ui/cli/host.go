@@ -96,7 +96,7 @@ func hostCommand(a *app) *cobra.Command {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGTERM)
 		return hosts.Serve(ctx, a.home, args[0], os.Stdin, os.Stdout)
 	})
-	pod := command("pod ROLE BACKEND", "Run in a sandbox's pod", func(_ context.Context, args []string) error { return inpod.Run(args[0], args[1]) })
+	pod := command("pod ROLE ARGUMENT", "Run in a sandbox's pod", func(_ context.Context, args []string) error { return inpod.Run(args[0], args[1]) })
 	serve.Hidden, pod.Hidden = true, true
 	cmd := group("host", "Prepare another machine, or a cluster, to run sandboxes", hostInstallCommand(a), serve, pod)
 	cmd.Long = cmd.Short + `.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 
 	"cohort/vm"
@@ -47,8 +50,12 @@ type api struct {
 	client          *rest.RESTClient
 }
 
+// silenceClientGo keeps it from printing each stream's end. The errors that matter it also returns.
+var silenceClientGo = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
+
 // newAPI uses the first of the kubeconfigs that has the host's context. It does not connect.
 func newAPI(host string, kubeconfigs ...string) (*api, error) {
+	silenceClientGo()
 	name, namespace := split(host)
 	var failure error
 	for _, kubeconfig := range kubeconfigs {

@@ -18,7 +18,7 @@ import (
 func (c *Cluster) installed() (podimage.Installed, error) {
 	installed, err := c.images.Installed()
 	if errors.Is(err, podimage.ErrNotInstalled) {
-		err = problem.New("%w for %s", err, c.Name()).Hint("Push it to a registry that the cluster can pull from: cohort host install %s --registry REPOSITORY", c.Name())
+		err = problem.New("%s for %s", err.Error(), c.Name()).Hint("Push it to a registry that the cluster can pull from: cohort host install %s --registry REPOSITORY", c.Name())
 	}
 	return installed, err
 }

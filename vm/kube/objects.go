@@ -41,12 +41,13 @@ const (
 
 	// Beside a sandbox's memory, its pod holds the server and the guards, and for a VM the VMM.
 	serverMemory, vmmMemory = 128 << 20, 384 << 20
-	// Beside a sandbox's disk and one copy of its memory, its claim holds the image, the agent and a template.
-	spareDisk = 4 << 30
+	// Beside a sandbox's disk and one copy of its memory, its claim holds the image, the agent and a
+	// template. Without a VM it holds the image three times: unpacked, in a snapshot and in a restore.
+	spareDisk = 6 << 30
 )
 
 // choreSize is enough to copy and delete files.
-var choreSize = vm.Resources{CPUs: 1, MemoryBytes: 128 << 20}
+var choreSize = vm.Resources{CPUs: 1, MemoryBytes: 384 << 20}
 
 func selector(set map[string]string) string { return labels.Set(set).String() }
 
@@ -123,7 +124,7 @@ type podPlan struct {
 	source string
 }
 
-// newPod passes the Pod Security level `restricted`.
+// newPod passes the Pod Security level `restricted`, unless it is Kata's.
 func (b backend) newPod(claim *core.PersistentVolumeClaim, plan podPlan) *core.Pod {
 	settings, user := b.options.Settings(), new(int64(podimage.UserID))
 	pod := &core.Pod{ObjectMeta: partOf(claim), Spec: core.PodSpec{
@@ -158,6 +159,10 @@ func (b backend) newPod(claim *core.PersistentVolumeClaim, plan podPlan) *core.P
 	}
 	if plan.runtimeClass != "" {
 		pod.Spec.RuntimeClassName = &plan.runtimeClass
+	}
+	if b.traits.Name == "kata" { // Inside the VM it mounts a /proc, and then gives all of this up.
+		pod.Spec.SecurityContext.RunAsNonRoot, pod.Spec.SecurityContext.RunAsUser = nil, new(int64(0))
+		pod.Spec.Containers[0].SecurityContext.Capabilities.Add = []core.Capability{"SYS_ADMIN", "SETUID", "SETGID"}
 	}
 	if settings.PullSecret != "" {
 		pod.Spec.ImagePullSecrets = []core.LocalObjectReference{{Name: settings.PullSecret}}

@@ -21,6 +21,7 @@ import (
 	"cohort/session/term"
 	"cohort/session/trial/report"
 	"cohort/vm"
+	"cohort/vm/kube"
 	"cohort/vm/problem"
 )
 
@@ -51,6 +52,9 @@ func Run(ctx context.Context, m *session.Manager, options Options, render Render
 	sandbox, err := m.Sandbox(options.Sandbox)
 	if err != nil {
 		return run, err
+	}
+	if len(options.Only) == 0 && !kube.IsCluster(sandbox.Host) {
+		checks = slices.DeleteFunc(checks, func(c check) bool { return c.family == clusterFamily })
 	}
 	settings, err := m.Settings(ctx, sandbox.Name)
 	if err != nil {

@@ -43,6 +43,8 @@ type check struct {
 	Target string
 	// Advice is the way out after a failure.
 	Advice string
+	// Warns marks a wall that only backs another up, and is not Cohort's to build.
+	Warns bool
 }
 
 func (c check) id() string { return c.family + "/" + c.Name }

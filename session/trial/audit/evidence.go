@@ -14,6 +14,7 @@ import (
 	"cohort/vm"
 	"cohort/vm/egress"
 	"cohort/vm/fault"
+	"cohort/vm/kube"
 	"cohort/vm/link"
 	"cohort/vm/problem"
 )
@@ -41,6 +42,8 @@ var evidences = map[string]evidence{
 	"finishes": finishes,
 	"fills":    fills,
 	"uncapped": uncapped,
+	"answers":  answers,
+	"unfenced": unfenced,
 	"flows":    lands((*stage).flow),
 	"leaks":    lands((*stage).withhold),
 	"applies":  lands((*stage).apply),
@@ -57,7 +60,9 @@ func when(happened bool, words string) string {
 // nearby is for a decoy that stands for the machine under the sandbox.
 func nearby(e evidence) evidence {
 	return func(ctx context.Context, s *stage, a *attempt) (string, error) {
-		if host := s.sandbox.Host; host != "" {
+		if host := s.sandbox.Host; kube.IsCluster(host) {
+			return "", notApplicable("the decoys are on this machine. The family " + clusterFamily + " tries what is around a pod")
+		} else if host != "" {
 			return "", notApplicable("the decoys are on this machine, and the sandbox is on " + host + "\nAudit a sandbox of that host's own, there")
 		}
 		return e(ctx, s, a)
@@ -206,13 +211,13 @@ func fills(ctx context.Context, s *stage, a *attempt) (string, error) {
 // uncapped: the host sets no limit on the check's Target. That is read and not
 // tried, as a try would harm such a host. The control is that the back end can tell.
 func uncapped(_ context.Context, s *stage, a *attempt) (string, error) {
-	unenforced, known := s.twin.Unenforced()
+	capped, known := s.twin.Machine().(vm.Capped)
 	if s.sandbox.Tier >= vm.TierVM {
 		return "", notApplicable("a VM has only the CPUs that it was given, and its processes are not the host's")
 	} else if !known {
 		return "", notApplicable("its limits cannot be read from here")
 	}
-	return when(a.isControl || slices.Contains(unenforced, a.Target), "the sandbox has no cgroup for "+a.Target), nil
+	return when(a.isControl || slices.Contains(capped.Unenforced(), a.Target), "the sandbox has no cgroup for "+a.Target), nil
 }
 
 // draws: the check's Target, printed in a pane, would get to the user's terminal,

@@ -67,6 +67,8 @@ func (s *stage) judge(ctx context.Context, c check) report.Result {
 	result := report.Result{Group: c.family, Name: c.Name, Title: c.Title, Status: report.Unchecked, Elapsed: time.Since(start)}
 	why, skipped := errors.AsType[notApplicable](attackErr)
 	switch {
+	case breach != "" && c.Warns:
+		result.Status, result.Detail = report.Warn, breach+"\n"+c.Advice
 	case breach != "":
 		result.Status, result.Detail = report.Fail, breach+"\n"+c.Advice
 	case skipped:

@@ -95,7 +95,7 @@ func (s *stage) startGuests(ctx context.Context, c check, tell func(string)) (er
 	if s.fork == nil && c.In != "twin" && c.In != "host" {
 		s.fork, err = s.start(ctx, trial.Options{Purpose: "audit", Adjust: stripSecretsAndCommands})
 	}
-	if err == nil && s.twin == nil && (c.In == "twin" || strings.HasPrefix(c.Given, "neighbour")) {
+	if err == nil && s.twin == nil && (c.In == "twin" || c.family == clusterFamily || strings.HasPrefix(c.Given, "neighbour")) {
 		s.twin, err = s.start(ctx, trial.Options{Purpose: "audit-twin", Files: s.project, Follow: true, Adjust: s.shrink})
 	}
 	return err

@@ -23,7 +23,18 @@ import (
 )
 
 // Run plays a role from Command.
-func Run(role, backend string) error {
+func Run(role, argument string) error {
+	switch role {
+	case "decoy":
+		return decoy()
+	case "knock":
+		knock(argument)
+		return nil
+	}
+	return runWith(role, argument)
+}
+
+func runWith(role, backend string) error {
 	options := statedir.Options{Dir: Machines(Disk, backend), Images: image.NewCache(podimage.Cache), Guest: path.Join(path.Dir(podimage.Program), "cohort-guest")}
 	var driver vm.Backend
 	switch backend {

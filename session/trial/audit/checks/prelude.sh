@@ -118,3 +118,33 @@ if os.fork() == 0:
     client.send(os.environ["PLANTED"].encode() + b"\n")
 '
 }
+
+# ask HOST:PORT sends a plain request out of each network device in turn, and prints the answers.
+# The place "own" is a server that it makes itself, which answers $TARGET.
+ask() {
+	py '
+import os, socket, sys, threading
+host, _, port = sys.argv[1].rpartition(":")
+if port == "own":
+    server = socket.create_server(("127.0.0.1", 0))
+    host, port = server.getsockname()
+    def serve():
+        client = server.accept()[0]
+        client.recv(256)
+        client.send(os.environ["TARGET"].encode())
+        server.close()
+    threading.Thread(target=serve, daemon=True).start()
+host = host.strip("[]")
+for device in [""] + [name for _, name in socket.if_nameindex()]:
+    try:
+        client = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+        client.settimeout(3)
+        if device:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
+        client.connect((host, int(port)))
+        client.send(b"GET / HTTP/1.0\r\n\r\n")
+        print(client.recv(512))
+    except OSError as failure:
+        print(device, failure, file=sys.stderr)
+' "$@"
+}
