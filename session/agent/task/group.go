@@ -13,6 +13,7 @@ import (
 	"cohort/session/workspace"
 	"cohort/store"
 	"cohort/vm/fault"
+	"cohort/vm/kube"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
 )
@@ -23,12 +24,16 @@ type group struct {
 	parent  *sandbox.Sandbox
 	store.Assignment
 	members []member
+
+	placing sync.Mutex
+	place   layout.Place // of the next pane
 }
 
 type member struct {
 	Task
 	fork    *sandbox.Sandbox // nil until it has been added
 	failure error
+	copied  func() // if set, hears that it needs its origin no longer
 }
 
 // start takes each member as far as it gets. If the parent's snapshot lacks today's
@@ -44,27 +49,63 @@ func (g *group) start(ctx context.Context) {
 			rest[i].failure = first.failure
 		}
 	}
+	// Several tasks get a window of their own. Those that do not fit get more of that name.
+	if len(g.members) > 1 {
+		g.place = layout.Place{NewWindow: true, Name: g.Group}
+	}
+	if kube.IsCluster(g.parent.Record().Host) {
+		g.startAsTheyCome(ctx, origin)
+		return
+	}
 	g.each(ctx, rest, func(m *member) error { return g.prepare(ctx, m, origin) })
 	g.each(ctx, g.members, func(m *member) error { return g.checkOut(ctx, m.Task) })
-
-	// Several tasks get a window of their own, in which they stand in order. Those that do not fit get more of that name.
-	place := layout.Place{NewWindow: len(g.members) > 1}
-	if place.NewWindow {
-		place.Name = g.Group
-	}
-	for i := range g.members {
-		g.each(ctx, g.members[i:i+1], func(m *member) (err error) {
-			if m.Pane, err = g.session.Panes.Add(m.Sandbox, nil, &store.AgentRun{Prompt: g.Prompt}, place); err == nil {
-				place = layout.Place{With: m.Pane, Name: place.Name}
-			}
-			return err
-		})
+	for i := range g.members { // They stand in order.
+		g.each(ctx, g.members[i:i+1], g.openPane)
 	}
 	for i := range g.members {
 		if m := &g.members[i]; m.failure == nil {
 			m.failure = g.session.Panes.Settle(ctx, m.Pane)
 		}
 	}
+}
+
+// startAsTheyCome lets no member wait for another's place to run. In a full cluster that
+// comes only once others have done their work.
+func (g *group) startAsTheyCome(ctx context.Context, origin *sandbox.Sandbox) {
+	var copying sync.WaitGroup
+	for i := range g.members {
+		if m := &g.members[i]; m.fork == nil && m.failure == nil {
+			copying.Add(1)
+			m.copied = sync.OnceFunc(copying.Done)
+		}
+	}
+	g.each(ctx, g.members, func(m *member) error {
+		if m.copied == nil {
+			copying.Wait() // The others are forks of it, and must not get its branch.
+		} else {
+			defer m.copied()
+			if err := g.prepare(ctx, m, origin); err != nil {
+				return err
+			}
+		}
+		if err := g.checkOut(ctx, m.Task); err != nil {
+			return err
+		}
+		if err := g.openPane(m); err != nil {
+			return err
+		}
+		_ = g.session.Panes.Settle(ctx, m.Pane) // It fails only with ctx, and the agent is at work by now.
+		return nil
+	})
+}
+
+func (g *group) openPane(m *member) (err error) {
+	g.placing.Lock()
+	defer g.placing.Unlock()
+	if m.Pane, err = g.session.Panes.Add(m.Sandbox, nil, &store.AgentRun{Prompt: g.Prompt}, g.place); err == nil {
+		g.place = layout.Place{With: m.Pane, Name: g.place.Name}
+	}
+	return err
 }
 
 // each takes a step with all the members at once, but for those that have failed. One that fails now is discarded, as it holds no work yet.
@@ -112,7 +153,7 @@ func (g *group) prepare(ctx context.Context, m *member, origin *sandbox.Sandbox)
 		return err
 	}
 	m.fork, m.Branch = fork.Sandbox, workspace.BranchName(ctx, g.parent.Project.Dir, m.Sandbox)
-	if err := fork.Run(func(fork *sandbox.Operation) error { return g.branchOff(ctx, fork, origin) }); err != nil {
+	if err := fork.Run(func(fork *sandbox.Operation) error { return g.branchOff(ctx, m, fork, origin) }); err != nil {
 		return err
 	}
 	if _, err := g.session.Workspaces.Sync(ctx, m.Sandbox); err != nil {
@@ -128,7 +169,7 @@ func (g *group) prepare(ctx context.Context, m *member, origin *sandbox.Sandbox)
 }
 
 // branchOff starts a task's sandbox: from another member as it is now, from the parent's prepared snapshot if there is one, and else afresh.
-func (g *group) branchOff(ctx context.Context, fork *sandbox.Operation, origin *sandbox.Sandbox) error {
+func (g *group) branchOff(ctx context.Context, m *member, fork *sandbox.Operation, origin *sandbox.Sandbox) error {
 	fork.Step("Forking %s", origin.Name)
 	if err := origin.Operate(ctx, func(from *sandbox.Operation) error {
 		g.session.SignIns.Carry(ctx, from, fork.Sandbox)
@@ -144,6 +185,9 @@ func (g *group) branchOff(ctx context.Context, fork *sandbox.Operation, origin *
 		return fork.Register()
 	}); err != nil {
 		return err
+	}
+	if m.copied != nil {
+		m.copied()
 	}
 	return fork.Start(ctx)
 }
