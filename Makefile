@@ -5,7 +5,7 @@ TEST := .ci/permit go test
 # The binaries are static. With the same setting, tests and checks share their build cache.
 export CGO_ENABLED := 0
 
-.PHONY: run build all install uninstall dist test test-race test-race-quick soak test-promises test-long test-nested test-cluster lint bench clean
+.PHONY: run build all install uninstall dist test test-race test-race-quick soak test-promises test-long test-nested test-cluster bench-cluster lint bench clean
 
 # Open the deck. `make run DIRS="~/api ~/web"` names the projects.
 run:
@@ -83,14 +83,18 @@ test-nested:
 	@.ci/install test
 	FIRECRACKER="$(abspath $(FIRECRACKER))" $(TEST) -v -count=1 -timeout 120m -tags nested ./test/nested -run '/$(ONLY)'
 
-# `make test-cluster RUN=Evict` runs some. It takes root. With COHORT_TEST_CLUSTER naming a cluster
+# `make test-cluster RUN=MainJob/gvisor` runs some. It takes root. With COHORT_TEST_CLUSTER naming a cluster
 # that `test/kube/cluster up` has started, it uses that one. Packages take turns, since tests restart the API server.
-RUN := .
+RUN :=
 test-cluster:
 	@[ "$$(id -u)" = 0 ] || { echo 'The test cluster makes namespaces and cgroups, which takes root.' >&2; exit 2; }
 	@$(MAKE) --no-print-directory build
 	@test/kube/cluster install
-	test/kube/cluster run $(TEST) -count=1 -timeout 0 -p 1 -tags cluster -run '$(RUN)' ./test/kube/... ./test/cluster/...
+	test/kube/cluster run $(TEST) -count=1 -timeout 0 -p 1 -tags cluster -run 'Cluster.*$(RUN)' ./test/kube ./test
+
+bench-cluster: build
+	@test/kube/cluster install
+	test/kube/cluster run $(TEST) -timeout 0 -tags cluster -run '^$$' -bench 'Cluster.*$(RUN)' -benchtime 1x ./test
 
 lint:
 	go vet -tags cluster,faults,long,nested,picture ./...

@@ -24,6 +24,30 @@ type mainJob struct {
 	api, web  string
 	lastAuth  atomic.Value // the Authorization header that the server saw last
 	apiConfig string
+	// user and promptEnd are those of the guest's shell.
+	user, promptEnd string
+	hardware        hardware
+}
+
+// hardware is what a test sees of the machines from outside.
+type hardware interface {
+	// Running has a name for each, which lasts as long as it runs.
+	Running() []string
+	// FilesWith lists the files of their disks that have the text in them.
+	FilesWith(text string) []string
+	CutPower()
+}
+
+// thisMachine runs the VMs itself.
+type thisMachine struct{ *rig.User }
+
+func (m thisMachine) Running() []string {
+	return strings.Fields(strings.Trim(fmt.Sprint(m.VMs()), "[]"))
+}
+func (m thisMachine) CutPower() { m.Kill(m.VMs()...) }
+
+func (job *mainJob) prompt(sandbox string) string {
+	return job.user + "@" + sandbox + ":/workspace" + job.promptEnd
 }
 
 const githubSecret = "the-real-secret-5f2c9e"
@@ -47,7 +71,7 @@ func TestMainJobAsOrdinaryUser(t *testing.T) {
 }
 
 func newMainJob(u *rig.User) *mainJob {
-	job := &mainJob{User: u}
+	job := &mainJob{User: u, user: "dev", promptEnd: "$", hardware: thisMachine{u}}
 	job.upstream = u.Upstream(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		job.lastAuth.Store(r.Header.Get("Authorization"))
 		fmt.Fprintf(w, "served %s\n", r.URL.Path)
@@ -80,7 +104,7 @@ func (job *mainJob) run(command string, want ...string) {
 
 func (job *mainJob) openTwoProjects(t *testing.T) {
 	job.term.Line("cohort ~/api ~/web")
-	job.term.Wait("dev@api:/workspace$", "dev@web:/workspace$")
+	job.term.Wait(job.prompt("api"), job.prompt("web"))
 	api := job.Sandboxes()["api"]
 	rig.Equal(t, "the api sandbox", []string{api.State, api.Project}, []string{"running", job.api})
 	label := "T" + strconv.Itoa(api.Tier)
@@ -89,7 +113,7 @@ func (job *mainJob) openTwoProjects(t *testing.T) {
 	}
 	rig.Equal(t, "panes labelled "+label, strings.Count(job.term.Screen(), label), 2)
 
-	job.run(`echo "$(cat README.md) as $(whoami) and $(sudo whoami)"`, "the api project as dev and root")
+	job.run(`echo "$(cat README.md) as $(whoami) and $(sudo whoami)"`, "the api project as "+job.user+" and root")
 	const bootID = "/proc/sys/kernel/random/boot_id"
 	host, err := os.ReadFile(bootID)
 	rig.Must(t, err)
@@ -121,7 +145,7 @@ func (job *mainJob) useTheShell(t *testing.T) {
 		return nil
 	})
 	job.term.Keys("C-c")
-	job.term.Match(`(?s)\^C.*dev@api`)
+	job.term.Match(`(?s)\^C.*@api`)
 	job.term.Line(`echo "interrupted: $?"`)
 	job.term.Wait("interrupted: 130")
 
@@ -182,11 +206,11 @@ func (job *mainJob) denyThenAllow(t *testing.T) {
 	job.term.Match(`✗ api .*api\.example\.com`)
 	rig.Equal(t, "requests that arrived", job.lastAuth.Load(), nil)
 
-	vms := job.VMs()
+	vms := job.hardware.Running()
 	job.accept(job.upstream.Allow("api.example.com"), "api.example.com", "127.0.0.1")
 	job.run(curl, "served /docs", "status 200")
 	job.term.Match(`✓ api .*api\.example\.com`)
-	rig.Equal(t, "the VMs", job.VMs(), vms)
+	rig.Equal(t, "the VMs", job.hardware.Running(), vms)
 	rig.Equal(t, "the other project's verdict", job.Try("egress", "check", "web", "https://api.example.com").Status, 1)
 
 	log := job.Decisions("api")
@@ -206,7 +230,7 @@ func (job *mainJob) leaseThenRevoke(t *testing.T) {
 	job.SetSecret("github", githubSecret, "api.example.com")
 	job.accept("\n[[credential]]\nsecret = \"github\"\nenv = \"GH_TOKEN\"\nhosts = [\"api.example.com\"]\n", "github")
 	job.term.Keys("C-b", `"`)
-	job.term.Until("a third prompt", func(screen string) bool { return strings.Count(screen, "dev@api:/workspace$") >= 2 })
+	job.term.Until("a third prompt", func(screen string) bool { return strings.Count(screen, job.prompt("api")) >= 2 })
 	job.run(`echo "token $GH_TOKEN"`, "token cohort_lease_")
 	if env := job.Sh("api", "env; sudo cat /proc/1/environ"); strings.Contains(env, githubSecret) {
 		t.Fatal("the secret is in the guest's environment")
@@ -261,12 +285,12 @@ func (job *mainJob) killDaemon(t *testing.T) {
 	pane := job.Panes("api")[0]
 	job.Run("pane", "send", pane, `clear; kept=yes; while curl -sm 5 https://api.example.com/poll || [ $? = 28 ]; do :; done; seq -f 'meanwhile %g' 300; echo "on disk $((6*7))" > /var/tmp/mark; sync`, "Enter")
 	job.term.Wait("served /poll")
-	vms := job.VMs()
+	vms := job.hardware.Running()
 	job.Kill(job.DaemonPID())
 	job.term.Wait("lost the daemon")
 	rig.Equal(t, "the terminal's modes", job.terminalModes(), modes)
 	rig.Eventually(t, func() error {
-		if len(job.FilesWith("on disk 42")) == 0 {
+		if len(job.hardware.FilesWith("on disk 42")) == 0 {
 			return errors.New("the program has not gone on without the daemon")
 		}
 		return nil
@@ -274,7 +298,7 @@ func (job *mainJob) killDaemon(t *testing.T) {
 
 	job.term.Line("cohort")
 	job.term.Wait("meanwhile 300", "before the detach")
-	rig.Equal(t, "the VMs", job.VMs(), vms)
+	rig.Equal(t, "the VMs", job.hardware.Running(), vms)
 	rig.Equal(t, "lines printed meanwhile", strings.Count(job.WaitPane(pane, "meanwhile 300"), "\nmeanwhile "), 300)
 	job.Run("pane", "send", pane, `echo "same shell: $kept"`, "Enter")
 	job.term.Wait("same shell: yes")
@@ -294,7 +318,7 @@ func (job *mainJob) stopAndReboot(t *testing.T) {
 		job.WaitPane(panes[0], "meanwhile 17\n")
 	}
 	job.Run("stop", "api")
-	rig.Equal(t, "VMs after a stop", len(job.VMs()), 1)
+	rig.Equal(t, "VMs after a stop", len(job.hardware.Running()), 1)
 	job.term.Wait("stopped")
 	job.Run("resume", "api")
 	cameBack()
@@ -302,7 +326,7 @@ func (job *mainJob) stopAndReboot(t *testing.T) {
 	job.term.Wait("in history: 1")
 
 	job.Run("daemon", "stop")
-	job.Kill(job.VMs()...)
+	job.hardware.CutPower()
 	job.term.Wait("the daemon was stopped")
 	job.term.Line("clear; cohort")
 	job.term.Wait("before the detach", "in history: 1")

@@ -18,14 +18,18 @@ import (
 type tester struct{ *rig.User }
 
 func newTester(t *testing.T) tester {
-	u := tester{rig.NewUser(t)}
+	u := withScriptedAgents(rig.NewUser(t))
+	u.Write(filepath.Join(u.Home, "config.toml"), "[sandbox]\nbackend = \"container\"\nmemory = \"512MiB\"\n")
+	return u
+}
+
+func withScriptedAgents(u *rig.User) tester {
 	profile, err := os.ReadFile("testdata/reader.toml")
-	rig.Must(t, err)
+	rig.Must(u.T, err)
 	for name, depth := range map[string]string{"careful": "1", "obedient": "4"} {
 		u.Write(filepath.Join(u.Home, "agents", name+".toml"), strings.Replace(string(profile), "DEPTH", depth, 1))
 	}
-	u.Write(filepath.Join(u.Home, "config.toml"), "[sandbox]\nbackend = \"container\"\nmemory = \"512MiB\"\n")
-	return u
+	return tester{u}
 }
 
 // test runs `cohort test`, which must end with the status.

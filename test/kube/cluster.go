@@ -95,7 +95,7 @@ func (c *Cluster) kubectl(input string, args ...string) (string, error) {
 
 func (c *Cluster) kubectlWith(kubeconfig, input string, args ...string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := exec.Command(filepath.Join(c.dir, "kubectl"), args...)
+	cmd := exec.Command(c.Kubectl(), args...)
 	// Its cache goes with the cluster, and the user's own settings stay out.
 	cmd.Env = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + c.dir, "PATH=" + os.Getenv("PATH")}
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
@@ -117,3 +117,11 @@ func waitFor(t testing.TB, what string, try func() error) {
 		time.Sleep(100 * time.Millisecond)
 	}
 }
+
+// VolumeDir is where this machine sees the files of a persistent volume.
+func (c *Cluster) VolumeDir(volume string) string {
+	return filepath.Join(c.dir, "var", "lib", "volumes", volume)
+}
+
+// Kubectl is the path of that program.
+func (c *Cluster) Kubectl() string { return filepath.Join(c.dir, "kubectl") }

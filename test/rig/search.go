@@ -7,15 +7,22 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
 // FilesWith lists the files in COHORT_HOME, by their paths there, that have
 // text in them: disks, saved memory, the database and logs alike.
-func (u *User) FilesWith(text string) (found []string) {
+func (u *User) FilesWith(text string) []string {
 	u.T.Helper()
-	Must(u.T, fs.WalkDir(os.DirFS(u.Home), ".", func(path string, entry fs.DirEntry, err error) error {
+	return FilesWith(u.T, u.Home, text)
+}
+
+// FilesWith is User.FilesWith for any folder.
+func FilesWith(t testing.TB, dir, text string) (found []string) {
+	t.Helper()
+	Must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -24,7 +31,7 @@ func (u *User) FilesWith(text string) (found []string) {
 		case !entry.Type().IsRegular():
 			return nil
 		}
-		has, err := fileHas(filepath.Join(u.Home, path), []byte(text))
+		has, err := fileHas(filepath.Join(dir, path), []byte(text))
 		if has {
 			found = append(found, path)
 		}
