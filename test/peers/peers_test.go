@@ -12,9 +12,13 @@ import (
 	"time"
 
 	"cohort/test/rig"
+	"cohort/test/simulated"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	simulated.ActAsSSH()
+	rig.Main(m)
+}
 
 // compare measures each multiplexer once, and gives Cohort's figure as a multiple of each peer's.
 func compare(b *testing.B, unit string, measure func(*testing.B, multiplexer) float64) {
