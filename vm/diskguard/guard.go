@@ -188,12 +188,13 @@ func (g *guard) nextLook() time.Duration {
 		return maxLook
 	}
 	margin := g.room.free - min(g.room.reserve(), g.floor)
+	quiet := time.Duration(min(margin/fastest, g.QuietLook.Milliseconds())) * time.Millisecond
 	if g.limited() {
 		margin = min(margin, g.headroom()-g.since.up)
 	}
 	least := minLook
 	if time.Since(g.grewAt) > time.Second {
-		least = maxLook / 2
+		least = max(maxLook/2, quiet)
 	}
 	return max(least, time.Duration(min(margin/fastest, maxLook.Milliseconds()))*time.Millisecond)
 }

@@ -126,14 +126,13 @@ var measureTask = userns.Define("measure", func(h userns.Helper, m measurement) 
 })
 
 // Measure is tree.Measure of a folder from MakeFolder.
-func Measure(ctx context.Context, ids userns.IDs, path string, least int64) (int64, error) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer dir.Close()
+func Measure(ctx context.Context, ids userns.IDs, path string, least int64) (space int64, err error) {
 	// As for removing, no helper is needed for what the caller may read.
-	space, err := tree.Measure(ctx, dir, least)
+	dir, err := os.Open(path)
+	if err == nil {
+		defer dir.Close()
+		space, err = tree.Measure(ctx, dir, least)
+	}
 	if errors.Is(err, fs.ErrPermission) {
 		var out []byte
 		if out, err = Run(ctx, measureTask, ids, measurement{path, least}); err == nil {
