@@ -24,13 +24,13 @@ func TestSuite(t *testing.T) {
 	inPod(t, func(t *testing.T, _ backend) { vmtest.RunInPod(t, func() vm.Backend { return openBackend() }) })
 }
 
-// Kata cannot be run here. Its guest is Linux, as a pod of runc's has.
+// Kata cannot be run here. Its guest is Linux, and its /proc is masked, as in this pod of runc's.
 func TestSuiteOnLinux(t *testing.T) {
-	inPods(t, pod{runtime: runc, steps: []step{
-		func(t *testing.T, _ backend) {
+	inPods(t, pod{runtime: runc, masked: true, root: true, steps: []step{
+		asOnKata(true, func(t *testing.T, _ backend) {
 			vmtest.RunInPod(t, func() vm.Backend { return openBackend().onLinux() })
-		},
-		func(t *testing.T, b backend) { testWalls(t, b.onLinux()) },
+		}),
+		asOnKata(false, testWalls),
 	}})
 }
 
@@ -80,17 +80,16 @@ func TestAPlainKernelIsRefused(t *testing.T) {
 }
 
 func TestAPodThatCannotHoldASandboxSaysWhy(t *testing.T) {
-	refusal := func(open func() backend, why string) []step {
-		return []step{func(t *testing.T, _ backend) {
-			_, err := open().Probe(t.Context())
+	refusal := func(why string) []step {
+		return []step{func(t *testing.T, b backend) {
+			_, err := b.Probe(t.Context())
 			expectError(t, err, why)
 		}}
 	}
-	pods := []pod{{runtime: runc, masked: true, steps: refusal(func() backend { return openBackend().onLinux() }, "procMount: Unmasked")}}
 	// There a new network has no stack at all.
-	pods = append(pods, pod{hostNetwork: true, steps: refusal(openBackend, "--network=host")})
+	pods := []pod{{hostNetwork: true, steps: refusal("--network=host")}}
 	if version, _ := exec.Command("runsc", "--version").Output(); os.Getenv(stepEnv) != "" || strings.Contains(string(version), "~2022") {
-		pods = append(pods, pod{runtime: []string{"runsc", "--ignore-cgroups", "--network=none"}, steps: refusal(openBackend, "gVisor of July 2024 or later")})
+		pods = append(pods, pod{runtime: []string{"runsc", "--ignore-cgroups", "--network=none"}, steps: refusal("gVisor of July 2024 or later")})
 	}
 	inPods(t, pods...)
 }

@@ -31,7 +31,7 @@ const (
 // A step is one process in a pod, as each `cohort host serve` is.
 type step func(*testing.T, backend)
 
-// A pod passes Pod Security's `restricted` level. Its network leads nowhere.
+// A pod passes Pod Security's `restricted` level, unless it is root. Its network leads nowhere.
 type pod struct {
 	// claim names what it has at /disk, and source what it may read at /source.
 	claim, source string
@@ -45,7 +45,9 @@ type pod struct {
 	hostNetwork bool
 	// masked hides parts of /proc and /sys as Kubernetes does. Every pod on runsc has that.
 	masked bool
-	steps  []step
+	// root gives it the user and the capabilities of a pod on Kata.
+	root  bool
+	steps []step
 }
 
 // inOwnNetwork starts a command with podAddress on an interface, and keeps its mounts from the host.
@@ -158,11 +160,17 @@ func (p pod) spec(t *testing.T, dir, bundle, script string) specs.Spec {
 		linux.MaskedPaths = []string{"/proc/acpi", "/proc/kcore", "/proc/keys", "/proc/timer_list", "/sys/firmware"}
 		linux.ReadonlyPaths = []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
 	}
+	user, capabilities := specs.User{UID: podUser, GID: podUser}, &specs.LinuxCapabilities{}
+	if p.root {
+		given := []string{"CAP_SYS_ADMIN", "CAP_SETUID", "CAP_SETGID"}
+		user = specs.User{AdditionalGids: []uint32{0, podUser}}
+		capabilities = &specs.LinuxCapabilities{Bounding: given, Permitted: given, Effective: given, Inheritable: given}
+	}
 	return specs.Spec{
 		Version: "1.0.2", Root: &specs.Root{Path: root, Readonly: true}, Mounts: mounts,
 		Process: &specs.Process{
 			Args: []string{"/bin/sh", "-c", script}, Cwd: "/", Env: []string{"PATH=/usr/bin", imageEnv + "=" + ref},
-			User: specs.User{UID: podUser, GID: podUser}, NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{},
+			User: user, NoNewPrivileges: !p.root, Capabilities: capabilities,
 		},
 		Linux: linux,
 	}

@@ -41,7 +41,8 @@ func (o Order) mountAll() error {
 	defer open.Close()
 	r := root{open, o.Root, o.Empty}
 	if err := r.mount("proc", "/proc", unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return problem.New("%w", err).Hint("Linux refuses that where parts of the pod's /proc are hidden. The pod needs `procMount: Unmasked`")
+		return problem.New("%w", err).Hint("Linux refuses that where parts of the pod's /proc are hidden. " +
+			"A pod on Kata must start as root with the capabilities SYS_ADMIN, SETUID and SETGID, so that it can mount a whole one")
 	}
 	_ = r.mount("sysfs", "/sys", unix.MS_RDONLY|unix.MS_NODEV|unix.MS_NOEXEC, "") // Few programs miss it.
 	// What is in memory counts against the limit, and killing a program frees none of it.

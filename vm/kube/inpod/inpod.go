@@ -1,5 +1,6 @@
 // Package inpod is what runs in a sandbox's pod: its first process, the server that each
 // exec starts, and the saving of the guest when the cluster ends the pod. All state is on the claim.
+// A pod on Kata starts as root, which every role gives up first: see enclosed.LeaveRoot.
 // Beside those of remote.Serve, its only goroutine is a decoy's.
 package inpod
 

@@ -22,8 +22,11 @@ import (
 	"cohort/vm/statedir"
 )
 
-// Run plays a role from Command.
+// Run plays a role from Command, and never as root.
 func Run(role, argument string) error {
+	if err := enclosed.LeaveRoot(podimage.UserID, role == "keep"); err != nil {
+		return err
+	}
 	switch role {
 	case "decoy":
 		return decoy()
