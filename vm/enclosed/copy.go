@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/enclosed/pack"
 	"cohort/vm/hostfs"
 	"cohort/vm/jail/guard"
@@ -26,6 +27,10 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 	if err != nil {
 		return copied, err
 	}
+	record, err := src.read()
+	if err != nil {
+		return copied, err
+	}
 	dst, err := b.create(to)
 	if err != nil {
 		return copied, err
@@ -33,13 +38,16 @@ func (b *Backend) Copy(ctx context.Context, from, to vm.ID) (copied vm.Copied, e
 	if src.isSnapshot() {
 		err = src.snapshot().LinkTo(dst.snapshot())
 	} else {
-		copied.Pause, err = b.capture(ctx, src, dst.snapshot())
+		err = diskguard.WithRoom(ctx, string(dst), func(ctx context.Context) (err error) {
+			copied.Pause, err = b.capture(ctx, src, dst.snapshot())
+			return err
+		})
 	}
 	if err != nil {
 		return copied, fmt.Errorf("cannot copy the disk: %w", err)
 	}
 	copied.Bytes = dst.snapshot().Space()
-	return copied, dst.commit()
+	return copied, dst.commit(record)
 }
 
 func (b *Backend) capture(ctx context.Context, src folder, into pack.Snapshot) (pause time.Duration, err error) {
@@ -114,6 +122,10 @@ func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
 	if !src.isSnapshot() {
 		return fmt.Errorf("the machine in %s has been started, so it is no longer a copy", src)
 	}
+	record, err := src.read()
+	if err != nil {
+		return err
+	}
 	dst, err := b.create(id)
 	if err != nil {
 		return err
@@ -121,7 +133,7 @@ func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
 	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch()); err != nil {
 		return fmt.Errorf("cannot copy the disk: %w", err)
 	}
-	return dst.commitRoot(true)
+	return dst.commitRoot(record, true)
 }
 
 // Frees implements vm.Sharer.

@@ -6,11 +6,13 @@
 // A machine is one helper process (see enter) that turns into the guest. Its one user is
 // root, which is the pod's user outside. Neither runtime can keep an overlay on a volume, so
 // each machine has a whole root, and a copy is a manifest with packs (see pack). The limits
-// on CPU, memory and disk are the pod's and its claim's.
+// on CPU and memory are the pod's. A guard (see diskguard) pauses a machine that has added more
+// than its `disk` to the image, or whose claim is nearly full. A pod on Kata starts as root, and
+// its processes call LeaveRoot first.
 //
 // All state is on disk, so that a later process can take over at any instant: a folder on the
 // claim, and a run in os.TempDir, which ends with the pod. A Backend also remembers that it has
-// passed its trial. Each Machine has one goroutine, which waits for it to end.
+// passed its trial. Each Machine has two goroutines: one waits for it to end, and one follows its guard.
 package enclosed
 
 import (
@@ -90,9 +92,13 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 	}
 	report(vm.Step{Text: "Unpacking the image"})
 	if err := pack.ExtractImage(ctx, img.Layers[0], filepath.Base(stage.Workspace), f.root(), f.scratch()); err != nil {
-		return problem.New("cannot unpack the image: %w", err).Hint("The sandbox's `disk` must have room for the whole image")
+		return problem.New("cannot unpack the image: %w", err).Hint("The sandbox's claim must have room for the whole image")
 	}
-	return f.commitRoot(!spec.ThrowAway)
+	imageBytes, err := f.measureImage(ctx)
+	if err != nil {
+		return err
+	}
+	return f.commitRoot(machineRecord{statedir.Current, imageBytes}, !spec.ThrowAway)
 }
 
 // Adopt implements vm.Backend.
@@ -105,6 +111,7 @@ func (b *Backend) Adopt(_ context.Context, id vm.ID) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
+	_ = m.guard(f, 0) // It goes on trying, and the machine runs either way.
 	return m, nil
 }
 

@@ -43,28 +43,39 @@ func (f folder) create() error {
 	return os.Mkdir(string(f), 0o700)
 }
 
-func (f folder) checkWhole() error {
-	err := statedir.ReadRecord(f.record(), new(statedir.Versioned))
-	if errors.Is(err, fs.ErrNotExist) {
-		return statedir.NoMachine(string(f))
+// machineRecord is machine.json. A copy inherits it.
+type machineRecord struct {
+	statedir.Versioned
+	// ImageBytes is what root/ took as it was unpacked, which does not count against `disk`.
+	ImageBytes int64 `json:"imageBytes"`
+}
+
+func (f folder) read() (record machineRecord, err error) {
+	if err = statedir.ReadRecord(f.record(), &record); errors.Is(err, fs.ErrNotExist) {
+		err = statedir.NoMachine(string(f))
 	}
+	return record, err
+}
+
+func (f folder) checkWhole() error {
+	_, err := f.read()
 	return err
 }
 
 // commit turns a half-made machine into a whole one.
-func (f folder) commit() error {
-	return errors.Join(statedir.ReplaceRecord(f.record(), statedir.Current), hostfs.Sync(filepath.Dir(string(f))))
+func (f folder) commit(record machineRecord) error {
+	return errors.Join(statedir.ReplaceRecord(f.record(), record), hostfs.Sync(filepath.Dir(string(f))))
 }
 
 // commitRoot is commit for a machine whose root has just been made.
-func (f folder) commitRoot(durably bool) error {
+func (f folder) commitRoot(record machineRecord, durably bool) error {
 	if !durably {
-		return statedir.WriteRecord(f.record(), statedir.Current)
+		return statedir.WriteRecord(f.record(), record)
 	}
 	if err := untrusted.SyncAll(string(f)); err != nil {
 		return err
 	}
-	return f.commit()
+	return f.commit(record)
 }
 
 func (f folder) remove(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/hostfs"
 	"cohort/vm/hostproc"
 	"cohort/vm/statedir"
@@ -22,8 +23,8 @@ const socketName = "link"
 
 var errEnded = errors.New("the sandbox has ended")
 
-// run is the path of a folder for a machine's latest start: its record, its console and the link's
-// socket. It is not on the claim, where a later pod would find the record and have a process like it.
+// run is the path of a folder for a machine's latest start: its record, its console, and the link's and the
+// guard's sockets. It is not on the claim, where a later pod would find the record and have a process like it.
 type run string
 
 func (f folder) run() run {
@@ -64,6 +65,8 @@ func (r run) end() error {
 
 // machine is a watch on one run. Several may watch the same one.
 type machine struct {
+	// Watch is nil until guard, which every machine that leaves this package has had.
+	*diskguard.Watch
 	isolation vm.Isolation
 	run       run
 	record    runRecord
@@ -93,13 +96,19 @@ func (b *Backend) watch(r run, record runRecord) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &machine{b.isolation(), r, record, watch}, nil
+	return &machine{isolation: b.isolation(), run: r, record: record, watch: watch}, nil
 }
 
 func (m *machine) Isolation() vm.Isolation { return m.isolation }
 func (m *machine) Done() <-chan struct{}   { return m.watch.Life.Done() }
 func (m *machine) Console() string         { return hostproc.ReadConsole(string(m.run)) }
-func (m *machine) Release()                { m.watch.Release() }
+
+func (m *machine) Release() {
+	if m.Watch != nil {
+		m.Watch.Release()
+	}
+	m.watch.Release()
+}
 
 func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	if m.record.First.WaitFor(0) {

@@ -31,7 +31,8 @@ func TestMain(m *testing.M) {
 		fmt.Println(program())
 		return
 	}
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
+	// A guard is waited for as long as its machine runs, and some outlast a step.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait"), goleak.Cleanup(func(status int) {
 		os.RemoveAll(made.dir)
 		os.Exit(status)
 	}))

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cohort/vm"
+	"cohort/vm/diskguard"
 	"cohort/vm/enclosed/enter"
 	"cohort/vm/guest/reserve"
 	"cohort/vm/hostfs"
@@ -99,7 +100,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	if err != nil {
 		return nil, err
 	}
-	m, err := b.boot(ctx, f.run(), order)
+	m, err := b.boot(ctx, f, order, spec.DiskBytes)
 	if err != nil {
 		err = errors.Join(fmt.Errorf("the sandbox did not start: %w", err), f.run().end())
 		if console := hostproc.ReadConsole(string(f.run())); console != "" {
@@ -122,6 +123,9 @@ func (b *Backend) prepare(ctx context.Context, f folder, spec vm.Spec) (enter.Or
 	if err != nil {
 		return order, err
 	}
+	if order.LargestAllocation, err = diskguard.LargestAllocation(string(f), spec.DiskBytes); err != nil {
+		return order, err
+	}
 	for i, volume := range spec.Volumes {
 		// One in the pod's image cannot be deleted, and is too large to copy at each start.
 		if unix.Access(volume.Dir, unix.W_OK) == nil {
@@ -137,7 +141,8 @@ func (b *Backend) prepare(ctx context.Context, f folder, spec vm.Spec) (enter.Or
 }
 
 // boot returns the machine once its guest answers.
-func (b *Backend) boot(ctx context.Context, r run, order enter.Order) (*machine, error) {
+func (b *Backend) boot(ctx context.Context, f folder, order enter.Order, diskBytes int64) (*machine, error) {
+	r := f.run()
 	record, err := r.spawn(order)
 	if err != nil {
 		return nil, err
@@ -147,6 +152,9 @@ func (b *Backend) boot(ctx context.Context, r run, order enter.Order) (*machine,
 		return nil, errEnded
 	}
 	if err = jail.WaitForGuest(ctx, m); err == nil {
+		err = m.guard(f, diskBytes) // No program has run yet.
+	}
+	if err == nil {
 		record.Answered = true
 		err = statedir.WriteRecord(r.record(), record)
 	}

@@ -8,7 +8,7 @@ import (
 	"cohort/vm"
 )
 
-// RunInPod is Run for a back end that leaves all limits to the pod that it is in.
+// RunInPod is Run for a back end in a pod. That limits its CPU and memory, and its first copy holds the image too.
 func RunInPod(t *testing.T, open func() vm.Backend) { runSuite(t, open, true) }
 
 // Adopt takes over a machine that another process has made, and starts it if it is stopped. It

@@ -36,12 +36,9 @@ func runSuite(t *testing.T, open func() vm.Backend, inPod bool) {
 	run("Exec", testExec)
 	run("PTY", testPTY)
 	run("Egress", testEgress)
-	switch {
-	case inPod:
-		run("Pause", testPausesEndNoProgram)
-	case s.ownsKernel():
+	if s.ownsKernel() && !inPod {
 		run("Limits", testLimits)
-	default:
+	} else {
 		run("DiskLimit", testDiskLimit)
 	}
 	run("Adopt", func(s *Sandbox) { testAdopt(s, open()) })
@@ -50,7 +47,7 @@ func runSuite(t *testing.T, open func() vm.Backend, inPod bool) {
 		run("Suspend", testSuspend)
 	}
 	if _, ok := backend.(vm.Copier); ok {
-		run("CopyRunning", testCopyRunning)
+		run("CopyRunning", func(s *Sandbox) { testCopyRunning(s, inPod) })
 		run("CopyStopped", testCopyStopped)
 	}
 	run("HardLinks", testHardLinks)
@@ -248,7 +245,13 @@ func (s *Sandbox) stream() (finish func()) {
 	}
 }
 
-func testCopyRunning(s *Sandbox) {
+func testCopyRunning(s *Sandbox, holdsImage bool) {
+	most := s.size.MemoryBytes + s.size.DiskBytes/4
+	if holdsImage {
+		whole, err := s.backend.(vm.Sharer).Frees(s.ctx(), []vm.ID{s.id})
+		must(s.t, err)
+		most += whole[0]
+	}
 	s.recount()
 	s.Shell("echo shared >/workspace/file")
 	s.spoilClock()
@@ -256,7 +259,7 @@ func testCopyRunning(s *Sandbox) {
 	snapshot, copied := s.Copy()
 	finish()
 	_, savesMemory := s.backend.(vm.Suspender)
-	if copied.HasMemory != savesMemory || copied.Pause <= 0 || copied.Bytes <= 0 || copied.Bytes > s.size.MemoryBytes+s.size.DiskBytes/4 {
+	if copied.HasMemory != savesMemory || copied.Pause <= 0 || copied.Bytes <= 0 || copied.Bytes > most {
 		s.t.Errorf("copy: %+v", copied)
 	}
 	s.expectCount(2)

@@ -28,6 +28,8 @@ type Order struct {
 	Guest       string
 	Volumes     []vm.Volume
 	MemoryBytes int64
+	// LargestAllocation is 0 for no limit.
+	LargestAllocation int64
 	// Empty is set for gVisor, and names a folder that stays so. See root.showReadOnly.
 	Empty string
 	// Args and Env are the guest's.
@@ -59,6 +61,11 @@ var Task = userns.Define("enter", func(_ userns.Helper, o Order) error {
 	// An inherited descriptor of a folder would lead out of it.
 	if err := errors.Join(unix.CloseRange(3, math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC), unix.Dup3(userns.ExtraFD, 3, 0)); err != nil {
 		return fmt.Errorf("cannot hand over the link: %w", err)
+	}
+	if o.LargestAllocation > 0 {
+		if err := confine.LimitAllocation(o.LargestAllocation); err != nil {
+			return fmt.Errorf("cannot limit allocations: %w", err)
+		}
 	}
 	if err := errors.Join(limitCapabilities(), confine.RootAlone()); err != nil {
 		return fmt.Errorf("cannot confine the sandbox: %w", err)
