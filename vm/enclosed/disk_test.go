@@ -21,7 +21,7 @@ func TestAllThatACopyAddsCounts(t *testing.T) {
 		// In a copy of a copy, it takes all three files to pass the limit.
 		snapshot, _ := parent.Copy()
 		s, _ := snapshot.Fork()
-		s.Shell(`mkfifo /run/go; setsid sh -c 'read line </run/go; exec 3>gone; rm gone; chmod 0 /tmp; add() { head -c 3670016 /dev/zero; }
+		s.Shell(`mkfifo /run/go; setsid sh -c 'read line </run/go; exec 3>gone; rm gone; chmod 0 /tmp; add() { dd if=/dev/zero bs=512k count=7; }
 			add >&3; add >/tmp/file; add >/file; read line </run/go' <>/run/go >/dev/null 2>&1 &`)
 		record, err := s.Machine().(*machine).run.read()
 		must(t, err)

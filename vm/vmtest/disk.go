@@ -184,7 +184,7 @@ func testDiskLimit(s *Sandbox) {
 	order := func(order vm.GuardOrder) { must(s.t, s.machine.(vm.Guarded).Instruct(s.ctx(), order)) }
 	order(vm.GuardOrder{DiskBytes: limit})
 	// It cannot end by itself, and its pace leaves time for an engine's slow commands.
-	s.Shell(`setsid sh -c 'until [ -e /dev/shm/stop ]; do head -c 4194304 /dev/zero >>big; sleep 0.05; done; touch /dev/shm/done' >/dev/null 2>&1 &`)
+	s.Shell(`setsid sh -c 'until [ -e /dev/shm/stop ]; do dd if=/dev/zero bs=1M count=4 >>big; sleep 0.05; done; touch /dev/shm/done' >/dev/null 2>&1 &`)
 	state := s.awaitShortage("frozen", func(now vm.Shortage) bool { return now.Frozen })
 	if !state.OverDisk || !state.MayAdmit || state.Limit != limit || state.Used <= limit || state.Used > 4*limit {
 		s.t.Errorf("it was frozen at %+v", state)
