@@ -8,10 +8,12 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cohort/vm"
 	"cohort/vm/link"
+	"cohort/vm/link/files"
 )
 
 // memoryBackend runs machines that are goroutines. Their guests speak the real link.
@@ -26,6 +28,7 @@ type memoryBackend struct {
 type memoryDisk struct {
 	running *memoryMachine
 	saved   *memoryGuest // a suspended machine's memory
+	evicted bool         // and no Adopt has said so
 }
 
 func (b *memoryBackend) intercept(before func(call string) error) {
@@ -82,6 +85,9 @@ func (b *memoryBackend) Adopt(_ context.Context, id vm.ID) (machine vm.Machine, 
 		case disk.running.runs():
 			machine = disk.running
 			return nil
+		case disk.evicted:
+			disk.evicted = false
+			return errors.Join(vm.ErrSuspended, vm.ErrEvicted)
 		case disk.saved != nil:
 			return vm.ErrSuspended
 		}
@@ -146,12 +152,14 @@ type memoryMachine struct {
 	server *link.Server
 	ctx    context.Context
 	end    context.CancelFunc
+	cause  error // set before it ends
 }
 
 func (m *memoryMachine) runs() bool              { return m != nil && m.ctx.Err() == nil }
 func (m *memoryMachine) Isolation() vm.Isolation { return vm.Isolation{Tier: vm.TierVM} }
 func (m *memoryMachine) Done() <-chan struct{}   { return m.ctx.Done() }
 func (m *memoryMachine) Console() string         { return "its last line" }
+func (m *memoryMachine) Cause() error            { return m.cause }
 func (m *memoryMachine) Kill() error             { m.end(); return nil }
 func (m *memoryMachine) Release()                {}
 
@@ -168,7 +176,8 @@ func (m *memoryMachine) Dial(context.Context) (io.ReadWriteCloser, error) {
 // memoryGuest has PTYs that echo. Each command succeeds, and prints nothing.
 type memoryGuest struct {
 	link.Guest
-	halt func()
+	halt  func()
+	files atomic.Pointer[files.Server] // nil unless a test gives it some
 
 	mu    sync.Mutex
 	fresh bool
@@ -243,7 +252,10 @@ func (*memoryGuest) AwaitLimits(ctx context.Context) []link.Limit {
 	return nil
 }
 
-func (*memoryGuest) Files(context.Context, io.Reader, io.Writer) error {
+func (g *memoryGuest) Files(ctx context.Context, question io.Reader, answer io.Writer) error {
+	if server := g.files.Load(); server != nil {
+		return server.Serve(ctx, question, answer, -1, -1)
+	}
 	return errors.New("this guest has no files")
 }
 

@@ -13,6 +13,7 @@ import (
 	"cohort/session/events"
 	"cohort/session/layout"
 	"cohort/vm/egress/modelapi"
+	"cohort/vm/link/files"
 )
 
 // A puppet is an agent's pane on the in-memory guest, whose terminals echo. So the test plays the agent, by typing what that prints.
@@ -308,5 +309,19 @@ func TestTheStartOfAName(t *testing.T) {
 			_, err := w.m.Sandboxes.FullName(typed)
 			w.fails(err, want)
 		}
+	})
+}
+
+func TestATurnWhoseStartWasNotSeenIsReportedIfItCannotBeRecorded(t *testing.T) {
+	withPuppet(t, func(p puppet) {
+		sb, err := p.m.Sandboxes.Get("api")
+		p.must(err)
+		guest, server := p.backend.running()[0].guest, files.NewServer(p.TempDir())
+		guest.files.Store(server)
+		p.must(p.m.Workspaces.Pair(sb.Conn()).BeginTurn(p.Context(), int(p.id), nil)) // as under the last daemon
+		guest.files.Store(nil)
+		server.Close()
+		p.m.Turns.Changed(sb, p.id, false)
+		p.expectNotice("latest turn was not recorded")
 	})
 }

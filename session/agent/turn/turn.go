@@ -141,7 +141,9 @@ func (t *Turns) begin(conn *sandbox.Conn, pane int, span *journal.Span) {
 func (t *Turns) end(conn *sandbox.Conn, pane int, span *journal.Span) {
 	defer span.End()
 	t.Access.SettleModels(conn.Context(), conn.Sandbox)
-	if err := t.Workspaces.Pair(conn).EndTurn(conn.Context(), pane); span != nil {
+	if err := t.Workspaces.Pair(conn).EndTurn(conn.Context(), pane); span == nil {
+		t.reportUnrecorded(conn, err)
+	} else {
 		t.tellEdits(conn, err, func(of int, edit journal.Edit) {
 			if of == pane {
 				span.Edited(edit)
@@ -162,7 +164,11 @@ func (t *Turns) tellEdits(conn *sandbox.Conn, recordErr error, tell func(pane in
 		}
 		tell(turn.Pane, edit)
 	}
-	if err := cmp.Or(recordErr, err); err != nil && conn.Context().Err() == nil && !errors.Is(err, link.ErrDown) {
+	t.reportUnrecorded(conn, cmp.Or(recordErr, err))
+}
+
+func (t *Turns) reportUnrecorded(conn *sandbox.Conn, err error) {
+	if err != nil && conn.Context().Err() == nil && !errors.Is(err, link.ErrDown) {
 		t.Events.Report(conn.Sandbox.Name, fmt.Errorf("the agent's latest turn was not recorded, so `cohort undo` cannot take it back: %w", err))
 	}
 }
