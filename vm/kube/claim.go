@@ -42,7 +42,12 @@ func stateIn(object *core.PersistentVolumeClaim, id vm.ID) state {
 
 func (s state) isWhole() bool { return s == stopped || s == suspended || s == running }
 
-// findClaims lists the owner's claims that are not being deleted.
+// isGone holds for a claim that is being deleted, once it has no pod. Until then the user can still get their work out.
+func (c *Cluster) isGone(object core.PersistentVolumeClaim) bool {
+	return object.DeletionTimestamp != nil && c.podNamed(object.Name) == nil
+}
+
+// findClaims lists those of the owner's claims that have the labels.
 func (b backend) findClaims(ctx context.Context, labels string) ([]core.PersistentVolumeClaim, error) {
 	a, err := b.reach(ctx)
 	if err != nil {
@@ -50,7 +55,7 @@ func (b backend) findClaims(ctx context.Context, labels string) ([]core.Persiste
 	}
 	var list core.PersistentVolumeClaimList
 	err = a.list(ctx, claims, fmt.Sprintf("%s,%s=%s,%s", b.owned(), backendLabel, b.traits.Name, labels), &list)
-	return slices.DeleteFunc(list.Items, func(o core.PersistentVolumeClaim) bool { return o.DeletionTimestamp != nil }), err
+	return slices.DeleteFunc(list.Items, b.isGone), err
 }
 
 // holders lists the claims that have a machine, or a part of it. There are two while it moves.
@@ -82,7 +87,7 @@ func (b backend) take(ctx context.Context, name string) (*claim, error) {
 		return nil, err
 	}
 	err = b.current().get(ctx, claims, name, cl.object)
-	if apierrors.IsNotFound(err) || err == nil && (cl.object.DeletionTimestamp != nil || cl.object.Labels[ownerLabel] != b.options.Owner) {
+	if apierrors.IsNotFound(err) || err == nil && (b.isGone(*cl.object) || !b.owns(cl.object)) {
 		err = errNoMachine
 	}
 	if err != nil {
@@ -113,7 +118,9 @@ func (b backend) takeHome(ctx context.Context, id vm.ID, spec vm.Spec, report vm
 	// An earlier sandbox of the same name may have left one, for a snapshot that is another's.
 	at := slices.IndexFunc(homes, func(o core.PersistentVolumeClaim) bool { return stateIn(&o, id) != "" })
 	if at < 0 {
-		at = slices.IndexFunc(homes, func(o core.PersistentVolumeClaim) bool { return hasTimer(&o) == spec.ThrowAway })
+		at = slices.IndexFunc(homes, func(o core.PersistentVolumeClaim) bool {
+			return hasTimer(&o) == spec.ThrowAway && o.DeletionTimestamp == nil
+		})
 	}
 	if at >= 0 {
 		if cl, err := b.take(ctx, homes[at].Name); !errors.Is(err, errNoMachine) {

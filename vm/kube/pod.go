@@ -90,6 +90,9 @@ func (b backend) stream(name string) *pod {
 	p.host = remote.NewHost(p.life, remote.Options{
 		Name: b.Cluster.Name(), Images: b.options.Images,
 		Exec: func(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
+			if err := b.KeepDialing(ctx); err != nil { // The watch tries for all the pods.
+				return err
+			}
 			return b.current().exec(ctx, name, inpod.Command("serve", b.traits.Name), stdin, stdout, stderr)
 		},
 	})
