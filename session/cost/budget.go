@@ -178,7 +178,7 @@ func (c *Costs) Raise(ctx context.Context, name string, by price.USD) (Budget, e
 		})
 	}
 	set(b.Raised.Plus(by))
-	if err := c.store(sb); err != nil {
+	if err := c.store(sb, false); err != nil {
 		set(b.Raised)
 		return b, err
 	}

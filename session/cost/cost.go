@@ -139,14 +139,14 @@ func (c *Costs) retryStore() error {
 	if c.failure == nil {
 		return nil
 	}
-	return c.store(nil)
+	return c.store(nil, false)
 }
 
 // store writes today's account and that of sb, which may be nil, and all that earlier attempts left. The caller holds c.changing.
-func (c *Costs) store(sb *sandbox.Sandbox) error {
+func (c *Costs) store(sb *sandbox.Sandbox, onlyCounts bool) error {
 	changed := c.Sandboxes.Where(func(other *sandbox.Sandbox) bool { return other == sb || c.failure != nil })
 	err := c.DB.Update(func(tx *store.Tx) error {
-		tx.OnlyCounts = true
+		tx.OnlyCounts = onlyCounts
 		err := errors.Join(storedDay.Put(tx, c.day), addToHistory(tx, c.unstored))
 		for _, sb := range changed {
 			a := c.accounts.Get(sb)
@@ -231,7 +231,7 @@ func (c *Costs) charge(sb *sandbox.Sandbox, call modelapi.Call) Spent {
 		row := Row{Day: today.Date, Sandbox: sb.Name, Project: dir, Model: model, Spent: spent, Estimated: call.Estimated}
 		c.unstored = append(c.unstored, entry{row, time.Now()})
 	})
-	_ = c.store(sb) // It has told the user, and admit tries again.
+	_ = c.store(sb, true) // It has told the user, and admit tries again.
 	return spent
 }
 

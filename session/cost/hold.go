@@ -61,7 +61,7 @@ func (c *Costs) setRefused(sb *sandbox.Sandbox, refused bool) {
 			a.Refused = time.Now()
 		}
 	})
-	_ = c.store(sb) // It has told the user.
+	_ = c.store(sb, false) // It has told the user.
 }
 
 // updateHolds makes the panes and the notices say which sandboxes were refused and would be again.

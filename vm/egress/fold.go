@@ -93,8 +93,9 @@ func appendLatest(to, rows []Decision, count int) []Decision {
 	var hasDenial, hasLeak bool
 	for i := len(rows) - 1; i >= 0; i-- {
 		d := &rows[i]
-		if i >= first || d.Verdict == Deny && !hasDenial || d.Leak && !hasLeak {
-			to, hasDenial, hasLeak = append(to, *d), hasDenial || d.Verdict == Deny, hasLeak || d.Leak
+		denial := d.Verdict == Deny && d.Reason != ReasonBudget // A budget's raises no alert.
+		if i >= first || denial && !hasDenial || d.Leak && !hasLeak {
+			to, hasDenial, hasLeak = append(to, *d), hasDenial || denial, hasLeak || d.Leak
 		}
 	}
 	slices.Reverse(to[from:])

@@ -141,6 +141,9 @@ func TestManySandboxesShareThePanel(t *testing.T) {
 		d.Verdict, d.Reason, d.Path = Allow, ReasonRule, fmt.Sprint("/", n)
 		log.Record(d)
 	}
+	overBudget := denial("app7", sandboxes*each+2)
+	overBudget.Reason = ReasonBudget
+	log.Record(overBudget)
 	check(t, log.Flush())
 	rows := log.Recent("app3")
 	of := func(sandbox string) int {
@@ -150,5 +153,5 @@ func TestManySandboxesShareThePanel(t *testing.T) {
 	equal(t, "the one that is named", of("app3"), each)
 	equal(t, "an old leak and denial are shown", slices.Contains(rows, leak) && slices.Contains(rows, denied), true)
 	equal(t, "in order", slices.IsSortedFunc(rows, func(a, b Decision) int { return a.Time.Compare(b.Time) }), true)
-	equal(t, "denials", log.Denials("app7"), 2)
+	equal(t, "denials", log.Denials("app7"), 3)
 }

@@ -41,6 +41,7 @@ type Broker struct {
 	values    map[string]*value
 	decoys    map[string]Secret
 	useTimer  *time.Timer // nil unless uses wait to be saved
+	useDue    time.Time
 }
 
 // NewBroker carries on from the stored ledger, and extends no lease. It calls

@@ -65,3 +65,22 @@ func TestManyRenewalsTakeFewSaves(t *testing.T) {
 		}
 	})
 }
+
+func TestWhereASecretWentIsSavedAsSoonInACrowd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, storage := newCountingDaemon(t)
+		var token string
+		for n := range 4 * sandboxesPerDelay {
+			token = d.up(fmt.Sprint("app", n), credential(true, "api.example.com"))
+		}
+		savesAfterAUse := func() int64 {
+			before := storage.saves.Load()
+			d.use(fmt.Sprint("app", 4*sandboxesPerDelay-1), "api.example.com", token)
+			time.Sleep(useDelay)
+			synctest.Wait()
+			return storage.saves.Load() - before
+		}
+		is(t, savesAfterAUse(), 1)
+		is(t, savesAfterAUse(), 0) // The second changes only a count.
+	})
+}

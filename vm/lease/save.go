@@ -7,7 +7,7 @@ import (
 )
 
 // useDelay is how long uses are counted before they are shown and saved. The ledger
-// is saved whole, so each sandboxesPerDelay add as much again.
+// is saved whole, so each sandboxesPerDelay add as much again for mere counts.
 const useDelay, sandboxesPerDelay = 250 * time.Millisecond, 50
 
 // Flush saves the counts of uses now. They are also saved soon after each use.
@@ -50,15 +50,25 @@ func (b *Broker) ledger() Ledger {
 	return ledger
 }
 
-// saveSoon needs mu.
-func (b *Broker) saveSoon() {
-	if b.useTimer == nil {
-		b.useTimer = b.after(useDelay*time.Duration(1+len(b.sandboxes)/sandboxesPerDelay), func() {
-			// If this save fails, the next one has these counts too.
-			_ = b.update(func() error {
-				b.useTimer = nil
-				return nil
-			})
-		})
+// saveSoon is for what guards a secret after a crash. It needs mu.
+func (b *Broker) saveSoon() { b.saveWithin(useDelay) }
+
+// saveCounts is for what a crash may cost. It needs mu.
+func (b *Broker) saveCounts() {
+	b.saveWithin(useDelay * time.Duration(1+len(b.sandboxes)/sandboxesPerDelay))
+}
+
+func (b *Broker) saveWithin(delay time.Duration) {
+	due := time.Now().Add(delay)
+	// A timer that cannot be stopped is about to save.
+	if b.useTimer != nil && (!due.Before(b.useDue) || !b.useTimer.Stop()) {
+		return
 	}
+	b.useDue, b.useTimer = due, b.after(delay, func() {
+		// If this save fails, the next one has these counts too.
+		_ = b.update(func() error {
+			b.useTimer = nil
+			return nil
+		})
+	})
 }

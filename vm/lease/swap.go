@@ -209,9 +209,12 @@ func (s *Swap) Attach(req *http.Request) (Scrubber, []context.Context, error) {
 	}
 	for _, u := range s.uses {
 		u.lease.Uses++
-		b.saveSoon()
+		b.saveCounts()
 		inBasic := slices.ContainsFunc(req.Header[u.credential.Header], isBasic)
-		if u.lease.noteSent(u.credential, inBasic); inBasic {
+		if u.lease.noteSent(u.credential, inBasic) {
+			b.saveSoon()
+		}
+		if inBasic {
 			b.value(u.lease.Secret).inBasic = true
 		}
 	}

@@ -131,12 +131,14 @@ func anyHasHost(credentials []compiledCredential, host match.Host) bool {
 	return slices.ContainsFunc(credentials, func(c compiledCredential) bool { return c.hasHost(host) })
 }
 
-// noteSent remembers where the secret has gone. It is saved with the count of uses.
-func (l *lease) noteSent(c compiledCredential, inBasic bool) {
+// noteSent remembers where the secret has gone, and reports whether that is news.
+func (l *lease) noteSent(c compiledCredential, inBasic bool) bool {
+	places, wasInBasic := len(l.Sent), l.InBasic
 	if !slices.ContainsFunc(l.Sent, func(old Credential) bool { return slices.Equal(old.Hosts, c.Hosts) && old.SigV4 == c.SigV4 }) {
 		l.Sent, l.sent = append(slices.Clip(l.Sent), c.Credential), append(slices.Clip(l.sent), c)
 	}
 	l.InBasic = l.InBasic || inBasic
+	return len(l.Sent) > places || l.InBasic != wasInBasic
 }
 
 // hostsOf returns each host that credentials name for a secret, once.
@@ -253,5 +255,5 @@ func (b *Broker) endTerm(l *lease) {
 		l.Expires = time.Time{}
 	}
 	b.updateTerms(time.Now())
-	b.saveSoon() // A term that is not saved only ends sooner for the next daemon.
+	b.saveCounts() // A term that is not saved only ends sooner for the next daemon.
 }
