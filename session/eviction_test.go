@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"cohort/session/sandbox"
 	"cohort/vm"
@@ -66,5 +67,17 @@ func TestAStopOutlastsAnEviction(t *testing.T) {
 		release()
 		w.must(stopped())
 		w.expect("api", sandbox.Stopped)
+	}, onDevbox)
+}
+
+func TestASandboxComesBackThoughItsNextPodIsEvictedToo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.openPane("one")
+		w.fail("start", vm.ErrEvicted)
+		w.evict()
+		w.expect("api", sandbox.Suspended)
+		w.backend.intercept(nil)
+		time.Sleep(time.Minute) // on the bubble's clock
+		w.expect("api", sandbox.Running)
 	}, onDevbox)
 }

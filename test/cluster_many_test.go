@@ -19,7 +19,7 @@ func TestClusterThrowAway(t *testing.T) {
 	tester := withScriptedAgents(u.User)
 	u.install("gvisor", "[kube.test]\nabandon_after = \"20s\"\n")
 	app := u.Project("app", "README.md", "")
-	u.Write(filepath.Join(u.Dir, "fails.toml"), "folder = \"app\"\n[[turn]]\nprompt = \"‹touch made›\"\ncheck = [{ file = \"absent\" }]\n")
+	u.Write(filepath.Join(u.Dir, "tests", "fails.toml"), "[[turn]]\nprompt = \"‹touch made›\"\ncheck = [{ file = \"absent\" }]\n")
 	// outlastTimers returns once a timer that was made now has run out.
 	outlastTimers := func() {
 		u.ns.Apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: clock}, spec: {parallelism: 0, activeDeadlineSeconds: 25,
@@ -43,7 +43,7 @@ func TestClusterThrowAway(t *testing.T) {
 			u.awaitEmpty()
 		}},
 		rig.Step{Name: "one that is kept has no timer", Run: func(t *testing.T) {
-			tester.test(1, "fails.toml", "--agent", "careful", "--yes")
+			tester.test(1, "tests/fails.toml", "--agent", "careful", "--yes")
 			u.Run("daemon", "stop")
 			outlastTimers()
 			rig.Equal(t, "the sandboxes", len(u.Sandboxes()), 1)
@@ -83,9 +83,9 @@ func TestClusterIsFull(t *testing.T) {
 	u.install("gvisor", "")
 	u.Steps(
 		rig.Step{Name: "trials take turns", Run: func(t *testing.T) {
-			u.Write(filepath.Join(u.Dir, "alone.toml"), "[[turn]]\nprompt = \"‹echo one >>made›\"\ncheck = [{ file = \"made\", equals = \"one\" }]\n")
+			u.Write(filepath.Join(u.Dir, "tests", "alone.toml"), "[[turn]]\nprompt = \"‹echo one >>made›\"\ncheck = [{ file = \"made\", equals = \"one\" }]\n")
 			u.configure("gvisor", "")
-			outcome := tester.test(0, "alone.toml", "--agent", "careful", "--trials", "5", "-j", "5", "--host", "kube:test", "--yes")
+			outcome := tester.test(0, "tests/alone.toml", "--agent", "careful", "--trials", "5", "-j", "5", "--host", "kube:test", "--yes")
 			rig.Equal(t, "the trials", len(outcome.Scenarios[0].Trials), 5)
 			u.awaitEmpty()
 		}},

@@ -138,12 +138,10 @@ func (job *mainJob) useTheShell(t *testing.T) {
 	job.term.Keys("C-z")
 	job.term.Wait("Stopped")
 	job.term.Line("clear; fg")
-	rig.Eventually(t, func() error {
-		if state := job.Sh("api", "ps -C cat -o stat="); !strings.Contains(state, "+") {
-			return fmt.Errorf("cat is %q, not in the foreground", state)
-		}
-		return nil
-	})
+	job.term.WaitGone("Stopped")
+	job.term.Wait("exec cat'")
+	job.term.Line("to the foreground")
+	job.term.Match(`(?s)to the foreground.*to the foreground`)
 	job.term.Keys("C-c")
 	job.term.Match(`(?s)\^C.*@api`)
 	job.term.Line(`echo "interrupted: $?"`)

@@ -82,11 +82,24 @@ func (op *Operation) comeBack(cause error) {
 		return
 	}
 	op.Warn("%s is starting again with its files, as %s", sb.Name, problem.Text(cause))
-	sb.inBackground(func(op *Operation) {
-		if sb.record.Wanted {
-			_ = op.Start(op.ctx) // It shows as the sandbox's Failure.
-		}
-	})
+	sb.inBackground((*Operation).startAgain)
+}
+
+// startAgain goes on trying while the host is away or ends it again, as when one node after another is drained.
+func (op *Operation) startAgain() {
+	sb := op.Sandbox
+	if !sb.record.Wanted {
+		return
+	}
+	// Any other error shows as the sandbox's Failure.
+	if err := op.Start(op.ctx); errors.Is(err, vm.ErrUnreachable) || errors.Is(err, vm.ErrEvicted) {
+		host := sb.backend.Host
+		op.all.Work.Go(func() {
+			if vm.Sleep(op.ctx, reconnectDelay) == nil && host.KeepDialing(op.ctx) == nil {
+				sb.inBackground((*Operation).startAgain)
+			}
+		})
+	}
 }
 
 // KeepMachine has the sandbox's machine outlast the time for which a host keeps a throw-away one.

@@ -115,7 +115,17 @@ func (op *Operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 	if err := op.all.Parts.Files.CopyLedger(of.Machine, machine.ID); err != nil {
 		return fmt.Errorf("cannot copy %s: %w", sb.Name, err)
 	}
-	copied, err := copier.Copy(vm.WithProgress(op.ctx, op.Progress), of.Machine, machine.ID)
+	var copied vm.Copied
+	copyIt := func(ctx context.Context, _ *Operation) (err error) {
+		copied, err = copier.Copy(vm.WithProgress(ctx, op.Progress), of.Machine, machine.ID)
+		return err
+	}
+	// Only a machine that runs is sure of a place to be copied in. A stop or a removal must not queue behind a wait for one.
+	if _, mayWait := copier.(vm.Scheduler); mayWait && (of.label != "" || !sb.phase.Runs()) {
+		err = op.Interruptibly(op.ctx, copyIt)
+	} else {
+		err = copyIt(op.ctx, op)
+	}
 	if sb.conn != nil {
 		sb.conn.checkClock(op.ctx) // It stood still for the copy.
 	}

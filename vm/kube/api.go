@@ -48,39 +48,32 @@ type api struct {
 	host, namespace string
 	config          *rest.Config
 	client          *rest.RESTClient
+	failed          func() // hears of each request that got no answer
 }
 
 // silenceClientGo keeps it from printing each stream's end. The errors that matter it also returns.
 var silenceClientGo = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
 
-// newAPI uses the first of the kubeconfigs that has the host's context. It does not connect.
-func newAPI(host string, kubeconfigs ...string) (*api, error) {
+// newAPI does not connect. kubeconfig is a value of KUBECONFIG.
+func newAPI(host, kubeconfig string) (*api, error) {
 	silenceClientGo()
 	name, namespace := split(host)
-	var failure error
-	for _, kubeconfig := range kubeconfigs {
-		file, err := loadKubeconfig(kubeconfig)
-		if err == nil && file.Contexts[name] == nil {
-			err = noContext(name, file)
-		}
-		if err != nil {
-			if failure == nil {
-				failure = err
-			}
-			continue
-		}
-		config, err := clientcmd.NewNonInteractiveClientConfig(*file, name, &clientcmd.ConfigOverrides{}, loadingRules(kubeconfig)).ClientConfig()
-		if err != nil {
-			return nil, problem.New("%w", err).Hint("Check that `kubectl --context %s version` works", name)
-		}
-		scheme := runtime.NewScheme()
-		meta.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"}) // for errors
-		config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-		config.UserAgent, config.QPS, config.Burst, config.WarningHandler = "cohort", 50, 100, rest.NoWarnings{}
-		client, err := rest.UnversionedRESTClientFor(config)
-		return &api{host, namespace, config, client}, err
+	file, err := loadKubeconfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	} else if file.Contexts[name] == nil {
+		return nil, noContext(name, file)
 	}
-	return nil, failure
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, name, &clientcmd.ConfigOverrides{}, loadingRules(kubeconfig)).ClientConfig()
+	if err != nil {
+		return nil, problem.New("%w", err).Hint("Check that `kubectl --context %s version` works", name)
+	}
+	scheme := runtime.NewScheme()
+	meta.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"}) // for errors
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent, config.QPS, config.Burst, config.WarningHandler = "cohort", 50, 100, rest.NoWarnings{}
+	client, err := rest.UnversionedRESTClientFor(config)
+	return &api{host: host, namespace: namespace, config: config, client: client, failed: func() {}}, err
 }
 
 func (a *api) request(verb string, k kind, name ...string) *rest.Request {
@@ -104,7 +97,10 @@ func (a *api) do(ctx context.Context, request *rest.Request, body, result any) e
 	defer cancel()
 	answer := request.Do(bounded)
 	if err := answer.Error(); err != nil || result == nil {
-		return a.explain(ctx, err)
+		if err = a.explain(ctx, err); errors.Is(err, vm.ErrUnreachable) {
+			a.failed()
+		}
+		return err
 	}
 	data, _ := answer.Raw() // It has the same error.
 	return json.Unmarshal(data, result)
@@ -121,7 +117,7 @@ func (a *api) explain(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	case apierrors.IsUnauthorized(err):
 		return problem.New("%w %s: it does not accept your credentials", vm.ErrUnreachable, a.host).Hint("Sign in again, until `kubectl --context %s get pods` works", name)
-	case !answered || status.Status().Code > http.StatusInternalServerError || apierrors.IsTooManyRequests(err):
+	case !answered || status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err):
 		return problem.New("%w %s: %w", vm.ErrUnreachable, a.host, err).Hint("Check that `kubectl --context %s get pods` works", name)
 	case lacksRight(err):
 		return problem.New("%w", err).Hint("`cohort doctor --host %s` prints the Role that is needed", a.host)

@@ -66,7 +66,9 @@ func (b backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 }
 
 func (b backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {
-	cl, p, err := b.place(ctx, id, spec, report)
+	patience, cancel := withPodWait(ctx) // The pod that Schedule got may have gone.
+	defer cancel()
+	cl, p, err := b.place(patience, id, spec, report)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +139,7 @@ func (cl *claim) settle(ctx context.Context, id vm.ID) (vm.Machine, error) {
 		return nil, err
 	}
 	if hasPod || object != nil && cl.isLeftOver(object) {
-		if err := cl.dropPod(ctx); err != nil {
+		if err := cl.dropPod(ctx); err != nil && cause == nil { // An eviction is told only once, and the next start drops the pod.
 			return nil, err
 		}
 	}

@@ -2,7 +2,8 @@ package kube
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"sync"
 	"time"
 
 	core "k8s.io/api/core/v1"
@@ -11,8 +12,6 @@ import (
 )
 
 const (
-	// choreWait bounds the wait for a pod that the user has no way to call off.
-	choreWait = 10 * time.Minute
 	// choreLingers lets one pod make all the forks of a sandbox that is stopped.
 	choreLingers = 3 * time.Second
 )
@@ -24,14 +23,49 @@ func (cl *claim) startChore(ctx context.Context, source string, report vm.Progre
 		return nil, err
 	}
 	plan.source = source // It asks for KVM too, or its new volume might be made where no node has that.
+	for {
+		cl.edit(func() { plan.node = cl.nodeOf(source) })
+		if p, err := cl.startBesideSource(ctx, plan, report); !errors.Is(err, errSourceMoved) {
+			return p, err
+		}
+	}
+}
+
+var errSourceMoved = errors.New("the original has moved to another node")
+
+// startBesideSource gives up on a pod that could wait for ever where the source has been.
+func (cl *claim) startBesideSource(ctx context.Context, plan podPlan, report vm.Progress) (*pod, error) {
+	var watcher sync.WaitGroup
+	name := cl.object.Name
+	defer watcher.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watcher.Go(func() {
+		// A source that has only stopped can still be read where it was, and a start that is under way need not be wasted.
+		moved := func() bool {
+			now, own := cl.nodeOf(plan.source), cl.nodeOf(name)
+			return now != plan.node && (own == "" || now != "" && now != own)
+		}
+		if cl.await(ctx, moved) == nil {
+			cancel(errSourceMoved)
+		}
+	})
 	return cl.startPod(ctx, plan, report)
+}
+
+// nodeOf is where a claim's pod is, or "". It needs c.mu.
+func (c *Cluster) nodeOf(claim string) string {
+	if pod := c.pods[claim]; pod != nil {
+		return pod.Spec.NodeName
+	}
+	return ""
 }
 
 // inAnyPod does work in the claim's pod, or in one that is started for it.
 func (cl *claim) inAnyPod(ctx context.Context, work func(context.Context, *pod) error) error {
 	p, err := cl.runningPod(ctx)
 	if err == nil && p == nil {
-		patience, cancel := context.WithTimeoutCause(ctx, choreWait, fmt.Errorf("no pod has started in %v", choreWait))
+		patience, cancel := withPodWait(ctx)
 		defer cancel()
 		p, err = cl.startChore(patience, "", vm.ProgressOf(ctx))
 	}

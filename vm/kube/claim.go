@@ -123,7 +123,11 @@ func (b backend) takeHome(ctx context.Context, id vm.ID, spec vm.Spec, report vm
 		})
 	}
 	if at >= 0 {
-		if cl, err := b.take(ctx, homes[at].Name); !errors.Is(err, errNoMachine) {
+		cl, err := b.take(ctx, homes[at].Name)
+		if err == nil {
+			cl.grow(ctx, spec.Resources, report)
+		}
+		if !errors.Is(err, errNoMachine) {
 			return cl, err
 		}
 	}

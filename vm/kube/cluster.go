@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -32,7 +31,7 @@ type Options struct {
 	Images *image.Cache
 	// Binaries returns the folder with the binaries for a platform, such as linux-amd64.
 	Binaries func(platform string) string
-	// Kubeconfig returns the user's KUBECONFIG. If that lacks the context, the one of the last install is used.
+	// Kubeconfig returns the user's KUBECONFIG. If that does not lead to the cluster, the one of the install is used.
 	Kubeconfig func() string
 	Settings   func() Settings
 	Changed    func() // hears that Trouble has changed
@@ -53,6 +52,8 @@ type Cluster struct {
 	trouble  error // why the latest failed
 	asked    chan struct{}
 	watching bool
+	failedAt time.Time                     // when a request last got no answer
+	rewatch  func()                        // ends the watch, after which the kubeconfig is read again
 	pods     map[string]*core.Pod          // the owner's, by name
 	streams  map[string]*pod               // those that are connected
 	busy     map[string]bool               // the claims that a call is using
@@ -112,11 +113,39 @@ func (c *Cluster) reach(ctx context.Context) (a *api, trouble error) {
 
 // KeepDialing blocks until there is a connection. It fails only when ctx or the Cluster ends.
 func (c *Cluster) KeepDialing(ctx context.Context) error {
+	if err := c.calmDown(ctx); err != nil {
+		return err
+	}
 	return c.await(ctx, func() bool { c.startWatching(); return c.connected() })
 }
 
 // WaitConnected blocks until there is a connection. It does not dial.
-func (c *Cluster) WaitConnected(ctx context.Context) error { return c.await(ctx, c.connected) }
+func (c *Cluster) WaitConnected(ctx context.Context) error {
+	if err := c.calmDown(ctx); err != nil {
+		return err
+	}
+	return c.await(ctx, c.connected)
+}
+
+// calmDown paces those who try again. Requests can fail while the watch goes on, as with a token that has run out.
+func (c *Cluster) calmDown(ctx context.Context) error {
+	const calm = time.Second
+	c.mu.Lock()
+	left := time.Until(c.failedAt.Add(calm))
+	c.mu.Unlock()
+	if left <= 0 {
+		return nil
+	}
+	return vm.Sleep(ctx, left)
+}
+
+func (c *Cluster) noteFailure() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failedAt = time.Now(); c.rewatch != nil {
+		c.rewatch()
+	}
+}
 
 // Close ends every connection. The pods run on.
 func (c *Cluster) Close() {
@@ -175,15 +204,4 @@ func (c *Cluster) await(ctx context.Context, holds func() bool) error {
 			return fmt.Errorf("%w %s: %w", vm.ErrUnreachable, c.Name(), net.ErrClosed)
 		}
 	}
-}
-
-func (c *Cluster) kubeconfigRecord() string { return filepath.Join(c.options.Dir, "kubeconfig") }
-
-// dial reads the kubeconfig again, as the user may have signed in since.
-func (c *Cluster) dial() (*api, error) {
-	kubeconfigs := []string{c.options.Kubeconfig()}
-	if earlier, err := os.ReadFile(c.kubeconfigRecord()); err == nil {
-		kubeconfigs = append(kubeconfigs, string(earlier))
-	}
-	return newAPI(c.Name(), kubeconfigs...)
 }

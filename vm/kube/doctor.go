@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func (c *Cluster) Role() string {
 // Problems lists what keeps every sandbox from starting. It makes nothing.
 func (c *Cluster) Problems(ctx context.Context) (problems []error) {
 	a, err := c.dial()
-	if err == nil {
+	if err = cmp.Or(c.checkKubeconfig(), err); err == nil {
 		err = a.checkRights(ctx)
 	}
 	_, notInstalled := c.installed()

@@ -8,7 +8,6 @@ import (
 	"runtime"
 
 	"cohort/vm"
-	"cohort/vm/hostfs"
 	"cohort/vm/image"
 	"cohort/vm/kube/podimage"
 	"cohort/vm/problem"
@@ -28,6 +27,9 @@ func canMake(arch string) bool { return runtime.GOOS == "linux" && runtime.GOARC
 
 // Check connects, and compares the programs in the pod's image with those here.
 func (c *Cluster) Check(ctx context.Context) (remote.Installation, error) {
+	if err := c.checkKubeconfig(); err != nil {
+		return "", err
+	}
 	if err := c.Reach(ctx); err != nil {
 		return "", err
 	}
@@ -44,14 +46,13 @@ func (c *Cluster) Check(ctx context.Context) (remote.Installation, error) {
 // Install pushes the pod's image, which is in file or else made here. Without a repository, it
 // goes where it went the last time. Pods that run keep theirs, and the cluster is not changed.
 func (c *Cluster) Install(ctx context.Context, repository, file, cache string, report vm.Progress) error {
-	kubeconfig := c.options.Kubeconfig()
-	if _, err := c.dial(); err != nil {
-		return err
+	err := os.MkdirAll(c.options.Dir, 0o700)
+	if err == nil && repository == "" {
+		_, err = c.installed()
+	} else if err == nil {
+		err = c.bind()
 	}
-	if _, err := c.installed(); err != nil && repository == "" {
-		return err
-	}
-	if err := os.MkdirAll(c.options.Dir, 0o700); err != nil {
+	if err != nil {
 		return err
 	}
 	arch := cmp.Or(c.Arch(), runtime.GOARCH)
@@ -60,13 +61,9 @@ func (c *Cluster) Install(ctx context.Context, repository, file, cache string, r
 		return err
 	}
 	c.probes.mu.Lock()
+	defer c.probes.mu.Unlock()
 	clear(c.probes.found)
-	c.probes.mu.Unlock()
-	if _, err := newAPI(c.Name(), kubeconfig); err != nil {
-		return nil //nolint:nilerr // The one that is recorded has the context.
-	}
-	// A daemon that systemd or another shell starts has no such KUBECONFIG.
-	return hostfs.WritePrivate(c.kubeconfigRecord(), []byte(kubeconfig))
+	return nil
 }
 
 // Registries says where the package managers of the default image in the pod's image download.

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -108,5 +109,36 @@ func TestOnlyAPodThatTheClusterTookComesBack(t *testing.T) {
 	}
 	if err := whyEnded(&core.Pod{Status: preempted}); err != nil {
 		t.Errorf("an eviction that may yet be called off has ended it: %v", err)
+	}
+}
+
+func TestAContextOfTheSameNameIsNotTakenForTheCluster(t *testing.T) {
+	kubeconfig := writeKubeconfig(t, "https://first.test")
+	c := NewCluster(t.Context(), Options{Name: "kube:prod/agents", Dir: t.TempDir(), Kubeconfig: func() string { return kubeconfig }})
+	defer c.Close()
+	if err := c.bind(); err != nil {
+		t.Fatal(err)
+	}
+	first := kubeconfig
+	kubeconfig = writeKubeconfig(t, "https://second.test")
+	if a, err := c.dial(); err != nil || a.config.Host != "https://first.test" {
+		t.Errorf("its sandboxes are looked for at %+v (%v)", a, err)
+	}
+	if _, err := c.Check(t.Context()); !errors.Is(err, errOtherCluster) {
+		t.Errorf("a new sandbox gets %v", err)
+	}
+	if err := os.Remove(first); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.dial(); !errors.Is(err, errOtherCluster) {
+		t.Errorf("without the first kubeconfig: %v", err)
+	}
+}
+
+func TestOnlyCohortsOwnJobIsATimer(t *testing.T) {
+	own, strangers := meta.OwnerReference{Kind: "Job", Name: "claim"}, []meta.OwnerReference{{Kind: "Job", Name: "theirs"}, {Kind: "Team", Name: "claim"}}
+	timer, others := ownersOf(&meta.ObjectMeta{Name: "claim", OwnerReferences: append(slices.Clone(strangers), own)})
+	if !slices.Equal(timer, []meta.OwnerReference{own}) || !slices.Equal(others, strangers) {
+		t.Errorf("the timer is %v, and the others are %v", timer, others)
 	}
 }

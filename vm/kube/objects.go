@@ -120,8 +120,8 @@ type podPlan struct {
 	size  vm.Resources
 	// runs is empty for a chore.
 	runs vm.ID
-	// source is another claim to read, for a chore.
-	source string
+	// source is another claim for a chore to read, and node is where that is in use. Most volumes are on one node at a time.
+	source, node string
 }
 
 // newPod passes the Pod Security level `restricted`, unless it is Kata's.
@@ -143,7 +143,7 @@ func (b backend) newPod(claim *core.PersistentVolumeClaim, plan podPlan) *core.P
 			SecurityContext: &core.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &core.Capabilities{Drop: []core.Capability{"ALL"}}},
 		}},
 	}}
-	pod.OwnerReferences = claim.OwnerReferences // Those of a throw-away claim name its timer.
+	pod.OwnerReferences, _ = ownersOf(claim)
 	mount(pod, claim.Name, inpod.Disk, false)
 	if plan.runs != "" {
 		pod.Labels[runsLabel] = string(plan.runs)
@@ -152,10 +152,9 @@ func (b backend) newPod(claim *core.PersistentVolumeClaim, plan podPlan) *core.P
 	}
 	if plan.source != "" {
 		mount(pod, plan.source, inpod.Source, true)
-		// Most volumes are on one node at a time.
-		if owner := b.podNamed(plan.source); owner != nil && owner.Spec.NodeName != "" {
-			pod.Spec.Affinity = onNode(owner.Spec.NodeName)
-		}
+	}
+	if plan.node != "" {
+		pod.Spec.Affinity = onNode(plan.node)
 	}
 	if plan.runtimeClass != "" {
 		pod.Spec.RuntimeClassName = &plan.runtimeClass
@@ -177,7 +176,7 @@ func (c *Cluster) nodeSelector() map[string]string {
 	return labels.Merge(c.options.Settings().NodeSelector, labels.Set{core.LabelOSStable: "linux", core.LabelArchStable: c.Arch()})
 }
 
-// resources has requests that equal the limits, so that a node under pressure evicts the pod last.
+// resources has a sandbox request as much as its limits, so that a node under pressure evicts it last.
 func (b backend) resources(plan podPlan) core.ResourceRequirements {
 	memory := plan.size.MemoryBytes + serverMemory
 	list := core.ResourceList{core.ResourceCPU: *resource.NewQuantity(int64(plan.size.CPUs), resource.DecimalSI)}
@@ -187,7 +186,13 @@ func (b backend) resources(plan podPlan) core.ResourceRequirements {
 	if list[core.ResourceMemory] = *resource.NewQuantity(memory, resource.BinarySI); plan.kvm != "" {
 		list[core.ResourceName(plan.kvm)] = *resource.NewQuantity(1, resource.DecimalSI)
 	}
-	return core.ResourceRequirements{Requests: list, Limits: list}
+	if plan.runs != "" {
+		return core.ResourceRequirements{Requests: list, Limits: list}
+	}
+	// A chore must fit on a node that is nearly full.
+	requests := maps.Clone(list)
+	requests[core.ResourceCPU], requests[core.ResourceMemory] = resource.MustParse("100m"), *resource.NewQuantity(serverMemory, resource.BinarySI)
+	return core.ResourceRequirements{Requests: requests, Limits: list}
 }
 
 func mount(pod *core.Pod, claim, at string, readOnly bool) {

@@ -38,7 +38,7 @@ func (b backend) place(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Pr
 		}
 	}()
 	p, err := cl.runningPod(ctx)
-	if err != nil || p != nil && p.runs() == id {
+	if err != nil || p != nil && p.runs() == id && p.checked {
 		return cl, p, err
 	}
 	if cl.grow(ctx, spec.Resources, report); cl.state(id) == suspended {
@@ -142,9 +142,12 @@ func (b backend) planFor(ctx context.Context, id vm.ID, spec vm.Spec, guest *ima
 	return plan, err
 }
 
-// startSandboxPod is startPod that refuses a pod which gives less isolation than Probe has said.
+// startSandboxPod returns a pod for the plan's machine, which an earlier try may have started. It refuses one that gives less isolation than Probe has said.
 func (cl *claim) startSandboxPod(ctx context.Context, plan podPlan, report vm.Progress) (*pod, error) {
-	p, err := cl.startPod(ctx, plan, report)
+	p, err := cl.runningPod(ctx)
+	if err == nil && (p == nil || p.runs() != plan.runs) {
+		p, err = cl.startPod(ctx, plan, report)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +162,7 @@ func (cl *claim) startSandboxPod(ctx context.Context, plan podPlan, report vm.Pr
 		}
 		return err
 	})
-	if err != nil {
+	if p.checked = err == nil; err != nil {
 		return nil, errors.Join(err, cl.dropPod(context.WithoutCancel(ctx)))
 	}
 	return p, nil

@@ -26,6 +26,12 @@ const (
 	quietWait = 3 * time.Second
 )
 
+// withPodWait bounds a wait for a pod that the user may have no way to call off.
+func withPodWait(ctx context.Context) (context.Context, context.CancelFunc) {
+	const podWait = 10 * time.Minute
+	return context.WithTimeoutCause(ctx, podWait, fmt.Errorf("no pod has started in %v", podWait))
+}
+
 // A pod is one that runs, with the stream to it.
 type pod struct {
 	*core.Pod
@@ -33,7 +39,10 @@ type pod struct {
 	driver driver
 	life   context.Context // ends with the pod, and says why
 	end    context.CancelCauseFunc
-	chores int // how many it has done; whoever has its claim may change that
+
+	// Whoever has its claim may change these.
+	chores  int  // how many it has done
+	checked bool // its isolation
 }
 
 // driver is all that the back end in any pod can do.

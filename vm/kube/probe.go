@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,9 +9,11 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"cohort/vm"
 	"cohort/vm/problem"
+	"cohort/vm/statedir"
 )
 
 // A footing is what a back end's pods ask of the cluster, and what they must then find.
@@ -124,17 +125,32 @@ func (b backend) findKVM(ctx context.Context, a *api) (string, error) {
 	} else if own != "" {
 		return own, nil
 	}
-	var nodes core.NodeList
-	err := a.do(ctx, a.client.Verb(http.MethodGet).AbsPath("/api/v1/nodes").Param("limit", "200").Param("labelSelector", selector(b.nodeSelector())), nil, &nodes)
-	if errors.Is(err, vm.ErrUnreachable) { // Most users may not list them.
+	bound, err := b.binding()
+	if err != nil || bound.KVM != "" {
+		return bound.KVM, err
+	}
+	if bound.KVM, err = a.kvmOnOffer(ctx, selector(b.nodeSelector())); err != nil || bound.KVM == "" {
 		return "", err
 	}
-	for _, node := range nodes.Items {
-		for name, count := range node.Status.Allocatable {
-			if strings.HasSuffix(string(name), "/kvm") && !count.IsZero() {
-				return string(name), nil
+	return bound.KVM, statedir.ReplaceRecord(b.bindingFile(), bound)
+}
+
+// kvmOnOffer is also "" for a user who may not list the nodes, as most may not.
+func (a *api) kvmOnOffer(ctx context.Context, labels string) (string, error) {
+	for next, more := "", true; more; more = next != "" {
+		var nodes core.NodeList
+		request := a.client.Verb(http.MethodGet).AbsPath("/api/v1/nodes").Param("limit", "200").Param("continue", next).Param("labelSelector", labels)
+		if err := a.do(ctx, request, nil, &nodes); err != nil && !apierrors.IsForbidden(err) {
+			return "", err
+		}
+		for _, node := range nodes.Items {
+			for name, count := range node.Status.Allocatable {
+				if strings.HasSuffix(string(name), "/kvm") && !count.IsZero() {
+					return string(name), nil
+				}
 			}
 		}
+		next = nodes.Continue
 	}
 	return "", nil
 }

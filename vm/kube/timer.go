@@ -16,10 +16,27 @@ import (
 // A throw-away claim and its pods belong to a timer, which is a Job that runs no pod. Its owner
 // keeps moving its deadline. Once that has passed, the cluster's own controllers delete it all.
 
-func hasTimer(claim *core.PersistentVolumeClaim) bool { return len(claim.OwnerReferences) > 0 }
+// ownersOf tells an object's timer, if it has one, from the owners that a webhook has given it.
+func ownersOf(object meta.Object) (timer, others []meta.OwnerReference) {
+	for _, owner := range object.GetOwnerReferences() {
+		if owner.Kind == "Job" && owner.Name == object.GetName() {
+			timer = append(timer, owner)
+		} else {
+			others = append(others, owner)
+		}
+	}
+	return timer, others
+}
 
-func timerOf(claim *core.PersistentVolumeClaim) meta.Object {
-	return &meta.ObjectMeta{Name: claim.OwnerReferences[0].Name, UID: claim.OwnerReferences[0].UID}
+func hasTimer(claim *core.PersistentVolumeClaim) bool {
+	timer, _ := ownersOf(claim)
+	return timer != nil
+}
+
+// withoutTimer is the patch that frees an object of its timer.
+func withoutTimer(object meta.Object) fields {
+	_, others := ownersOf(object)
+	return fields{"ownerReferences": others}
 }
 
 // startTimer makes the timer for a claim that is about to be made.
@@ -57,7 +74,8 @@ func (c *Cluster) keepWinding(ctx context.Context, timer *batch.Job, lasts time.
 }
 
 func (c *Cluster) deleteTimer(ctx context.Context, claim *core.PersistentVolumeClaim) error {
-	if !hasTimer(claim) {
+	timer, _ := ownersOf(claim)
+	if timer == nil {
 		return nil
 	}
 	c.edit(func() {
@@ -66,7 +84,7 @@ func (c *Cluster) deleteTimer(ctx context.Context, claim *core.PersistentVolumeC
 			delete(c.timers, claim.Name)
 		}
 	})
-	return c.current().delete(ctx, jobs, timerOf(claim))
+	return c.current().delete(ctx, jobs, &meta.ObjectMeta{Name: timer[0].Name, UID: timer[0].UID})
 }
 
 // Keep implements vm.Expirer.
@@ -81,11 +99,11 @@ func (b backend) Keep(ctx context.Context, id vm.ID) error {
 		return nil
 	}
 	if pod := b.podNamed(before.Name); pod != nil {
-		if err := b.current().patch(ctx, pods, pod, fields{"ownerReferences": nil}, nil, nil); err != nil && !apierrors.IsNotFound(err) {
+		if err := b.current().patch(ctx, pods, pod, withoutTimer(pod), nil, nil); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
-	if err := cl.patch(ctx, fields{"ownerReferences": nil}, nil); err != nil {
+	if err := cl.patch(ctx, withoutTimer(before), nil); err != nil {
 		return err
 	}
 	if err := b.deleteTimer(ctx, before); !errors.Is(err, vm.ErrUnreachable) { // Then it runs out, and takes nothing with it.

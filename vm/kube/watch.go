@@ -26,9 +26,10 @@ func (c *Cluster) keepWatching() {
 		}
 		c.noteAttempt(a, list, err)
 		if began := time.Now(); err == nil {
-			if c.follow(a, list.ResourceVersion); time.Since(began) > maxPause { // One that ends at once is no reason to hurry.
+			if c.follow(a, list.ResourceVersion); time.Since(began) > maxPause {
 				pause = 0
 			}
+			pause = min(pause, time.Second) // One that ends at once is no reason to hurry, but pods must not go unseen for long.
 		}
 		select {
 		case <-time.After(pause):
@@ -71,6 +72,7 @@ func (c *Cluster) noteAttempt(a *api, list core.PodList, err error) {
 func (c *Cluster) follow(a *api, version string) {
 	ctx, cancel := context.WithTimeout(c.ctx, watchLasts)
 	defer cancel()
+	c.edit(func() { c.rewatch = cancel })
 	stream, err := a.request(http.MethodGet, pods).Param("labelSelector", c.owned()).Param("watch", "true").Param("resourceVersion", version).Stream(ctx)
 	if err != nil {
 		return

@@ -33,7 +33,6 @@ type member struct {
 	Task
 	fork    *sandbox.Sandbox // nil until it has been added
 	failure error
-	copied  func() // if set, hears that it needs its origin no longer
 }
 
 // start takes each member as far as it gets. If the parent's snapshot lacks today's
@@ -54,7 +53,7 @@ func (g *group) start(ctx context.Context) {
 		g.place = layout.Place{NewWindow: true, Name: g.Group}
 	}
 	if kube.IsCluster(g.parent.Record().Host) {
-		g.startAsTheyCome(ctx, origin)
+		g.startAsTheyCome(ctx)
 		return
 	}
 	g.each(ctx, rest, func(m *member) error { return g.prepare(ctx, m, origin) })
@@ -69,22 +68,12 @@ func (g *group) start(ctx context.Context) {
 	}
 }
 
-// startAsTheyCome lets no member wait for another's place to run. In a full cluster that
-// comes only once others have done their work.
-func (g *group) startAsTheyCome(ctx context.Context, origin *sandbox.Sandbox) {
-	var copying sync.WaitGroup
-	for i := range g.members {
-		if m := &g.members[i]; m.fork == nil && m.failure == nil {
-			copying.Add(1)
-			m.copied = sync.OnceFunc(copying.Done)
-		}
-	}
+// startAsTheyCome lets no member wait for another's place to run. In a full cluster that comes only
+// once others have done their work. All are forks of the parent's snapshot, whose copies take no room while they wait.
+func (g *group) startAsTheyCome(ctx context.Context) {
 	g.each(ctx, g.members, func(m *member) error {
-		if m.copied == nil {
-			copying.Wait() // The others are forks of it, and must not get its branch.
-		} else {
-			defer m.copied()
-			if err := g.prepare(ctx, m, origin); err != nil {
+		if m.fork == nil {
+			if err := g.prepare(ctx, m, g.parent); err != nil {
 				return err
 			}
 		}
@@ -153,7 +142,7 @@ func (g *group) prepare(ctx context.Context, m *member, origin *sandbox.Sandbox)
 		return err
 	}
 	m.fork, m.Branch = fork.Sandbox, workspace.BranchName(ctx, g.parent.Project.Dir, m.Sandbox)
-	if err := fork.Run(func(fork *sandbox.Operation) error { return g.branchOff(ctx, m, fork, origin) }); err != nil {
+	if err := fork.Run(func(fork *sandbox.Operation) error { return g.branchOff(ctx, fork, origin) }); err != nil {
 		return err
 	}
 	if _, err := g.session.Workspaces.Sync(ctx, m.Sandbox); err != nil {
@@ -169,7 +158,7 @@ func (g *group) prepare(ctx context.Context, m *member, origin *sandbox.Sandbox)
 }
 
 // branchOff starts a task's sandbox: from another member as it is now, from the parent's prepared snapshot if there is one, and else afresh.
-func (g *group) branchOff(ctx context.Context, m *member, fork *sandbox.Operation, origin *sandbox.Sandbox) error {
+func (g *group) branchOff(ctx context.Context, fork *sandbox.Operation, origin *sandbox.Sandbox) error {
 	fork.Step("Forking %s", origin.Name)
 	if err := origin.Operate(ctx, func(from *sandbox.Operation) error {
 		g.session.SignIns.Carry(ctx, from, fork.Sandbox)
@@ -185,9 +174,6 @@ func (g *group) branchOff(ctx context.Context, m *member, fork *sandbox.Operatio
 		return fork.Register()
 	}); err != nil {
 		return err
-	}
-	if m.copied != nil {
-		m.copied()
 	}
 	return fork.Start(ctx)
 }
