@@ -41,3 +41,18 @@ func TestAllThatACopyAddsCounts(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuestCannotShutItsOwnFolders(t *testing.T) {
+	inPod(t, func(t *testing.T, b backend) {
+		s := vmtest.Boot(t, b, vmtest.Small)
+		s.Shell("echo kept >file; touch /tmp/passing; chmod 0 /tmp /")
+		s.Stop()
+		s.StartWith()
+		s.Expect("cat file; ls -A /tmp; stat -c %a /tmp; chmod 0 /tmp", "kept\n1777")
+		_, err := b.Frees(t.Context(), []vm.ID{s.ID()})
+		must(t, err)
+		fork, _ := s.Fork()
+		fork.Expect("cat file", "kept")
+		s.Remove()
+	})
+}

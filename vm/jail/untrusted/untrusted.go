@@ -87,13 +87,13 @@ var emptyTask = userns.Define("remove", func(h userns.Helper, path string) error
 
 // Empty removes all that is in a folder from MakeFolder.
 func Empty(ctx context.Context, ids userns.IDs, path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
 	// No helper is needed for what the caller owns, and root's way is as safe.
-	if err = tree.Empty(dir); errors.Is(err, fs.ErrPermission) {
+	dir, err := os.Open(path)
+	if err == nil {
+		defer dir.Close()
+		err = tree.Empty(dir)
+	}
+	if errors.Is(err, fs.ErrPermission) { // A guest can shut the folder itself too.
 		_, err = Run(ctx, emptyTask, ids, path)
 	}
 	return err
