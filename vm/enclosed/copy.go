@@ -95,7 +95,7 @@ func latestSnapshot(fresh pack.Snapshot) pack.Snapshot {
 }
 
 // unpackCopy gives a copy its root, at its first start.
-func (f folder) unpackCopy(ctx context.Context, report vm.Progress) error {
+func (f folder) unpackCopy(ctx context.Context, syncEach bool, report vm.Progress) error {
 	if !f.isSnapshot() {
 		return nil
 	}
@@ -104,10 +104,10 @@ func (f folder) unpackCopy(ctx context.Context, report vm.Progress) error {
 	if err := removeAll(ctx, f.root(), f.scratch()); err != nil {
 		return err
 	}
-	if err := f.snapshot().Extract(ctx, f.root(), f.scratch()); err != nil {
+	if err := f.snapshot().Extract(ctx, f.root(), f.scratch(), syncEach); err != nil {
 		return errors.Join(fmt.Errorf("cannot copy the disk: %w", err), removeAll(context.WithoutCancel(ctx), f.root(), f.scratch()))
 	}
-	if err := untrusted.SyncAll(string(f)); err != nil {
+	if err := errors.Join(untrusted.SyncAll(string(f)), hostfs.Sync(string(f))); err != nil {
 		return err
 	}
 	return f.snapshot().Delete()
@@ -130,7 +130,7 @@ func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
 	if err != nil {
 		return err
 	}
-	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch()); err != nil {
+	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch(), b.syncsEach(vm.Spec{})); err != nil {
 		return fmt.Errorf("cannot copy the disk: %w", err)
 	}
 	return dst.commitRoot(record, true)

@@ -77,6 +77,9 @@ func (b *Backend) create(id vm.ID) (folder, error) {
 	return f, err
 }
 
+// syncsEach reports whether a new root's files must be synced one by one. gVisor's syncfs reaches only those that it still has in its cache.
+func (b *Backend) syncsEach(spec vm.Spec) bool { return b.runtime.gVisor && !spec.ThrowAway }
+
 // Create implements vm.Backend.
 func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) error {
 	if err := b.runtime.check(); err != nil { // before the slow part
@@ -91,7 +94,7 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 		return err
 	}
 	report(vm.Step{Text: "Unpacking the image"})
-	if err := pack.ExtractImage(ctx, img.Layers[0], filepath.Base(stage.Workspace), f.root(), f.scratch()); err != nil {
+	if err := pack.ExtractImage(ctx, img.Layers[0], filepath.Base(stage.Workspace), f.root(), f.scratch(), b.syncsEach(spec)); err != nil {
 		return problem.New("cannot unpack the image: %w", err).Hint("The sandbox's claim must have room for the whole image")
 	}
 	imageBytes, err := f.measureImage(ctx)

@@ -48,6 +48,8 @@ type pod struct {
 	// root gives it the user and the capabilities of a pod on Kata.
 	root  bool
 	steps []step
+	// after looks at its claim from the node, once it has ended.
+	after func(t *testing.T, claim string)
 }
 
 // inOwnNetwork starts a command with podAddress on an interface, and keeps its mounts from the host.
@@ -82,6 +84,9 @@ func inPods(t *testing.T, pods ...pod) {
 		out := execute(t, asRoot(slices.Concat(inOwnNetwork, p.runtime, []string{"--root", bundle + "/state", "run", "--bundle", bundle, "cohort-test-" + string(vm.NewID())})...)...)
 		if t.Log(out); strings.Count(out, "--- PASS: "+t.Name()+" ") != len(p.steps) {
 			t.Fatal("not every step has passed")
+		}
+		if p.after != nil {
+			p.after(t, filepath.Join(dir, "claims", "claim-"+p.claim))
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (b *Backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	} else if !errors.Is(err, vm.ErrStopped) {
 		return nil, err
 	}
-	if err := f.unpackCopy(ctx, report); err != nil {
+	if err := f.unpackCopy(ctx, b.syncsEach(spec), report); err != nil {
 		return nil, err
 	}
 	report(vm.Step{Text: "Starting"})

@@ -23,6 +23,7 @@ type extraction struct {
 	Snapshot      Snapshot
 	Image, Except string
 	Tree, Scratch string
+	SyncEach      bool
 }
 
 type extractor struct {
@@ -31,6 +32,7 @@ type extractor struct {
 	// links is the folder in which files with several names are made. A path to the first name could be too long to use.
 	links  int
 	linked sync.Map // see once
+	closer closer
 }
 
 var extractTask = userns.Define("extract", func(h userns.Helper, order extraction) error {
@@ -50,7 +52,10 @@ var extractTask = userns.Define("extract", func(h userns.Helper, order extractio
 		return err
 	}
 	unix.Umask(0)
-	if err := x.fill(int(open[0].Fd()), root); err != nil {
+	if order.SyncEach {
+		x.closer = newSyncingCloser()
+	}
+	if err := errors.Join(x.fill(int(open[0].Fd()), root), x.closer.finish(open[0])); err != nil {
 		return err
 	}
 	return errors.Join(open[0].Close(), tree.Empty(open[1]), os.Remove(order.Scratch))
@@ -111,11 +116,10 @@ func (x *extractor) folder(parent int, e *entry) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(dir)
 	if err := x.fill(dir, e); err != nil {
-		return err
+		return errors.Join(err, unix.Close(dir))
 	}
-	return errors.Join(e.setSpecialBits(dir), e.setTime(parent, e.name))
+	return errors.Join(e.setSpecialBits(dir), e.setTime(parent, e.name), x.closer.close(dir))
 }
 
 func (x *extractor) leaf(dir int, e *entry) (err error) {
@@ -148,7 +152,7 @@ func (x *extractor) file(dir int, name string, e *entry) error {
 		return err
 	}
 	err = copySpan(span{fd, 0}, span{x.packs[e.content.pack], e.content.offset}, e.size)
-	return errors.Join(err, e.setSpecialBits(fd), unix.Close(fd), e.setTime(dir, name))
+	return errors.Join(err, e.setSpecialBits(fd), e.setTime(dir, name), x.closer.close(fd))
 }
 
 // setSpecialBits comes last, as a write clears a file's and new folders inherit their parent's.

@@ -130,13 +130,14 @@ func (s Snapshot) Delete() error {
 }
 
 // Extract makes the tree, which must not exist, and uses the name scratch beside it meanwhile. It only reads s.
-func (s Snapshot) Extract(ctx context.Context, tree, scratch string) error {
-	_, err := untrusted.Run(ctx, extractTask, userns.CallerAsRoot(), extraction{Snapshot: s, Tree: tree, Scratch: scratch})
+// With syncEach, it syncs every file and folder that it makes.
+func (s Snapshot) Extract(ctx context.Context, tree, scratch string, syncEach bool) error {
+	_, err := untrusted.Run(ctx, extractTask, userns.CallerAsRoot(), extraction{Snapshot: s, Tree: tree, Scratch: scratch, SyncEach: syncEach})
 	return err
 }
 
 // ExtractImage is Extract for the root disk of an image. It leaves out the entry at its top that has the name except.
-func ExtractImage(ctx context.Context, disk, except, tree, scratch string) error {
-	_, err := untrusted.Run(ctx, extractTask, userns.CallerAsRoot(), extraction{Image: disk, Except: except, Tree: tree, Scratch: scratch})
+func ExtractImage(ctx context.Context, disk, except, tree, scratch string, syncEach bool) error {
+	_, err := untrusted.Run(ctx, extractTask, userns.CallerAsRoot(), extraction{Image: disk, Except: except, Tree: tree, Scratch: scratch, SyncEach: syncEach})
 	return err
 }
