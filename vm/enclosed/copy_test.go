@@ -174,3 +174,19 @@ func writeThroughMemory() any {
 	}
 	return err
 }
+
+func TestHolesThatGVisorHidesAreRefused(t *testing.T) {
+	inPod(t, func(t *testing.T, b backend) {
+		must(t, b.Create(t.Context(), "one", small, ignore))
+		f, err := b.folder("one")
+		must(t, err)
+		sparse := f.root() + "/data/sparse"
+		must(t, errors.Join(os.WriteFile(sparse, nil, 0o644), os.Truncate(sparse, 14<<40)))
+		_, err = b.Copy(t.Context(), "one", "refused")
+		expectError(t, err, `"/data/sparse": it is a sparse file`)
+		expectError(t, err, "Remove or shorten it")
+		must(t, os.Truncate(sparse, 1<<20))
+		_, err = b.Copy(t.Context(), "one", "taken")
+		must(t, err)
+	})
+}

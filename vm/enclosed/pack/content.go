@@ -4,6 +4,7 @@ package pack
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"sync"
 
@@ -41,18 +42,37 @@ func (s span) transfer(call func(int, []byte, int64) (int, error), data []byte, 
 	return nil
 }
 
+// skipHole returns the first place from at on that may have data. It never skips the last byte, whose reading shows that the file is long enough.
+func (s span) skipHole(at, size int64) int64 {
+	if at >= size {
+		return at
+	}
+	data, err := unix.Seek(s.fd, s.offset+at, unix.SEEK_DATA)
+	if errors.Is(err, unix.ENXIO) {
+		return size - 1
+	} else if err != nil {
+		return at
+	}
+	return min(data-s.offset, size-1)
+}
+
+func isZero(part []byte) bool { return bytes.Equal(part, zeros[:len(part)]) }
+
 // copySpan writes where nothing has been written yet, so it can leave holes for zeros. It always writes the end.
 func copySpan(to, from span, size int64) error {
 	buffer := chunks.Get().(*chunk)
 	defer chunks.Put(buffer)
-	for at := int64(0); at < size; at += int64(len(buffer)) {
+	for at := int64(0); at < size; {
 		part := buffer[:min(size-at, int64(len(buffer)))]
 		err := from.read(part, at)
-		if err == nil && (size-at == int64(len(part)) || !bytes.Equal(part, zeros[:])) {
+		if err == nil && (size-at == int64(len(part)) || !isZero(part)) {
 			err = to.write(part, at)
 		}
 		if err != nil {
 			return err
+		}
+		if at += int64(len(part)); isZero(part) {
+			at = from.skipHole(at, size)
 		}
 	}
 	return nil
@@ -63,10 +83,13 @@ func sameContent(a, b span, size int64) bool {
 	first, second := chunks.Get().(*chunk), chunks.Get().(*chunk)
 	defer chunks.Put(first)
 	defer chunks.Put(second)
-	for at := int64(0); at < size; at += int64(len(first)) {
+	for at := int64(0); at < size; {
 		n := min(size-at, int64(len(first)))
 		if a.read(first[:n], at) != nil || b.read(second[:n], at) != nil || !bytes.Equal(first[:n], second[:n]) {
 			return false
+		}
+		if at += n; isZero(first[:n]) {
+			at = min(a.skipHole(at, size), b.skipHole(at, size))
 		}
 	}
 	return true

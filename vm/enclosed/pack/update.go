@@ -60,7 +60,7 @@ var updateTask = userns.Define("pack", func(h userns.Helper, u update) error {
 		return err
 	}
 	root := s.describe("", &stat)
-	if err := s.folder(open[0], root, known, 0); err != nil {
+	if err := s.folder(open[0], root, known, "/", 0); err != nil {
 		return err
 	}
 	return u.Snapshot.write(root)
@@ -99,7 +99,7 @@ func (s *scanner) mayMiss(err error) bool {
 }
 
 // folder gives e its entries. It leaves out sockets, which are of no use in a copy.
-func (s *scanner) folder(dir *os.File, e, known *entry, depth int) error {
+func (s *scanner) folder(dir *os.File, e, known *entry, path string, depth int) error {
 	if depth > tree.MaxDepth {
 		return tree.ErrTooDeep
 	}
@@ -116,7 +116,7 @@ func (s *scanner) folder(dir *os.File, e, known *entry, depth int) error {
 		switch kind := found.kind(); {
 		case err != nil:
 		case kind == unix.S_IFDIR:
-			inner.Run(func() error { return s.subfolder(dir, found, old, depth) })
+			inner.Run(func() error { return s.subfolder(dir, found, old, path, depth) })
 		case kind == unix.S_IFREG:
 			err = s.file(fd, found, old)
 		case kind == unix.S_IFLNK:
@@ -127,13 +127,13 @@ func (s *scanner) folder(dir *os.File, e, known *entry, depth int) error {
 		if err == nil {
 			e.entries = append(e.entries, found)
 		} else if !s.mayMiss(err) {
-			return errors.Join(fmt.Errorf("%q: %w", name, err), inner.Wait())
+			return errors.Join(fmt.Errorf("%q: %w", path+name, err), inner.Wait())
 		}
 	}
 	return inner.Wait()
 }
 
-func (s *scanner) subfolder(parent *os.File, e, known *entry, depth int) error {
+func (s *scanner) subfolder(parent *os.File, e, known *entry, path string, depth int) error {
 	dir, err := tree.OpenAt(parent, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if s.mayMiss(err) {
 		return nil
@@ -141,7 +141,7 @@ func (s *scanner) subfolder(parent *os.File, e, known *entry, depth int) error {
 		return err
 	}
 	defer dir.Close()
-	return s.folder(dir, e, known, depth+1)
+	return s.folder(dir, e, known, path+e.name+"/", depth+1)
 }
 
 func (e *entry) unchangedSince(old *entry) bool {
@@ -199,10 +199,22 @@ func (s *scanner) store(dir int, e, old *entry) (place, error) {
 	} else if stat.Mode != e.mode || e.stamp.inode != 0 && e.stamp.inode != stat.Ino {
 		return place{}, errReplaced
 	}
+	if hasHiddenHoles(fd, e.size) {
+		return place{}, errSparse
+	}
+	// A shared folder's host sees a hole where a write through memory has not reached it yet.
+	if _, mapped := slices.BinarySearch(s.Mapped, stat.Ino); mapped && stat.Blocks*512 < stat.Size {
+		if err := unix.Fdatasync(fd); err != nil {
+			return place{}, err
+		}
+	}
 	if old.size == e.size && sameContent(span{fd, 0}, span{s.packs[old.content.pack], old.content.offset}, e.size) {
 		return old.content, nil
 	}
-	at := place{s.Snapshot.own(), s.end.Add(e.size) - e.size}
+	at, err := s.reserve(e.size)
+	if err != nil {
+		return at, err
+	}
 	if err = copySpan(span{s.packs[at.pack], at.offset}, span{fd, 0}, e.size); errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errReplaced
 	}
