@@ -4,6 +4,7 @@ package enclosed
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -57,9 +58,11 @@ func (b *Backend) capture(ctx context.Context, src folder, into pack.Snapshot) (
 	m, err := b.attach(src)
 	if err == nil {
 		defer m.Release()
-		pause, err = captureRunning(ctx, m.record.First.PID, src, into)
+		pause, err = captureRunning(ctx, m.record.First.PID, b.source(src, m.record.ID), into)
 	} else if errors.Is(err, vm.ErrStopped) {
-		err = into.Update(ctx, pack.Source{Tree: src.root(), Still: true})
+		source := b.source(src, rand.Text())
+		source.Still = true
+		err = into.Update(ctx, source)
 	}
 	if err != nil {
 		return 0, err
@@ -67,9 +70,19 @@ func (b *Backend) capture(ctx context.Context, src folder, into pack.Snapshot) (
 	return pause, into.Finish()
 }
 
+// source is f's root during one run. gVisor numbers inodes afresh in each pod, and
+// only a machine that still runs proves that the pod is the same.
+func (b *Backend) source(f folder, runID string) pack.Source {
+	source := pack.Source{Tree: f.root()}
+	if b.runtime.gVisor {
+		source.Numbering = runID
+	}
+	return source
+}
+
 // captureRunning copies ahead, so that little is left to copy while the machine stands still.
-func captureRunning(ctx context.Context, first int, src folder, into pack.Snapshot) (pause time.Duration, err error) {
-	source := pack.Source{Tree: src.root(), Mapped: func() []uint64 { return guard.SharedMappings(first) }}
+func captureRunning(ctx context.Context, first int, source pack.Source, into pack.Snapshot) (pause time.Duration, err error) {
+	source.Mapped = func() []uint64 { return guard.SharedMappings(first) }
 	if err := into.Update(ctx, source); err != nil {
 		return 0, err
 	}

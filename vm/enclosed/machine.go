@@ -35,6 +35,8 @@ func (f folder) run() run {
 // runRecord is written before the process that it names can act.
 type runRecord struct {
 	statedir.Versioned
+	// ID is random.
+	ID    string           `json:"id"`
 	First hostproc.Process `json:"first"`
 	Drain hostproc.Process `json:"drain"`
 	// Answered means that the guest has come up.

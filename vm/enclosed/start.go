@@ -4,6 +4,7 @@ package enclosed
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -167,7 +168,7 @@ func (b *Backend) boot(ctx context.Context, f folder, order enter.Order, diskByt
 
 // spawn starts the helper and its drain, and records both before the helper acts.
 func (r run) spawn(order enter.Order) (runRecord, error) {
-	record := runRecord{Versioned: statedir.Current}
+	record := runRecord{Versioned: statedir.Current, ID: rand.Text()}
 	socket, err := hostfs.Untrusted(r).Listen(socketName)
 	if err != nil {
 		return record, err

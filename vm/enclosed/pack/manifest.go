@@ -18,7 +18,7 @@ import (
 
 // An entry is a folder, a file, a symlink or a FIFO.
 type entry struct {
-	name     string
+	name     string // The root has none, and keeps its Source.Numbering here.
 	mode     uint32
 	modified int64 // in nanoseconds
 	size     int64
@@ -50,6 +50,13 @@ func (e *entry) find(name string) *entry {
 		return e.entries[i]
 	}
 	return &entry{}
+}
+
+func (e *entry) forgetStamps() {
+	e.stamp = stamp{}
+	for _, inner := range e.entries {
+		inner.forgetStamps()
+	}
 }
 
 // A use is how much of a pack a tree needs, and where the last of that ends.

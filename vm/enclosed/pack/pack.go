@@ -74,6 +74,8 @@ type Source struct {
 	Tree string
 	// Still means that nothing writes it now.
 	Still bool
+	// Numbering names the span of time in which the tree's inodes keep their numbers. Stamps from another are ignored.
+	Numbering string
 	// Mapped lists the inodes that can be written through memory, which their times may not show. It may be nil.
 	Mapped func() []uint64
 }
@@ -85,7 +87,7 @@ func (s Snapshot) Update(ctx context.Context, src Source) error {
 	if err := errors.Join(os.Chmod(s.pack(s.own()), 0o600), unix.Stat(s.pack(s.own()), &stat)); err != nil {
 		return err
 	}
-	order := update{Snapshot: s, Tree: src.Tree, Began: stat.Ctim.Nano(), Still: src.Still}
+	order := update{Snapshot: s, Tree: src.Tree, Numbering: src.Numbering, Began: stat.Ctim.Nano(), Still: src.Still}
 	if src.Mapped != nil {
 		order.Mapped = src.Mapped()
 	}

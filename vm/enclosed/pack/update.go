@@ -22,8 +22,9 @@ import (
 
 // update is the order for the helper that reads a tree.
 type update struct {
-	Snapshot Snapshot
-	Tree     string
+	Snapshot  Snapshot
+	Tree      string
+	Numbering string
 	// Began is a ctime that no later change can precede.
 	Began  int64
 	Mapped []uint64
@@ -50,6 +51,9 @@ var updateTask = userns.Define("pack", func(h userns.Helper, u update) error {
 	if err != nil {
 		return err
 	}
+	if known.name != u.Numbering {
+		known.forgetStamps()
+	}
 	s := &scanner{update: u, Walkers: tree.NewWalkers(), packs: map[string]int{}}
 	slices.Sort(s.Mapped)
 	if err := s.openPacks(); err != nil {
@@ -59,7 +63,7 @@ var updateTask = userns.Define("pack", func(h userns.Helper, u update) error {
 	if err := unix.Fstat(int(open[0].Fd()), &stat); err != nil {
 		return err
 	}
-	root := s.describe("", &stat)
+	root := s.describe(u.Numbering, &stat)
 	if err := s.folder(open[0], root, known, "/", 0); err != nil {
 		return err
 	}
@@ -186,7 +190,7 @@ func (s *scanner) file(dir int, e, old *entry) (err error) {
 	return err
 }
 
-// store compares before it copies, since every stamp is another one after a restore, and under gVisor in each new pod.
+// store compares before it copies, since every stamp is another one after a restore, and under gVisor in each new run.
 func (s *scanner) store(dir int, e, old *entry) (place, error) {
 	fd, err := unix.Openat(dir, e.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {

@@ -71,3 +71,34 @@ func TestFilesTooLongForAPackAreNamed(t *testing.T) {
 		t.Errorf("got: %v", err)
 	}
 }
+
+func TestStampsOfAnotherNumberingAreIgnored(t *testing.T) {
+	src := Source{Tree: t.TempDir(), Still: true, Numbering: "first"}
+	must(t, errors.Join(os.Mkdir(src.Tree+"/in", 0o755), os.WriteFile(src.Tree+"/in/file", []byte("right"), 0o644)))
+	var first Snapshot
+	for stamped := false; !stamped; { // A file gets no stamp in the clock's tick of its making.
+		var err error
+		first, err = take(t, Snapshot(t.TempDir()), src)
+		must(t, err)
+		root, err := first.read()
+		must(t, err)
+		stamped = root.find("in").find("file").stamp != stamp{}
+	}
+	src.Numbering = "second"
+	same, err := take(t, first, src)
+	must(t, err)
+	if _, err := os.Stat(same.pack(first.own())); err != nil {
+		t.Errorf("equal content is not shared: %v", err)
+	}
+
+	// Now the file's stamp is that of one with other content.
+	must(t, os.WriteFile(first.pack(first.own()), []byte("other"), 0o600))
+	for numbering, want := range map[string]string{"first": "other", "second": "right"} {
+		src.Numbering = numbering
+		s, err := take(t, first, src)
+		must(t, err)
+		if got, err := os.ReadFile(extract(t, s) + "/in/file"); string(got) != want {
+			t.Errorf("in the %s numbering it has %q: %v", numbering, got, err)
+		}
+	}
+}
