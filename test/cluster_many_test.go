@@ -84,8 +84,7 @@ func TestClusterIsFull(t *testing.T) {
 	u.Steps(
 		rig.Step{Name: "trials take turns", Run: func(t *testing.T) {
 			u.Write(filepath.Join(u.Dir, "tests", "alone.toml"), "[[turn]]\nprompt = \"‹echo one >>made›\"\ncheck = [{ file = \"made\", equals = \"one\" }]\n")
-			u.configure("gvisor", "")
-			outcome := tester.test(0, "tests/alone.toml", "--agent", "careful", "--trials", "5", "-j", "5", "--host", "kube:test", "--yes")
+			outcome := tester.test(0, "tests/alone.toml", "--agent", "careful", "--trials", "5", "-j", "5", "--host", "kube:test", "--backend", "qemu", "--yes")
 			rig.Equal(t, "the trials", len(outcome.Scenarios[0].Trials), 5)
 			u.awaitEmpty()
 		}},

@@ -143,7 +143,7 @@ func (job *mainJob) useTheShell(t *testing.T) {
 	job.term.Line("to the foreground")
 	job.term.Match(`(?s)to the foreground.*to the foreground`)
 	job.term.Keys("C-c")
-	job.term.Match(`(?s)\^C.*@api`)
+	job.term.Match(`(?s)to the foreground.*@api`)
 	job.term.Line(`echo "interrupted: $?"`)
 	job.term.Wait("interrupted: 130")
 

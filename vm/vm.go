@@ -176,7 +176,7 @@ type Sharer interface {
 type Importer interface {
 	// Import makes the copy id in dir, which has never been started, an independent machine
 	// here, under the same id. It only reads dir. After an error, id must be removed here.
-	Import(ctx context.Context, dir string, id ID) error
+	Import(ctx context.Context, dir string, id ID, spec Spec) error
 }
 
 // Copied describes the result of Copier.Copy.

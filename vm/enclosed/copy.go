@@ -127,7 +127,7 @@ func (f folder) unpackCopy(ctx context.Context, syncEach bool, report vm.Progres
 }
 
 // Import implements vm.Importer. A copy's files never change, so it needs no lock against their owner.
-func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
+func (b *Backend) Import(ctx context.Context, dir string, id vm.ID, spec vm.Spec) error {
 	src, err := (&Backend{options: statedir.Options{Dir: dir}}).open(id)
 	if err != nil {
 		return err
@@ -143,10 +143,10 @@ func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
 	if err != nil {
 		return err
 	}
-	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch(), b.syncsEach(vm.Spec{})); err != nil {
+	if err := src.snapshot().Extract(ctx, dst.root(), dst.scratch(), b.syncsEach(spec)); err != nil {
 		return fmt.Errorf("cannot copy the disk: %w", err)
 	}
-	return dst.commitRoot(record, true)
+	return dst.commitRoot(record, !spec.ThrowAway)
 }
 
 // Frees implements vm.Sharer.

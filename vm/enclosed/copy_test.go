@@ -43,9 +43,9 @@ func TestImport(t *testing.T) {
 		fork.Expect("stat -c %F pipe", "fifo") // gVisor keeps one only for as long as the pod.
 		s.Shell("echo later >first")
 	}}}, pod{claim: "child", source: "parent", imageless: true, steps: []step{func(t *testing.T, b backend) {
-		expectError(t, b.Import(t.Context(), "/source/state", "absent"), "no machine")
-		expectError(t, b.Import(t.Context(), "/source/state", "parent"), "no longer a copy")
-		must(t, b.Import(t.Context(), "/source/state", "child"))
+		expectError(t, b.Import(t.Context(), "/source/state", "absent", vm.Spec{}), "no machine")
+		expectError(t, b.Import(t.Context(), "/source/state", "parent", vm.Spec{}), "no longer a copy")
+		must(t, b.Import(t.Context(), "/source/state", "child", vm.Spec{}))
 	}}}, pod{claim: "child", imageless: true, steps: []step{func(t *testing.T, b backend) {
 		s, _ := vmtest.Adopt(t, b, "child")
 		s.Expect("cat first", "one")
@@ -110,7 +110,7 @@ func TestWhatACrashLeavesIsPutRight(t *testing.T) {
 
 		// An import, short of its last step.
 		other := NewGVisor(statedir.Options{Dir: "/disk/other", Guest: b.options.Guest})
-		must(t, other.Import(t.Context(), b.options.Dir, snapshot.ID()))
+		must(t, other.Import(t.Context(), b.options.Dir, snapshot.ID(), vm.Spec{}))
 		half, err := other.folder(snapshot.ID())
 		must(t, errors.Join(err, os.Remove(half.record())))
 		_, err = other.Start(t.Context(), snapshot.ID(), small, ignore)

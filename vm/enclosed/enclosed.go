@@ -77,7 +77,7 @@ func (b *Backend) create(id vm.ID) (folder, error) {
 	return f, err
 }
 
-// syncsEach reports whether a new root's files must be synced one by one. gVisor's syncfs reaches only those that it still has in its cache.
+// syncsEach reports whether a copy's files must be synced one by one. gVisor's syncfs reaches only those that it still has in its cache.
 func (b *Backend) syncsEach(spec vm.Spec) bool { return b.runtime.gVisor && !spec.ThrowAway }
 
 // Create implements vm.Backend.
@@ -94,7 +94,8 @@ func (b *Backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.
 		return err
 	}
 	report(vm.Step{Text: "Unpacking the image"})
-	if err := pack.ExtractImage(ctx, img.Layers[0], filepath.Base(stage.Workspace), f.root(), f.scratch(), b.syncsEach(spec)); err != nil {
+	// Syncing each file would take several times as long, and the node writes them back before anybody has done much work on them.
+	if err := pack.ExtractImage(ctx, img.Layers[0], filepath.Base(stage.Workspace), f.root(), f.scratch()); err != nil {
 		return problem.New("cannot unpack the image: %w", err).Hint("The sandbox's claim must have room for the whole image")
 	}
 	imageBytes, err := f.measureImage(ctx)

@@ -66,7 +66,7 @@ func TestLongTheDefaultImage(t *testing.T) {
 		snapshot(t, b, "one", "in-a-new-pod")
 		timed(t, "the removal", s.Remove)
 	}}}, pod{claim: "child", source: "parent", imageless: true, steps: []step{func(t *testing.T, b backend) {
-		timed(t, "an import", func() { must(t, b.Import(t.Context(), "/source/state", "second")) })
+		timed(t, "an import", func() { must(t, b.Import(t.Context(), "/source/state", "second", vm.Spec{})) })
 		s, _ := vmtest.Adopt(t, b, "second")
 		s.Expect("hello; dpkg --verify hello-test", "hello")
 	}}})

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm"
 	"cohort/vm/hostfs"
 	"cohort/vm/vmtest"
 )
@@ -49,7 +50,7 @@ func TestAnUnpackedRootIsOnTheNodesDisk(t *testing.T) {
 		_, err = b.Copy(t.Context(), "one", "copy")
 		must(t, err)
 	}}}, pod{claim: "child", source: "parent", after: expectSaved, steps: []step{func(t *testing.T, b backend) {
-		must(t, b.Import(t.Context(), "/source/state", "copy"))
+		must(t, b.Import(t.Context(), "/source/state", "copy", vm.Spec{}))
 	}}}, pod{claim: "parent", after: expectSaved, steps: []step{func(t *testing.T, b backend) {
 		vmtest.Adopt(t, b, "copy")
 	}}})

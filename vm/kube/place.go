@@ -102,7 +102,7 @@ func (b backend) copyHome(ctx context.Context, source *core.PersistentVolumeClai
 		if err := p.driver.Remove(ctx, id); err != nil { // An earlier try may have left a part.
 			return err
 		}
-		return p.driver.Import(ctx, inpod.Machines(inpod.Source, b.traits.Name), id)
+		return p.driver.Import(ctx, inpod.Machines(inpod.Source, b.traits.Name), id, spec)
 	}); err != nil {
 		return "", fmt.Errorf("cannot copy its disk: %w", err)
 	}

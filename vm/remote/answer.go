@@ -84,7 +84,7 @@ func (x *exchange) askBackend(call string, backend vm.Backend) (result reply, er
 			err = x.volumes.inherit(x.ID, x.To)
 		}
 	case call == callImport && imports:
-		err = importer.Import(x.ctx, x.Name, x.ID)
+		err = importer.Import(x.ctx, x.Name, x.ID, x.Spec)
 	case call == callRemove:
 		if err = backend.Remove(ctx, x.ID); err == nil {
 			_, err = x.volumes.use(x.ID, nil)

@@ -141,9 +141,9 @@ func (b backend) Copy(ctx context.Context, from, to vm.ID) (vm.Copied, error) {
 	return result.Copied, err
 }
 
-func (b backend) Import(ctx context.Context, dir string, id vm.ID) error {
+func (b backend) Import(ctx context.Context, dir string, id vm.ID, spec vm.Spec) error {
 	req := b.requestFor(id)
-	req.Name = dir
+	req.Name, req.Spec = dir, withoutPaths(spec)
 	_, err := b.host.call(ctx, callImport, req, quiet)
 	return err
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Import implements vm.Importer.
-func (b *Backend) Import(ctx context.Context, dir string, id vm.ID) error {
+func (b *Backend) Import(ctx context.Context, dir string, id vm.ID, _ vm.Spec) error {
 	from, fromErr := statedir.Options{Dir: dir}.MachineDir(id)
 	dst, err := b.folder(id)
 	if err := errors.Join(fromErr, err); err != nil {

@@ -139,7 +139,7 @@ func (s Snapshot) Extract(ctx context.Context, tree, scratch string, syncEach bo
 }
 
 // ExtractImage is Extract for the root disk of an image. It leaves out the entry at its top that has the name except.
-func ExtractImage(ctx context.Context, disk, except, tree, scratch string, syncEach bool) error {
-	_, err := untrusted.Run(ctx, extractTask, userns.CallerAsRoot(), extraction{Image: disk, Except: except, Tree: tree, Scratch: scratch, SyncEach: syncEach})
+func ExtractImage(ctx context.Context, disk, except, tree, scratch string) error {
+	_, err := untrusted.Run(ctx, extractTask, userns.CallerAsRoot(), extraction{Image: disk, Except: except, Tree: tree, Scratch: scratch})
 	return err
 }
