@@ -90,7 +90,7 @@ test-cluster:
 	@[ "$$(id -u)" = 0 ] || { echo 'The test cluster makes namespaces and cgroups, which takes root.' >&2; exit 2; }
 	@$(MAKE) --no-print-directory build
 	@test/kube/cluster install
-	test/kube/cluster run $(TEST) -count=1 -timeout 0 -p 1 -tags cluster -run 'Cluster.*$(RUN)' ./test/kube ./test
+	test/kube/cluster run $(TEST) -v -count=1 -timeout 0 -p 1 -tags cluster -run 'Cluster.*$(RUN)' ./test/kube ./test
 
 bench-cluster: build
 	@test/kube/cluster install
