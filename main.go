@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"cohort/ui/cli"
+	_ "cohort/ui/cli/startheap"
 	"cohort/ui/deck"
 )
 

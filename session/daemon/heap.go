@@ -12,7 +12,7 @@ const smallHeap = 96 << 20
 
 // limitGarbage keeps a large heap from doubling. Most of one is screens and buffers,
 // which hold no pointers, so collecting it more often costs little. GOGC goes before this.
-// percent is the setting in force.
+// percent is the setting in force, or 0 if that is not known.
 func limitGarbage(percent int) {
 	if os.Getenv("GOGC") != "" {
 		return

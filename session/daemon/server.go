@@ -60,7 +60,7 @@ func Serve(ctx context.Context, h home.Home, attach AttachFunc, render audit.Ren
 		return err
 	}
 	defer lock.Close()
-	limitGarbage(100)
+	limitGarbage(0)
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
