@@ -86,6 +86,9 @@ func whyWaits(pod *core.Pod) string {
 	}
 	for _, status := range pod.Status.ContainerStatuses {
 		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
+			if strings.Contains(waiting.Reason, "ImagePull") {
+				return waiting.Reason + ": " + waiting.Message + ". `cohort host install` pushes it again, and pull_secret gives nodes a login"
+			}
 			return waiting.Reason + ": " + waiting.Message
 		}
 	}
