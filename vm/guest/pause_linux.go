@@ -39,7 +39,7 @@ func (s *Services) PausePrograms(pause bool) {
 	// A process that was stopped before its exec would hold up every later start.
 	s.children.starting.Lock()
 	defer s.children.starting.Unlock()
-	if s.config.PauseByTracing {
+	if s.config.GVisor {
 		p.undo = append(p.undo, s.children.pauseByTracing())
 	} else {
 		p.undo = append(p.undo, s.children.pauseBySignal())

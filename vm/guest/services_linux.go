@@ -63,9 +63,9 @@ type Config struct {
 	// Levels and Disk are the sandbox's reserves. Either may be nil.
 	Levels Levels
 	Disk   *reserve.Disk
-	// PauseByTracing is for gVisor, where SIGSTOP can kill. It hangs up a process group
-	// that no shell controls whenever one member is reaped while another is stopped.
-	PauseByTracing bool
+	// GVisor means that the kernel is gVisor's. It tells no program of a terminal's new size. And SIGSTOP can
+	// kill there: it hangs up a process group that no shell controls whenever one member is reaped while another is stopped.
+	GVisor bool
 }
 
 // Services implements link.Guest.
@@ -217,7 +217,11 @@ func (s *Services) ResizePTY(id string, cols, rows int) error {
 	if err != nil {
 		return err
 	}
-	return t.resize(cols, rows)
+	if err := t.resize(cols, rows); err != nil || !s.config.GVisor {
+		return err
+	}
+	t.signalResize()
+	return nil
 }
 
 // KillPTY implements link.Guest.

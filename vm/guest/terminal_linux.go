@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cohort/vm/guest/procfs"
 	"cohort/vm/link"
 	"cohort/vm/link/compact"
 )
@@ -178,6 +179,15 @@ func (t *terminal) resize(cols, rows int) error {
 		return nil
 	}
 	return err
+}
+
+// signalResize tells the terminal's whole session, since gVisor names its foreground only to a member of that.
+func (t *terminal) signalResize() {
+	for _, pid := range procfs.Processes() {
+		if session, err := unix.Getsid(pid); err == nil && session == t.process.pid {
+			_ = unix.Kill(pid, unix.SIGWINCH) // It may have just ended.
+		}
+	}
 }
 
 // hangUp sends SIGHUP, and closes the terminal only if that is not enough. Closing

@@ -94,14 +94,13 @@ func testExec(s *Sandbox) {
 }
 
 func testPTY(s *Sandbox) {
-	argv := []string{"sh", "-c", "stty size; read -r line; stty size"}
+	argv := []string{"sh", "-c", `trap "stty size; exit" WINCH; stty size; while sleep 0.1; do :; done`}
 	must(s.t, s.Link.StartPTY(s.ctx(), link.PTY{ID: "size", Argv: argv, Cols: 80, Rows: 24}))
 	pty, err := s.Link.AttachPTY(s.ctx(), "size", 0)
 	must(s.t, err)
 	defer pty.Close()
 	s.readUntil(pty, "24 80")
 	must(s.t, s.Link.ResizePTY(s.ctx(), "size", 120, 40))
-	must(s.t, pty.Input([]byte("\n")))
 	s.readUntil(pty, "40 120")
 }
 

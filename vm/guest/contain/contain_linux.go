@@ -38,8 +38,8 @@ type kind struct {
 	socketMode os.FileMode
 	// asRoot is for a kernel that ignores setuid, where sudo could not work.
 	asRoot bool
-	// pauseByTracing is as in guest.Config.
-	pauseByTracing bool
+	// gVisor is as in guest.Config.
+	gVisor bool
 	// hostTools means a read-only system with a single user.
 	hostTools bool
 	// cgrouped means that the host hands over the files of the programs' cgroups.
@@ -55,12 +55,12 @@ type kind struct {
 var kinds = map[string]kind{
 	"container": {cgrouped: true},
 	"layered":   {cgrouped: true, layered: true},
-	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true, pauseByTracing: true},
+	"gvisor":    {socket: "/.cohort/link/link", socketMode: 0o666, asRoot: true, gVisor: true},
 	"process":   {hostTools: true, cgrouped: true},
 	"engine":    {socket: engineSocket, socketMode: 0o600, engine: true},
 	// These two are in a pod.
 	"enclosed":        {asRoot: true, rootAlone: true},
-	"enclosed-gvisor": {asRoot: true, rootAlone: true, pauseByTracing: true},
+	"enclosed-gvisor": {asRoot: true, rootAlone: true, gVisor: true},
 }
 
 // Run is the life of the sandbox, given the program's arguments after its name. With
@@ -83,7 +83,7 @@ func Run(args []string) error {
 		}
 	}
 	s := &sandbox{kind: k, names: capture.NewNames()}
-	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot, PauseByTracing: k.pauseByTracing}
+	config := guest.Config{UID: userID, Workspace: workspace, FixedUser: k.asRoot, GVisor: k.gVisor}
 	if k.asRoot {
 		config.UID = 0
 	}
