@@ -131,14 +131,19 @@ func (job clusterJob) losePods(t *testing.T) {
 		"Eviction API": u.ns.Evict,
 		"was deleted":  func(pod string) { u.ns.Kubectl("delete", "pod", pod, "--wait=false") },
 	} {
-		job.Run("pane", "send", pane, `clear; kept="`+cause+`"; echo "$kept" >unsynced; echo "written $((6*7))"`, "Enter")
-		job.WaitPane(pane, "written 42")
+		job.Run("pane", "send", pane, `clear; kept="`+cause+`"; echo "$kept" >unsynced; echo "written: $kept"`, "Enter")
+		job.WaitPane(pane, "written: "+cause)
 		before := u.Running()
 		end(u.names("pods", "web")[0])
+		rig.Eventually(t, func() error {
+			if now := u.Running(); len(now) != len(before) || slices.Equal(now, before) {
+				return fmt.Errorf("the pods were %v, and are %v", before, now)
+			}
+			return nil
+		})
 		job.term.Wait("web is starting again with its files", cause)
 		job.WaitState("web", "running")
 		rig.Equal(t, "the file that was never synced", job.Sh("web", "cat unsynced"), cause)
-		rig.Equal(t, "there is a new pod", slices.Equal(u.Running(), before), false)
 		if job.backend == "qemu" {
 			job.Run("pane", "send", pane, `echo "same shell: $kept"`, "Enter")
 			job.WaitPane(pane, "same shell: "+cause)

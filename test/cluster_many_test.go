@@ -19,7 +19,7 @@ func TestClusterThrowAway(t *testing.T) {
 	tester := withScriptedAgents(u.User)
 	u.install("gvisor", "[kube.test]\nabandon_after = \"20s\"\n")
 	app := u.Project("app", "README.md", "")
-	u.Write(filepath.Join(u.Dir, "tests", "fails.toml"), "[[turn]]\nprompt = \"‹touch made›\"\ncheck = [{ file = \"absent\" }]\n")
+	u.Write(filepath.Join(u.Dir, "tests", "fails.toml"), "[[turn]]\nprompt = \"`touch made`\"\ncheck = [{ file = \"absent\" }]\n")
 	// outlastTimers returns once a timer that was made now has run out.
 	outlastTimers := func() {
 		u.ns.Apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: clock}, spec: {parallelism: 0, activeDeadlineSeconds: 25,
@@ -48,6 +48,7 @@ func TestClusterThrowAway(t *testing.T) {
 			outlastTimers()
 			rig.Equal(t, "the sandboxes", len(u.Sandboxes()), 1)
 			for name := range u.Sandboxes() {
+				u.Run("resume", name)
 				rig.Equal(t, "its file", u.Sh(name, "ls made"), "made")
 				u.Run("rm", name, "--yes")
 			}
@@ -83,7 +84,7 @@ func TestClusterIsFull(t *testing.T) {
 	u.install("gvisor", "")
 	u.Steps(
 		rig.Step{Name: "trials take turns", Run: func(t *testing.T) {
-			u.Write(filepath.Join(u.Dir, "tests", "alone.toml"), "[[turn]]\nprompt = \"‹echo one >>made›\"\ncheck = [{ file = \"made\", equals = \"one\" }]\n")
+			u.Write(filepath.Join(u.Dir, "tests", "alone.toml"), "[[turn]]\nprompt = \"`echo one >>made`\"\ncheck = [{ file = \"made\", equals = \"one\" }]\n")
 			outcome := tester.test(0, "tests/alone.toml", "--agent", "careful", "--trials", "5", "-j", "5", "--host", "kube:test", "--backend", "qemu", "--yes")
 			rig.Equal(t, "the trials", len(outcome.Scenarios[0].Trials), 5)
 			u.awaitEmpty()
