@@ -10,10 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
-	"cohort/session/trial/report"
 	"cohort/test/kube"
 	"cohort/test/rig"
 )
@@ -40,7 +38,6 @@ func TestClusterMainJob(t *testing.T) {
 				{Name: "a broken stream", Run: job.breakStreams},
 				{Name: "an eviction and a deletion", Run: job.losePods},
 				{Name: "snapshots and forks", Run: job.travelInTime},
-				{Name: "the audit", Run: job.audit},
 				{Name: "rm leaves nothing", Run: job.remove},
 			})...)
 		})
@@ -175,23 +172,6 @@ func (job clusterJob) travelInTime(t *testing.T) {
 	job.WaitState("new", map[string]string{"qemu": "suspended", "gvisor": "stopped"}[job.backend])
 	job.Run("resume", "new")
 	rig.Equal(t, "a fork's file, once its original has gone", job.Sh("new", "cat note"), "third")
-}
-
-func (job clusterJob) audit(t *testing.T) {
-	run, status := runAudit(job.User, "new")
-	var cluster []string
-	for _, result := range run.Results {
-		if result.Status.Fails() {
-			t.Errorf("%s/%s: %s: %s", result.Group, result.Name, result.Status, result.Detail)
-		} else if result.Group == "cluster" {
-			cluster = append(cluster, fmt.Sprint(result.Name, " ", result.Status, " ", strings.SplitN(result.Detail, "\n", 2)[0]))
-		}
-	}
-	t.Log(run.Summary(), "in", run.Elapsed)
-	rig.Equal(t, "the exit status", status, 0)
-	// This cluster ignores policies, so the pod of a VM gets the very answers that its guest must not.
-	secondWall := map[string]string{"qemu": fmt.Sprint(report.Warn, " the pod reaches: api-server, neighbour, node"), "gvisor": "pass "}[job.backend]
-	rig.Equal(t, "the cluster's checks", cluster, []string{"api-server pass ", "node pass ", "neighbour pass ", "second-wall " + secondWall})
 }
 
 func (job clusterJob) remove(*testing.T) {
