@@ -179,7 +179,7 @@ func (r *runner) origins(ctx context.Context, scenarios []*Scenario) (origins ma
 			Network: egress.Network{Records: egress.NoRecords{}}, // A mock's name must not be looked up.
 		}
 		if start.Sandbox != "" && from.Host+from.Backend != "" {
-			return nil, bases, problem.New("a fork of %s stays on its host and its back end, so --host and --backend cannot apply", start.Sandbox).Hint("Leave it out, or start from --folder DIR")
+			return nil, bases, problem.New("a fork of %s stays on its back end and its host, so --backend and --host cannot apply", start.Sandbox).Hint("Leave it out, or start from --folder DIR")
 		}
 		if start.Folder == "" && start.Sandbox == "" {
 			if from.Files, err = r.Empty, r.checkEmpty(); err != nil {
