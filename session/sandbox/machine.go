@@ -24,13 +24,13 @@ func (op *Operation) spec() vm.Spec {
 // launch sets a machine running. ctx ends only its wait for a place, since the
 // memory of a machine that is half resumed would be lost.
 func (op *Operation) launch(ctx context.Context, id vm.ID) error {
-	sb := op.Sandbox
+	sb, spec := op.Sandbox, op.spec()
 	if scheduler, ok := sb.backend.Driver.(vm.Scheduler); ok {
-		if err := scheduler.Schedule(ctx, id, op.spec(), op.Progress); err != nil {
+		if err := scheduler.Schedule(ctx, id, spec, op.Progress); err != nil {
 			return err
 		}
 	}
-	machine, err := sb.backend.Driver.Start(context.WithoutCancel(op.ctx), id, op.spec(), op.Progress)
+	machine, err := sb.backend.Driver.Start(context.WithoutCancel(op.ctx), id, spec, op.Progress)
 	if err != nil {
 		if errors.Is(err, syscall.ENOSPC) && problem.HintOf(err) == "" {
 			err = problem.New("cannot start %s: %w", sb.Name, err).Hint("Free some space, and try again")

@@ -13,6 +13,7 @@ package kube
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -85,10 +86,5 @@ func noContext(name string, config *clientcmdapi.Config) error {
 	if config == nil || len(config.Contexts) == 0 {
 		return missing.Hint("It has none at all. Set KUBECONFIG, or get ~/.kube/config from the cluster's provider")
 	}
-	var names []string
-	for name := range config.Contexts {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return missing.Hint("It has %s", strings.Join(names, ", "))
+	return missing.Hint("It has %s", strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "))
 }
