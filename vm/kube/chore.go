@@ -14,11 +14,15 @@ import (
 const (
 	// choreLingers lets one pod make all the forks of a sandbox that is stopped.
 	choreLingers = 3 * time.Second
+	// choreCPUs is the most that a chore may use. Under gVisor, one that has a single CPU is throttled for a quarter of its time.
+	choreCPUs = 4
 )
 
 // startChore starts a small pod that runs no guest. It still has the back end's runtime, as it reads a guest's files.
 func (cl *claim) startChore(ctx context.Context, source string, report vm.Progress) (*pod, error) {
-	plan, err := cl.planFor(ctx, "", vm.Spec{Resources: choreSize}, nil, report)
+	size := choreSize
+	size.CPUs = min(largestBoot(cl.object, size).CPUs, choreCPUs) // Any quota that has let the sandbox run allows as many.
+	plan, err := cl.planFor(ctx, "", vm.Spec{Resources: size}, nil, report)
 	if err != nil {
 		return nil, err
 	}

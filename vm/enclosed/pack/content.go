@@ -78,6 +78,21 @@ func copySpan(to, from span, size int64) error {
 	return nil
 }
 
+// fillFile gives a new file its content. Most are too small for holes, and take one system call, each of which is dear under gVisor.
+func fillFile(fd int, from span, size int64) error {
+	if size > int64(len(zeros)) {
+		return copySpan(span{fd, 0}, from, size)
+	}
+	for end := from.offset + size; from.offset < end; {
+		if n, err := unix.Sendfile(fd, from.fd, &from.offset, int(end-from.offset)); err != nil {
+			return err
+		} else if n == 0 {
+			return io.ErrUnexpectedEOF
+		}
+	}
+	return nil
+}
+
 // sameContent is false if either cannot be read.
 func sameContent(a, b span, size int64) bool {
 	first, second := chunks.Get().(*chunk), chunks.Get().(*chunk)

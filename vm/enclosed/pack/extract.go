@@ -151,7 +151,7 @@ func (x *extractor) file(dir int, name string, e *entry) error {
 	if err != nil {
 		return err
 	}
-	err = copySpan(span{fd, 0}, span{x.packs[e.content.pack], e.content.offset}, e.size)
+	err = fillFile(fd, span{x.packs[e.content.pack], e.content.offset}, e.size)
 	return errors.Join(err, e.setSpecialBits(fd), e.setTime(dir, name), x.closer.close(fd))
 }
 

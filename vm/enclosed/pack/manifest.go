@@ -26,14 +26,8 @@ type entry struct {
 	// link is the same for all names of a file that has several, and else 0.
 	link    uint64
 	content place
-	target  string
+	target  string   // The root keeps its Source.Tree here.
 	entries []*entry // in the order of their names
-}
-
-// A stamp is another one whenever its entry has changed. The zero stamp matches nothing.
-type stamp struct {
-	inode   uint64
-	changed int64
 }
 
 // A place is where a file's content starts. An empty file has none.
@@ -52,10 +46,11 @@ func (e *entry) find(name string) *entry {
 	return &entry{}
 }
 
-func (e *entry) forgetStamps() {
-	e.stamp = stamp{}
+// each visits e and all that is in it.
+func (e *entry) each(visit func(*entry)) {
+	visit(e)
 	for _, inner := range e.entries {
-		inner.forgetStamps()
+		inner.each(visit)
 	}
 }
 
@@ -64,16 +59,11 @@ type use struct{ bytes, end int64 }
 
 func (e *entry) usage() map[string]use {
 	used := map[string]use{}
-	var visit func(*entry)
-	visit = func(e *entry) {
+	e.each(func(e *entry) {
 		if pack := e.content.pack; pack != "" {
 			used[pack] = use{used[pack].bytes + e.size, max(used[pack].end, e.content.offset+e.size)}
 		}
-		for _, inner := range e.entries {
-			visit(inner)
-		}
-	}
-	visit(e)
+	})
 	return used
 }
 

@@ -74,7 +74,7 @@ type Source struct {
 	Tree string
 	// Still means that nothing writes it now.
 	Still bool
-	// Numbering names the span of time in which the tree's inodes keep their numbers. Stamps from another are ignored.
+	// Numbering names the span of time in which the tree's inodes keep their numbers.
 	Numbering string
 	// Mapped lists the inodes that can be written through memory, which their times may not show. It may be nil.
 	Mapped func() []uint64

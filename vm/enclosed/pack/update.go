@@ -51,8 +51,10 @@ var updateTask = userns.Define("pack", func(h userns.Helper, u update) error {
 	if err != nil {
 		return err
 	}
-	if known.name != u.Numbering {
+	if known.target != u.Tree {
 		known.forgetStamps()
+	} else if known.name != u.Numbering {
+		known.forgetInodes()
 	}
 	s := &scanner{update: u, Walkers: tree.NewWalkers(), packs: map[string]int{}}
 	slices.Sort(s.Mapped)
@@ -64,6 +66,7 @@ var updateTask = userns.Define("pack", func(h userns.Helper, u update) error {
 		return err
 	}
 	root := s.describe(u.Numbering, &stat)
+	root.target = u.Tree
 	if err := s.folder(open[0], root, known, "/", 0); err != nil {
 		return err
 	}
@@ -148,10 +151,6 @@ func (s *scanner) subfolder(parent *os.File, e, known *entry, path string, depth
 	return s.folder(dir, e, known, path+e.name+"/", depth+1)
 }
 
-func (e *entry) unchangedSince(old *entry) bool {
-	return e.stamp == old.stamp && e.stamp != stamp{} && e.size == old.size && e.modified == old.modified && e.mode == old.mode
-}
-
 func symlink(dir int, e, old *entry) error {
 	if e.target = old.target; e.unchangedSince(old) {
 		return nil
@@ -190,7 +189,7 @@ func (s *scanner) file(dir int, e, old *entry) (err error) {
 	return err
 }
 
-// store compares before it copies, since every stamp is another one after a restore, and under gVisor in each new run.
+// store compares before it copies, since every stamp is another one after a restore.
 func (s *scanner) store(dir int, e, old *entry) (place, error) {
 	fd, err := unix.Openat(dir, e.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {

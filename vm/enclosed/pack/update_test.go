@@ -72,33 +72,56 @@ func TestFilesTooLongForAPackAreNamed(t *testing.T) {
 	}
 }
 
-func TestStampsOfAnotherNumberingAreIgnored(t *testing.T) {
-	src := Source{Tree: t.TempDir(), Still: true, Numbering: "first"}
-	must(t, errors.Join(os.Mkdir(src.Tree+"/in", 0o755), os.WriteFile(src.Tree+"/in/file", []byte("right"), 0o644)))
-	var first Snapshot
-	for stamped := false; !stamped; { // A file gets no stamp in the clock's tick of its making.
-		var err error
-		first, err = take(t, Snapshot(t.TempDir()), src)
+// takeStamped waits until the files have stamps, which they do not get in the clock's tick of their making.
+func takeStamped(t *testing.T, src Source) (Snapshot, *entry) {
+	for {
+		s, err := take(t, Snapshot(t.TempDir()), src)
 		must(t, err)
-		root, err := first.read()
+		root, err := s.read()
 		must(t, err)
-		stamped = root.find("in").find("file").stamp != stamp{}
-	}
-	src.Numbering = "second"
-	same, err := take(t, first, src)
-	must(t, err)
-	if _, err := os.Stat(same.pack(first.own())); err != nil {
-		t.Errorf("equal content is not shared: %v", err)
-	}
-
-	// Now the file's stamp is that of one with other content.
-	must(t, os.WriteFile(first.pack(first.own()), []byte("other"), 0o600))
-	for numbering, want := range map[string]string{"first": "other", "second": "right"} {
-		src.Numbering = numbering
-		s, err := take(t, first, src)
-		must(t, err)
-		if got, err := os.ReadFile(extract(t, s) + "/in/file"); string(got) != want {
-			t.Errorf("in the %s numbering it has %q: %v", numbering, got, err)
+		stamped := true
+		root.each(func(e *entry) { stamped = stamped && e.stamp != stamp{} })
+		if stamped {
+			return s, root
 		}
+	}
+}
+
+// Each case spoils a snapshot's content, so that the next one shows whether it has read the file.
+func TestWhichFilesAreReadAgain(t *testing.T) {
+	twin := func(stamped bool) func(_ *Source, root, file *entry) {
+		return func(src *Source, root, file *entry) {
+			other := *file
+			other.name, other.stamp.inode = "twin", file.stamp.inode+1
+			if !stamped {
+				other.stamp = stamp{}
+			}
+			src.Numbering, root.entries = "second", append(root.entries, &other)
+		}
+	}
+	for name, c := range map[string]struct {
+		change func(src *Source, root, file *entry)
+		read   bool
+	}{
+		"nothing has changed":           {func(*Source, *entry, *entry) {}, false},
+		"another inode":                 {func(_ *Source, _, file *entry) { file.stamp.inode++ }, true},
+		"all inodes have new numbers":   {func(src *Source, _, file *entry) { src.Numbering, file.stamp.inode = "second", 1 }, false},
+		"new numbers and another ctime": {func(src *Source, _, file *entry) { src.Numbering, file.stamp.changed = "second", 1 }, true},
+		"new numbers in another tree":   {func(src *Source, root, _ *entry) { src.Numbering, root.target = "second", "/other" }, true},
+		"new numbers and a twin":        {twin(true), true},
+		"a twin that had no stamp":      {twin(false), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			src := Source{Tree: t.TempDir(), Still: true, Numbering: "first"}
+			must(t, os.WriteFile(src.Tree+"/file", []byte("right"), 0o644))
+			first, root := takeStamped(t, src)
+			c.change(&src, root, root.find("file"))
+			must(t, errors.Join(first.write(root), os.WriteFile(first.pack(first.own()), []byte("other"), 0o600)))
+			next, err := take(t, first, src)
+			must(t, err)
+			if got, err := os.ReadFile(extract(t, next) + "/file"); string(got) != map[bool]string{true: "right", false: "other"}[c.read] {
+				t.Errorf("it has %q: %v", got, err)
+			}
+		})
 	}
 }
