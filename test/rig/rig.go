@@ -249,14 +249,14 @@ func (u *User) JSON(result any, args ...string) {
 // Eventually waits until check returns nil, and fails with its last error if it never does.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.After(Patience)
-	tick := time.NewTicker(50 * time.Millisecond)
-	defer tick.Stop()
+	began, deadline := time.Now(), time.After(Patience)
 	for err := check(); err != nil; err = check() {
+		// Most checks start a process. A long wait must leave the CPU to what it waits for.
+		pause := min(max(time.Since(began)/40, 50*time.Millisecond), time.Second)
 		select {
 		case <-deadline:
 			t.Fatal(err)
-		case <-tick.C:
+		case <-time.After(pause):
 		}
 	}
 }
