@@ -11,6 +11,8 @@ type Step struct {
 	Warning bool `json:"warning,omitempty"`
 	// Routine marks a warning that only says how things are here, and would say so each time. The deck shows it once.
 	Routine bool `json:"routine,omitempty"`
+	// Blocked marks a warning that the work waits for something that may never come. Only the reporting process sees it.
+	Blocked bool `json:"-"`
 }
 
 // Progress hears each Step. It is never nil and must not block.

@@ -121,7 +121,7 @@ func (op *Operation) withCopy(of instant, use func(instant, vm.Copied) error) er
 		return err
 	}
 	// Only a machine that runs is sure of a place to be copied in. A stop or a removal must not queue behind a wait for one.
-	if _, mayWait := copier.(vm.Scheduler); mayWait && (of.label != "" || !sb.phase.Runs()) {
+	if sb.MayWaitForRoom() && (of.label != "" || !sb.phase.Runs()) {
 		err = op.Interruptibly(op.ctx, copyIt)
 	} else {
 		err = copyIt(op.ctx, op)

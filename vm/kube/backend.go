@@ -41,28 +41,14 @@ func (b backend) Create(ctx context.Context, id vm.ID, spec vm.Spec, report vm.P
 	if err != nil {
 		return err
 	}
-	plan, err := b.planFor(ctx, id, spec, guest, report)
-	if err != nil {
-		return err
-	}
-	cl, err := b.takeHome(ctx, id, spec, report)
-	if err != nil {
-		return err
-	}
-	defer cl.release()
-	if err := cl.mark(ctx, id, arriving); err != nil {
-		return err
-	}
-	p, err := cl.startSandboxPod(ctx, plan, report)
-	if err != nil {
-		return err
-	}
-	spec.Image = ref
-	report(vm.Step{Text: "Making its disk"})
-	if err := p.do(ctx, func(ctx context.Context) error { return p.driver.Create(ctx, id, spec, report) }); err != nil {
-		return err
-	}
-	return cl.mark(ctx, id, stopped)
+	return b.inNewPod(ctx, id, spec, guest, report, func(cl *claim, p *pod) error {
+		spec.Image = ref
+		report(vm.Step{Text: "Making its disk"})
+		if err := p.do(ctx, func(ctx context.Context) error { return p.driver.Create(ctx, id, spec, report) }); err != nil {
+			return err
+		}
+		return cl.mark(ctx, id, stopped)
+	})
 }
 
 func (b backend) Start(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (vm.Machine, error) {

@@ -95,21 +95,11 @@ func (c *Cluster) Try(ctx context.Context, traits vm.Descriptor, size vm.Resourc
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	report := func(step vm.Step) {
-		if step.Warning && strings.HasPrefix(step.Text, waitingFor) {
+		if step.Blocked {
 			time.AfterFunc(tryStuck, func() { giveUp(errors.New("its pod does not start")) })
 		} else {
 			caller(step)
 		}
 	}
-	plan, err := b.planFor(ctx, id, spec, nil, report)
-	if err != nil {
-		return err
-	}
-	cl, err := b.takeHome(ctx, id, spec, report)
-	if err != nil {
-		return err
-	}
-	defer cl.release()
-	_, err = cl.startSandboxPod(ctx, plan, report)
-	return err
+	return b.inNewPod(ctx, id, spec, nil, report, func(*claim, *pod) error { return nil })
 }

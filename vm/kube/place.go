@@ -22,6 +22,27 @@ func (b backend) Schedule(ctx context.Context, id vm.ID, spec vm.Spec, report vm
 	return err
 }
 
+// inNewPod does work in the first pod of a machine that does not exist yet.
+func (b backend) inNewPod(ctx context.Context, id vm.ID, spec vm.Spec, guest *image.Image, report vm.Progress, work func(*claim, *pod) error) error {
+	plan, err := b.planFor(ctx, id, spec, guest, report)
+	if err != nil {
+		return err
+	}
+	cl, err := b.takeHome(ctx, id, spec, report)
+	if err != nil {
+		return err
+	}
+	defer cl.release()
+	if err := cl.mark(ctx, id, arriving); err != nil {
+		return err
+	}
+	p, err := cl.startSandboxPod(ctx, plan, report)
+	if err != nil {
+		return err
+	}
+	return work(cl, p)
+}
+
 // place returns the claim of the machine's sandbox, with the machine on it and a pod for it.
 func (b backend) place(ctx context.Context, id vm.ID, spec vm.Spec, report vm.Progress) (_ *claim, _ *pod, err error) {
 	home, err := b.bringHome(ctx, id, spec, report)

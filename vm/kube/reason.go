@@ -128,7 +128,7 @@ func (w *waiting) say(reason string) {
 func (w *waiting) warn(reason string) {
 	if reason != "" && !w.warned {
 		w.warned, w.reason = true, ""
-		w.report(vm.Step{Text: waitingFor + safetext.Line(reason), Warning: true, Routine: true})
+		w.report(vm.Step{Text: waitingFor + safetext.Line(reason), Warning: true, Routine: true, Blocked: true})
 	}
 	w.say(reason)
 }

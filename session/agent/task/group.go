@@ -13,7 +13,6 @@ import (
 	"cohort/session/workspace"
 	"cohort/store"
 	"cohort/vm/fault"
-	"cohort/vm/kube"
 	"cohort/vm/pipe"
 	"cohort/vm/problem"
 )
@@ -52,7 +51,7 @@ func (g *group) start(ctx context.Context) {
 	if len(g.members) > 1 {
 		g.place = layout.Place{NewWindow: true, Name: g.Group}
 	}
-	if kube.IsCluster(g.parent.Record().Host) {
+	if g.parent.MayWaitForRoom() {
 		g.startAsTheyCome(ctx)
 		return
 	}
