@@ -152,7 +152,8 @@ func (m *Manager) wire(broker *lease.Broker, local backends.List) {
 		m.Journal.Called(sb.Name, call, spent)
 	}
 	sandboxes.Parts = sandbox.Parts{
-		Access: m.Access, Screens: m.Panes, Files: m.Workspaces, History: m.History, Journal: m.Journal, SignIns: m.SignIns, Mounts: copies, AgentPackage: m.Agents,
+		Access: m.Access, Screens: m.Panes, Files: m.Workspaces, History: m.History, Journal: m.Journal, SignIns: m.SignIns,
+		Tasks: m.Tasks, Mounts: copies, AgentPackage: m.Agents,
 		Images: &imagebuild.Builder{Home: h, Trials: m.Trials, Workspaces: m.Workspaces},
 		Services: []sandbox.Service{
 			m.Workspaces.Attach, provisioner.Begin, m.Agents.Install, provisioner.Finish, m.Tasks.KeepPrepared,

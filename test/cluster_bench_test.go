@@ -4,21 +4,25 @@ package test
 
 import (
 	"bufio"
+	"cmp"
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"cohort/test/kube"
 	"cohort/test/rig"
 )
 
-var crowdSize = flag.Int("pods", 24, "how many sandboxes BenchmarkCluster runs at once")
+var crowdSize = flag.Int("pods", 0, "how many sandboxes BenchmarkCluster runs at once; by default as many as the node has memory for")
 
 // BenchmarkCluster times a sandbox beside `kubectl exec` into its pod, which is the link's carrier alone.
 func BenchmarkCluster(b *testing.B) {
@@ -49,16 +53,27 @@ func BenchmarkCluster(b *testing.B) {
 				b.ReportMetric(throughput(b, command), "MB/s"+name)
 			}
 
+			bytes := func(object, path string) int64 {
+				quantity := resource.MustParse(u.ns.Kubectl("get", object, "-o", "jsonpath={"+path+".memory}"))
+				return quantity.Value()
+			}
+			fit := bytes("node/node", ".status.allocatable") / bytes("pod/"+u.names("pods", "app")[0], ".spec.containers[0].resources.requests")
 			began := time.Now()
 			var starting errgroup.Group
-			starting.SetLimit(4)
-			for i := 1; i < *crowdSize; i++ {
+			starting.SetLimit(runtime.NumCPU())
+			for i := 1; i < cmp.Or(*crowdSize, int(fit)); i++ {
 				starting.Go(u.Command("cohort", "up", app, "--name", fmt.Sprint("app-", i)).Run)
 			}
 			rig.Must(b, starting.Wait())
 			b.ReportMetric(time.Since(began).Seconds(), "s-crowd")
 			b.ReportMetric(float64(len(u.Running())), "pods")
 			b.ReportMetric(medianEcho(b, inSandbox("cat")), "ms-echo-in-crowd")
+			statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", u.DaemonPID()))
+			rig.Must(b, err)
+			var pages, resident int
+			_, err = fmt.Sscan(string(statm), &pages, &resident)
+			rig.Must(b, err)
+			b.ReportMetric(float64(resident*os.Getpagesize())/1e6, "MB-daemon")
 		})
 	}
 }

@@ -3,10 +3,9 @@
 package test
 
 import (
-	"fmt"
+	"encoding/json"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"cohort/test/kube"
@@ -89,29 +88,30 @@ func TestClusterIsFull(t *testing.T) {
 			rig.Equal(t, "the trials", len(outcome.Scenarios[0].Trials), 5)
 			u.awaitEmpty()
 		}},
-		rig.Step{Name: "tasks that have a pod work while the others wait", Run: func(t *testing.T) {
+		rig.Step{Name: "tasks that are done make room for the others", Run: func(t *testing.T) {
 			s.SetSecret("anthropic", modelKey)
 			s.Write(filepath.Join(s.Dir, ".gitconfig"), "[user]\nname = Me\nemail = me@example.com\n")
 			project := s.Project("app", "notes.txt", "before\n", "cohort.toml", "agent = \"claude\"\n"+s.model.Rules())
 			s.Script(project, "git init -qb main; git add -A; git commit -qm First")
 			task := u.start("task", project, mock.Prompt("hostname >notes.txt"), "--name", "fix", "-n", "3", "--yes")
 			task.says("exceeded quota")
-			for waiting := []string{"fix-1", "fix-2", "fix-3"}; len(waiting) > 0; {
-				at := -1
-				rig.Eventually(t, func() error {
-					if at = slices.IndexFunc(waiting, func(name string) bool { return len(s.Panes(name)) > 0 }); at < 0 {
-						return fmt.Errorf("none of %v has a pane", waiting)
-					}
-					return nil
-				})
-				name := waiting[at]
-				s.waitStatus(s.Panes(name)[0], "done")
-				rig.Contains(t, s.Run("diff", name), "+"+name)
-				rig.Equal(t, "the agent's files that were sent to it", strings.TrimSpace(u.ns.Kubectl("exec", u.names("pods", name)[0], "--", "ls", "/disk/cohort/volumes")), "")
-				s.Run("stop", name)
-				waiting = slices.Delete(waiting, at, at+1)
-			}
 			task.succeeds()
+			var yielded string
+			for _, name := range []string{"fix-1", "fix-2", "fix-3"} {
+				if s.Sandboxes()[name].State == "stopped" {
+					yielded = name
+					continue
+				}
+				s.waitStatus(s.Panes(name)[0], "done")
+				rig.Equal(t, "the agent's files that were sent to it", u.ns.Kubectl("exec", u.names("pods", name)[0], "--", "ls", "/disk/cohort/volumes"), "")
+			}
+
+			// It gets a pod from one of the other two, and gives that back.
+			rig.Contains(t, s.Run("diff", yielded), "+"+yielded)
+			var attempts []struct{ Files, Exit *int }
+			rig.Must(t, json.Unmarshal([]byte(s.Run("compare", "fix", "--run", `[ "$(cat notes.txt)" = "$(hostname)" ]`, "--json")), &attempts))
+			rig.Equal(t, "the attempts", attempts, slices.Repeat([]struct{ Files, Exit *int }{{new(1), new(0)}}, 3))
+			rig.Equal(t, "the project's own sandbox", s.Sandboxes()["app"].State, "running")
 			s.Run("rm", "app", "fix-1", "fix-2", "fix-3", "--yes")
 			u.awaitEmpty()
 		}},

@@ -11,9 +11,20 @@ type Step struct {
 	Warning bool `json:"warning,omitempty"`
 	// Routine marks a warning that only says how things are here, and would say so each time. The deck shows it once.
 	Routine bool `json:"routine,omitempty"`
-	// Blocked marks a warning that the work waits for something that may never come. Only the reporting process sees it.
-	Blocked bool `json:"-"`
+	// Obstacle is set again and again while the work waits for what may never come. Only the reporting process sees it.
+	Obstacle Obstacle `json:"-"`
 }
+
+// An Obstacle keeps a machine from starting.
+type Obstacle int
+
+const (
+	NoObstacle Obstacle = iota
+	// NoRoom may pass if another machine on the host ends.
+	NoRoom
+	// OtherObstacle is such as an image that cannot be pulled.
+	OtherObstacle
+)
 
 // Progress hears each Step. It is never nil and must not block.
 type Progress func(Step)

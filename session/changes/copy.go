@@ -28,6 +28,7 @@ type Copy struct {
 
 // CopyIn copies from the host to a sandbox, as cp -r would.
 func (w *Workspaces) CopyIn(ctx context.Context, c Copy) error {
+	defer w.Sandboxes.Use(c.Sandbox)()
 	conn, err := w.Sandboxes.Connected(ctx, c.Sandbox)
 	if err != nil {
 		return err
@@ -54,6 +55,7 @@ func isFolder(ctx context.Context, guest *link.Client, name string) bool {
 
 // CopyOut copies from a sandbox to the host, and replaces nothing there.
 func (w *Workspaces) CopyOut(ctx context.Context, c Copy) error {
+	defer w.Sandboxes.Use(c.Sandbox)()
 	conn, err := w.Sandboxes.Connected(ctx, c.Sandbox)
 	if err != nil {
 		return err
@@ -73,6 +75,7 @@ func (w *Workspaces) CopyOut(ctx context.Context, c Copy) error {
 
 // Keep copies a path from /workspace to the same place in the project.
 func (w *Workspaces) Keep(ctx context.Context, name, kept string) error {
+	defer w.Sandboxes.Use(name)()
 	conn, err := w.Sandboxes.Connected(ctx, name)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 // withPair calls use with a sandbox's pair. One that does not run is peeked at.
 func withPair[T any](ctx context.Context, w *Workspaces, name string, use func(context.Context, *workspace.Pair) (T, error)) (result T, err error) {
+	defer w.Sandboxes.Use(name)()
 	conn, err := w.Sandboxes.Connected(ctx, name)
 	if err == nil {
 		return use(ctx, w.Pair(conn))

@@ -45,6 +45,7 @@ type Port struct {
 
 // dial comes with a socket, on which it writes one byte once it is connected.
 var dial = action("dial", func(c *call, port Port) error {
+	defer c.manager.Sandboxes.Use(port.Sandbox)()
 	conn, err := c.manager.Sandboxes.Connected(c.ctx, port.Sandbox)
 	if err != nil {
 		return err

@@ -30,7 +30,7 @@ type input struct {
 	mu        sync.Mutex
 	keyboard  keyboard // nil while no program is attached
 	typeAhead []byte
-	used      atomic.Bool
+	usedAt    atomic.Int64 // in Unix nanoseconds; 0 until the first key
 }
 
 // plug connects the keyboard, or with nil disconnects it.
@@ -77,7 +77,7 @@ func (ps *Panes) send(id layout.PaneID, keys []byte) error {
 		return err
 	}
 	sb := p.sandbox
-	p.input.used.Store(true)
+	p.input.usedAt.Store(time.Now().UnixNano())
 	if ps.pacer.typed(id, time.Now()); sb != nil {
 		ps.Recorder.Typed(sb.Name, id, keys, p.view)
 	}
@@ -111,5 +111,5 @@ func (ps *Panes) AloneAndUnused(id layout.PaneID) bool {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p := ps.byID[id]
-	return p != nil && len(ps.byID) == 1 && !p.input.used.Load()
+	return p != nil && len(ps.byID) == 1 && p.input.usedAt.Load() == 0
 }

@@ -27,6 +27,7 @@ type turns struct {
 	news int
 	// outcome is done or error from the end of a turn until the next begins.
 	outcome string
+	ended   time.Time // when it got that
 	changed time.Time
 }
 
@@ -40,7 +41,7 @@ func (t *turns) note(status string) {
 			t.begun++
 		}
 	case "done", "error":
-		t.outcome = status
+		t.outcome, t.ended = status, time.Now()
 	case "":
 		t.outcome = ""
 	}

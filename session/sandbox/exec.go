@@ -38,7 +38,7 @@ func (s *Sandboxes) Connected(ctx context.Context, name string) (conn *Conn, err
 func (sb *Sandbox) readyConn() (conn *Conn, busy bool) {
 	sb.mu.Lock()
 	defer sb.mu.Unlock()
-	if sb.phase == PhaseReady {
+	if sb.phase == PhaseReady && !sb.room.yielding {
 		conn = sb.conn
 	}
 	return conn, sb.queue.length > 0 || sb.queue.waking && sb.phase != PhaseRemoved
@@ -61,6 +61,7 @@ type Stdio struct {
 
 // Exec runs a command in a sandbox's /workspace and returns its exit status.
 func (s *Sandboxes) Exec(ctx context.Context, name string, command []string, stdio Stdio) (int, error) {
+	defer s.Use(name)()
 	conn, err := s.Connected(ctx, name)
 	if err != nil {
 		return 0, err

@@ -196,6 +196,9 @@ func (op *Operation) Progress(step vm.Step) {
 		op.all.Events.Notify(events.Warning(sb.Name, step))
 		return
 	}
+	if step.Obstacle == vm.NoRoom {
+		sb.askForRoom()
+	}
 	sb.edit(func() {
 		steps := sb.steps
 		if last := len(steps) - 1; last >= 0 && replaces(step, steps[last]) {

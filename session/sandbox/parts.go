@@ -18,6 +18,7 @@ type Parts struct {
 	History History
 	Journal Journal
 	SignIns SignIns
+	Tasks   Tasks
 	// A machine boots with the volumes of both.
 	Mounts, AgentPackage Volumes
 
@@ -119,4 +120,12 @@ type Volumes interface {
 	// Prepare brings them up to date for the boot that follows.
 	Prepare(context.Context, *Operation) error
 	Volumes(*Sandbox) []vm.Volume
+}
+
+// Tasks knows which sandboxes can give up their room on a host that is full.
+type Tasks interface {
+	// IsFinished reports whether a sandbox is a task on which nobody is at work. It does not block.
+	IsFinished(*Sandbox) bool
+	// Settle returns once all that its agent has done is on record.
+	Settle(context.Context, *Sandbox)
 }

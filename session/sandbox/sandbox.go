@@ -51,6 +51,7 @@ type Sandbox struct {
 	steps       []vm.Step
 	queue       queue
 	stopWaiting context.CancelFunc // set while it waits for its host
+	room        room
 }
 
 func (sb *Sandbox) edit(change func()) { sb.all.Events.Edit(&sb.mu, change) }
@@ -67,12 +68,6 @@ func (sb *Sandbox) Record() store.Sandbox { return locked(sb, &sb.record) }
 
 // Backend describes the back end that it is on.
 func (sb *Sandbox) Backend() vm.Descriptor { return locked(sb, &sb.backend.Descriptor) }
-
-// MayWaitForRoom reports whether a start can wait until other sandboxes have ended, as in a full cluster.
-func (sb *Sandbox) MayWaitForRoom() bool {
-	_, waits := locked(sb, &sb.backend.Driver).(vm.Scheduler)
-	return waits
-}
 
 // Phase says where it is in its life.
 func (sb *Sandbox) Phase() Phase { return locked(sb, &sb.phase) }

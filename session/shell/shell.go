@@ -80,6 +80,7 @@ func (s *Shells) claim(conn *sandbox.Conn, pty string) bool {
 // input hangs the terminal up. ctx bounds only the start, since it also ends with the
 // daemon, which a terminal outlasts.
 func (s *Shells) Follow(ctx context.Context, r Request, input io.Reader, output io.WriteCloser) (Outcome, error) {
+	defer s.Sandboxes.Use(r.Sandbox)()
 	conn, err := s.Sandboxes.Connected(ctx, r.Sandbox)
 	if sb, _ := s.Sandboxes.Get(r.Sandbox); err != nil && !r.Start && sb != nil && sb.Phase() == sandbox.PhaseSuspended {
 		return Outcome{Suspended: true}, nil

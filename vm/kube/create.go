@@ -32,8 +32,10 @@ func (c *Cluster) createPatiently(ctx context.Context, k kind, wanted, made meta
 			}
 		}
 		switch {
+		case overQuota(err) && k == pods:
+			wait.warn(vm.NoRoom, quotaReason(err))
 		case overQuota(err):
-			wait.warn(quotaReason(err))
+			wait.warn(vm.OtherObstacle, quotaReason(err))
 		case errors.Is(err, vm.ErrUnreachable):
 			wait.say(err.Error())
 		case !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err): // Those who count against one quota can collide.

@@ -95,7 +95,7 @@ func (c *Cluster) Try(ctx context.Context, traits vm.Descriptor, size vm.Resourc
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	report := func(step vm.Step) {
-		if step.Blocked {
+		if step.Obstacle != vm.NoObstacle {
 			time.AfterFunc(tryStuck, func() { giveUp(errors.New("its pod does not start")) })
 		} else {
 			caller(step)

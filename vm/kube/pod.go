@@ -175,11 +175,11 @@ func (c *Cluster) awaitRunning(ctx context.Context, made *core.Pod, report vm.Pr
 		case known == nil && apierrors.IsNotFound(c.current().get(ctx, pods, made.Name, nil)):
 			return errDeleted
 		case whyWaits(latest) != "":
-			wait.warn(whyWaits(latest))
+			wait.warn(obstacleIn(whyWaits(latest)), whyWaits(latest))
 		default:
 			pause = min(2*pause, maxPause)
 			if event := c.current().latestEvent(ctx, latest); event.Type == core.EventTypeWarning {
-				wait.warn(event.Message)
+				wait.warn(vm.OtherObstacle, event.Message)
 			} else {
 				wait.say(event.Message)
 			}

@@ -125,12 +125,21 @@ func (w *waiting) say(reason string) {
 }
 
 // warn is for what may not pass by itself. The first is a warning, which is shown whole, and also where there is no terminal.
-func (w *waiting) warn(reason string) {
-	if reason != "" && !w.warned {
-		w.warned, w.reason = true, ""
-		w.report(vm.Step{Text: waitingFor + safetext.Line(reason), Warning: true, Routine: true, Blocked: true})
+func (w *waiting) warn(obstacle vm.Obstacle, reason string) {
+	w.reason = safetext.Line(reason)
+	if !w.warned {
+		w.warned = true
+		w.report(vm.Step{Text: waitingFor + w.reason, Warning: true, Routine: true, Obstacle: obstacle})
 	}
-	w.say(reason)
+	w.report(vm.Step{Text: waitingFor + w.reason, Obstacle: obstacle})
+}
+
+// obstacleIn reads a reason of the scheduler's.
+func obstacleIn(reason string) vm.Obstacle {
+	if strings.Contains(reason, " Insufficient ") || strings.Contains(reason, " Too many pods") {
+		return vm.NoRoom
+	}
+	return vm.OtherObstacle
 }
 
 const waitingFor = "Waiting for the cluster: "

@@ -161,9 +161,14 @@ func StatusOf(name string, state sandbox.State, panes []pane.Info) string {
 	return string(state)
 }
 
-// Run runs a shell command in a sandbox that is running, as a login shell would.
+// Run runs a shell command in a sandbox that is running, as a login shell would. Where tasks take turns for room, it wakes one.
 func (ts *Tasks) Run(ctx context.Context, name, command string, timeout time.Duration) (run Run) {
 	const shown = 20
+	putBack, err := ts.borrowRoom(ctx, name)
+	defer putBack()
+	if err != nil {
+		return Run{Problem: problem.Text(err)}
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the command was ended after %v", timeout))
 	defer cancel()
 	var output pipe.Tail

@@ -193,6 +193,7 @@ func (t *Turns) Settle(ctx context.Context, sb *sandbox.Sandbox) {
 // Undo takes back what the latest turn of a sandbox's agent did to its
 // files, or with redo does it again. It returns how many files changed.
 func (t *Turns) Undo(ctx context.Context, name string, redo bool) (files int, err error) {
+	defer t.Sandboxes.Use(name)()
 	conn, err := t.Sandboxes.Connected(ctx, name)
 	if err == nil {
 		err = t.CheckIdle(conn.Sandbox)
@@ -243,6 +244,7 @@ func (t *Turns) busyPanes(sb *sandbox.Sandbox) (busy []int) {
 // Converse has a sandbox's agent answer one prompt without a terminal, and returns its
 // exit status. With goOn it keeps to the agent's latest conversation.
 func (t *Turns) Converse(ctx context.Context, name, prompt string, goOn bool, stdio sandbox.Stdio) (int, error) {
+	defer t.Sandboxes.Use(name)()
 	conn, err := t.Sandboxes.Connected(ctx, name)
 	if err != nil {
 		return 0, err
