@@ -98,11 +98,11 @@ func TestClusterIsFull(t *testing.T) {
 			task.succeeds()
 			var yielded string
 			for _, name := range []string{"fix-1", "fix-2", "fix-3"} {
+				s.waitStatus(s.Panes(name)[0], "done")
 				if s.Sandboxes()[name].State == "stopped" {
 					yielded = name
 					continue
 				}
-				s.waitStatus(s.Panes(name)[0], "done")
 				rig.Equal(t, "the agent's files that were sent to it", u.ns.Kubectl("exec", u.names("pods", name)[0], "--", "ls", "/disk/cohort/volumes"), "")
 			}
 

@@ -3,7 +3,6 @@ package pane
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"cohort/session/agent"
@@ -90,20 +89,6 @@ func (ps *Panes) InTurn(sb *sandbox.Sandbox) (ids []int) {
 		})
 	}
 	return ids
-}
-
-// AreFinished reports whether a sandbox has panes, and only such whose program has ended or
-// whose agent has ended a turn. One that has been typed into since then is in use for a while.
-func (ps *Panes) AreFinished(sb *sandbox.Sandbox) bool {
-	const inUse = 10 * time.Minute
-	panes := ps.of(sb)
-	return len(panes) > 0 && !slices.ContainsFunc(panes, func(p *pane) (atWork bool) {
-		p.locked(func() {
-			typed := time.Unix(0, p.input.usedAt.Load())
-			atWork = p.exit == nil && (p.agent == nil || p.inTurn || p.turns.outcome == "" || typed.After(p.turns.ended) && time.Since(typed) < inUse)
-		})
-		return atWork
-	})
 }
 
 // LatestAgent returns the one of a sandbox's agents' panes whose status has changed last, or 0 if there is none.

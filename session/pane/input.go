@@ -43,6 +43,8 @@ func (in *input) plug(k keyboard) {
 	in.typeAhead = nil
 }
 
+func (in *input) lastKey() time.Time { return time.Unix(0, in.usedAt.Load()) }
+
 func (in *input) current() keyboard {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -173,7 +173,7 @@ func (ps *Ports) update(conn *sandbox.Conn) {
 		ctx, stop := context.WithCancel(conn.Context())
 		f := &forwarded{stop: stop}
 		if conn.Go(func() {
-			err := ps.forward(ctx, sb.Name, conn.Link, port, f)
+			err := ps.forward(ctx, conn, port, f)
 			ps.Events.Edit(&ps.mu, func() { f.host, f.err = 0, cmp.Or(err, ctx.Err()) })
 			ps.Events.Report(sb.Name, err)
 		}) {
@@ -184,7 +184,8 @@ func (ps *Ports) update(conn *sandbox.Conn) {
 
 // forward relays the user's own connections to a port in the guest until ctx ends.
 // If the same port is taken on the host, as by a fork's parent, it uses a free one.
-func (ps *Ports) forward(ctx context.Context, name string, guest *link.Client, port int, f *forwarded) error {
+func (ps *Ports) forward(ctx context.Context, conn *sandbox.Conn, port int, f *forwarded) error {
+	name := conn.Sandbox.Name
 	host, err := loopback.Listen(port)
 	if err != nil {
 		if host, err = loopback.Listen(0); err != nil {
@@ -195,7 +196,9 @@ func (ps *Ports) forward(ctx context.Context, name string, guest *link.Client, p
 	ps.Events.Edit(&ps.mu, func() { f.host = host.Number() })
 	seldom := rate.Sometimes{Interval: time.Minute} // A stranger could fill the log.
 	err = host.Serve(ctx, func(ctx context.Context, outside *net.TCPConn) {
-		if inside, err := guest.DialPort(ctx, port); err == nil {
+		defer ps.Sandboxes.Use(name)()
+		defer conn.Sandbox.Spare() // A page that is being read has no connection.
+		if inside, err := conn.Link.DialPort(ctx, port); err == nil {
 			defer context.AfterFunc(ctx, func() { outside.Close(); inside.Close() })()
 			link.Splice(outside, inside)
 		}

@@ -34,6 +34,7 @@ type Operation struct {
 	leave func()
 	// untilStopped ends if the user stops the sandbox after this operation was queued.
 	untilStopped context.Context
+	asked        roomRequest
 }
 
 // queue is a sandbox's operations, both the one that runs and those that wait.
@@ -197,7 +198,7 @@ func (op *Operation) Progress(step vm.Step) {
 		return
 	}
 	if step.Obstacle == vm.NoRoom {
-		sb.askForRoom()
+		op.askForRoom()
 	}
 	sb.edit(func() {
 		steps := sb.steps

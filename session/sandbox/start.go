@@ -20,6 +20,7 @@ var ErrSetUp = errors.New("failed")
 // Resume starts a stopped sandbox, or continues a suspended one.
 func (s *Sandboxes) Resume(ctx context.Context, name string) error {
 	return s.Operate(ctx, name, func(op *Operation) error {
+		defer op.Sandbox.Spare()
 		op.Sandbox.shortage.admitAgain()
 		if err := op.Sandbox.checkAnswers(); err != nil {
 			return err

@@ -22,7 +22,7 @@ func (ts *Tasks) borrowRoom(ctx context.Context, name string) (putBack func(), e
 	if err != nil || !sb.Record().Task || !sb.MayWaitForRoom() || sb.ReadyConn() != nil {
 		return done, err
 	}
-	var woken bool
+	woken, used := false, ts.Panes.WatchForUse(sb)
 	if err = sb.Operate(ctx, func(op *sandbox.Operation) error {
 		woken = !sb.Phase().Runs()
 		return op.Start(ctx)
@@ -30,9 +30,11 @@ func (ts *Tasks) borrowRoom(ctx context.Context, name string) (putBack func(), e
 		err = nil // It runs, and the command shows what is missing.
 	}
 	return func() {
-		if done(); woken && ts.Turns.CheckIdle(sb) == nil {
+		if done(); woken {
 			_ = sb.Operate(context.WithoutCancel(ctx), func(op *sandbox.Operation) error { // One that is gone or out of reach stays as it is.
-				op.Yield("it ran only for a comparison")
+				if !used() {
+					op.Yield("it ran only for a comparison")
+				}
 				return nil
 			})
 		}
