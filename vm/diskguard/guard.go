@@ -196,5 +196,5 @@ func (g *guard) nextLook() time.Duration {
 	if time.Since(g.grewAt) > time.Second {
 		least = max(maxLook/2, quiet)
 	}
-	return max(least, time.Duration(min(margin/fastest, maxLook.Milliseconds()))*time.Millisecond)
+	return max(least, time.Duration(min(margin/fastest, max(maxLook, g.QuietLook).Milliseconds()))*time.Millisecond)
 }

@@ -42,7 +42,7 @@ type Subject struct {
 	Thaw func() error
 	// Measure is nil for a disk that has a size of its own.
 	Measure func(context.Context) (Usage, error)
-	// QuietLook, if set, is the time between looks while the file system hardly grows and has
+	// QuietLook, if set, is the time between looks while no limit is near, or the file system hardly grows and has
 	// room. It is for a kernel on which each is dear, and lets a writer get further past its limit.
 	QuietLook time.Duration
 }
