@@ -22,7 +22,7 @@ import (
 	"cohort/test/rig"
 )
 
-var crowdSize = flag.Int("pods", 0, "how many sandboxes BenchmarkCluster runs at once; by default as many as the node has memory for")
+var crowdSize = flag.Int("pods", 0, "how many sandboxes BenchmarkCluster runs at once; by default as many as the node holds")
 
 // BenchmarkCluster times a sandbox beside `kubectl exec` into its pod, which is the link's carrier alone.
 func BenchmarkCluster(b *testing.B) {
@@ -41,7 +41,7 @@ func BenchmarkCluster(b *testing.B) {
 			seconds("s-fork", "fork", "app", "app-0")
 			seconds("s-stop", "stop", "app-0")
 			seconds("s-resume", "resume", "app-0")
-			u.Run("rm", "app-0", "--yes")
+			u.Run("stop", "app-0") // To delete its disk would disturb what follows.
 			inSandbox := func(argv ...string) *exec.Cmd {
 				return u.Command("cohort", append([]string{"exec", "app", "--"}, argv...)...)
 			}
@@ -58,6 +58,9 @@ func BenchmarkCluster(b *testing.B) {
 				return quantity.Value()
 			}
 			fit := bytes("node/node", ".status.allocatable") / bytes("pod/"+u.names("pods", "app")[0], ".spec.containers[0].resources.requests")
+			if backend == "gvisor" { // Each idle one takes CPU, and with more a start outlasts the rig's patience.
+				fit = min(fit, 6*int64(runtime.NumCPU()))
+			}
 			began := time.Now()
 			var starting errgroup.Group
 			starting.SetLimit(runtime.NumCPU())
