@@ -15,7 +15,7 @@ func TestWhichPanesAreFinished(t *testing.T) {
 			}
 		}
 	}
-	key := func(p *pane) { p.input.usedAt.Store(time.Now().UnixNano()) }
+	key := func(p *pane) { p.input.noteKey(time.Now()) }
 	passes := func(d time.Duration) func(*pane) {
 		return func(p *pane) {
 			p.turns.ended, p.turns.changed = p.turns.ended.Add(-d), p.turns.changed.Add(-d)

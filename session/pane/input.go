@@ -43,6 +43,8 @@ func (in *input) plug(k keyboard) {
 	in.typeAhead = nil
 }
 
+func (in *input) noteKey(at time.Time) { in.usedAt.Store(at.UnixNano()) }
+
 func (in *input) lastKey() time.Time { return time.Unix(0, in.usedAt.Load()) }
 
 func (in *input) current() keyboard {
@@ -78,9 +80,9 @@ func (ps *Panes) send(id layout.PaneID, keys []byte) error {
 	if err != nil {
 		return err
 	}
-	sb := p.sandbox
-	p.input.usedAt.Store(time.Now().UnixNano())
-	if ps.pacer.typed(id, time.Now()); sb != nil {
+	sb, now := p.sandbox, time.Now()
+	p.input.noteKey(now)
+	if ps.pacer.typed(id, now); sb != nil {
 		ps.Recorder.Typed(sb.Name, id, keys, p.view)
 	}
 	if sb == nil || p.input.current() != nil {

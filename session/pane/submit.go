@@ -192,7 +192,7 @@ func (ps *Panes) typeAtRest(p *pane, encode func() ([]byte, error)) (err error) 
 		}
 	})
 	if err == nil {
-		p.input.usedAt.Store(time.Now().UnixNano())
+		p.input.noteKey(time.Now())
 		ps.Recorder.Typed(p.sandbox.Name, p.id, keys, p.view)
 	}
 	return err
