@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"cohort/test/kube"
 	"cohort/test/rig"
@@ -120,7 +119,6 @@ func (b *background) says(texts ...string) {
 
 func (b *background) succeeds() {
 	b.t.Helper()
-	defer time.AfterFunc(3*rig.Patience, func() { _ = b.Process.Kill() }).Stop() // As long as any other command has.
 	if err := b.Wait(); err != nil {
 		b.t.Fatalf("%v: %v\n%s", b.Args, err, b.output.Lines(50))
 	}
