@@ -87,6 +87,20 @@ func takeStamped(t *testing.T, src Source) (Snapshot, *entry) {
 	}
 }
 
+func TestEqualContentIsSharedWhenReadAgain(t *testing.T) {
+	src := Source{Tree: t.TempDir(), Still: true, Numbering: "first"}
+	must(t, os.WriteFile(src.Tree+"/file", []byte("right"), 0o644))
+	first, root := takeStamped(t, src)
+	root.forgetStamps()
+	must(t, first.write(root))
+	src.Numbering = "second"
+	same, err := take(t, first, src)
+	must(t, err)
+	if _, err := os.Stat(same.pack(first.own())); err != nil {
+		t.Errorf("equal content is not shared: %v", err)
+	}
+}
+
 // Each case spoils a snapshot's content, so that the next one shows whether it has read the file.
 func TestWhichFilesAreReadAgain(t *testing.T) {
 	twin := func(stamped bool) func(_ *Source, root, file *entry) {
